@@ -1,0 +1,38 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace metalcore {
+
+/// The base of everything that metalcore throws. The device stays usable unless the message says
+/// otherwise.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Source that does not compile. The message holds `file:line:column: error: ...` lines.
+struct CompileError : Error {
+  using Error::Error;
+};
+
+/// A failure on the device, reported at the next wait.
+struct KernelError : Error {
+  using Error::Error;
+};
+
+/// An allocation that does not fit even after the pool was emptied.
+struct OutOfMemoryError : Error {
+  using Error::Error;
+};
+
+/// An argument of the wrong kind. Python sees the built-in of the same name.
+struct TypeError : Error {
+  using Error::Error;
+};
+
+/// An argument of the right kind and a wrong value. Python sees the built-in of the same name.
+struct ValueError : Error {
+  using Error::Error;
+};
+
+}  // namespace metalcore
