@@ -13,10 +13,13 @@
 
 namespace metalcore::msl {
 
+inline constexpr std::size_t kMaxTokens = std::size_t{4} << 20;  ///< After macro expansion.
+
 struct Preprocessed {
   std::vector<Token> tokens;
   std::vector<std::string> files;  ///< Names for messages; 0 is the main source.
   std::vector<Dependency> dependencies;
+  std::vector<std::string> warnings;    ///< One message for each `#warning`.
   std::shared_ptr<const void> storage;  ///< Owns the text that the tokens point into.
 
   /// Throws CompileError: `file:line:column: error: message`.
@@ -24,9 +27,9 @@ struct Preprocessed {
 };
 
 /// Runs the C++ preprocessor. `target_macros` are the driver's own, and the source's defines come
-/// after them. `<metalcore/NAME>` is the embedded `shaders/NAME`. Metal's own headers add no tokens,
-/// only the macros of the embedded `msl/stdlib/macros.h`. Throws CompileError, and quickly, on any
-/// input that has no end.
+/// after them. `<metalcore/NAME>` is the embedded `shaders/NAME`. Metal's own headers add no
+/// tokens, only the macros of the embedded `msl/stdlib/macros.h`. Throws CompileError, and quickly,
+/// on any input that has no end.
 Preprocessed preprocess(const Source& source,
                         const std::map<std::string, std::string>& target_macros);
 

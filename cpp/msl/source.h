@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "metalcore/types.h"
 
@@ -29,5 +30,14 @@ struct Dependency {
 /// The bytes of a regular file, or nothing if there is none. Throws CompileError for one that is
 /// unreadable or over kMaxSourceBytes.
 std::optional<std::string> read_source_file(const std::filesystem::path& path);
+
+/// Throws the CompileError for a source over kMaxSourceBytes.
+[[noreturn]] void refuse_large_source(const std::string& name);
+
+/// `text` fit for a message: control characters and bytes that are not UTF-8 become `\xNN`.
+std::string printable(std::string_view text);
+
+/// `text` as a C++ string literal, such as the file name of a `#line`.
+std::string string_literal(std::string_view text);
 
 }  // namespace metalcore::msl
