@@ -49,7 +49,8 @@ class Library {
   virtual std::vector<FunctionConstant> function_constants(const std::string& kernel) const = 0;
   /// The files that compilation looked for, so that the core can tell when a library is stale.
   virtual const std::vector<msl::Dependency>& dependencies() const = 0;
-  /// `kernel` is one of `kernel_names()`. The pipeline may outlive the library. Throws CompileError.
+  /// `kernel` is one of `kernel_names()`. The pipeline may outlive the library. Throws
+  /// CompileError.
   virtual std::unique_ptr<Pipeline> make_pipeline(const std::string& kernel,
                                                   std::span<const ConstantValue> constants) = 0;
 };
@@ -71,8 +72,8 @@ class Submission {
  public:
   virtual ~Submission() = default;
 
-  /// True once the batch has ended, well or badly, and the host sees its writes. Zero polls. Several
-  /// threads may wait at once, and one may still be inside `wait` during `outcome`.
+  /// True once the batch has ended, well or badly, and the host sees its writes. Zero polls.
+  /// Several threads may wait at once, and one may still be inside `wait` during `outcome`.
   virtual bool wait(std::chrono::microseconds timeout) = 0;
   /// Called once, after `wait` returned true, in submission order.
   virtual Outcome outcome() = 0;
@@ -123,8 +124,11 @@ class Device {
   DeviceInfo info;
 };
 
+/// Passed to the CPU driver alone.
 struct OpenOptions {
-  bool sanitize = false;  ///< Passed to the CPU driver alone.
+  bool sanitize = false;
+  /// No native double, no wide vectors, and denormals flushed to zero: for the Metal simulator.
+  bool like_apple_gpu = false;
 };
 
 struct Driver {

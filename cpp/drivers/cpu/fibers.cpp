@@ -1,0 +1,150 @@
+#include "drivers/cpu/fibers.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <new>
+
+namespace metalcore::driver::cpu {
+namespace {
+
+using mc_abi::kSimdWidth;
+using mc_abi::kStackBytes;
+using mc_abi::kStacksBytes;
+using mc_abi::Lane;
+using mc_abi::State;
+
+/// Each guard made with mprotect costs two of the 65,530 mappings that Linux gives a process.
+std::atomic<std::int32_t> protections_left{16384};
+
+bool install_light_guard([[maybe_unused]] void* page) {
+#ifdef __linux__
+  constexpr int kGuardInstall = 102;  // MADV_GUARD_INSTALL, which costs no mapping.
+  return madvise(page, page_bytes(), kGuardInstall) == 0;
+#else
+  return false;
+#endif
+}
+
+// A call of its own, so that the compiler treats the registers as it does around any call.
+[[gnu::noinline]] void switch_to(mc_abi::Context* from, mc_abi::Context* to) {
+  mc_abi::switch_context(from, to);
+}
+
+}  // namespace
+
+Fibers::Fibers()
+    : mapping_(kStacksBytes + sizeof(mc_abi::Group), Mapping::Use::sparse, kStacksBytes),
+      group_(*new (mapping_.data() + kStacksBytes) mc_abi::Group) {}
+
+Fibers::~Fibers() { protections_left += protected_; }
+
+void Fibers::guard_stacks(std::uint32_t count) {
+  for (; guarded_ < count; ++guarded_) {
+    void* const bottom = mapping_.data() + guarded_ * kStackBytes;
+    if (install_light_guard(bottom) || protections_left <= 0) continue;
+    mprotect(bottom, page_bytes(), PROT_NONE);
+    --protections_left;
+    ++protected_;
+  }
+}
+
+void Fibers::prepare(const mc_abi::Grid& grid, void* const* arguments, std::byte* memory) {
+  guard_stacks(grid.group_size[0] * grid.group_size[1] * grid.group_size[2]);
+  group_.grid = grid;
+  group_.arguments = arguments;
+  group_.memory = reinterpret_cast<unsigned char*>(memory);
+}
+
+std::uint32_t Fibers::enter_group(std::uint64_t index) {
+  const mc_abi::Grid& grid = group_.grid;
+  bool reshaped = false;
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto position = static_cast<std::uint32_t>(index % grid.groups[axis]);
+    index /= grid.groups[axis];
+    const std::uint32_t size =
+        std::min(grid.group_size[axis], grid.threads[axis] - position * grid.group_size[axis]);
+    reshaped |= size != group_.size[axis];
+    group_.position[axis] = position;
+    group_.size[axis] = size;
+  }
+  const auto [width, height, depth] = group_.size;
+  const std::uint32_t count = width * height * depth;
+  for (std::uint32_t i = 0; reshaped && i < count; ++i) {
+    Lane& lane = group_.lanes[i];
+    lane.index = i;
+    lane.position[0] = i % width;
+    lane.position[1] = i / width % height;
+    lane.position[2] = i / width / height;
+  }
+  return count;
+}
+
+void Fibers::run(const mc_abi::Program& program, std::uint64_t index) {
+  const std::uint32_t count = enter_group(index);
+  for (std::uint32_t i = 0; i < count; ++i) {
+    // Staggered, or the tops of all the stacks would fall in the same cache sets.
+    std::byte* top = mapping_.data() + (i + 1) * kStackBytes - 64 - i * 7 % 64 * 64;
+#ifdef __x86_64__
+    top -= sizeof(void*);  // Where a call would have left its return address.
+#endif
+    group_.lanes[i].context = {top, nullptr, reinterpret_cast<void*>(program.run_lane)};
+  }
+
+  const std::uint32_t simd_groups = (count + kSimdWidth - 1) / kSimdWidth;
+  std::uint32_t waiting[mc_abi::kMaxThreads / kSimdWidth];
+  std::fill_n(waiting, simd_groups, ~0u);
+  waiting[simd_groups - 1] >>= simd_groups * kSimdWidth - count;
+  for (bool any = true; any;) {
+    any = false;
+    for (std::uint32_t s = 0; s < simd_groups; ++s) {
+      if (waiting[s]) waiting[s] = run_simd_group(group_.lanes + s * kSimdWidth, waiting[s]);
+      any |= waiting[s] != 0;
+    }
+  }
+}
+
+std::uint32_t Fibers::run_simd_group(Lane* lanes, std::uint32_t ready) {
+  std::uint32_t pending = ready, at_barrier = 0;
+  for (std::uint32_t linked = 0;;) {
+    if (ready != linked) link(lanes, linked = ready);
+    switch_to(&group_.scheduler, &lanes[std::countr_zero(ready)].context);
+
+    const Lane* first = nullptr;
+    ready = 0;
+    for (std::uint32_t rest = pending; rest; rest &= rest - 1) {
+      const Lane& lane = lanes[std::countr_zero(rest)];
+      const std::uint32_t bit = rest & -rest;
+      if (lane.state != State::at_simd_call) {
+        pending &= ~bit;
+        if (lane.state == State::at_barrier) at_barrier |= bit;
+      } else if (first && lane.site == first->site && lane.combine == first->combine) {
+        ready |= bit;
+      } else if (!first || lane.site < first->site) {
+        first = &lane;
+        ready = bit;
+      }
+    }
+    if (!first) return at_barrier;
+    if (first->combine) first->combine(lanes, ready);
+  }
+}
+
+void Fibers::link(Lane* lanes, std::uint32_t ready) {
+  Lane* previous = &lanes[std::countr_zero(ready)];
+  while (ready &= ready - 1) {
+    Lane* const lane = &lanes[std::countr_zero(ready)];
+    previous->next = &lane->context;
+    previous = lane;
+  }
+  previous->next = &group_.scheduler;
+}
+
+const Lane* Fibers::lane_with_stack_at(std::uint64_t address) const {
+  const std::uint64_t offset = address - reinterpret_cast<std::uint64_t>(mapping_.data());
+  return offset < kStacksBytes ? &group_.lanes[offset / kStackBytes] : nullptr;
+}
+
+}  // namespace metalcore::driver::cpu

@@ -1,0 +1,46 @@
+// Running a threadgroup whose threads wait for each other.
+#pragma once
+
+#include <cstdint>
+
+#include "drivers/cpu/kernel/abi.h"
+#include "drivers/cpu/mapping.h"
+
+namespace metalcore::driver::cpu {
+
+/// One worker's fibers: a stack and a Lane for each thread of a threadgroup.
+///
+/// One SIMD group runs at a time, lane after lane, until all its lanes have exited or reached a
+/// barrier. Where lanes wait at different SIMD-group calls, the earliest site goes first, so that
+/// lanes which took a branch catch up with those which skipped it. A barrier opens when every
+/// thread that has not exited is at some barrier, so a divergent one cannot hang.
+class Fibers {
+ public:
+  /// Throws std::bad_alloc.
+  Fibers();
+  ~Fibers();
+
+  /// Comes before the groups of a dispatch.
+  void prepare(const mc_abi::Grid& grid, void* const* arguments, std::byte* memory);
+  /// Runs threadgroup number `index`, counted with x fastest.
+  void run(const mc_abi::Program& program, std::uint64_t index);
+
+  const mc_abi::Group& group() const { return group_; }
+  /// Null if `address` is in no fiber's stack.
+  const mc_abi::Lane* lane_with_stack_at(std::uint64_t address) const;
+
+ private:
+  void guard_stacks(std::uint32_t count);
+  std::uint32_t enter_group(std::uint64_t index);
+  /// Returns the lanes that then wait at a barrier.
+  std::uint32_t run_simd_group(mc_abi::Lane* lanes, std::uint32_t ready);
+  /// Chains the lanes, so that each switches straight to the next.
+  void link(mc_abi::Lane* lanes, std::uint32_t ready);
+
+  const Mapping mapping_;
+  mc_abi::Group& group_;
+  std::uint32_t guarded_ = 0;
+  std::int32_t protected_ = 0;
+};
+
+}  // namespace metalcore::driver::cpu

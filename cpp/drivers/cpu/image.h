@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "drivers/cpu/kernel/abi.h"
+
+namespace metalcore::driver::cpu {
+
+/// A compiled kernel, loaded from bytes: what runs is what the cache's checksum covered, and no
+/// later change to a file can reach it.
+class Image {
+ public:
+  /// Throws CompileError, about `kernel`.
+  Image(const std::string& kernel, std::string_view library);
+  ~Image();
+  Image(const Image&) = delete;
+  Image& operator=(const Image&) = delete;
+
+  mc_abi::Program& program() const { return *program_; }
+
+ private:
+  void* handle_;
+  mc_abi::Program* program_;
+};
+
+}  // namespace metalcore::driver::cpu

@@ -1,0 +1,78 @@
+#include "drivers/cpu/library.h"
+
+#include "drivers/cpu/compiler.h"
+#include "drivers/cpu/machine.h"
+#include "drivers/cpu/pipeline.h"
+#include "msl/embedded.h"
+
+namespace metalcore::driver::cpu {
+namespace {
+
+constexpr std::string_view kMatrixMarker = "MC_TARGET_MATRIX";
+
+std::map<std::string, std::string> target_macros(OpenOptions options) {
+  if (options.like_apple_gpu) return {};
+  return {{"METALCORE_NATIVE_DOUBLE", "1"},
+          {"METALCORE_WIDE_VECTORS", std::to_string(vector_bytes())}};
+}
+
+std::string part(const std::string& name) {
+  const std::string path = "drivers/cpu/kernel/" + name;
+  return "\n#line 1 \"<metalcore>/" + path + "\"\n" + std::string(msl::find_embedded(path)->text);
+}
+
+std::string define(const std::string& name, bool value) {
+  return "#define " + name + (value ? " 1\n" : " 0\n");
+}
+
+bool reads_group_position(std::string_view code) {
+  const std::size_t run = code.rfind("struct Kernel");
+  return run == code.npos || code.find("threadgroup", run) != code.npos ||
+         code.find("simd", run) != code.npos || code.find("quad", run) != code.npos;
+}
+
+std::string parameter_table(const msl::Lowered& lowered) {
+  std::string table = "#define MC_EACH_PARAMETER(F)";
+  for (std::size_t i = 0; i < lowered.parameters.size(); ++i) {
+    const Parameter& parameter = lowered.parameters[i];
+    const bool constant = parameter.space == AddressSpace::constant;
+    table += " F(" + std::to_string(i) + (constant ? ", __restrict, " : ", , ") +
+             (constant && parameter.reference ? "true)" : "false)");
+  }
+  return table + "\n";
+}
+
+std::string translation_unit(const msl::Lowered& lowered) {
+  std::string code = lowered.code;
+  const std::size_t marker = code.find(kMatrixMarker);
+  const bool matrices = marker != code.npos;
+  std::string text =
+      define("MC_FIBERS", lowered.synchronizes || lowered.uses_threadgroup_memory || matrices) +
+      define("MC_READS_GROUP_POSITION", reads_group_position(code)) +
+      define("MC_MATRIX_PER_LANE", code.find("thread_elements") != code.npos) +
+      parameter_table(lowered);
+  if (matrices) code.replace(marker, kMatrixMarker.size(), part("matrix.h"));
+  return text + part("abi.h") + part("primitives.h") + code + part("entry.h");
+}
+
+}  // namespace
+
+Library::Library(const msl::Source& source, OpenOptions options)
+    : module_(source, target_macros(options)),
+      options_(options),
+      fast_math_(source.options.fast_math) {}
+
+std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kernel,
+                                                         std::span<const ConstantValue> constants) {
+  const msl::Lowered lowered = module_.lower(kernel, constants);
+  const BuildOptions build{
+      .fast_math = fast_math_,
+      .contract = lowered.contraction == msl::Contraction::unspecified
+                      ? fast_math_
+                      : lowered.contraction == msl::Contraction::on,
+  };
+  return std::make_unique<Pipeline>(kernel, lowered,
+                                    build_library(kernel, translation_unit(lowered), build));
+}
+
+}  // namespace metalcore::driver::cpu

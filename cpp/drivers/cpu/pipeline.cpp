@@ -1,0 +1,36 @@
+#include "drivers/cpu/pipeline.h"
+
+#include <algorithm>
+
+#include "drivers/cpu/dispatch.h"
+#include "drivers/cpu/mapping.h"
+
+namespace metalcore::driver::cpu {
+
+Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, std::string_view library)
+    : image(kernel, library),
+      slot_count(lowered.parameters.size()),
+      log_formats(lowered.log_formats) {
+  mc_abi::Program& program = image.program();
+  const std::vector<std::uint64_t> facts(program.facts, program.facts + program.fact_count);
+  msl::Reflection reflection = msl::reflect(kernel, lowered, facts);
+  info = std::move(reflection.info);
+  slots = std::move(reflection.slots);
+  program.log = Dispatch::log;
+
+  // Shaders cast threadgroup arrays to vectors, so each starts on a cache line; the limit counts
+  // only what a GPU would need.
+  std::uint64_t declared = 0;
+  for (mc_abi::Variable* variable = program.variables; variable; variable = variable->next) {
+    variable->offset = round_up(variable_bytes, std::max<std::uint64_t>(variable->alignment, 64));
+    variable_bytes = variable->offset + variable->size;
+    declared += variable->size;
+  }
+  if (const std::uint32_t limit = Limits{}.max_threadgroup_memory; declared > limit) {
+    throw CompileError("kernel '" + kernel + "' declares " + std::to_string(declared) +
+                       " bytes of threadgroup memory, and the limit is " + std::to_string(limit));
+  }
+  info.static_threadgroup_memory = static_cast<std::uint32_t>(round_up(declared, 16));
+}
+
+}  // namespace metalcore::driver::cpu

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "drivers/cpu/image.h"
+#include "drivers/driver.h"
+#include "msl/module.h"
+
+namespace metalcore::driver::cpu {
+
+class Pipeline final : public driver::Pipeline {
+ public:
+  /// `library` is `lowered`, compiled. Throws CompileError.
+  Pipeline(const std::string& kernel, const msl::Lowered& lowered, std::string_view library);
+
+  const Image image;
+  const std::size_t slot_count;      ///< Pointers that the kernel takes.
+  std::vector<std::uint32_t> slots;  ///< Which of them each of `info.parameters` is.
+  std::uint64_t variable_bytes = 0;  ///< Where the threadgroup variables end.
+  const std::vector<std::string> log_formats;
+  /// What a thread has lately cost; negative before the first run. Only the queue's thread uses it.
+  mutable double nanoseconds_per_thread = -1;
+};
+
+}  // namespace metalcore::driver::cpu
