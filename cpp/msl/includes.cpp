@@ -46,6 +46,11 @@ std::string describe_missing(const HeaderName& header) {
   return name + " file not found; add its folder to the include directories";
 }
 
+std::string describe_too_deep(const SourceFile& file) {
+  return "#include is nested deeper than the limit of " + std::to_string(kMaxIncludeDepth) +
+         "; is " + in_quotes(file.name) + " in an include cycle with no guard?";
+}
+
 IncludeResolver::IncludeResolver(const Source& source)
     : include_dirs_(source.options.include_dirs) {
   if (source.text.size() > kMaxSourceBytes) refuse_large_source(source.name);

@@ -27,6 +27,9 @@ bool is_metal_header(const HeaderName& header);
 /// The error message for a header that was not found.
 std::string describe_missing(const HeaderName& header);
 
+/// The error message for a file that would be nested deeper than kMaxIncludeDepth.
+std::string describe_too_deep(const SourceFile& file);
+
 /// Finds and owns the files of one translation unit, reading each once. Throws CompileError for a
 /// file that is unreadable or too large.
 class IncludeResolver {

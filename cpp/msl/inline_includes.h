@@ -9,7 +9,7 @@
 namespace metalcore::msl {
 
 struct Inlined {
-  std::string text;
+  std::string text;  ///< Valid UTF-8 with no NUL, whatever the files held.
   std::vector<Dependency> dependencies;
 };
 

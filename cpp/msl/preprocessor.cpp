@@ -128,9 +128,7 @@ class Preprocessor final : Expander::Host {
 
   void enter(const SourceFile& file, Location from) {
     if (stack_.size() > kMaxIncludeDepth) {
-      throw SourceError{from, "#include is nested deeper than the limit of " +
-                                  std::to_string(kMaxIncludeDepth) + "; is " +
-                                  in_quotes(file.name) + " in an include cycle with no guard?"};
+      throw SourceError{from, describe_too_deep(file)};
     }
     bytes_entered_ += std::max(file.clean.text.size(), kSmallestFile);
     if (bytes_entered_ > kMaxBytesEntered) {
@@ -252,6 +250,7 @@ class Preprocessor final : Expander::Host {
     const std::optional<HeaderName> written = lexer().header_name();
     const std::vector<Lexeme> rest = lexer().rest_of_line();
     const HeaderName header = written ? *written : header_operand(rest, name.location);
+    if (!written) out_.computed_includes.push_back({name.location, header.path, header.angled});
     if (is_metal_header(header)) {
       if (metal_macros_) return;
       metal_macros_ = storage_.files.embedded("msl/stdlib/macros.h");

@@ -15,11 +15,19 @@ namespace metalcore::msl {
 
 inline constexpr std::size_t kMaxTokens = std::size_t{4} << 20;  ///< After macro expansion.
 
+/// An `#include MACRO`, and the header that it came to.
+struct ComputedInclude {
+  Location location;
+  std::string path;
+  bool angled = false;
+};
+
 struct Preprocessed {
   std::vector<Token> tokens;
   std::vector<std::string> files;  ///< Names for messages; 0 is the main source.
   std::vector<Dependency> dependencies;
-  std::vector<std::string> warnings;    ///< One message for each `#warning`.
+  std::vector<std::string> warnings;  ///< One message for each `#warning`.
+  std::vector<ComputedInclude> computed_includes;
   std::shared_ptr<const void> storage;  ///< Owns the text that the tokens point into.
 
   /// Throws CompileError: `file:line:column: error: message`.

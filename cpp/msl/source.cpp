@@ -66,14 +66,14 @@ std::string printable(std::string_view text) {
 
 std::string string_literal(std::string_view text) {
   std::string result = "\"";
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || (c == '?' && result.back() == '?')) {
-      result += {'\\', c};
-    } else if (static_cast<unsigned char>(c) < 0x20) {
-      result += {'\\', '0', static_cast<char>('0' + (c >> 3)), static_cast<char>('0' + (c & 7))};
-    } else {
-      result += c;
-    }
+  while (!text.empty()) {
+    const auto byte = static_cast<unsigned char>(text[0]);
+    const std::size_t length = byte < 0x20 ? 0 : utf8_length(text);
+    const auto octal = [&](int shift) { return static_cast<char>('0' + (byte >> shift & 7)); };
+    if (length == 0) result += {'\\', octal(6), octal(3), octal(0)};
+    if (byte == '"' || byte == '\\' || (byte == '?' && result.back() == '?')) result += '\\';
+    result += text.substr(0, length);
+    text.remove_prefix(length == 0 ? 1 : length);
   }
   return result + '"';
 }
