@@ -81,6 +81,9 @@ struct DeviceInfo {
   std::string id;  ///< Unique on this machine, and the same in every process.
   std::string name;
   std::string driver;
+  std::uint32_t index = 0;  ///< Among the driver's devices.
+  /// The DLPack device type under which other libraries can address private storage; 0 if none.
+  std::int32_t dlpack_type = 0;
   Limits limits;
   /// What the device can do. docs/drivers.md defines each name.
   std::set<std::string, std::less<>> features;

@@ -1,0 +1,261 @@
+#include "core/graph.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "core/arguments.h"
+#include "core/device.h"
+#include "core/text.h"
+
+namespace metalcore {
+namespace core {
+
+Graph::Node::Node(const Work& work)
+    : command(work.command),
+      pipeline(work.pipeline ? *work.pipeline : nullptr),
+      operands(work.operands.begin(), work.operands.end()),
+      bytes(work.bytes.begin(), work.bytes.end()) {
+  for (const Operand& operand : operands) {
+    leases.push_back(operand.lease ? operand.lease->shared_from_this() : nullptr);
+  }
+}
+
+void Graph::Node::set(std::size_t slot, Operand operand, std::span<const std::byte> values) {
+  if (!operand.lease) {
+    const Operand& old = operands[slot];
+    operand.offset = !old.lease && old.size >= operand.size ? old.offset : bytes.size();
+    bytes.resize(std::max<std::size_t>(bytes.size(), operand.offset + values.size()));
+    std::ranges::copy(values, bytes.data() + operand.offset);
+  }
+  leases[slot] = operand.lease ? operand.lease->shared_from_this() : nullptr;
+  operands[slot] = operand;
+}
+
+std::shared_ptr<Graph> Graph::begin(std::shared_ptr<Device> device) {
+  auto graph = std::make_shared<Graph>(device);
+  const std::lock_guard lock(device->recorders_mutex);
+  if (!device->recorders.emplace(graph->thread_, graph).second) {
+    throw Error("record: expected a thread that is not recording, got one inside another record");
+  }
+  ++device->recorder_count;
+  graph->recording_ = true;
+  return graph;
+}
+
+Graph::~Graph() {
+  if (recording_ && device_->usable()) stop_recording();
+}
+
+void Graph::stop_recording() {
+  const std::lock_guard lock(device_->recorders_mutex);
+  device_->recorders.erase(thread_);
+  --device_->recorder_count;
+  recording_ = false;
+}
+
+void Graph::record(const Work& work) {
+  const std::lock_guard lock(mutex_);
+  nodes_.emplace_back(work);
+}
+
+bool Graph::conflicts(const Operand& access) {
+  const std::lock_guard lock(mutex_);
+  for (const Node& node : nodes_) {
+    for (const Operand& operand : node.operands) {
+      if ((operand.write || access.write) && overlap(operand, access)) return true;
+    }
+  }
+  return false;
+}
+
+void Graph::end() {
+  device_->require_usable();
+  const std::lock_guard lock(mutex_);
+  if (!recording_) return;
+  stop_recording();
+  resolve_hazards();
+}
+
+std::unique_lock<std::mutex> Graph::lock_ended(const char* operation) {
+  device_->require_usable();
+  std::unique_lock lock(mutex_);
+  if (recording_) fail<Error>(operation, ": expected a finished graph, got one still recording");
+  return lock;
+}
+
+void Graph::resolve_hazards() {
+  struct Seen {
+    Accesses accesses;
+    Operand operand{};
+  };
+  std::unordered_map<const Usage*, Seen> seen;
+  std::uint64_t epoch = 1;
+  for (Node& node : nodes_) {
+    const bool barrier = needs_barrier(
+        node.operands, epoch, [&](Usage& usage) -> auto& { return seen[&usage].accesses; });
+    reshaped_ |= std::exchange(node.command.barrier, barrier) != barrier;
+    for (const Operand& operand : node.operands) {
+      if (!operand.lease) continue;
+      Operand& summary = seen[operand.lease->block->usage.get()].operand;
+      summary.lease = operand.lease;
+      summary.write |= operand.write;
+    }
+  }
+  memory_.clear();
+  for (const auto& [_, entry] : seen) memory_.push_back(entry.operand);
+}
+
+std::vector<metalcore::Graph::Command> Graph::commands() {
+  const auto lock = lock_ended("commands");
+  std::vector<metalcore::Graph::Command> result;
+  for (const Node& node : nodes_) {
+    result.push_back({name_of(node.command), {}, node.command.barrier});
+    if (node.pipeline) result.back().parameters = node.pipeline->info.parameters;
+  }
+  return result;
+}
+
+void Graph::refresh() {
+  if (!reshaped_ && changed_.empty()) return;
+  auto replay = std::make_shared<Replay>();
+  for (const Node& node : nodes_) {
+    append(replay->list, node.work(), node.command.barrier);
+    if (node.pipeline) replay->pipelines.push_back(node.pipeline);
+  }
+  if (reshaped_) {
+    replay->graph = device_->driver->make_graph(replay->list);
+  } else if ((replay->graph = replay_->graph)) {
+    replay->graph->update(replay->list, changed_);
+  }
+  replay_ = std::move(replay);
+  changed_.clear();
+  reshaped_ = false;
+}
+
+void Graph::replay() {
+  device_->require_usable();
+  if (const auto outer = device_->recorder()) {
+    auto lock = lock_ended("replay");
+    const std::vector<Node> nodes = nodes_;
+    lock.unlock();
+    for (const Node& node : nodes) outer->record(node.work());
+    return;
+  }
+  device_->queue.replay([&](auto commit) {
+    const auto lock = lock_ended("replay");
+    if (nodes_.empty()) return;
+    refresh();
+    commit(replay_, memory_);
+  });
+}
+
+void Graph::apply(Edits& edits) {
+  bool moved = false;
+  for (auto& [index, node] : edits) {
+    for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
+      const Operand &was = nodes_[index].operands[slot], &now = node.operands[slot];
+      const bool resized = was.size != now.size;
+      moved |= was.lease != now.lease || (now.lease && (resized || was.offset != now.offset));
+      reshaped_ |= !was.lease != !now.lease || (!now.lease && resized);
+    }
+    std::swap(nodes_[index], node);
+    changed_.push_back(static_cast<std::uint32_t>(index));
+  }
+  std::ranges::sort(changed_);
+  changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
+  if (moved) resolve_hazards();
+}
+
+void Graph::rebind(std::span<const metalcore::Graph::Change> changes) {
+  device_->require_usable();
+  // Zeroing may wait for the queue, which must not happen under the lock.
+  for (const auto& change : changes) {
+    if (change.value.kind != Argument::Kind::buffer) continue;
+    Lease& lease = change.value.buffer->lease();
+    if (lease.device == device_) device_->initialise(lease);
+  }
+
+  Edits edits;
+  const auto lock = lock_ended("rebind");
+  std::unordered_map<std::size_t, std::size_t> edit_of;
+  for (const auto& [index, name, value] : changes) {
+    if (index >= nodes_.size()) {
+      fail<ValueError>("rebind: expected a command below ", nodes_.size(), ", got ", index);
+    }
+    if (edit_of.emplace(index, edits.size()).second) edits.emplace_back(index, nodes_[index]);
+    Node& node = edits[edit_of[index]].second;
+    const auto parameters =
+        node.pipeline ? std::span(node.pipeline->info.parameters) : std::span<const Parameter>();
+    const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
+    if (parameter == parameters.end() || parameter->space == AddressSpace::threadgroup) {
+      fail<ValueError>("rebind: expected a buffer parameter of '", name_of(node.command),
+                       "', got '", name, "'");
+    }
+    std::vector<std::byte> bytes;
+    const Operand operand = bind_argument(*device_, node.pipeline->info, *parameter, value, bytes);
+    node.set(parameter - parameters.begin(), operand, bytes);
+  }
+  apply(edits);
+}
+
+void Graph::rebind(const Buffer& old, const Buffer& replacement) {
+  device_->require_usable();
+  if (replacement.lease().device != device_ || replacement.nbytes() != old.nbytes()) {
+    fail<ValueError>("rebind: expected a buffer of ", old.nbytes(), " bytes on ",
+                     device_->driver->info.name, ", got ", replacement.nbytes(), " bytes on ",
+                     replacement.lease().device->driver->info.name);
+  }
+  device_->initialise(replacement.lease());
+  const Operand from = operand_of(old, false);
+
+  Edits edits;
+  const auto lock = lock_ended("rebind");
+  for (std::size_t index = 0; index < nodes_.size(); ++index) {
+    for (std::size_t slot = 0; slot < nodes_[index].operands.size(); ++slot) {
+      const Operand& was = nodes_[index].operands[slot];
+      const bool inside = was.lease == from.lease && was.offset >= from.offset &&
+                          was.offset + was.size <= from.offset + from.size;
+      if (!inside) {
+        if (!overlap(was, from)) continue;
+        fail<ValueError>("rebind: expected a buffer that holds each range it overlaps, but '",
+                         name_of(nodes_[index].command), "' uses memory on both sides of its edge");
+      }
+      if (edits.empty() || edits.back().first != index) edits.emplace_back(index, nodes_[index]);
+      Node& node = edits.back().second;
+      Buffer part = replacement.slice(was.offset - from.offset, was.size);
+      // The recorded call may have reinterpreted the old buffer; the same type may be again.
+      if (replacement.element() == old.element()) part.set_element(Scalar::untyped);
+      if (node.pipeline) {
+        const KernelInfo& kernel = node.pipeline->info;
+        node.set(slot, bind_argument(*device_, kernel, kernel.parameters[slot], part, node.bytes),
+                 {});
+      } else if (was.write && !part.writable()) {
+        throw ValueError("rebind: expected a writable buffer, got wrapped read-only memory");
+      } else {
+        node.set(slot, operand_of(part, was.write), {});
+      }
+    }
+  }
+  if (edits.empty()) throw ValueError("rebind: expected a buffer that the graph uses, got another");
+  for (const auto& [index, node] : edits) {
+    if (node.command.kind == driver::Command::Kind::copy &&
+        overlap(node.operands[0], node.operands[1])) {
+      fail<ValueError>("rebind: expected the two sides of copy ", index,
+                       " to stay apart, got an overlap");
+    }
+  }
+  apply(edits);
+}
+
+}  // namespace core
+
+void Graph::end() const { graph_->end(); }
+std::vector<Graph::Command> Graph::commands() const { return graph_->commands(); }
+void Graph::replay() const { graph_->replay(); }
+void Graph::rebind(std::span<const Change> changes) const { graph_->rebind(changes); }
+void Graph::rebind(const Buffer& old, const Buffer& replacement) const {
+  graph_->rebind(old, replacement);
+}
+
+}  // namespace metalcore

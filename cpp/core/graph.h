@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "core/queue.h"
+#include "core/work.h"
+#include "metalcore/graph.h"
+
+namespace metalcore::core {
+
+/// The state behind metalcore::Graph, whose methods these mirror.
+class Graph {
+ public:
+  /// Makes a graph this thread's recorder.
+  static std::shared_ptr<Graph> begin(std::shared_ptr<Device> device);
+  explicit Graph(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  ~Graph();
+
+  void record(const Work& work);
+  /// Whether `access` would need a barrier after the commands recorded so far.
+  bool conflicts(const Operand& access);
+
+  void end();
+  std::vector<metalcore::Graph::Command> commands();
+  void replay();
+  void rebind(std::span<const metalcore::Graph::Change> changes);
+  void rebind(const Buffer& old, const Buffer& replacement);
+
+ private:
+  struct Node {
+    explicit Node(const Work& work);
+    Work work() const { return {command, pipeline ? &pipeline : nullptr, operands, bytes}; }
+    /// Takes over `operand`, whose inline value, if it has one, is in `values`.
+    void set(std::size_t slot, Operand operand, std::span<const std::byte> values);
+
+    driver::Command command;
+    std::shared_ptr<const driver::Pipeline> pipeline;
+    std::vector<Operand> operands;
+    std::vector<std::shared_ptr<Lease>> leases;  ///< Keep the operands' memory.
+    std::vector<std::byte> bytes;
+  };
+  /// Nodes by index, changed and not yet in place.
+  using Edits = std::vector<std::pair<std::size_t, Node>>;
+
+  /// Locks a graph that has ended.
+  std::unique_lock<std::mutex> lock_ended(const char* operation);
+  void stop_recording();
+  /// Swaps the edited nodes in, leaving the old ones in `edits` to be dropped outside the lock.
+  void apply(Edits& edits);
+  void resolve_hazards();
+  void refresh();
+
+  const std::shared_ptr<Device> device_;
+  const std::thread::id thread_ = std::this_thread::get_id();
+
+  std::mutex mutex_;  ///< Taken after the queue's submission lock.
+  bool recording_ = false;
+  std::vector<Node> nodes_;
+  std::vector<Operand> memory_;  ///< One operand for each block that the nodes name.
+  std::shared_ptr<const Replay> replay_;
+  std::vector<std::uint32_t> changed_;  ///< Nodes that differ from `replay_`.
+  bool reshaped_ = true;                ///< They differ by more than the driver can update.
+};
+
+}  // namespace metalcore::core

@@ -1,0 +1,167 @@
+// Finds drivers, and opens each device once.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "core/device.h"
+#include "core/text.h"
+#include "metalcore/device.h"
+#include "metalcore/host.h"
+
+namespace metalcore {
+namespace {
+
+using core::fail;
+using driver::Driver;
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+const Driver* load_plugin() {
+  const std::string path = environment("METALCORE_DRIVER_PLUGIN");
+  if (path.empty()) return nullptr;
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library ? dlsym(library, "metalcore_driver_plugin") : nullptr;
+  if (!entry) fail<Error>("METALCORE_DRIVER_PLUGIN: expected a driver library, got: ", dlerror());
+  return reinterpret_cast<decltype(&metalcore_driver_plugin)>(entry)();
+}
+
+class Registry {
+ public:
+  /// A forked child gets its own, and never touches the parent's or its lock.
+  static Registry& get() {
+    static std::atomic<Registry*> current{nullptr};
+    Registry* registry = current.load();
+    if (registry && registry->depth_ == core::fork_depth) return *registry;
+    auto fresh = std::make_unique<Registry>();
+    return current.compare_exchange_strong(registry, fresh.get()) ? *fresh.release() : *registry;
+  }
+
+  std::vector<Device> all() {
+    std::vector<Device> result;
+    for (const Driver* driver : listed()) {
+      std::string why_none;
+      const std::size_t count = driver->count(why_none);
+      for (std::size_t i = 0; i < count; ++i) result.push_back(open(*driver, i, false));
+    }
+    return result;
+  }
+
+  Device find(std::string_view spec, bool sanitize) {
+    const std::string_view name = spec.substr(0, spec.find(':'));
+    std::size_t index = 0;
+    bool is_driver_spec = true;
+    if (name.size() < spec.size()) {
+      const char* const end = spec.data() + spec.size();
+      const auto parsed = std::from_chars(spec.data() + name.size() + 1, end, index);
+      is_driver_spec = parsed.ec == std::errc() && parsed.ptr == end;
+    }
+    if (const Driver* driver = is_driver_spec ? named(name) : nullptr) {
+      std::string why_none;
+      const std::size_t count = driver->count(why_none);
+      if (count == 0) fail<Error>("device: '", spec, "' is not available: ", why_none);
+      if (index >= count) {
+        fail<ValueError>("device: expected an index below ", count, " for ", name, ", got ", index);
+      }
+      return open(*driver, index, sanitize && driver == &driver::cpu_driver());
+    }
+    if (name == "metal" && is_driver_spec) {
+      throw Error("device: 'metal' is not available: it needs macOS 14 or later on Apple silicon");
+    }
+
+    std::vector<std::string> known;
+    for (const Device& device : all()) {
+      if (device.info().id == spec) return device;
+      known.push_back(core::text(device.info().driver, ':', device.info().index));
+    }
+    if (Device checked = open(driver::cpu_driver(), 0, true); checked.info().id == spec)
+      return checked;
+    fail<ValueError>("device: expected a driver, driver:index or a device's id (present: ",
+                     core::listed(known), "), got '", spec, "'");
+  }
+
+  Device best() {
+    for (const Driver* driver : listed()) {
+      std::string why_none;
+      if (driver->count(why_none)) return open(*driver, 0, false);
+    }
+    return find("cpu", false);
+  }
+
+  void close() {
+    std::unique_lock lock(mutex_);
+    const auto devices = std::exchange(devices_, {});
+    lock.unlock();
+    for (const auto& [_, device] : devices) {
+      const core::Blocking blocking;
+      device->abandoned = !device->queue.wait_for(device->queue.newest(), std::chrono::seconds(2));
+    }
+    for (const auto& [_, device] : devices) device->allocator.collect();
+    for (const auto& [_, device] : devices) device->queue.report();
+  }
+
+ private:
+  /// Best first.
+  std::vector<const Driver*> listed() const {
+    std::vector<const Driver*> drivers;
+    if (plugin_) drivers.push_back(plugin_);
+#ifdef METALCORE_HAS_METAL
+    drivers.push_back(&driver::metal_driver());
+#endif
+    drivers.push_back(&driver::cuda_driver());
+    drivers.push_back(&driver::cpu_driver());
+    return drivers;
+  }
+
+  /// Also those that run nothing, which are never listed.
+  const Driver* named(std::string_view name) const {
+    auto drivers = listed();
+    drivers.push_back(&driver::cuda_offline_driver());
+    drivers.push_back(&driver::null_driver());
+    const auto found = std::ranges::find(drivers, name, &Driver::name);
+    return found == drivers.end() ? nullptr : *found;
+  }
+
+  Device open(const Driver& driver, std::size_t index, bool sanitize) {
+    const std::lock_guard lock(mutex_);
+    const auto key = std::tuple(&driver, index, sanitize);
+    if (!devices_.contains(key)) {
+      auto opened = driver.open(index, {.sanitize = sanitize});
+      opened->info.index = static_cast<std::uint32_t>(index);
+      devices_[key] = core::Device::open(std::move(opened));
+    }
+    return Device(devices_[key]);
+  }
+
+  const unsigned depth_ = core::fork_depth;
+  const Driver* const plugin_ = load_plugin();
+  std::mutex mutex_;
+  std::map<std::tuple<const Driver*, std::size_t, bool>, std::shared_ptr<core::Device>> devices_;
+};
+
+}  // namespace
+
+std::vector<Device> devices() { return Registry::get().all(); }
+
+Device device(std::string_view spec, std::optional<bool> sanitize) {
+  const std::string variable = environment("METALCORE_SANITIZE");
+  const bool checked = sanitize.value_or(!variable.empty() && variable != "0");
+  const std::string name(!spec.empty() ? spec : checked ? "cpu" : environment("METALCORE_DEVICE"));
+  Registry& registry = Registry::get();
+  Device found = name.empty() ? registry.best() : registry.find(name, checked);
+  if (sanitize == true && !found.has("sanitizer")) {
+    fail<ValueError>("device: expected 'cpu' with sanitize, got '", name, "'");
+  }
+  return found;
+}
+
+void shutdown() { Registry::get().close(); }
+
+}  // namespace metalcore
