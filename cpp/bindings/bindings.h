@@ -1,0 +1,44 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "metalcore/kernel.h"
+
+namespace metalcore::bindings {
+
+namespace nb = nanobind;
+
+void bind_host(nb::module_& module);
+void bind_buffer(nb::module_& module);
+void bind_dlpack(nb::module_& module);
+void bind_kernel(nb::module_& module);
+void bind_graph(nb::module_& module);
+void bind_device(nb::module_& module);
+
+/// Sets Python's error from the exception being handled.
+void set_python_error();
+
+/// Text from users' files need not be UTF-8.
+nb::str to_str(std::string_view text);
+
+/// Null if `object` is not a buffer.
+Buffer* as_buffer(PyObject* object);
+
+/// Reads buffers, numbers, bytes and tuples of numbers as arguments, which borrow from the objects
+/// and from this.
+class ArgumentReader {
+ public:
+  /// False for any other object.
+  bool read(PyObject* object, Argument& argument);
+  /// Throws TypeError for any other object.
+  Argument require(nb::handle object);
+
+ private:
+  std::vector<std::vector<Argument>> lists_;
+};
+
+}  // namespace metalcore::bindings

@@ -1,0 +1,78 @@
+// DLPack capsules that keep a buffer alive. The layouts are those of DLPack 1.
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+
+namespace metalcore::bindings {
+namespace {
+
+struct Tensor {
+  void* data;
+  std::int32_t device_type, device_id;
+  std::int32_t ndim;
+  std::uint8_t code, bits;
+  std::uint16_t lanes;
+  std::int64_t *shape, *strides;
+  std::uint64_t byte_offset;
+};
+
+struct Legacy {
+  static constexpr const char* kName = "dltensor";
+  Tensor tensor;
+  void* context;
+  void (*deleter)(Legacy*);
+};
+
+struct Versioned {
+  static constexpr const char* kName = "dltensor_versioned";
+  std::uint32_t major = 1, minor = 0;
+  void* context;
+  void (*deleter)(Versioned*);
+  std::uint64_t flags;
+  Tensor tensor;
+};
+
+using Extents = std::vector<std::int64_t>;
+
+template <class Managed>
+nb::object make_capsule(Managed managed, const Buffer& buffer, Extents shape, Extents strides) {
+  struct Context {
+    Managed managed;
+    Buffer buffer;
+    Extents shape, strides;
+  };
+  auto* context = new Context{managed, buffer, std::move(shape), std::move(strides)};
+  context->managed.tensor.shape = context->shape.data();
+  context->managed.tensor.strides = context->strides.data();
+  context->managed.context = context;
+  context->managed.deleter = [](Managed* self) { delete static_cast<Context*>(self->context); };
+  // A consumer renames the capsule, and then calls the deleter itself.
+  return nb::steal(PyCapsule_New(&context->managed, Managed::kName, [](PyObject* capsule) {
+    if (!PyCapsule_IsValid(capsule, Managed::kName)) return;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
+    unused->deleter(unused);
+  }));
+}
+
+}  // namespace
+
+void bind_dlpack(nb::module_& module) {
+  module.def("dlpack_capsule", [](const Buffer& buffer, std::uintptr_t address,
+                                  std::pair<std::int32_t, std::int32_t> device,
+                                  std::pair<std::uint8_t, std::uint8_t> dtype, Extents shape,
+                                  Extents strides, bool versioned, std::uint64_t flags) {
+    const Tensor tensor{reinterpret_cast<void*>(address),
+                        device.first,
+                        device.second,
+                        static_cast<std::int32_t>(shape.size()),
+                        dtype.first,
+                        dtype.second,
+                        1};
+    return versioned
+               ? make_capsule(Versioned{.flags = flags, .tensor = tensor}, buffer, shape, strides)
+               : make_capsule(Legacy{.tensor = tensor}, buffer, shape, strides);
+  });
+}
+
+}  // namespace metalcore::bindings

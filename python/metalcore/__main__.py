@@ -1,0 +1,5 @@
+import sys
+
+from metalcore.cli import main
+
+sys.exit(main())

@@ -1,0 +1,36 @@
+"""Devices, buffers and kernels."""
+
+from metalcore._core import CompileError, Error, KernelError, OutOfMemoryError
+from metalcore.runtime.arguments import Parameter
+from metalcore.runtime.autotune import Tuned, autotune
+from metalcore.runtime.buffer import Buffer
+from metalcore.runtime.device import Counters, Device, Limits, MemoryStats, Telemetry
+from metalcore.runtime.graph import Graph
+from metalcore.runtime.kernel import Kernel
+from metalcore.runtime.library import Library
+from metalcore.runtime.profile import Profile, ProfileRecord
+from metalcore.runtime.registry import device, devices, set_default_device
+
+__all__ = [
+    "Buffer",
+    "CompileError",
+    "Counters",
+    "Device",
+    "Error",
+    "Graph",
+    "Kernel",
+    "KernelError",
+    "Library",
+    "Limits",
+    "MemoryStats",
+    "OutOfMemoryError",
+    "Parameter",
+    "Profile",
+    "ProfileRecord",
+    "Telemetry",
+    "Tuned",
+    "autotune",
+    "device",
+    "devices",
+    "set_default_device",
+]

@@ -1,0 +1,77 @@
+"""Lending buffers to other libraries by DLPack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metalcore import _core
+
+if TYPE_CHECKING:
+    from metalcore.runtime.buffer import Buffer
+
+HOST = (1, 0)
+_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
+_BFLOAT = 4
+_READ_ONLY, _COPIED = 1, 2
+
+
+def location(buffer: Buffer) -> tuple[int, int]:
+    """The DLPack device on which the memory is offered."""
+    handle = buffer.device._handle
+    return HOST if buffer._shared or not handle.dlpack_type else (handle.dlpack_type, handle.index)
+
+
+def export(
+    buffer: Buffer,
+    dtype: np.dtype[Any],
+    shape: Sequence[int],
+    strides: Sequence[int],
+    offset: int = 0,
+    *,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> Any:
+    """A capsule for a strided view of `buffer`, once its queued work is done.
+
+    `strides` and `offset` count elements. Private storage that the consumer cannot address is lent
+    as a read-only copy.
+    """
+    code = _BFLOAT if dtype.name == "bfloat16" else _CODES.get(dtype.kind)
+    if code is None:
+        raise BufferError(f"__dlpack__: expected a numeric dtype, got {dtype}")
+    home = location(buffer)
+    target = home if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+    if target not in (home, HOST):
+        raise BufferError(f"__dlpack__: expected DLPack device {home} or {HOST}, got {target}")
+
+    unreachable = target == HOST and not buffer._shared
+    if unreachable and copy is False:
+        raise BufferError("__dlpack__: expected shared storage with copy=False, got private")
+    versioned = max_version is not None and max_version[0] >= 1
+    read_only = not copy and (unreachable or not buffer.writable)
+    if read_only and not versioned:
+        raise BufferError(
+            "__dlpack__: read-only memory needs a consumer of DLPack 1.0, or copy=True"
+        )
+    if copy or unreachable:
+        storage: Any = "shared" if target == HOST else "private"
+        original, buffer = buffer, buffer.device.empty(buffer.nbytes, storage=storage)
+        original.copy_to(buffer)
+
+    buffer._wait(True)
+    start = buffer._view().ctypes.data if target == HOST else buffer._address()
+    flags = _READ_ONLY * read_only | _COPIED * bool(copy or unreachable)
+    return _core.dlpack_capsule(
+        buffer,
+        start + offset * dtype.itemsize,
+        target,
+        (code, 8 * dtype.itemsize),
+        shape,
+        strides,
+        versioned,
+        flags,
+    )

@@ -1,0 +1,89 @@
+"""A compiled kernel."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metalcore import _core
+from metalcore.runtime import arguments, checks
+from metalcore.runtime.arguments import Parameter
+
+if TYPE_CHECKING:
+    from metalcore.runtime.device import Device
+
+_LAUNCH_SIZES = {"grid": 3, "groups": 3, "threadgroup": 3, "threadgroup_memory": 31}
+
+
+class Kernel(_core.Kernel):
+    """One kernel of a `Library`. Calling it queues a dispatch and returns at once.
+
+    `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None)`
+
+    Arguments go in the order of the buffer parameters, or by name. `grid` counts threads, and edge
+    threadgroups may be partial; `groups` counts threadgroups, and needs `threadgroup`. Each is an
+    int or up to three. `threadgroup_memory` is the bytes of `[[threadgroup(0)]]`, or a list by
+    index. A NumPy array is copied in, and back before the call returns if the kernel may write it.
+    """
+
+    device: Device
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The buffer and threadgroup parameters, in declaration order."""
+        return arguments.reflect(self._reflect())
+
+    @cached_property
+    def _inputs(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.space != "threadgroup"]
+
+    def _prepare(
+        self, args: tuple[object, ...], named: dict[str, object]
+    ) -> tuple[list[object], dict[str, Any], arguments.Staging]:
+        name = self.name
+        launch = {
+            key: checks.counts(f"kernel '{name}'", key, value, most)
+            for key, most in _LAUNCH_SIZES.items()
+            if (value := named.pop(key, None)) is not None
+        }
+        staging = arguments.Staging(self.device, name)
+        values = arguments.in_order(name, self._inputs, args, named)
+        plain = [
+            staging.add(parameter, value)
+            if isinstance(value, np.ndarray)
+            else arguments.plain(name, parameter, value)
+            for parameter, value in zip(self._inputs, values, strict=True)
+        ]
+        return plain, launch, staging
+
+    def _call(self, /, *args: object, **named: object) -> None:
+        """Where the core sends a call whose arguments it does not know."""
+        plain, launch, staging = self._prepare(args, named)
+        self(*plain, **launch)
+        staging.copy_back()
+
+    def benchmark(
+        self, /, *args: object, warmup: int = 3, repeats: int = 20, **named: object
+    ) -> float:
+        """The median device time of a call with these arguments, in seconds.
+
+        The kernel runs `warmup + repeats` times, and its writes to buffers stay. NumPy arrays are
+        copied in once and left unchanged.
+        """
+        warmup = checks.count("benchmark", "warmup", warmup)
+        if checks.count("benchmark", "repeats", repeats) == 0:
+            raise ValueError("benchmark: expected at least one repeat, got 0")
+        if self.device._handle.recording():
+            raise _core.Error("benchmark: expected a device that runs, got one that is recording")
+        plain, launch, _ = self._prepare(args, named)
+        with self.device.profile() as profile:
+            for _run in range(warmup + repeats):
+                self(*plain, **launch)
+        durations = [record.duration for record in profile.records if record.name == self.name]
+        return float(np.median(durations[warmup:] or [0.0]))
+
+    def __repr__(self) -> str:
+        parameters = ", ".join(f"{p.type} {p.name}" for p in self.parameters)
+        return f"<Kernel {self.name}({parameters}) on {self.device.name}>"

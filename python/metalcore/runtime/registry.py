@@ -1,0 +1,69 @@
+"""Finding devices, with one Python object for each."""
+
+import atexit
+import copyreg
+import os
+
+from metalcore import _core
+from metalcore.runtime import toolchain
+from metalcore.runtime.device import Device
+
+_opened: dict[str, Device] = {}
+_default: Device | None = None
+_inherited_default = ""
+
+
+def _adopt(handle: _core.Device) -> Device:
+    return _opened.get(handle.id) or _opened.setdefault(handle.id, Device(handle))
+
+
+def devices() -> list[Device]:
+    """Every device present, the best first."""
+    toolchain.announce()
+    return [_adopt(handle) for handle in _core.devices()]
+
+
+def device(spec: str | Device | None = None, *, sanitize: bool | None = None) -> Device:
+    """The device for `"metal"`, `"cuda:1"`, `"cpu"` or an id; always the same object.
+
+    With no `spec` it is the default: the one set with `set_default_device`, else
+    `$METALCORE_DEVICE`, else the best present. `sanitize=True` (or `METALCORE_SANITIZE=1`) gives
+    the CPU device that checks bounds, races and barriers.
+    """
+    global _default
+    if spec is None and sanitize is None:
+        if _default is None:
+            _default = device(_inherited_default)
+        return _default
+    if isinstance(spec, Device):
+        return (
+            spec if sanitize is None else device(f"{spec.driver}:{spec.index}", sanitize=sanitize)
+        )
+    if not isinstance(spec, str | None):
+        raise TypeError(f"device: expected a name such as 'cpu', got {type(spec).__name__}")
+    toolchain.announce()
+    return _adopt(_core.device(spec or "", None if sanitize is None else bool(sanitize)))
+
+
+def set_default_device(spec: str | Device | None) -> None:
+    """Chooses what `device()` returns in every thread. `None` undoes the choice."""
+    global _default, _inherited_default
+    _default = None if spec is None else device(spec)
+    _inherited_default = "" if _default is None else _default.id
+
+
+def _forget() -> None:
+    global _default
+    _opened.clear()
+    _default = None
+
+
+@atexit.register
+def _shutdown() -> None:
+    _forget()
+    _core.shutdown()
+
+
+# Another process finds its own object for the same device.
+copyreg.pickle(Device, lambda self: (device, (self.id,)))
+os.register_at_fork(after_in_child=_forget)

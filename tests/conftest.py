@@ -1,0 +1,87 @@
+"""The `device` fixture, which runs a test on every driver present."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import metalcore as mc
+
+DEVICES = ("cpu", "sanitizer", "metal", "cuda")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--devices",
+        default=",".join(DEVICES),
+        help="the devices that the device fixture tries (default: %(default)s)",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "devices(*names): run on these devices only")
+    config.addinivalue_line("markers", "not_on(*names): run on every device but these")
+
+
+def pytest_generate_tests(metafunc):
+    if "device" not in metafunc.fixturenames:
+        return
+    names = metafunc.config.getoption("--devices").split(",")
+    for marker in metafunc.definition.iter_markers("devices"):
+        names = [name for name in names if name in marker.args]
+    for marker in metafunc.definition.iter_markers("not_on"):
+        names = [name for name in names if name not in marker.args]
+    metafunc.parametrize("device", names, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    if request.param == "sanitizer":
+        return mc.device("cpu", sanitize=True)
+    try:
+        return mc.device(request.param)
+    except mc.Error as absent:
+        pytest.skip(str(absent))
+
+
+@pytest.fixture(autouse=True)
+def _device_errors_fail_their_own_test(request):
+    device = request.getfixturevalue("device") if "device" in request.fixturenames else None
+    yield
+    if device is not None:
+        device.synchronize()
+
+
+@pytest.fixture
+def run_python():
+    """Runs a script in a new interpreter, with `mc` and `np` imported."""
+
+    def run(script, *, check=True, timeout=120, **environment):
+        result = subprocess.run(
+            [
+                sys.executable,
+                "-c",
+                "import numpy as np, metalcore as mc\n" + textwrap.dedent(script),
+            ],
+            env=os.environ | {name: str(value) for name, value in environment.items()},
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        assert not check or result.returncode == 0, result.stderr
+        return result
+
+    return run
