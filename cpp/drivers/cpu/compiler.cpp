@@ -19,6 +19,12 @@ using Words = std::vector<std::string>;
 
 enum class Family { gcc, clang, zig };
 
+#ifdef __APPLE__
+constexpr bool kSeparateSymbols = true;
+#else
+constexpr bool kSeparateSymbols = false;
+#endif
+
 void append_words(Words& words, const std::string& text) {
   std::istringstream stream(text);
   for (std::string word; stream >> word;) words.push_back(word);
@@ -99,19 +105,30 @@ Family family_of(Words command, const ScratchFolder& scratch) {
 std::string flags(Family family, BuildOptions options) {
   // Shaders pun types, overflow integers and spin, whatever C++ says of that.
   std::string text =
-      "-std=c++17 -O3 -w -pipe -fPIC -shared -fvisibility=hidden -fno-exceptions -fno-rtti "
+      "-std=c++17 -w -pipe -fPIC -shared -fvisibility=hidden -fno-exceptions -fno-rtti "
       "-fno-threadsafe-statics -fno-asynchronous-unwind-tables -fno-stack-protector "
       "-fno-strict-aliasing -fwrapv -fno-finite-loops -fno-delete-null-pointer-checks "
       "-fno-math-errno -fno-trapping-math -fsigned-char ";
   text += options.contract ? "-ffp-contract=fast " : "-ffp-contract=off ";
   // Not -ffast-math: reassociation would undo the range reductions of the math library.
   if (options.fast_math) text += "-freciprocal-math -fno-signed-zeros ";
+  if (options.sanitize) {
+    text += "-O1 -gdwarf-4 -gz=none -fno-optimize-sibling-calls ";
+    text += family == Family::gcc
+                ? "-g1 -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 "
+                  "-fno-tree-loop-im -fno-tree-sink "
+                : "-gline-tables-only -Xclang -fsanitize=thread -fno-vectorize -fno-slp-vectorize "
+                  "-mllvm -tsan-instrument-func-entry-exit=0 "
+                  "-mllvm -tsan-instrument-read-before-write ";
+  } else {
+    text += "-O3 -g0 ";
+  }
   switch (family) {
     case Family::gcc:
       text += "-fwhole-program -fmax-errors=20 --param=vect-epilogues-nomask=0 ";
       break;
     case Family::zig:
-      text += "-g0 -fno-sanitize=undefined ";
+      text += "-fno-sanitize=undefined ";
       [[fallthrough]];
     case Family::clang:
       text += "-Wno-c++11-narrowing ";
@@ -140,8 +157,7 @@ std::string libraries([[maybe_unused]] Family family) {
 
 }  // namespace
 
-std::string build_library(const std::string& kernel, const std::string& text,
-                          BuildOptions options) {
+Binary build(const std::string& kernel, const std::string& text, BuildOptions options) {
   static const std::string processor = processor_signature();
   Words command = find_compiler();
   std::string every_flag;
@@ -150,7 +166,11 @@ std::string build_library(const std::string& kernel, const std::string& text,
   }
   const std::string key =
       disk_cache::key({"cpu kernel", identity(command), processor, every_flag, text});
-  if (auto cached = disk_cache::load(key)) return std::move(*cached);
+  const std::string symbols_key = disk_cache::key({"symbols", key});
+  if (auto library = disk_cache::load(key)) {
+    if (!options.sanitize || !kSeparateSymbols) return {*library, options.sanitize ? *library : ""};
+    if (auto symbols = disk_cache::load(symbols_key)) return {*library, *symbols};
+  }
 
   const ScratchFolder scratch;
   const Family family = family_of(command, scratch);
@@ -164,7 +184,11 @@ std::string build_library(const std::string& kernel, const std::string& text,
     throw CompileError(msl::explain_diagnostics(kernel, finished.output));
   }
   disk_cache::store(key, library);
-  return library;
+  if (!options.sanitize || !kSeparateSymbols) return {library, options.sanitize ? library : ""};
+  std::string symbols = scratch.read("kernel.so.dSYM/Contents/Resources/DWARF/kernel.so");
+  if (symbols.empty()) throw CompileError("the sanitizer needs a compiler that runs dsymutil");
+  disk_cache::store(symbols_key, symbols);
+  return {library, symbols};
 }
 
 }  // namespace metalcore::driver::cpu

@@ -8,10 +8,16 @@ namespace metalcore::driver::cpu {
 struct BuildOptions {
   bool fast_math = false;
   bool contract = false;  ///< `a * b + c` may be fused.
+  bool sanitize = false;  ///< Every access calls a hook that the text must define.
 };
 
-/// The bytes of a shared library built from `text`, out of the disk cache if they are there, in
-/// which case no process is started. Throws CompileError, about `kernel`.
-std::string build_library(const std::string& kernel, const std::string& text, BuildOptions options);
+struct Binary {
+  std::string library;  ///< The bytes of a shared library.
+  std::string symbols;  ///< With `sanitize`, an object file that holds the library's DWARF 4.
+};
+
+/// Builds `text`, unless it is in the disk cache, in which case no process is started. Throws
+/// CompileError, about `kernel`.
+Binary build(const std::string& kernel, const std::string& text, BuildOptions options);
 
 }  // namespace metalcore::driver::cpu

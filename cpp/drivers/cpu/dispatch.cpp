@@ -8,8 +8,9 @@
 namespace metalcore::driver::cpu {
 namespace {
 
-/// The limit, with room for each variable's and parameter's alignment.
-constexpr std::uint64_t kThreadgroupBytes = 1 << 20;
+/// Around threadgroup memory, so that reading a little way outside, as some shaders do, is
+/// harmless.
+constexpr std::uint64_t kMargin = 256 << 10;
 constexpr std::uint64_t kMaxMessagesPerBatch = 1 << 16;
 
 /// What a parameter that a function constant switched off points to.
@@ -42,22 +43,21 @@ Dispatch::Dispatch(const CommandList& list, const Command& command)
   set_axis(0, command.grid.x, command.threadgroup.x);
   set_axis(1, command.grid.y, command.threadgroup.y);
   set_axis(2, command.grid.z, command.threadgroup.z);
+  if (__builtin_mul_overflow(command.grid.x * command.grid.y, command.grid.z, &threads_)) {
+    threads_ = 0;
+  }
+  units_ =
+      on_fibers() ? std::uint64_t{grid_.groups[0]} * grid_.groups[1] * grid_.groups[2] : threads_;
 }
 
 std::string Dispatch::execute(Team& team, std::vector<std::string>& log) {
-  std::uint64_t threads = std::uint64_t{grid_.threads[0]} * grid_.threads[1];
-  if (__builtin_mul_overflow(threads, std::uint64_t{grid_.threads[2]}, &threads)) {
-    return name() + ": a grid must have fewer than 2^64 threads";
-  }
-  const std::uint64_t units =
-      program_.run_lane ? std::uint64_t{grid_.groups[0]} * grid_.groups[1] * grid_.groups[2]
-                        : threads;
-  const double threads_per_unit = static_cast<double>(threads) / static_cast<double>(units);
+  if (threads_ == 0) return name() + ": a grid must have fewer than 2^64 threads";
+  const double threads_per_unit = static_cast<double>(threads_) / static_cast<double>(units_);
   log_room_ = kMaxMessagesPerBatch - std::min<std::uint64_t>(log.size(), kMaxMessagesPerBatch);
 
   // The estimate falls slowly, since sharing small work costs less than not sharing large work.
   double& estimate = pipeline_.nanoseconds_per_thread;
-  Team::Result result = team.run(*this, units, estimate * threads_per_unit);
+  Team::Result result = team.run(*this, units_, estimate * threads_per_unit);
   estimate = std::max(result.nanoseconds_per_unit / threads_per_unit, estimate * 0.7);
 
   std::stable_sort(messages_.begin(), messages_.end(),
@@ -69,34 +69,43 @@ std::string Dispatch::execute(Team& team, std::vector<std::string>& log) {
 
 void Dispatch::prepare(Worker& worker) {
   std::byte* memory = nullptr;
-  if (program_.run_lane) {
+  if (on_fibers()) {
     if (!worker.fibers) worker.fibers.emplace();
-    if (!worker.threadgroup_memory) {
-      worker.threadgroup_memory.emplace(kThreadgroupBytes, Mapping::Use::sparse);
+    const std::uint64_t bytes = 2 * kMargin + pipeline_.variable_bytes +
+                                bindings_.size() * pipeline_.spacing +
+                                Limits{}.max_threadgroup_memory;
+    if (!worker.threadgroup_memory || worker.threadgroup_memory->size() < bytes) {
+      worker.threadgroup_memory.emplace(2 * bytes, Mapping::Use::sparse);
     }
-    // In the middle, so that reading a little way outside, as some shaders do, is harmless.
-    memory = worker.threadgroup_memory->data() + kThreadgroupBytes / 4;
+    memory = worker.threadgroup_memory->data() + kMargin;
   }
   worker.arguments.assign(pipeline_.slot_count, const_cast<std::byte*>(kNothing));
   std::uint64_t used = pipeline_.variable_bytes;
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
     void*& argument = worker.arguments[pipeline_.slots[i]];
     if (pipeline_.info.parameters[i].space == AddressSpace::threadgroup) {
-      used = round_up(used, 64);
+      used = round_up(used, pipeline_.spacing);
       argument = memory + used;
       used += bindings_[i].size;
     } else {
       argument = address_of(list_, bindings_[i]);
     }
   }
-  if (program_.run_lane) worker.fibers->prepare(grid_, worker.arguments.data(), memory);
+  if (on_fibers()) worker.fibers->prepare(grid_, worker.arguments.data(), memory);
 }
 
-void Dispatch::run(Worker& worker, std::uint64_t first, std::uint64_t last) {
+void Dispatch::begin_chunk(std::uint64_t first) {
   if (!pipeline_.log_formats.empty()) running = {this, first};
-  if (program_.run_threads)
-    return program_.run_threads(grid_, worker.arguments.data(), first, last);
-  for (std::uint64_t group = first; group < last; ++group) worker.fibers->run(program_, group);
+}
+
+bool Dispatch::run(Worker& worker, std::uint64_t first, std::uint64_t last) {
+  begin_chunk(first);
+  if (on_fibers()) {
+    for (std::uint64_t group = first; group < last; ++group) worker.fibers->run(program_, group);
+  } else {
+    program_.run_threads(grid_, worker.arguments.data(), first, last);
+  }
+  return true;
 }
 
 std::string Dispatch::explain(const Worker&, const Fault& fault) const {
@@ -107,7 +116,7 @@ std::string Dispatch::explain(const Worker&, const Fault& fault) const {
     text << " reached a trap, or code with undefined behaviour such as a missing return";
   } else if (fault.address - fault.stack_pointer + kNearStack < 2 * kNearStack) {
     text << " overflowed its stack of "
-         << (program_.run_lane ? mc_abi::kStackBytes : Thread::kStackBytes) / 1024
+         << (on_fibers() ? mc_abi::kStackBytes : Thread::kStackBytes) / 1024
          << " KiB a thread, by recursion or with large local arrays";
   } else {
     text << " made an invalid memory access at address 0x" << std::hex << fault.address

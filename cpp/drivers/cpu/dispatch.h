@@ -20,22 +20,28 @@ class Dispatch : public Job {
   virtual ~Dispatch() = default;
 
   /// Returns the error, if any, and appends what the kernel printed to `log`.
-  std::string execute(Team& team, std::vector<std::string>& log);
+  virtual std::string execute(Team& team, std::vector<std::string>& log);
 
   /// `Program::log`, for the dispatch that the calling thread is running.
   static void log(unsigned id, const unsigned long* words, unsigned count);
 
  protected:
   void prepare(Worker& worker) override;
-  void run(Worker& worker, std::uint64_t first, std::uint64_t last) override;
+  bool run(Worker& worker, std::uint64_t first, std::uint64_t last) override;
   std::string explain(const Worker& worker, const Fault& fault) const override;
   std::string name() const override { return "kernel '" + pipeline_.info.name + "'"; }
+
+  bool on_fibers() const { return !program_.run_threads; }
+  /// Tells `log` whose messages come next on this thread, and where they belong in the order.
+  void begin_chunk(std::uint64_t first);
 
   const CommandList& list_;
   const std::span<const Binding> bindings_;
   const Pipeline& pipeline_;
   const mc_abi::Program& program_;
   mc_abi::Grid grid_;
+  std::uint64_t threads_;  ///< 0 if 64 bits cannot count them.
+  std::uint64_t units_;
 
  private:
   struct Message {

@@ -144,10 +144,4 @@ std::optional<Fault> FaultGuard::run(void (*body)(void*), void* argument) {
   return std::nullopt;
 }
 
-void FaultGuard::abandon() {
-  auto* const guard = static_cast<FaultGuard*>(pthread_getspecific(guard_key));
-  guard->fault_ = {};
-  siglongjmp(guard->landing_, 1);
-}
-
 }  // namespace metalcore::driver::cpu

@@ -9,7 +9,7 @@
 namespace metalcore::driver::cpu {
 
 struct Fault {
-  int signal = 0;  ///< 0 after `FaultGuard::abandon`.
+  int signal = 0;  ///< 0 where the code stopped itself.
   std::uint64_t address = 0;
   std::uint64_t stack_pointer = 0;
 };
@@ -27,9 +27,6 @@ class FaultGuard {
   std::optional<Fault> run(Body body) {
     return run([](void* erased) { (*static_cast<Body*>(erased))(); }, &body);
   }
-
-  /// Cuts short the calling thread's `run`, from the thread's own stack.
-  [[noreturn]] static void abandon();
 
  private:
   friend struct FaultHandler;

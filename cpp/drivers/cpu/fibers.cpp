@@ -33,6 +33,13 @@ bool install_light_guard([[maybe_unused]] void* page) {
   mc_abi::switch_context(from, to);
 }
 
+mc_abi::Context entry_context(const mc_abi::Program& program, std::byte* stack_top) {
+#ifdef __x86_64__
+  stack_top -= sizeof(void*);  // Where a call would have left its return address.
+#endif
+  return {stack_top, nullptr, reinterpret_cast<void*>(program.run_lane)};
+}
+
 }  // namespace
 
 Fibers::Fibers()
@@ -52,7 +59,6 @@ void Fibers::guard_stacks(std::uint32_t count) {
 }
 
 void Fibers::prepare(const mc_abi::Grid& grid, void* const* arguments, std::byte* memory) {
-  guard_stacks(grid.group_size[0] * grid.group_size[1] * grid.group_size[2]);
   group_.grid = grid;
   group_.arguments = arguments;
   group_.memory = reinterpret_cast<unsigned char*>(memory);
@@ -74,7 +80,6 @@ std::uint32_t Fibers::enter_group(std::uint64_t index) {
   const std::uint32_t count = width * height * depth;
   for (std::uint32_t i = 0; reshaped && i < count; ++i) {
     Lane& lane = group_.lanes[i];
-    lane.index = i;
     lane.position[0] = i % width;
     lane.position[1] = i / width % height;
     lane.position[2] = i / width / height;
@@ -82,40 +87,54 @@ std::uint32_t Fibers::enter_group(std::uint64_t index) {
   return count;
 }
 
-void Fibers::run(const mc_abi::Program& program, std::uint64_t index) {
+bool Fibers::run(const mc_abi::Program& program, std::uint64_t index, GroupObserver* observer) {
   const std::uint32_t count = enter_group(index);
+  guard_stacks(count);
   for (std::uint32_t i = 0; i < count; ++i) {
     // Staggered, or the tops of all the stacks would fall in the same cache sets.
-    std::byte* top = mapping_.data() + (i + 1) * kStackBytes - 64 - i * 7 % 64 * 64;
-#ifdef __x86_64__
-    top -= sizeof(void*);  // Where a call would have left its return address.
-#endif
-    group_.lanes[i].context = {top, nullptr, reinterpret_cast<void*>(program.run_lane)};
+    std::byte* const top = mapping_.data() + (i + 1) * kStackBytes - 64 - i * 7 % 64 * 64;
+    group_.lanes[i].context = entry_context(program, top);
+    group_.lanes[i].met = 0;
   }
 
   const std::uint32_t simd_groups = (count + kSimdWidth - 1) / kSimdWidth;
   std::uint32_t waiting[mc_abi::kMaxThreads / kSimdWidth];
   std::fill_n(waiting, simd_groups, ~0u);
   waiting[simd_groups - 1] >>= simd_groups * kSimdWidth - count;
-  for (bool any = true; any;) {
-    any = false;
+  for (;;) {
+    bool any = false;
     for (std::uint32_t s = 0; s < simd_groups; ++s) {
-      if (waiting[s]) waiting[s] = run_simd_group(group_.lanes + s * kSimdWidth, waiting[s]);
+      if (waiting[s]) waiting[s] = run_simd_group(s, waiting[s], observer);
+      if (group_.checks.stopped) return false;
       any |= waiting[s] != 0;
     }
+    if (!any) return true;
+    if (observer && !observer->barrier_reached(count)) return false;
   }
 }
 
-std::uint32_t Fibers::run_simd_group(Lane* lanes, std::uint32_t ready) {
+bool Fibers::run_loop(const mc_abi::Program& program, std::uint64_t first, std::uint64_t last) {
+  guard_stacks(1);
+  __atomic_store_n(&group_.checks.unit, first, __ATOMIC_RELEASE);
+  group_.checks.end = last;
+  mc_abi::Context context = entry_context(program, mapping_.data() + kStacksBytes - 64);
+  switch_to(&group_.scheduler, &context);
+  return !group_.checks.stopped;
+}
+
+std::uint32_t Fibers::run_simd_group(std::uint32_t simd_group, std::uint32_t ready,
+                                     GroupObserver* observer) {
+  Lane* const lanes = group_.lanes + simd_group * kSimdWidth;
   std::uint32_t pending = ready, at_barrier = 0;
   for (std::uint32_t linked = 0;;) {
     if (ready != linked) link(lanes, linked = ready);
     switch_to(&group_.scheduler, &lanes[std::countr_zero(ready)].context);
+    if (group_.checks.stopped) return 0;
 
-    const Lane* first = nullptr;
+    Lane* first = nullptr;
     ready = 0;
     for (std::uint32_t rest = pending; rest; rest &= rest - 1) {
-      const Lane& lane = lanes[std::countr_zero(rest)];
+      Lane& lane = lanes[std::countr_zero(rest)];
       const std::uint32_t bit = rest & -rest;
       if (lane.state != State::at_simd_call) {
         pending &= ~bit;
@@ -128,7 +147,8 @@ std::uint32_t Fibers::run_simd_group(Lane* lanes, std::uint32_t ready) {
       }
     }
     if (!first) return at_barrier;
-    if (first->combine) first->combine(lanes, ready);
+    if (first->combine) first->met = ready;
+    if (observer) observer->lanes_met(simd_group, ready, pending | at_barrier);
   }
 }
 
@@ -140,11 +160,6 @@ void Fibers::link(Lane* lanes, std::uint32_t ready) {
     previous = lane;
   }
   previous->next = &group_.scheduler;
-}
-
-const Lane* Fibers::lane_with_stack_at(std::uint64_t address) const {
-  const std::uint64_t offset = address - reinterpret_cast<std::uint64_t>(mapping_.data());
-  return offset < kStacksBytes ? &group_.lanes[offset / kStackBytes] : nullptr;
 }
 
 }  // namespace metalcore::driver::cpu

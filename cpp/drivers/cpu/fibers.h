@@ -8,6 +8,18 @@
 
 namespace metalcore::driver::cpu {
 
+/// Hears how the threads of a threadgroup wait for each other.
+class GroupObserver {
+ public:
+  /// The lanes `met` of SIMD group `simd_group` go on together; `alive` have not exited.
+  virtual void lanes_met(std::uint32_t simd_group, std::uint32_t met, std::uint32_t alive) = 0;
+  /// Each of the `count` threads has exited or is at a barrier, and one is. False stops the group.
+  virtual bool barrier_reached(std::uint32_t count) = 0;
+
+ protected:
+  ~GroupObserver() = default;
+};
+
 /// One worker's fibers: a stack and a Lane for each thread of a threadgroup.
 ///
 /// One SIMD group runs at a time, lane after lane, until all its lanes have exited or reached a
@@ -22,18 +34,20 @@ class Fibers {
 
   /// Comes before the groups of a dispatch.
   void prepare(const mc_abi::Grid& grid, void* const* arguments, std::byte* memory);
-  /// Runs threadgroup number `index`, counted with x fastest.
-  void run(const mc_abi::Program& program, std::uint64_t index);
+  /// Runs threadgroup number `index`, counted with x fastest. False if it was stopped.
+  bool run(const mc_abi::Program& program, std::uint64_t index, GroupObserver* observer = nullptr);
+  /// Runs a sanitized loop of threads with all the stacks as one, so not once `run` has put guards
+  /// between them. False if it was stopped.
+  bool run_loop(const mc_abi::Program& program, std::uint64_t first, std::uint64_t last);
 
-  const mc_abi::Group& group() const { return group_; }
-  /// Null if `address` is in no fiber's stack.
-  const mc_abi::Lane* lane_with_stack_at(std::uint64_t address) const;
+  mc_abi::Group& group() { return group_; }
 
  private:
   void guard_stacks(std::uint32_t count);
   std::uint32_t enter_group(std::uint64_t index);
   /// Returns the lanes that then wait at a barrier.
-  std::uint32_t run_simd_group(mc_abi::Lane* lanes, std::uint32_t ready);
+  std::uint32_t run_simd_group(std::uint32_t simd_group, std::uint32_t ready,
+                               GroupObserver* observer);
   /// Chains the lanes, so that each switches straight to the next.
   void link(mc_abi::Lane* lanes, std::uint32_t ready);
 

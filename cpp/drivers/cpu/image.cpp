@@ -59,6 +59,8 @@ Image::Image(const std::string& kernel, std::string_view library)
     throw CompileError("kernel '" + kernel + "' was compiled without its entry point");
   }
   program_ = entry();
+  if (Dl_info info; dladdr(program_, &info))
+    base_ = reinterpret_cast<std::uint64_t>(info.dli_fbase);
 }
 
 Image::~Image() { dlclose(handle_); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -18,10 +19,13 @@ class Image {
   Image& operator=(const Image&) = delete;
 
   mc_abi::Program& program() const { return *program_; }
+  /// Where address 0 of the object file lies.
+  std::uint64_t base() const { return base_; }
 
  private:
   void* handle_;
   mc_abi::Program* program_;
+  std::uint64_t base_ = 0;
 };
 
 }  // namespace metalcore::driver::cpu

@@ -31,18 +31,18 @@ bool reads_group_position(std::string_view code) {
          code.find("simd", run) != code.npos || code.find("quad", run) != code.npos;
 }
 
-std::string parameter_table(const msl::Lowered& lowered) {
+std::string parameter_table(const msl::Lowered& lowered, bool sanitize) {
   std::string table = "#define MC_EACH_PARAMETER(F)";
   for (std::size_t i = 0; i < lowered.parameters.size(); ++i) {
     const Parameter& parameter = lowered.parameters[i];
-    const bool constant = parameter.space == AddressSpace::constant;
+    const bool constant = parameter.space == AddressSpace::constant && !sanitize;
     table += " F(" + std::to_string(i) + (constant ? ", __restrict, " : ", , ") +
              (constant && parameter.reference ? "true)" : "false)");
   }
   return table + "\n";
 }
 
-std::string translation_unit(const msl::Lowered& lowered) {
+std::string translation_unit(const msl::Lowered& lowered, bool sanitize) {
   std::string code = lowered.code;
   const std::size_t marker = code.find(kMatrixMarker);
   const bool matrices = marker != code.npos;
@@ -50,9 +50,11 @@ std::string translation_unit(const msl::Lowered& lowered) {
       define("MC_FIBERS", lowered.synchronizes || lowered.uses_threadgroup_memory || matrices) +
       define("MC_READS_GROUP_POSITION", reads_group_position(code)) +
       define("MC_MATRIX_PER_LANE", code.find("thread_elements") != code.npos) +
-      parameter_table(lowered);
+      define("MC_SANITIZE", sanitize) + define("MC_USES_ATOMICS", lowered.uses_atomics) +
+      parameter_table(lowered, sanitize);
   if (matrices) code.replace(marker, kMatrixMarker.size(), part("matrix.h"));
-  return text + part("abi.h") + part("primitives.h") + code + part("entry.h");
+  return text + part("abi.h") + part("primitives.h") + (sanitize ? part("hooks.h") : "") + code +
+         part("entry.h");
 }
 
 }  // namespace
@@ -65,14 +67,15 @@ Library::Library(const msl::Source& source, OpenOptions options)
 std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kernel,
                                                          std::span<const ConstantValue> constants) {
   const msl::Lowered lowered = module_.lower(kernel, constants);
-  const BuildOptions build{
+  const BuildOptions options{
       .fast_math = fast_math_,
       .contract = lowered.contraction == msl::Contraction::unspecified
                       ? fast_math_
                       : lowered.contraction == msl::Contraction::on,
+      .sanitize = options_.sanitize,
   };
-  return std::make_unique<Pipeline>(kernel, lowered,
-                                    build_library(kernel, translation_unit(lowered), build));
+  return std::make_unique<Pipeline>(
+      kernel, lowered, build(kernel, translation_unit(lowered, options.sanitize), options));
 }
 
 }  // namespace metalcore::driver::cpu

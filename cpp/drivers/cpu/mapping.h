@@ -24,8 +24,10 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
 
   std::byte* data() const { return data_; }
+  std::uint64_t size() const { return size_; }
 
  private:
+  const std::uint64_t size_;
   std::byte* data_ = nullptr;
   void* reserved_ = nullptr;
   std::uint64_t reserved_bytes_ = 0;

@@ -7,9 +7,13 @@
 
 namespace metalcore::driver::cpu {
 
-Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, std::string_view library)
-    : image(kernel, library),
+Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, Binary binary)
+    : image(kernel, binary.library),
       slot_count(lowered.parameters.size()),
+      symbols(std::move(binary.symbols)),
+      // Shaders cast threadgroup arrays to vectors, so each starts on a cache line. The sanitizer
+      // wants them so far apart that no stray index leads from one to another.
+      spacing(symbols.empty() ? 64 : 4 << 20),
       log_formats(lowered.log_formats) {
   mc_abi::Program& program = image.program();
   const std::vector<std::uint64_t> facts(program.facts, program.facts + program.fact_count);
@@ -17,12 +21,12 @@ Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, std::
   info = std::move(reflection.info);
   slots = std::move(reflection.slots);
   program.log = Dispatch::log;
+  program.checking = !symbols.empty();
 
-  // Shaders cast threadgroup arrays to vectors, so each starts on a cache line; the limit counts
-  // only what a GPU would need.
   std::uint64_t declared = 0;
   for (mc_abi::Variable* variable = program.variables; variable; variable = variable->next) {
-    variable->offset = round_up(variable_bytes, std::max<std::uint64_t>(variable->alignment, 64));
+    variable->offset =
+        round_up(variable_bytes, std::max<std::uint64_t>(variable->alignment, spacing));
     variable_bytes = variable->offset + variable->size;
     declared += variable->size;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/cpu/compiler.h"
 #include "drivers/cpu/image.h"
 #include "drivers/driver.h"
 #include "msl/module.h"
@@ -8,12 +9,16 @@ namespace metalcore::driver::cpu {
 
 class Pipeline final : public driver::Pipeline {
  public:
-  /// `library` is `lowered`, compiled. Throws CompileError.
-  Pipeline(const std::string& kernel, const msl::Lowered& lowered, std::string_view library);
+  /// `binary` is `lowered`, compiled. Throws CompileError.
+  Pipeline(const std::string& kernel, const msl::Lowered& lowered, Binary binary);
 
   const Image image;
   const std::size_t slot_count;      ///< Pointers that the kernel takes.
   std::vector<std::uint32_t> slots;  ///< Which of them each of `info.parameters` is.
+  /// An object file with the debug information of a sanitized kernel; else empty.
+  const std::string symbols;
+  /// What threadgroup variables and parameters start on a multiple of.
+  const std::uint64_t spacing;
   std::uint64_t variable_bytes = 0;  ///< Where the threadgroup variables end.
   const std::vector<std::string> log_formats;
   /// What a thread has lately cost; negative before the first run. Only the queue's thread uses it.

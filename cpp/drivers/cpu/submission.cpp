@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "drivers/cpu/dispatch.h"
+#include "drivers/cpu/sanitizer/checked_dispatch.h"
 #include "drivers/cpu/transfer.h"
 
 namespace metalcore::driver::cpu {
@@ -63,6 +64,7 @@ std::unique_ptr<Submission> Queue::submit(const CommandList& list, bool timed) {
 
 void Queue::serve() {
   Team team(cores_, options_.like_apple_gpu);
+  Shadow shadow;
   for (std::uint64_t served = 0;; ++served) {
     arrived_.wait([&] { return submitted_ != served || stopping_; });
     if (submitted_ == served) return;
@@ -71,7 +73,7 @@ void Queue::serve() {
     batches_.pop_front();
     lock.unlock();
     try {
-      execute(team, *batch);
+      execute(team, shadow, *batch);
     } catch (const std::bad_alloc&) {
       batch->outcome.error = "out of memory";  // Short enough to need none.
     }
@@ -82,16 +84,21 @@ void Queue::serve() {
 }
 
 // Commands after a failed one still run: they may be another thread's, and unrelated.
-void Queue::execute(Team& team, Batch& batch) const {
+void Queue::execute(Team& team, Shadow& shadow, Batch& batch) const {
   const auto seconds = [&] {
     return std::chrono::duration<double>(Clock::now() - origin_).count();
   };
   Outcome& outcome = batch.outcome;
   for (const Command& command : batch.list.commands) {
     const double start = batch.timed ? seconds() : 0;
-    std::string error = command.kind == Command::Kind::dispatch
-                            ? Dispatch(batch.list, command).execute(team, outcome.log)
-                            : transfer(team, batch.list, command);
+    std::string error;
+    if (command.kind != Command::Kind::dispatch) {
+      error = transfer(team, batch.list, command);
+    } else if (options_.sanitize) {
+      error = CheckedDispatch(batch.list, command, shadow).execute(team, outcome.log);
+    } else {
+      error = Dispatch(batch.list, command).execute(team, outcome.log);
+    }
     if (batch.timed) outcome.times.push_back({start, seconds()});
     if (outcome.error.empty()) outcome.error = std::move(error);
   }

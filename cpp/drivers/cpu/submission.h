@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "drivers/cpu/sanitizer/shadow.h"
 #include "drivers/cpu/team.h"
 #include "drivers/driver.h"
 
@@ -25,7 +26,7 @@ class Queue {
   class Handle;
 
   void serve();
-  void execute(Team& team, Batch& batch) const;
+  void execute(Team& team, Shadow& shadow, Batch& batch) const;
 
   const std::uint32_t cores_;
   const OpenOptions options_;

@@ -29,15 +29,16 @@ void Worker::reset_floating_point() const {
 }
 
 struct Team::Shared {
-  /// Calls `body`, and keeps the job's first error.
+  /// Calls `body`, which is false if it stopped, and keeps the job's first error.
   template <class Body>
   void attempt(Worker& worker, Body body) {
     try {
       job.prepare(worker);
-      if (const auto fault = worker.guard.run(body)) {
-        worker.reset_floating_point();
-        fail(job.explain(worker, *fault));
-      }
+      bool finished = false;
+      const std::optional<Fault> fault = worker.guard.run([&] { finished = body(); });
+      if (finished) return;
+      worker.reset_floating_point();
+      fail(job.explain(worker, fault.value_or(Fault{})));
     } catch (const std::bad_alloc&) {
       fail(job.name() + ": out of host memory");
     }
@@ -56,10 +57,11 @@ struct Team::Shared {
         const std::uint64_t left = units - first;
         const std::uint64_t count = std::min(left, trim(std::max(smallest, left / parts)));
         if (!next.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) continue;
-        job.run(worker, first, first + count);
+        if (!job.run(worker, first, first + count)) return false;
         done += count;
         first = next.load(std::memory_order_relaxed);
       }
+      return true;
     });
     return done;
   }
@@ -73,7 +75,7 @@ struct Team::Shared {
   alignas(64) std::atomic<std::uint64_t> next{0};
 };
 
-Team::Team(std::uint32_t size, bool flush_denormals) : size_(size), leader_(flush_denormals) {
+Team::Team(std::uint32_t size, bool flush_denormals) : size_(size), leader_(0, flush_denormals) {
   leader_.reset_floating_point();
 }
 
@@ -85,21 +87,28 @@ Team::~Team() {
 
 Team::Result Team::run(Job& job, std::uint64_t units, double nanoseconds_per_unit) {
   Shared shared{job, units, 4 * size_};
-  const auto cost = [&](std::uint64_t count) {
-    return static_cast<double>(count) * nanoseconds_per_unit;
-  };
   const bool alone = size_ == 1 || units == 1;
+  const bool small = nanoseconds_per_unit >= 0 &&
+                     static_cast<double>(units) * nanoseconds_per_unit < kWorthSharing;
+  const Clock::duration time_alone = job.time_alone();
   std::uint64_t done = 0;
-  if (alone || (nanoseconds_per_unit >= 0 && cost(units) < kWorthSharing)) {
-    // The guess comes from other arguments, so a first slice puts it to the test.
+  if (alone || small || time_alone.count()) {
     const Clock::time_point start = Clock::now();
+    const auto advance = [&](std::uint64_t count) {
+      done += count;
+      return count == 0 || job.run(leader_, done - count, done);
+    };
     shared.attempt(leader_, [&] {
-      done = alone ? units : trim(units / 8);
-      job.run(leader_, 0, done);
-      if (done < units && nanoseconds_since(start) < kWorthSharing / 2) {
-        job.run(leader_, done, units);
-        done = units;
+      if (alone) return advance(units);
+      if (time_alone.count()) {
+        while (done < units && Clock::now() - start < time_alone) {
+          if (!advance(std::min(done / 2 + 1, units - done))) return false;
+        }
+        return true;
       }
+      // The guess comes from other arguments, so a first slice puts it to the test.
+      return advance(trim(units / 8)) &&
+             (nanoseconds_since(start) > kWorthSharing / 2 || advance(units - done));
     });
     nanoseconds_per_unit = nanoseconds_since(start) / static_cast<double>(done ? done : 1);
     shared.result.nanoseconds_per_unit = nanoseconds_per_unit;
@@ -118,7 +127,7 @@ Team::Result Team::run(Job& job, std::uint64_t units, double nanoseconds_per_uni
 void Team::share(Shared& shared) {
   try {
     while (helpers_.size() + 1 < std::min<std::uint64_t>(size_, shared.units)) {
-      helpers_.emplace_back([this] { help(); });
+      helpers_.emplace_back([this, index = helpers_.size() + 1] { help(index); });
     }
   } catch (const std::system_error&) {
     // The job needs no helper to finish.
@@ -135,8 +144,8 @@ void Team::share(Shared& shared) {
   left_.wait([&] { return door_ == 0; });
 }
 
-void Team::help() {
-  Worker worker(leader_.flush_denormals);
+void Team::help(std::uint32_t index) {
+  Worker worker(index, leader_.flush_denormals);
   worker.reset_floating_point();
   for (std::uint64_t seen = 0;;) {
     offered_.wait([&] { return generation_ != seen || stopping_; });

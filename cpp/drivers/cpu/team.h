@@ -16,15 +16,18 @@ namespace metalcore::driver::cpu {
 
 /// What one thread keeps between jobs.
 struct Worker {
-  explicit Worker(bool flush_denormals) : flush_denormals(flush_denormals) {}
+  Worker(std::uint32_t index, bool flush_denormals)
+      : index(index), flush_denormals(flush_denormals) {}
   /// Rounds to nearest and treats denormals as asked, whatever the thread inherited.
   void reset_floating_point() const;
 
+  const std::uint32_t index;  ///< Below the size of its team.
   const bool flush_denormals;
   FaultGuard guard;
   std::vector<void*> arguments;
   std::optional<Mapping> threadgroup_memory;
   std::optional<Fibers> fibers;
+  std::optional<Fibers> loop_fiber;  ///< For `Fibers::run_loop`.
 };
 
 /// Work in units that may run in any order and at the same time.
@@ -32,9 +35,12 @@ class Job {
  public:
   /// Comes before a worker's first `run`. May throw.
   virtual void prepare(Worker&) {}
-  /// Runs units [first, last). A fault cuts it short, so it must own nothing.
-  virtual void run(Worker& worker, std::uint64_t first, std::uint64_t last) = 0;
+  /// Runs units [first, last), and is false if it stopped. A fault cuts it short, so it must own
+  /// nothing.
+  virtual bool run(Worker& worker, std::uint64_t first, std::uint64_t last) = 0;
   virtual std::string explain(const Worker& worker, const Fault& fault) const = 0;
+  /// For how long one worker should run the units in order, before others may join it.
+  virtual Clock::duration time_alone() const { return {}; }
   /// For messages.
   virtual std::string name() const = 0;
 
@@ -47,6 +53,8 @@ class Team {
  public:
   Team(std::uint32_t size, bool flush_denormals);
   ~Team();
+
+  std::uint32_t size() const { return size_; }
 
   struct Result {
     std::string error;
@@ -61,7 +69,7 @@ class Team {
   static constexpr std::uint32_t kOpen = 1u << 31;
 
   void share(Shared& shared);
-  void help();
+  void help(std::uint32_t index);
 
   const std::uint32_t size_;
   Worker leader_;

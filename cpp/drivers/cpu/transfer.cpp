@@ -12,7 +12,7 @@ constexpr std::uint64_t kUnitBytes = 256 << 10;
 constexpr double kNanosecondsPerUnit = 10000;
 
 struct Transfer final : Job {
-  void run(Worker&, std::uint64_t first, std::uint64_t last) override {
+  bool run(Worker&, std::uint64_t first, std::uint64_t last) override {
     const std::uint64_t offset = first * kUnitBytes;
     const std::uint64_t count = std::min(last * kUnitBytes, bytes) - offset;
     if (source) {
@@ -20,6 +20,7 @@ struct Transfer final : Job {
     } else {
       std::memset(destination + offset, value, count);
     }
+    return true;
   }
 
   std::string explain(const Worker&, const Fault&) const override {

@@ -24,10 +24,10 @@ struct Context {
   void* code;
 };
 
-enum class State : uint { at_simd_call, at_barrier, exited, failed };
+enum class State : uint { at_simd_call, at_barrier, exited };
 
 struct Lane;
-/// Completes a SIMD-group call for the `active` ones of 32 lanes, while they are all suspended.
+/// Completes a SIMD-group call for the `active` ones of 32 lanes, before any of them goes on.
 using Combine = void (*)(Lane* lanes, uint active);
 
 /// One thread of a threadgroup that runs on fibers.
@@ -37,10 +37,31 @@ struct alignas(64) Lane {
   State state;
   uint site;
   Combine combine;
-  uint index;
   uint position[3];
+  /// Nonzero in the first of the lanes that met at a call: all of them. It runs `combine`.
+  uint met;
   alignas(32) unsigned char value[32];  ///< A SIMD-group call's operand, then its result.
   uint source;                          ///< The lane that a shuffle reads.
+};
+
+enum Access : uint { kRead = 1, kWrite = 2, kAtomic = 4 };
+
+struct Span {
+  ulong start;
+  ulong size;
+};
+
+/// What a sanitized kernel needs to check an access.
+struct Checks {
+  /// False if the kernel must stop. `code` is the address that the access's hook returns to.
+  bool (*check)(void* checker, ulong address, ulong size, uint access, uint lane, ulong code);
+  void* checker;
+  ulong unit;    ///< The thread, or on fibers the threadgroup, that is running.
+  ulong end;     ///< Where a loop of threads stops.
+  ulong fenced;  ///< The last unit to have run a fence.
+  uint stopped;
+  uint unwritten_count;
+  Span unwritten[33];  ///< Memory that no thread writes, so that reads need no record.
 };
 
 /// The threadgroup that a worker is running. It lies just above that worker's fiber stacks, which
@@ -53,6 +74,7 @@ struct Group {
   uint size[3];  ///< Clipped at the grid's edge.
   void* const* arguments;
   unsigned char* memory;
+  Checks checks;
 };
 
 constexpr ulong kStackBytes = 128 << 10;
@@ -61,21 +83,23 @@ constexpr ulong kStacksBytes = kStackBytes * kMaxThreads;
 /// A `threadgroup` variable. The driver chooses its offset in `Group::memory`.
 struct Variable {
   Variable* next;
-  const char* name;
+  const char* name;  ///< Set by a sanitized kernel when it reaches the declaration.
   ulong size;
+  ulong element_size;
   ulong alignment;
   ulong offset;
 };
 
-/// What `mc_program()`, the one export of a compiled kernel, points to. It has one of the entries.
+/// What `mc_program()`, the one export of a compiled kernel, points to.
 struct Program {
   const ulong* facts;
   uint fact_count;
-  /// Runs threads [first, last) of the grid, counted with x fastest.
+  /// Runs threads [first, last) of the grid, counted with x fastest. Null if they need fibers.
   void (*run_threads)(const Grid& grid, void* const* arguments, ulong first, ulong last);
-  /// What each fiber starts in. It does not return.
+  /// What a fiber starts in. It does not return. A sanitized loop of threads has it too.
   void (*run_lane)();
   Variable* variables;
+  uint checking;  ///< The driver sets it once the program-scope initialisers have run.
   void (*log)(uint id, const ulong* words, uint count);  ///< The driver sets it.
 };
 

@@ -1,6 +1,7 @@
 // The end of a kernel's text: its entry point. The driver defines
 //
 //   MC_FIBERS                1 if threads run on fibers, 0 if they are the iterations of a loop.
+//   MC_SANITIZE              1 if hooks.h checks every access.
 //   MC_READS_GROUP_POSITION  1 if the kernel seems to ask for its place in or of its threadgroup.
 //                            Either value is correct.
 //   MC_EACH_PARAMETER(F)     F(index, qualifier, is a constant reference) for each parameter.
@@ -121,6 +122,7 @@ __attribute__((noinline)) static void run_rows(const mc_abi::Grid& grid, ulong f
 #else
       place<0>(thread, i);
 #endif
+      if (MC_SANITIZE) publish(this_group().checks.unit, first++);
       Kernel::run(thread, Arguments{pointers});
     }
     left -= end - x;
@@ -136,7 +138,15 @@ static void run_threads(const mc_abi::Grid& grid, void* const* arguments, ulong 
   run_rows(grid, first, last MC_EACH_PARAMETER(MC_PASS));
 }
 
-mc_abi::Program program = {Kernel::facts, Kernel::fact_count, run_threads, nullptr};
+/// The hooks find their state from the stack pointer, so a sanitized loop runs on one large fiber.
+inline void run_loop_on_fiber() {
+  mc_abi::Group& group = this_group();
+  run_threads(group.grid, group.arguments, group.checks.unit, group.checks.end);
+  mc_abi::switch_context(&group.lanes[0].context, &group.scheduler);
+}
+
+mc_abi::Program program = {Kernel::facts, Kernel::fact_count, run_threads,
+                           MC_SANITIZE ? run_loop_on_fiber : nullptr};
 
 #endif
 

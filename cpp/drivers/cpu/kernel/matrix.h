@@ -106,8 +106,7 @@ MC_INLINE void widen(Row& row, const T* from) {
 }
 
 template <class T>
-__attribute__((noinline)) void load_tile(Tile& tile, const T* from, ulong row_step,
-                                         ulong column_step) {
+MC_OUTLINE void load_tile(Tile& tile, const T* from, ulong row_step, ulong column_step) {
   if (column_step == 1) {
     for (int i = 0; i < 8; ++i) widen(tile.rows[i], from + i * row_step);
     return;
@@ -121,8 +120,7 @@ __attribute__((noinline)) void load_tile(Tile& tile, const T* from, ulong row_st
 }
 
 template <class T>
-__attribute__((noinline)) void store_tile(const Tile& tile, T* to, ulong row_step,
-                                          ulong column_step) {
+MC_OUTLINE void store_tile(const Tile& tile, T* to, ulong row_step, ulong column_step) {
 #pragma GCC unroll 1
   for (int i = 0; i < 8; ++i) {
 #pragma GCC unroll 1
@@ -131,8 +129,7 @@ __attribute__((noinline)) void store_tile(const Tile& tile, T* to, ulong row_ste
 }
 
 template <class T>
-__attribute__((noinline)) void multiply_and_round(Tile& d, const Tile& a, const Tile& b,
-                                                  const Tile& c) {
+MC_OUTLINE void multiply_and_round(Tile& d, const Tile& a, const Tile& b, const Tile& c) {
   multiply_tiles(d, a, b, c);
   if constexpr (sizeof(T) < sizeof(float)) {
 #pragma GCC unroll 1
@@ -157,6 +154,8 @@ struct Fragment {
 
   MC_INLINE void load(const T* from, ulong row_step, ulong column_step) {
     if (simd_lane() == 0) load_tile(tile, from, row_step, column_step);
+    // Lane 0 runs first, so what the others write next cannot disturb it; tell the sanitizer.
+    if (MC_SANITIZE) simdgroup_barrier(kMatrixSite);
   }
 
   MC_INLINE void store(T* to, ulong row_step, ulong column_step) const {

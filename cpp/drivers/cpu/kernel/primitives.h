@@ -1,11 +1,19 @@
 // The CPU's side of msl/stdlib/target.h. It follows abi.h in a kernel's text.
 //
 // A SIMD-group call is one rendezvous: each lane leaves its operand in its Lane and suspends, and
-// the scheduler runs the call's Combine once for all the lanes that met.
+// the first to resume runs the call's Combine for all the lanes that met.
 
 #define MC_TARGET_CPU 1
 #define MC_INLINE __attribute__((always_inline)) inline
 #define MC_CONSTANT
+
+// A function that is better called than inlined. The sanitizer finds a user's line through
+// inlining.
+#if MC_SANITIZE
+#define MC_OUTLINE MC_INLINE
+#else
+#define MC_OUTLINE __attribute__((noinline))
+#endif
 
 #ifdef __clang__
 #define MC_EXPORT __attribute__((visibility("default")))
@@ -47,20 +55,38 @@ MC_INLINE void suspend(mc_abi::State state, uint site, mc_abi::Combine combine) 
   mc_abi::switch_context(&lane.context, lane.next);
 }
 
+/// A store that the sanitizer does not see, and that no earlier access may pass.
+template <class T>
+MC_INLINE void publish(T& place, T value) {
+  static_assert(sizeof(T) == 8);
+#ifdef __x86_64__
+  __asm__ volatile("movq %1, (%0)" : : "r"(&place), "r"(value) : "memory");
+#else
+  __asm__ volatile("stlr %1, [%0]" : : "r"(&place), "r"(value) : "memory");
+#endif
+}
+
 /// Joins `program.variables` when the kernel is loaded.
 struct Declaration : mc_abi::Variable {
-  Declaration(ulong size, ulong alignment) : Variable{program.variables, "", size, alignment, 0} {
+  Declaration(ulong size, ulong element_size, ulong alignment)
+      : Variable{program.variables, "", size, element_size, alignment, 0} {
     program.variables = this;
   }
 };
 
+template <class T>
+constexpr ulong kElementSize = sizeof(T);
+template <class T, ulong N>
+constexpr ulong kElementSize<T[N]> = kElementSize<T>;
+
 template <class T, class Tag>
 struct Declared {
-  static inline Declaration variable{sizeof(T), alignof(T)};
+  static inline Declaration variable{sizeof(T), kElementSize<T>, alignof(T)};
 };
 
 template <class T, class Tag>
-MC_INLINE T& threadgroup_variable(const char*) {
+MC_INLINE T& threadgroup_variable(const char* name) {
+  if (MC_SANITIZE) publish(Declared<T, Tag>::variable.name, name);
   return *reinterpret_cast<T*>(this_group().memory + Declared<T, Tag>::variable.offset);
 }
 
@@ -77,6 +103,11 @@ template <class T>
 MC_INLINE T exchange(uint site, const T& value, mc_abi::Combine combine) {
   value_of<T>(this_lane()) = value;
   suspend(mc_abi::State::at_simd_call, site, combine);
+  Lane& lane = this_lane();
+  if (const uint met = lane.met) {
+    lane.met = 0;
+    lane.combine(&lane - simd_lane(), met);
+  }
   return value_of<T>(this_lane());
 }
 
