@@ -105,8 +105,8 @@ MC_HOOK void __tsan_atomic_signal_fence(int) { MC_FENCE; }
 #if MC_USES_ATOMICS
 
 MC_UNCHECKED
-    __attribute__((noinline)) static void check_atomic(ulong address, ulong size, uint access,
-                                                       int order, ulong code) {
+__attribute__((noinline)) static void check_atomic(ulong address, ulong size, uint access,
+                                                   int order, ulong code) {
   if (order != __ATOMIC_RELAXED) MC_FENCE;
   check_any(address, size, access | kAtomic, code);
 }

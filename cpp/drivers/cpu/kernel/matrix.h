@@ -45,11 +45,11 @@ inline void combine_product(Lane* lanes, uint active) {
   const auto pair = [&](int which, uint lane) {
     return reinterpret_cast<float*>(tiles + which) + row_of(lane) * 8 + column_of(lane);
   };
-  MC_EACH_LANE(i, active) {
+  MC_FOR_LANES(i, active) {
     for (int m = 0; m < 3; ++m) __builtin_memcpy(pair(m, i), lanes[i].value + 8 * m, 8);
   }
   multiply_tiles(tiles[0], tiles[0], tiles[1], tiles[2]);
-  MC_EACH_LANE(i, active) __builtin_memcpy(lanes[i].value, pair(0, i), 8);
+  MC_FOR_LANES(i, active) __builtin_memcpy(lanes[i].value, pair(0, i), 8);
 }
 
 template <class T>

@@ -111,13 +111,13 @@ MC_INLINE T exchange(uint site, const T& value, mc_abi::Combine combine) {
   return value_of<T>(this_lane());
 }
 
-#define MC_EACH_LANE(i, mask) \
+#define MC_FOR_LANES(i, mask) \
   for (uint rest = (mask), i = 0; rest && (i = __builtin_ctz(rest), true); rest &= rest - 1)
 
 inline void combine_ballot(Lane* lanes, uint active) {
   uint votes = 0;
-  MC_EACH_LANE(i, active) votes |= value_of<uint>(lanes[i]) << i;
-  MC_EACH_LANE(i, active) value_of<uint>(lanes[i]) = votes;
+  MC_FOR_LANES(i, active) votes |= value_of<uint>(lanes[i]) << i;
+  MC_FOR_LANES(i, active) value_of<uint>(lanes[i]) = votes;
 }
 
 MC_INLINE uint simd_ballot(uint site, bool vote) {
@@ -127,8 +127,8 @@ MC_INLINE uint simd_ballot(uint site, bool vote) {
 template <ulong Size>
 void combine_shuffle(Lane* lanes, uint active) {
   unsigned char values[mc_abi::kSimdWidth][Size];
-  MC_EACH_LANE(i, active) __builtin_memcpy(values[i], lanes[i].value, Size);
-  MC_EACH_LANE(i, active) {
+  MC_FOR_LANES(i, active) __builtin_memcpy(values[i], lanes[i].value, Size);
+  MC_FOR_LANES(i, active) {
     const uint source = lanes[i].source % mc_abi::kSimdWidth;
     if (active >> source & 1) __builtin_memcpy(lanes[i].value, values[source], Size);
   }
@@ -145,18 +145,18 @@ template <uint Width, class T, class Op>
 void combine_reduce(Lane* lanes, uint active) {
   alignas(T) unsigned char storage[mc_abi::kSimdWidth * sizeof(T)];
   T* const values = reinterpret_cast<T*>(storage);
-  MC_EACH_LANE(i, active) values[i] = value_of<T>(lanes[i]);
+  MC_FOR_LANES(i, active) values[i] = value_of<T>(lanes[i]);
   uint filled = active;
 #pragma GCC unroll 1
   for (uint step = Width / 2; step; step /= 2) {
     const uint lower = ((1u << step) - 1) * (Width == 4 ? 0x11111111u : 1u);
     const uint upper = filled >> step & lower;
-    MC_EACH_LANE(i, upper) {
+    MC_FOR_LANES(i, upper) {
       values[i] = filled >> i & 1 ? T(Op()(values[i], values[i + step])) : values[i + step];
     }
     filled = (filled & lower) | upper;
   }
-  MC_EACH_LANE(i, active) value_of<T>(lanes[i]) = values[i & ~(Width - 1)];
+  MC_FOR_LANES(i, active) value_of<T>(lanes[i]) = values[i & ~(Width - 1)];
 }
 
 template <uint Width, class T, class Op>
@@ -169,7 +169,7 @@ template <uint Width, bool Inclusive, class T, class Op>
 void combine_scan(Lane* lanes, uint active) {
   T total = value_of<T>(lanes[__builtin_ctz(active)]);
   uint run = ~0u;
-  MC_EACH_LANE(i, active) {
+  MC_FOR_LANES(i, active) {
     T& value = value_of<T>(lanes[i]);
     const T before = total;
     const bool first = i / Width != run;
