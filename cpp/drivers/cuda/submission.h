@@ -1,0 +1,41 @@
+// Batches on the device's stream. It runs commands in order, so a barrier needs nothing more.
+#pragma once
+
+#include <mutex>
+
+#include "drivers/cuda/launcher.h"
+
+namespace metalcore::driver::cuda {
+
+class Queue {
+ public:
+  explicit Queue(Context& context) : context_(context), log_(context), launcher_(context, log_) {}
+  ~Queue();
+
+  std::unique_ptr<Submission> submit(const CommandList& list, SubmitOptions options);
+  std::unique_ptr<driver::Graph> make_graph(const CommandList& list);
+
+ private:
+  class Batch;
+
+  /// Records a pooled event on the stream.
+  Event record(bool timed);
+  /// The message for a failure that the device reported. With `mutex_` held.
+  std::string blame(Result result);
+
+  Context& context_;
+  Log log_;
+  Launcher launcher_;
+
+  std::mutex mutex_;
+  std::vector<Event> spare_events_[2];  ///< Untimed, and timed.
+  std::vector<const CommandList*> unfinished_;
+  std::string lost_;  ///< Why the context is lost; empty while it is not.
+
+  // CUDA gives only differences between events, as floats. So the clock is carried forward in a
+  // double, from the last event of one timed batch to the next.
+  Event clock_event_ = nullptr;
+  double clock_ = 0;
+};
+
+}  // namespace metalcore::driver::cuda
