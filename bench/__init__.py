@@ -1,0 +1,82 @@
+"""Benchmarks: `python -m bench [MODULE ...]`.
+
+A module joins in by defining `measure(device)`, which checks its answers and yields `Result`s. A
+peer is timed in the same run, on the same hardware.
+"""
+
+import importlib
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import metalcore as mc
+
+
+@dataclass(frozen=True)
+class Result:
+    """One figure. A goal bounds `value / peer_value`, or `value` where there is no peer."""
+
+    name: str
+    value: float
+    unit: str
+    peer: str | None = None
+    peer_value: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.value / self.peer_value if self.peer_value else None
+
+    @property
+    def met(self) -> bool | None:
+        figure = self.value if self.ratio is None else self.ratio
+        if self.at_least is not None:
+            return figure >= self.at_least
+        return None if self.at_most is None else figure <= self.at_most
+
+
+def seconds(
+    work: Callable[[], object],
+    wait: Callable[[], object] = lambda: None,
+    *,
+    calls: int = 1,
+    repeats: int = 7,
+) -> float:
+    """The median wall time of one call, from `repeats` runs of `calls` calls and a `wait`."""
+    work()
+    wait()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        for _ in range(calls):
+            work()
+        wait()
+        times.append((time.perf_counter() - start) / calls)
+    return statistics.median(times)
+
+
+def optional(module: str) -> Any:
+    """A peer library, or `None` if it is not installed."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        return None
+
+
+def cupy_for(device: mc.Device) -> Any:
+    """CuPy, set to the same GPU, or `None` if it cannot use this device."""
+    cupy = optional("cupy") if device.driver == "cuda" else None
+    if cupy is not None:
+        cupy.cuda.Device(device.index).use()
+    return cupy
+
+
+def copy_bandwidth(device: mc.Device) -> float:
+    """GB/s read plus written by the device's own copy of 512 MiB: the ceiling for streaming work."""
+    source, target = device.empty(2**29), device.empty(2**29)
+    source.fill(0x5A)
+    elapsed = seconds(lambda: source.copy_to(target), device.synchronize, calls=5, repeats=5)
+    return 2 * source.nbytes / elapsed / 1e9
