@@ -25,6 +25,8 @@ struct Lowered {
   /// Every buffer and threadgroup parameter, with what the tokens alone tell. `reflect` adds the
   /// rest.
   std::vector<Parameter> parameters;
+  /// For each of `parameters`, the text inside its `[[function_constant(...)]]`; empty if none.
+  std::vector<std::string> conditions;
   bool synchronizes = false;  ///< It may reach a barrier or a SIMD-group or quad function.
   bool uses_threadgroup_memory = false;
   bool uses_atomics = false;

@@ -1,0 +1,97 @@
+#include "msl/module.h"
+
+#include "metalcore/error.h"
+#include "msl/rewrite.h"
+#include "msl/standard_library.h"
+
+namespace metalcore::msl {
+namespace {
+
+/// The strictest of the pragmas in the source: the drivers' compilers take one setting a kernel.
+Contraction contraction_of(const Syntax& s) {
+  Contraction contraction = Contraction::unspecified;
+  for (const Token& token : s.source().tokens) {
+    if (token.kind != Token::Kind::pragma) continue;
+    std::string text(token.text);
+    std::erase(text, ' ');
+    if (one_of(text, {"METALfpcontract(off)", "clangfpcontract(off)", "STDCFP_CONTRACTOFF"})) {
+      return Contraction::off;
+    }
+    if (text.starts_with("METALfpcontract(") || text.starts_with("clangfpcontract(")) {
+      contraction = Contraction::on;
+    }
+  }
+  return contraction;
+}
+
+void rewrite(Lowering& lowering) {
+  rewrite_declarations(lowering);
+  for (const Declaration* d : lowering.declarations) rewrite_tokens(lowering, d->range);
+  rewrite_overloads(lowering);
+  for (const Declaration* d : lowering.declarations) rewrite_expressions(lowering, d->range);
+  const bool short_floats = std::ranges::any_of(lowering.draft.names, [](std::string_view name) {
+    return name.find("half") != name.npos || name.find("bfloat") != name.npos;
+  });
+  if (!short_floats) return;
+  for (const Declaration* d : lowering.declarations) rewrite_conditionals(lowering, d->range);
+}
+
+}  // namespace
+
+struct Module::State {
+  explicit State(Preprocessed source) : syntax(std::move(source)) {}
+
+  const Syntax syntax;
+  const Outline outline{syntax};
+  const Contraction contraction = contraction_of(syntax);
+};
+
+Module::Module(const Source& source, const std::map<std::string, std::string>& target_macros)
+    : state_(std::make_unique<State>(preprocess(source, target_macros))) {}
+
+Module::~Module() = default;
+
+const std::vector<std::string>& Module::kernel_names() const { return state_->outline.kernel_names; }
+
+const std::vector<FunctionConstant>& Module::function_constants() const {
+  return state_->outline.function_constants;
+}
+
+const std::vector<Dependency>& Module::dependencies() const {
+  return state_->syntax.source().dependencies;
+}
+
+Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> constants) const {
+  const auto& [syntax, outline, contraction] = *state_;
+  const auto found = outline.kernels.find(kernel);
+  if (found == outline.kernels.end()) {
+    if (const auto other = outline.other_stages.find(kernel); other != outline.other_stages.end()) {
+      const auto [stage, at] = other->second;
+      syntax.fail(at, "'" + kernel + "' is a " + std::string(stage) +
+                          " function, and only kernel functions are supported");
+    }
+    throw CompileError("there is no kernel named '" + kernel + "'");
+  }
+  const KernelEntry& entry = found->second;
+  Lowering lowering{syntax, outline, constants, outline.reach({entry.function, entry.instance})};
+  rewrite(lowering);
+  const std::string ending = write_entry(lowering, entry);
+  std::string body;
+  for (const Declaration* d : lowering.declarations) {
+    if (d->kind != Declaration::Kind::instantiation) lowering.draft.print(d->range, body);
+  }
+  const StandardLibrary::Selection library = StandardLibrary::get().select(lowering.draft.names);
+
+  Lowered& result = lowering.result;
+  result.synchronizes = library.synchronizes;
+  result.uses_atomics = library.uses_atomics;
+  result.contraction = contraction;
+  if (contraction == Contraction::off) result.code += "#define MC_NO_CONTRACTION 1\n";
+  if (lowering.draft.names.contains("MC_COLOURS")) result.code += "#define MC_COLOURS 1\n";
+  result.code += "#line 1 \"<metal_stdlib>\"\nnamespace {\nnamespace mc_source {\n" + library.code;
+  for (const auto& [name, definition] : lowering.accessors) result.code += definition;
+  result.code += body + ending;
+  return std::move(result);
+}
+
+}  // namespace metalcore::msl

@@ -1,0 +1,41 @@
+// The rules that turn MSL's tokens into C++'s. Each edits a Draft and may throw CompileError.
+#pragma once
+
+#include "msl/draft.h"
+#include "msl/module.h"
+#include "msl/outline.h"
+
+namespace metalcore::msl {
+
+/// One kernel on its way to C++.
+struct Lowering {
+  const Syntax& s;
+  const Outline& outline;
+  std::span<const ConstantValue> constants;
+  std::vector<const Declaration*> declarations;  ///< Those that it needs.
+  Draft draft{s};
+  Lowered result{};
+  Names member_names{};                          ///< Of the data members of its classes.
+  std::unordered_set<Index> declared_functions{};  ///< Where a function is named, not called.
+  std::map<std::string, std::string> accessors{};  ///< Definitions that rewritten code calls.
+  std::uint32_t sites = 0;
+  std::size_t copied_bytes = 0;
+};
+
+/// Literals, attributes, address spaces, pragmas, `::name`; refuses what is not supported.
+void rewrite_tokens(Lowering& lowering, Range range);
+/// Swizzles, divisors, the sites of SIMD calls, os_log.
+void rewrite_expressions(Lowering& lowering, Range range);
+/// `threadgroup` variables and ranges in initialisers.
+void rewrite_statements(Lowering& lowering, Range body);
+/// Program-scope constants, function constants, members, and the parameters of SIMD overloads.
+void rewrite_declarations(Lowering& lowering);
+/// Functions and specialisations that differ only by address space.
+void rewrite_overloads(Lowering& lowering);
+/// `?:` between a half and another scalar. It copies text, so it comes last.
+void rewrite_conditionals(Lowering& lowering, Range range);
+
+/// Reads the kernel's parameters into `result`, and returns the text of `mc_target::Kernel`.
+std::string write_entry(Lowering& lowering, const KernelEntry& kernel);
+
+}  // namespace metalcore::msl

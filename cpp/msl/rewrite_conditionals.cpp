@@ -1,0 +1,81 @@
+// half converts to float and back, so C++ cannot choose between the two in `?:`. Each arm is cast to
+// mc_arm<its type, the other's>, which changes only such pairs.
+#include "msl/rewrite.h"
+
+namespace metalcore::msl {
+namespace {
+
+constexpr Index kMaxArmTokens = 512;
+
+struct Conditional {
+  Index question, colon, end;
+};
+
+std::optional<Conditional> conditional_at(const Syntax& s, Index question, Index limit) {
+  Index colon = kNone, i = question + 1;
+  int nested = 0;
+  for (; i < limit && !s.closes(i) && s[i] != ";"; i = s.next(i)) {
+    if (i - question > 2 * kMaxArmTokens) return std::nullopt;
+    if (s[i] == "?") ++nested;
+    const bool own_colon = s[i] == ":" && nested-- == 0;
+    if (colon != kNone && (own_colon || s[i] == "..." || (s[i] == "," && nested == 0))) break;
+    if (own_colon) colon = i, nested = 0;
+  }
+  if (colon == kNone || colon == question + 1 || i == colon + 1 || i - question > 2 * kMaxArmTokens) {
+    return std::nullopt;
+  }
+  return Conditional{question, colon, i};
+}
+
+/// Whether the arms may stand in `decltype`, and may be a half and something else.
+bool needs_casts(const Draft& draft, const Conditional& c) {
+  const Syntax& s = draft.s;
+  bool named = false;
+  for (Index i = c.question + 1; i < c.end; ++i) {
+    const bool lambda = s[i] == "[" && !s.is_word(i - 1) && !s.closes(i - 1);
+    if (lambda || one_of(s[i], {";", "nullptr"}) || s.is(i, Token::Kind::string)) return false;
+    named |= s.is_word(i) || (s.is(i, Token::Kind::number) && draft.text(i).starts_with('('));
+  }
+  return named;
+}
+
+/// An expression with the type of `range`, in which no arm is written twice.
+std::string typed_like(Draft& draft, Range range, std::size_t depth = 0) {
+  std::string text;
+  for (Index i = range.begin; i < range.end; ++i) {
+    text += draft.text(i) + ' ';
+    if (draft.s[i] != "?") continue;
+    if (depth > kMaxNesting) draft.s.fail(i, "conditional expressions nest too deeply");
+    const auto c = conditional_at(draft.s, i, range.end);
+    if (!c || !needs_casts(draft, *c)) continue;
+    text += kLibrary + "mc_either((" + typed_like(draft, {i + 1, c->colon}, depth + 1) + "), (" +
+            typed_like(draft, {c->colon + 1, c->end}, depth + 1) + ")) : " + kLibrary + "mc_any() ";
+    i = c->end - 1;
+  }
+  return text;
+}
+
+}  // namespace
+
+void rewrite_conditionals(Lowering& lowering, Range range) {
+  Draft& draft = lowering.draft;
+  std::vector<std::pair<Index, std::string>> additions;
+  for (Index i = range.begin; i < range.end; ++i) {
+    if (lowering.s[i] != "?" || draft.is_erased(i)) continue;
+    const auto c = conditional_at(lowering.s, i, range.end);
+    if (!c || !needs_casts(draft, *c)) continue;
+    const std::string a = "decltype((" + typed_like(draft, {i + 1, c->colon}) + "))";
+    const std::string b = "decltype((" + typed_like(draft, {c->colon + 1, c->end}) + "))";
+    const std::string cast = "(" + draft.library("mc_arm") + "<";
+    additions.insert(additions.end(), {{i, cast + a + ", " + b + ">)("},
+                                       {c->colon - 1, ")"},
+                                       {c->colon, cast + b + ", " + a + ">)("},
+                                       {c->end - 1, ")"}});
+    if ((lowering.copied_bytes += 2 * (a.size() + b.size())) > kMaxSourceBytes) {
+      lowering.s.fail(i, "the kernel has too many nested conditional expressions");
+    }
+  }
+  for (const auto& [at, text] : additions) draft.append(at, text);
+}
+
+}  // namespace metalcore::msl

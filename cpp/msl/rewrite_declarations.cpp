@@ -1,0 +1,148 @@
+#include <cstring>
+
+#include "msl/rewrite.h"
+#include "msl/standard_library.h"
+#include "msl/type_names.h"
+
+namespace metalcore::msl {
+namespace {
+
+using Kind = Declaration::Kind;
+
+class Rewriter {
+ public:
+  explicit Rewriter(Lowering& lowering)
+      : lowering_(lowering), s_(lowering.s), draft_(lowering.draft) {}
+
+  void run(const Declaration& d, const Declaration* owner) {
+    if (d.kind == Kind::function) {
+      function(d, owner);
+    } else if (d.kind == Kind::variable && owner) {
+      data_member(d);
+    } else if (const auto found = lowering_.outline.constant_of.find(&d);
+               found != lowering_.outline.constant_of.end()) {
+      function_constant(d, lowering_.outline.function_constants[found->second]);
+    } else if (d.kind == Kind::variable) {
+      program_constant(d);
+    } else if (d.kind == Kind::structure && s_[d.range.begin] == "using") {
+      if (s_.find(d.range, "raytracing") < d.range.end || s_.find(d.range, "mpp") < d.range.end) {
+        draft_.erase(d.range);
+      }
+    }
+    if (owner && d.kind == Kind::type) lowering_.member_names.insert(d.names.begin(), d.names.end());
+    for (const Declaration& member : d.members) run(member, &d);
+  }
+
+ private:
+  bool has(const Declaration& d, std::string_view specifier) const {
+    return d.name != kNone && s_.find({d.range.begin, d.name}, specifier) < d.name;
+  }
+
+  void function(const Declaration& d, const Declaration* owner) {
+    lowering_.declared_functions.insert(d.name);
+    if (d.body != kNone) rewrite_statements(lowering_, s_.inside(d.body));
+    const Index first = d.head.empty() ? d.range.begin : d.head.end;
+    if (lowering_.outline.is_kernel(d)) {
+      for (Index i = first; i < d.name; i = s_.next(i)) {
+        if (one_of(s_[i], {"inline", "static"})) draft_.erase({i, i + 1});
+      }
+      draft_.prepend(first, "MC_INLINE ");
+    }
+    // The address space of `this`. A `constant` object is a const one, which needs no new word
+    // where there is one, and no word at all on a constructor.
+    const bool constructs = owner && s_[d.name] == s_[owner->name];
+    for (Index i = s_.next(d.parameters); s_.is_word(i); ++i) {
+      if (s_[i] == "constant" && constructs) draft_.erase({i, i + 1});
+    }
+  }
+
+  void make_constexpr(const Declaration& d) {
+    if (has(d, "constexpr")) return;
+    draft_.prepend(d.head.empty() ? d.range.begin : d.head.end, "constexpr ");
+  }
+
+  void data_member(const Declaration& d) {
+    lowering_.member_names.insert(d.names.begin(), d.names.end());
+    const bool has_value = s_.find(d.range, "=") < d.range.end || s_.find(d.range, "{") < d.range.end;
+    if (has(d, "static") && has_value) make_constexpr(d);
+  }
+
+  /// Whether C++ compilers can be relied on to evaluate the variable while compiling.
+  bool is_constant_expression(const Declaration& d) const {
+    for (Index i = d.range.begin; i < d.range.end; ++i) {
+      if (i == d.name || !s_.is_word(i)) continue;
+      if (computed_.contains(s_[i]) || one_of(s_[i], {"extern", "reinterpret_cast"})) return false;
+      const bool call = s_[s_[i + 1] == "<" ? s_.next(i + 1) : i + 1] == "(";
+      if (call && !builtin_type(s_[i]) && s_[i - 1] != "::" &&
+          !one_of(s_[i], {"sizeof", "static_cast", "as_type", "__builtin_bit_cast", "min", "max",
+                          "is_function_constant_defined"})) {
+        return false;
+      }
+    }
+    Index type = d.name - 1;
+    while (one_of(s_[type], {"const", "constant"})) --type;
+    return builtin_type(s_[type]).has_value();
+  }
+
+  void program_constant(const Declaration& d) {
+    for (const Attribute& attribute : s_.attributes(d.range)) {
+      if (attribute.name.starts_with("thread") || attribute.name.starts_with("simdgroup")) {
+        s_.fail(attribute.at, "a built-in input at program scope is not supported: make '" +
+                                  std::string(s_[d.name]) + "' a parameter of the kernel");
+      }
+    }
+    if (!has(d, "constant") && !has(d, "constexpr") && !has(d, "const")) {
+      s_.fail(d.name, "program-scope variable '" + std::string(s_[d.name]) +
+                          "' must be in the constant address space");
+    }
+    if (has(d, "constexpr") || is_constant_expression(d)) {
+      make_constexpr(d);
+    } else {
+      computed_.insert(d.names.begin(), d.names.end());
+    }
+    if (d.head.empty()) draft_.prepend(d.range.begin, "MC_CONSTANT ");
+  }
+
+  void function_constant(const Declaration& d, const FunctionConstant& constant) {
+    const auto given = std::ranges::find_if(lowering_.constants, [&](const ConstantValue& value) {
+      return value.constant.index == constant.index;
+    });
+    const std::size_t size = size_of(constant.scalar);
+    const bool defined = given != lowering_.constants.end();
+    if (defined && given->bytes.size() != size * constant.lanes) {
+      s_.fail(d.name, "function constant '" + constant.name + "' was given a value of another type");
+    }
+    if (!defined && !lowering_.outline.optional_constants.contains(constant.name)) {
+      s_.fail(d.name, "function constant '" + constant.name + "' (index " +
+                          std::to_string(constant.index) + ") has no value; pass it in `constants`");
+    }
+    constexpr std::string_view kWords[] = {"char", "short", "int", "", "long"};
+    const std::string type = "decltype(" + constant.name + ")";
+    std::string lanes;
+    for (std::uint32_t lane = 0; lane < constant.lanes; ++lane) {
+      std::uint64_t bits = 0;
+      if (defined) std::memcpy(&bits, given->bytes.data() + lane * size, size);
+      if (constant.scalar == Scalar::boolean) bits = bits != 0;
+      lanes += (lane ? ", " : "") + draft_.library("as_type") + "<" + kLibrary + "mc_element<" +
+               kLibrary + "mc_plain<" + type + ">>>((unsigned " + std::string(kWords[size / 2]) +
+               ")" + std::to_string(bits) + "ul)";
+    }
+    draft_.prepend(d.range.end - 1, "{" + lanes + "}");
+    make_constexpr(d);
+    draft_.prepend(d.range.begin, "MC_CONSTANT ");
+  }
+
+  Lowering& lowering_;
+  const Syntax& s_;
+  Draft& draft_;
+  Names computed_;
+};
+
+}  // namespace
+
+void rewrite_declarations(Lowering& lowering) {
+  Rewriter rewriter(lowering);
+  for (const Declaration* d : lowering.declarations) rewriter.run(*d, nullptr);
+}
+
+}  // namespace metalcore::msl

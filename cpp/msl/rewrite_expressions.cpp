@@ -1,0 +1,213 @@
+#include "msl/lexer.h"
+#include "msl/rewrite.h"
+#include "msl/standard_library.h"
+#include "msl/type_names.h"
+
+namespace metalcore::msl {
+namespace {
+
+bool is_access(std::string_view text) { return text == "." || text == "->"; }
+
+/// The lanes that a name such as `zyx` or `rg` selects; empty if it is no such name.
+std::string lanes_of(std::string_view name) {
+  for (const std::string_view letters : {"xyzw", "rgba"}) {
+    if (name.size() > 4 || name.find_first_not_of(letters) != name.npos) continue;
+    std::string lanes;
+    for (const char letter : name) lanes += static_cast<char>('0' + letters.find(letter));
+    return lanes;
+  }
+  return {};
+}
+
+/// The end of the cast or unary expression that starts at `i`.
+Index end_of_operand(const Syntax& s, Index i) {
+  for (;;) {
+    while (one_of(s[i], {"-", "+", "!", "~", "*", "&", "++", "--", "sizeof", "typename"})) ++i;
+    if (s[i] != "(") break;
+    // Parentheses are a cast if an operand follows; before a sign, only if they hold a known type.
+    const Index after = s.next(i);
+    const bool operand = s.is_word(after) || s.is(after, Token::Kind::number) ||
+                         one_of(s[after], {"!", "~", "::"});
+    if (!operand && one_of(s[after], {"-", "+", "*", "&"}) && s[i - 1] != "sizeof") {
+      const Index last = after - 2;
+      if (one_of(s[last], {"*", "&", "unsigned"}) || builtin_type(s[last])) {
+        i = after;
+        continue;
+      }
+      if (last == i + 1 && s.is_word(last)) return kNone;
+    }
+    if (!operand) break;
+    i = after;
+  }
+  if (s[i] == "::") ++i;
+  if (!s.is_word(i) && s[i] != "(") return kNone;
+  for (i = s.next(i);;) {
+    if (is_access(s[i]) || s[i] == "::") {
+      i += s[i + 1] == "template" ? 3 : 2;
+    } else if (s[i] == "<" && s.opens(i)) {
+      if (!one_of(s[s.next(i)], {"(", "::", "{"})) return kNone;
+      i = s.next(i);
+    } else if (s.opens(i) || s[i] == "++" || s[i] == "--") {
+      i = s.next(i);
+    } else {
+      return i;
+    }
+  }
+}
+
+/// The start of the postfix expression that ends before `end`.
+Index start_of_object(const Syntax& s, Index end) {
+  for (Index i = end - 1;; --i) {
+    if (s.closes(i)) {
+      i = s.partner(i);
+      const bool called = s.is_word(i - 1) && !precedes_expression(s[i - 1]);
+      const bool chained = s.closes(i - 1) && s[i - 1] != "}" && (s[i] != "(" || s[i - 1] != ")");
+      if (!called && !chained) return i;
+    } else if (is_access(s[i - 1]) || s[i - 1] == "::") {
+      --i;
+    } else {
+      return i;
+    }
+  }
+}
+
+bool is_written(const Syntax& s, Index access, Index after) {
+  while (s[after] == ")" && !s.is_word(s.partner(after) - 1)) ++after;
+  if (s[after] == "[") after = s.next(after);
+  return is_assignment(s[after]) || one_of(s[after], {"++", "--"}) ||
+         one_of(s[start_of_object(s, access) - 1], {"++", "--"});
+}
+
+class Rewriter {
+ public:
+  explicit Rewriter(Lowering& lowering)
+      : lowering_(lowering), s_(lowering.s), draft_(lowering.draft) {}
+
+  void run(Range range) {
+    for (Index i = range.begin; i < range.end; ++i) {
+      const std::string_view text = s_[i];
+      if (s_.is(i, Token::Kind::punctuation)) {
+        if (one_of(text, {"/", "%", "/=", "%="}) && s_[i - 1] != "operator") divisor(i, range.end);
+      } else if (!s_.is_word(i) || draft_.is_erased(i)) {
+        continue;
+      } else if (s_[i + 1] != "(") {
+        if (is_access(s_[i - 1])) swizzle(i);
+      } else if (StandardLibrary::get().takes_site(text)) {
+        site(i);
+      } else if (text == "is_function_constant_defined") {
+        constant_test(i);
+      } else if (text.starts_with("__metal_")) {
+        builtin(i);
+      } else if (is_access(s_[i - 1]) && s_.is(i + 2, Token::Kind::string) &&
+                 one_of(text, {"log", "log_debug", "log_info", "log_error", "log_fault"})) {
+        log(i);
+      }
+    }
+  }
+
+ private:
+  void divisor(Index i, Index limit) {
+    if (draft_.is_erased(i)) return;
+    Index end = end_of_operand(s_, i + 1);
+    if (s_[i].size() == 2 && !one_of(s_[end], {";", ")", ","})) return;
+    if (end > limit) return;
+    draft_.append(i, draft_.library("mc_divisor") + "(");
+    draft_.append(end - 1, ")");
+  }
+
+  void swizzle(Index i) {
+    std::string lanes = lanes_of(s_[i]);
+    if (lanes.size() == 1 && std::string_view("rgba").find(s_[i]) != std::string_view::npos) {
+      draft_.names.insert("MC_COLOURS");
+    }
+    if (lanes.size() < 2 || one_of(s_[i - 2], {"{", ","})) return;
+    if (lowering_.member_names.contains(s_[i])) return member_or_swizzle(i, lanes);
+    Index last = i;
+    for (std::string more; s_[last + 1] == "." && !(more = lanes_of(s_[last + 2])).empty(); last += 2) {
+      for (char& lane : more) {
+        if (std::size_t(lane - '0') >= lanes.size()) s_.fail(last + 2, "the vector has no such component");
+        lane = lanes[lane - '0'];
+      }
+      lanes = more;
+    }
+    draft_.erase({i + 1, last + 1});
+    draft_.replace(i, lanes.size() == 1 ? std::string(1, "xyzw"[lanes[0] - '0'])
+                                        : selection(lanes, is_written(s_, i - 1, last + 1)));
+  }
+
+  std::string selection(const std::string& lanes, bool written) {
+    std::string text = written ? "template mc_write<" : "template mc_read<";
+    if (written) draft_.names.insert("mc_swizzle_writes");
+    for (const char lane : lanes) (text += lane) += ',';
+    text.back() = '>';
+    return text + "()";
+  }
+
+  // A class of the source has a member of this name, so only the object's type can decide.
+  void member_or_swizzle(Index i, const std::string& lanes) {
+    const bool written = is_written(s_, i - 1, i + 1 + 2 * (s_[i + 1] == "."));
+    const std::string name = (written ? "mc_set_" : "mc_get_") + std::string(s_[i]);
+    lowering_.accessors[name] =
+        "template <class S> MC_FN constexpr decltype(auto) " + name + "(S&& s) { if constexpr (" +
+        kLibrary + "mc_lanes<" + kLibrary + "mc_plain<S>> > 1) return s." + selection(lanes, written) +
+        "; else if constexpr (" + kLibrary + "mc_same<S, S&>) return (s." + std::string(s_[i]) +
+        "); else return s." + std::string(s_[i]) + "; }\n";
+    draft_.prepend(start_of_object(s_, i - 1), " " + kGlobal + name + (s_[i - 1] == "." ? "(" : "(*"));
+    draft_.replace(i - 1, ")");
+    draft_.replace(i, "");
+  }
+
+  void site(Index i) {
+    const Index close = s_.partner(i + 1);
+    const std::string separator = close == i + 2 ? "" : ",";
+    // Sites count within the kernel, so that other kernels of the source leave its code alone.
+    const std::string value = lowering_.declared_functions.contains(i)
+                                  ? ""
+                                  : "{" + std::to_string(++lowering_.sites) + "}";
+    draft_.prepend(close, separator + draft_.library("mc_site") + value);
+  }
+
+  // Apple's headers are written over these, and so are some libraries. Math ones end with a mode.
+  void builtin(Index i) {
+    const std::string_view name = s_[i].substr(std::string_view("__metal_").size());
+    if (!StandardLibrary::get().provides(name)) return;
+    draft_.replace(i, draft_.library(name));
+    if (StandardLibrary::get().takes_site(name)) return site(i);
+    const std::vector<Range> arguments = s_.split(s_.inside(i + 1));
+    if (arguments.size() > 1 && !one_of(name, {"fma", "frexp", "nextafter"})) {
+      draft_.erase({arguments.back().begin - 1, arguments.back().end});
+    }
+  }
+
+  void constant_test(Index i) {
+    const Index name = s_.partner(i + 1) - 1;
+    if (!std::ranges::count(lowering_.outline.function_constants, s_[name], &FunctionConstant::name)) {
+      s_.fail(name, "'" + std::string(s_[name]) + "' is not a function constant");
+    }
+    draft_.erase({i, name + 2});
+    draft_.replace(i, std::ranges::any_of(lowering_.constants, [&](const ConstantValue& value) {
+                        return value.constant.name == s_[name];
+                      }) ? "true" : "false");
+  }
+
+  void log(Index i) {
+    std::string format;
+    Index end = i + 2;
+    for (; s_.is(end, Token::Kind::string); ++end) format += unquote(s_[end]);
+    std::vector<std::string>& formats = lowering_.result.log_formats;
+    draft_.erase({i + 2, end});
+    draft_.replace(i + 2, draft_.library("mc_format") + "{" + std::to_string(formats.size()) + "}");
+    formats.push_back(std::move(format));
+    lowering_.result.logs = true;
+  }
+
+  Lowering& lowering_;
+  const Syntax& s_;
+  Draft& draft_;
+};
+
+}  // namespace
+
+void rewrite_expressions(Lowering& lowering, Range range) { Rewriter(lowering).run(range); }
+
+}  // namespace metalcore::msl

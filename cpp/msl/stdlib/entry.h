@@ -1,0 +1,83 @@
+// What `mc_target::Kernel` is made of: a kernel's parameter types, their reflection and their values.
+
+// provides: mc_parameter mc_describe mc_bind mc_input
+template <int I, class Signature>
+struct mc_parameter_of;
+template <int I, class R, class A, class... Rest>
+struct mc_parameter_of<I, R(A, Rest...)> : mc_parameter_of<I - 1, R(Rest...)> {};
+template <class R, class A, class... Rest>
+struct mc_parameter_of<0, R(A, Rest...)> {
+  using type = A;
+};
+template <int I, class Signature>
+using mc_parameter = typename mc_parameter_of<I, Signature>::type;
+
+// `scalar` is a value of metalcore::Scalar.
+template <class T, class = int>
+struct mc_contents {
+  static constexpr unsigned long scalar = 1, lanes = 1;
+};
+template <>
+struct mc_contents<void> {
+  static constexpr unsigned long scalar = 0, lanes = 1;
+};
+template <class T>
+struct mc_contents<T, mc_if<(mc_rank<T> > mc_integer)>> {
+  static constexpr unsigned long scalar = 11 + mc_rank<T> - mc_half, lanes = 1;
+};
+template <class T>
+struct mc_contents<T, mc_if<mc_rank<T> == mc_integer && !__is_enum(T)>> {
+  static constexpr int width = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
+  static constexpr unsigned long scalar = mc_same<T, bool> ? 2 : 3 + 2 * width + (T(-1) > T(0)), lanes = 1;
+};
+template <class T>
+struct mc_contents<T, mc_if<__is_enum(T)>> : mc_contents<__underlying_type(T)> {};
+template <class T, unsigned long N>
+struct mc_repeated : mc_contents<mc_plain<T>> {
+  using One = mc_contents<mc_plain<T>>;
+  static constexpr unsigned long lanes = One::scalar == 1 ? 1 : One::lanes * N;
+};
+template <class T, unsigned long N>
+struct mc_contents<T[N]> : mc_repeated<T, N> {};
+template <class T, int N, bool Packed>
+struct mc_contents<mc_types::vec<T, N, Packed>> : mc_repeated<T, N> {};
+template <class T>
+struct mc_contents<T, mc_if<(T::mc_count > 0)>> : mc_repeated<typename T::mc_item, T::mc_count> {};
+
+template <class T>
+struct mc_pointee {
+  using Plain = mc_plain<T>;
+  using Sized = mc_pick<mc_same<Plain, void>, char, Plain>;
+  static constexpr unsigned long size = sizeof(Sized), alignment = alignof(Sized),
+                                 scalar = mc_contents<Plain>::scalar, lanes = mc_contents<Plain>::lanes,
+                                 writable = !mc_same<T, const T>;
+};
+template <class P>
+struct mc_describe {
+  static_assert(sizeof(P) == 0, "a buffer parameter must be a pointer or a reference");
+};
+template <class T>
+struct mc_describe<T*> : mc_pointee<T> {
+  static constexpr unsigned long reference = 0;
+  MC_FN T* bind(void* memory) { return static_cast<T*>(memory); }
+};
+template <class T>
+struct mc_describe<T&> : mc_pointee<T> {
+  static constexpr unsigned long reference = 1;
+  MC_FN T& bind(void* memory) { return *static_cast<T*>(memory); }
+};
+
+template <class P>
+MC_FN mc_plain<P> mc_input(unsigned x, unsigned y = 0, unsigned z = 0) {
+  using T = mc_plain<P>;
+  using E = mc_element<T>;
+  static_assert(mc_rank<E> == mc_integer && mc_lanes<T> <= 3,
+                "a built-in input must be a uint or a ushort, or a vector of 2 or 3 of them");
+  if constexpr (mc_lanes<T> == 1) {
+    return T(x);
+  } else if constexpr (mc_lanes<T> == 2) {
+    return T(E(x), E(y));
+  } else {
+    return T(E(x), E(y), E(z));
+  }
+}
