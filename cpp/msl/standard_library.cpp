@@ -60,8 +60,7 @@ void StandardLibrary::cut(std::string_view text) {
     if (names.at(0) != "each") {
       for (const std::string_view name : names) providers_[name] = pieces_.size();
       pieces_.push_back({body, body.find("::mc_target::simd_ballot") != npos ||
-                                   body.find("_barrier(") != npos ||
-                                   body.find("(at.id") != npos ||
+                                   body.find("_barrier(") != npos || body.find("(at.id") != npos ||
                                    body.find("MC_TARGET_MATRIX") != npos});
       continue;
     }
@@ -104,7 +103,9 @@ class StandardLibrary::Walk {
     for (std::string_view word; !(word = take_word(text)).empty();) {
       // A member, or a function of the target's, is not the piece of the same name.
       const std::string_view before(begin, word.data());
-      if (!before.ends_with('.') && !before.ends_with(" ::") && !before.ends_with("(::")) need(word);
+      if (!before.ends_with('.') && !before.ends_with(" ::") && !before.ends_with("(::") &&
+          !before.ends_with("mc_target::"))
+        need(word);
     }
   }
 

@@ -22,7 +22,7 @@ MC_FN constexpr auto mc_nth(A first, Rest... rest) {
   }
 }
 template <class... A>
-constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ...);
+constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ... + 0);
 
 // MC_COLOURS is defined where the source may name a lane as r, g, b or a.
 #if defined(MC_COLOURS)
@@ -43,37 +43,38 @@ constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ...);
 #define MC_PARAMETER(name, i) T name##_
 #define MC_STORE(name, i) name(name##_)
 #define MC_FROM_ARRAY(name, i) name(lanes[i])
-#define MC_VECTOR(N, LIST, THIRD, FOURTH)                                                    \
-  vec() = default;                                                                           \
-  template <class S, mc_if<mc_rank<S> != 0> = 0>                                             \
-  MC_INLINE constexpr vec(S s) : LIST(MC_SPLAT) {}                                           \
-  template <class S, mc_if<!mc_lanes<S> && __is_class(S), long> = 0,                         \
-            class = decltype(mc_value<S>().operator T())>                                    \
-  MC_INLINE constexpr explicit vec(S s) : LIST(MC_SPLAT) {}                                  \
-  MC_INLINE constexpr vec(LIST(MC_PARAMETER)) : LIST(MC_STORE) {}                            \
-  template <class... A, mc_if<(sizeof...(A) > 1) && mc_total_lanes<A...> == N> = 0>          \
-  MC_INLINE constexpr vec(A... parts) : LIST(MC_GATHER) {}                                   \
-  MC_INLINE constexpr vec(const vec<T, N, !Packed>& v) : LIST(MC_CONVERT) {}                 \
-  template <class U, bool P, mc_if<!mc_same<T, U>> = 0>                                      \
-  MC_INLINE constexpr explicit vec(vec<U, N, P> v) : LIST(MC_CONVERT) {}                     \
-  MC_INLINE constexpr T& operator[](int i) {                                                 \
-    if (__builtin_is_constant_evaluated()) return i == 0 ? x : i == 1 ? y : i == 2 ? THIRD : FOURTH; \
-    return static_cast<T*>(static_cast<void*>(this))[i];                                     \
-  }                                                                                          \
+#define MC_VECTOR(N, LIST, THIRD, FOURTH)                                                     \
+  vec() = default;                                                                            \
+  template <class S, mc_if<mc_rank<S> != 0> = 0>                                              \
+  MC_INLINE constexpr vec(S s) : LIST(MC_SPLAT) {}                                            \
+  template <class S, mc_if<!mc_lanes<S> && __is_class(S), long> = 0,                          \
+            class = decltype(mc_value<S>().operator T())>                                     \
+  MC_INLINE constexpr explicit vec(S s) : LIST(MC_SPLAT) {}                                   \
+  MC_INLINE constexpr vec(LIST(MC_PARAMETER)) : LIST(MC_STORE) {}                             \
+  template <class... A, mc_if<(sizeof...(A) > 1) && mc_total_lanes<A...> == N> = 0>           \
+  MC_INLINE constexpr vec(A... parts) : LIST(MC_GATHER) {}                                    \
+  MC_INLINE constexpr vec(const vec<T, N, !Packed>& v) : LIST(MC_CONVERT) {}                  \
+  template <class U, bool P, mc_if<!mc_same<T, U>> = 0>                                       \
+  MC_INLINE constexpr explicit vec(vec<U, N, P> v) : LIST(MC_CONVERT) {}                      \
+  MC_INLINE constexpr T& operator[](int i) {                                                  \
+    if (__builtin_is_constant_evaluated())                                                    \
+      return i == 0 ? x : i == 1 ? y : i == 2 ? THIRD : FOURTH;                               \
+    return static_cast<T*>(static_cast<void*>(this))[i];                                      \
+  }                                                                                           \
   MC_INLINE constexpr const T& operator[](int i) const { return const_cast<vec&>(*this)[i]; } \
-  template <int I>                                                                           \
-  MC_INLINE constexpr T mc_lane() const {                                                    \
-    static_assert(I < N, "the vector has no such component");                                \
-    return I == 0 ? x : I == 1 ? y : I == 2 ? THIRD : FOURTH;                                \
-  }                                                                                          \
-  template <int... I>                                                                        \
-  MC_INLINE constexpr const vec<T, sizeof...(I)> mc_read() const {                           \
-    return {mc_lane<I>()...};                                                                \
-  }                                                                                          \
-  template <int... I>                                                                        \
-  MC_INLINE constexpr mc_lanes_of<vec, I...> mc_write() {                                    \
-    static_assert(((I < N) && ...), "the vector has no such component");                     \
-    return {*this};                                                                          \
+  template <int I>                                                                            \
+  MC_INLINE constexpr T mc_lane() const {                                                     \
+    static_assert(I < N, "the vector has no such component");                                 \
+    return I == 0 ? x : I == 1 ? y : I == 2 ? THIRD : FOURTH;                                 \
+  }                                                                                           \
+  template <int... I>                                                                         \
+  MC_INLINE constexpr const vec<T, sizeof...(I)> mc_read() const {                            \
+    return {mc_lane<I>()...};                                                                 \
+  }                                                                                           \
+  template <int... I>                                                                         \
+  MC_INLINE constexpr mc_lanes_of<vec, I...> mc_write() {                                     \
+    static_assert(((I < N) && ...), "the vector has no such component");                      \
+    return {*this};                                                                           \
   }
 
 template <class T, bool Packed>
@@ -103,32 +104,32 @@ template <class A, class B>
 using mc_vector_result = mc_if<(mc_lanes<A> > 1 || mc_lanes<B> > 1), mc_common<A, B>>;
 
 // Returns an R whose every lane is f(lane's name). Longer vectors have operators of their own.
-#define MC_EACH_LANE(R, N, f, op)                              \
-  if constexpr (N == 2) {                                      \
-    return R(f(x, op), f(y, op));                              \
-  } else if constexpr (N == 3) {                               \
-    return R(f(x, op), f(y, op), f(z, op));                    \
-  } else {                                                     \
-    return R(f(x, op), f(y, op), f(z, op), f(w, op));          \
+#define MC_EACH_LANE(R, N, f, op)                     \
+  if constexpr (N == 2) {                             \
+    return R(f(x, op), f(y, op));                     \
+  } else if constexpr (N == 3) {                      \
+    return R(f(x, op), f(y, op), f(z, op));           \
+  } else {                                            \
+    return R(f(x, op), f(y, op), f(z, op), f(w, op)); \
   }
 #define MC_APPLY(name, op) T(u.name op v.name)
 #define MC_DIVIDE(name, op) T(u.name op mc_divisor(v.name))
-#define MC_SHIFT(name, op) T(u.name op (v.name & (8 * sizeof(T) - 1)))
+#define MC_SHIFT(name, op) T(u.name op(v.name & (8 * sizeof(T) - 1)))
 #define MC_TEST(name, op) bool(u.name op v.name)
 #define MC_PREFIX(name, op) T(op v.name)
 
-#define MC_ASSIGNMENT(op)                                                     \
+#define MC_ASSIGNMENT(op)                                                                     \
   template <class T, int N, bool P, class B, mc_if<mc_lanes<B> == 1 || mc_lanes<B> == N> = 0> \
-  MC_FN constexpr vec<T, N, P>& operator op##=(vec<T, N, P>& a, B b) {        \
-    return a = a op b;                                                        \
+  MC_FN constexpr vec<T, N, P>& operator op## = (vec<T, N, P> & a, B b) {                     \
+    return a = a op b;                                                                        \
   }
-#define MC_ARITHMETIC(op, f)                                                        \
+#define MC_ARITHMETIC(op, f)                                                                   \
   template <class A, class B, class V = mc_vector_result<A, B>, mc_if<(mc_lanes<V> <= 4)> = 0> \
-  MC_FN constexpr V operator op(A a, B b) {                                         \
-    using T = mc_element<V>;                                                        \
-    const V u(a), v(b);                                                             \
-    MC_EACH_LANE(V, mc_lanes<V>, f, op)                                             \
-  }                                                                                 \
+  MC_FN constexpr V operator op(A a, B b) {                                                    \
+    using T = mc_element<V>;                                                                   \
+    const V u(a), v(b);                                                                        \
+    MC_EACH_LANE(V, mc_lanes<V>, f, op)                                                        \
+  }                                                                                            \
   MC_ASSIGNMENT(op)
 MC_ARITHMETIC(+, MC_APPLY)
 MC_ARITHMETIC(-, MC_APPLY)
@@ -140,14 +141,14 @@ MC_ARITHMETIC(|, MC_APPLY)
 MC_ARITHMETIC(^, MC_APPLY)
 
 // The amount may be of another integer type, and counts modulo the width.
-#define MC_SHIFTING(op)                                                                       \
+#define MC_SHIFTING(op)                                                                           \
   template <class A, class B, class V = mc_with<mc_pick<(mc_lanes<A> > 1), A, B>, mc_element<A>>, \
-            mc_if<(mc_lanes<V> > 1 && mc_lanes<V> <= 4 && mc_lanes<A> && mc_lanes<B>)> = 0>   \
-  MC_FN constexpr V operator op(A a, B b) {                                                   \
-    using T = mc_element<V>;                                                                  \
-    const V u(a), v(b);                                                                       \
-    MC_EACH_LANE(V, mc_lanes<V>, MC_SHIFT, op)                                                \
-  }                                                                                           \
+            mc_if<(mc_lanes<V> > 1 && mc_lanes<V> <= 4 && mc_lanes<A> && mc_lanes<B>)> = 0>       \
+  MC_FN constexpr V operator op(A a, B b) {                                                       \
+    using T = mc_element<V>;                                                                      \
+    const V u(a), v(b);                                                                           \
+    MC_EACH_LANE(V, mc_lanes<V>, MC_SHIFT, op)                                                    \
+  }                                                                                               \
   MC_ASSIGNMENT(op)
 MC_SHIFTING(<<)
 MC_SHIFTING(>>)
@@ -223,10 +224,10 @@ struct mc_lanes_of {
     ((whole[I] = value[at++]), ...);
     return value;
   }
-#define MC_UPDATE(op)                                 \
-  template <class B>                                  \
-  MC_INLINE constexpr Value operator op##=(B b) const { \
-    return *this = Value(*this) op b;                 \
+#define MC_UPDATE(op)                                     \
+  template <class B>                                      \
+  MC_INLINE constexpr Value operator op## = (B b) const { \
+    return *this = Value(*this) op b;                     \
   }
   MC_UPDATE(+)
   MC_UPDATE(-)
@@ -301,8 +302,8 @@ using mc_real = mc_as_real<mc_any_number<A...>>;
 
 // Defines `name` for scalars and vectors from mc_scalar::name. Being variadic, it yields to any
 // template of that name in the source, as the overloads of Metal's library would not clash with it.
-#define MC_LIFT(name, scalar, count, Domain, Result)                                     \
-  template <class... A, class T = Domain<A...>, mc_if<sizeof...(A) == count> = 0>        \
-  MC_FN constexpr Result name(A... a) {                                                  \
-    return mc_map<Result>([](auto... x) MC_LAMBDA { return scalar(x...); }, T(a)...);    \
+#define MC_LIFT(name, scalar, count, Domain, Result)                                  \
+  template <class... A, class T = Domain<A...>, mc_if<sizeof...(A) == count> = 0>     \
+  MC_FN constexpr Result name(A... a) {                                               \
+    return mc_map<Result>([](auto... x) MC_LAMBDA { return scalar(x...); }, T(a)...); \
   }
