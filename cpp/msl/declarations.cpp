@@ -109,7 +109,7 @@ class Splitter {
                  (!in_initializers || one_of(s_[i - 1], {")", "}", "..."}))) {
         d.body = i;
         return s_.next(i);
-      } else if (text == "kernel" && s_[i - 1] == "}") {
+      } else if (text == "kernel" && i > within.begin && s_[i - 1] == "}") {
         s_.fail(i - 1, "expected ';' after this '}'");
       }
       i = s_.next(i);
