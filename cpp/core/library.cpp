@@ -51,6 +51,9 @@ Library compile_source(const std::shared_ptr<core::Device>& device, msl::Source 
   for (auto& directory : source.options.include_dirs) {
     directory = directory.empty() ? std::filesystem::current_path() : absolute(directory);
   }
+  if (device->driver->info.features.contains("float64_withheld")) {
+    source.options.defines.emplace("METALCORE_EMULATE_FLOAT64", "1");
+  }
   const core::Blocking blocking;
   const auto make = [&] {
     ++device->libraries_compiled;

@@ -24,6 +24,14 @@ std::string environment(const char* name) {
   return value ? value : "";
 }
 
+bool emulation_is_forced() {
+  const std::string mode = environment("METALCORE_FLOAT64");
+  if (!mode.empty() && mode != "native" && mode != "emulated") {
+    fail<ValueError>("METALCORE_FLOAT64: expected 'native' or 'emulated', got '", mode, "'");
+  }
+  return mode == "emulated";
+}
+
 const Driver* load_plugin() {
   const std::string path = environment("METALCORE_DRIVER_PLUGIN");
   if (path.empty()) return nullptr;
@@ -133,7 +141,10 @@ class Registry {
     const std::lock_guard lock(mutex_);
     const auto key = std::tuple(&driver, index, sanitize);
     if (!devices_.contains(key)) {
+      const bool emulated = emulation_is_forced();
       auto opened = driver.open(index, {.sanitize = sanitize});
+      auto& features = opened->info.features;
+      if (emulated && features.erase("float64")) features.insert("float64_withheld");
       opened->info.index = static_cast<std::uint32_t>(index);
       devices_[key] = core::Device::open(std::move(opened));
     }
