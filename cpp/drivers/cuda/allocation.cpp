@@ -5,8 +5,6 @@
 namespace metalcore::driver::cuda {
 namespace {
 
-constexpr std::uintptr_t kAlignment = 256;
-
 class OwnedMemory final : public Allocation {
  public:
   explicit OwnedMemory(Context& context) : context_(context) {}
@@ -135,10 +133,9 @@ std::unique_ptr<Allocation> wrap(Context& context, std::byte* data, std::uint64_
   // Only the given bytes are pinned: CUDA refuses copies from a neighbour that is pinned in part.
   auto memory = std::make_unique<WrappedMemory>(
       context, Pins::all().acquire(data, data + bytes, pin_writable));
-  const std::uintptr_t lead = reinterpret_cast<std::uintptr_t>(data) % kAlignment;
-  memory->host = data - lead;
-  memory->address = mapped_address(data) - lead;
-  memory->size = bytes + lead;
+  memory->host = data;
+  memory->address = mapped_address(data);
+  memory->size = bytes;
   return memory;
 }
 

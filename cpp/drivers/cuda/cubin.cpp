@@ -39,7 +39,7 @@ constexpr std::uint8_t kVariable = 1;
 struct Placement {
   std::uint32_t offset, size, alignment;
 };
-constexpr std::string_view kPlacementPrefix = "_ZN9mc_target12mc_placementI";
+constexpr std::string_view kPlacementName = "9mc_target12mc_placementI";
 
 [[noreturn]] void malformed(std::string_view what) {
   throw CompileError("NVRTC made a cubin that metalcore cannot read: " + std::string(what));
@@ -93,7 +93,7 @@ std::vector<std::uint64_t> Cubin::words(std::string_view name) const {
 std::uint64_t Cubin::place_threadgroup_variables() {
   std::uint64_t end = 0;
   for (const Variable& variable : variables_) {
-    if (variable.name.find(kPlacementPrefix) == std::string::npos) continue;
+    if (variable.name.find(kPlacementName) == std::string::npos) continue;
     auto placement = read<Placement>(variable.offset);
     end = round_up(end, std::max(placement.alignment, 16u));
     placement.offset = static_cast<std::uint32_t>(end);

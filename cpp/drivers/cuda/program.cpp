@@ -9,7 +9,7 @@ namespace metalcore::driver::cuda {
 namespace {
 
 std::string kernel_file(const std::string& name) {
-  return "\n#line 1 \"<metalcore>/" + name + "\"\n" +
+  return "\n#line 1 \"<metal_stdlib>/cuda/" + name + "\"\n" +
          std::string(msl::find_embedded("drivers/cuda/kernel/" + name)->text);
 }
 

@@ -32,7 +32,7 @@ struct Placement {
 };
 
 template <class T, class Tag>
-__constant__ Placement mc_placement = {0, sizeof(T), alignof(T)};
+__attribute__((used)) __constant__ Placement mc_placement = {0, sizeof(T), alignof(T)};
 
 template <class T, class Tag>
 MC_INLINE T& threadgroup_variable(const char*) {

@@ -1,0 +1,218 @@
+// 16 x 16 tiles held by a SIMD group, for GEMM, attention and quantised kernels. T is half, bfloat
+// or float. A tile is four simdgroup matrices, or under CUDA the operand of a tensor-core product
+// twice as large as those can reach. Float operands are exact, and use no tensor cores.
+//
+//   Tile<float> sum = filled_tile<float>(0);
+//   Tile<half> a;
+//   RightTile<half> b;
+//   tile_load(a, left, stride);
+//   tile_load(b, right, stride, /* transposed */ true);
+//   tile_multiply_accumulate(sum, a, b);
+//   tile_store(sum, out, stride);
+//
+// Memory is threadgroup or device, row-major, with `stride` elements from row to row; `transposed`
+// says that it holds the transpose. Any alignment works, and threadgroup rows that start on 16
+// bytes are fastest (a stride of 16 n + 8 half elements also avoids bank conflicts).
+//
+// A lane holds 2 rows by 4 columns of a Tile. Which ones differs between devices: ask tile_row and
+// tile_column. Those two, tile_get and tile_set may be called by any lanes; everything else needs
+// all 32. Index tiles, and their elements, only with constants or unrolled loops.
+#pragma once
+
+#include <metal_stdlib>
+using namespace metal;
+
+#ifdef METALCORE_CUDA_TILES
+
+template <typename T>
+struct Tile {
+  mc_target::Pair<T> blocks[4];
+};
+
+// Tensor cores take their right operand transposed.
+template <typename T>
+struct RightTile {
+  mc_target::Pair<T> blocks[4];
+};
+
+template <typename T>
+struct TileElement {
+  enum { is_bfloat = false };
+};
+template <>
+struct TileElement<bfloat> {
+  enum { is_bfloat = true };
+};
+
+template <typename T>
+inline Tile<T> filled_tile(float value) {
+  using Pair = mc_target::Pair<T>;
+  const Pair pair = Pair::of(T(value), T(value));
+  return {{pair, pair, pair, pair}};
+}
+
+template <typename T, typename Pointer>
+inline void tile_load(thread Tile<T>& tile, Pointer source, uint stride, bool transposed = false) {
+  mc_target::load_blocks<4>(tile.blocks, source, stride, transposed);
+}
+
+template <typename T, typename Pointer>
+inline void tile_load(thread RightTile<T>& tile, Pointer source, uint stride,
+                      bool transposed = false) {
+  mc_target::load_blocks<4>(tile.blocks, source, stride, transposed != (sizeof(T) == 2));
+}
+
+template <typename T, typename Pointer>
+inline void tile_store(const thread Tile<T>& tile, Pointer destination, uint stride,
+                       bool transposed = false) {
+  mc_target::store_blocks<mc_target::NativeLayout, 4>(tile.blocks, destination, stride, transposed);
+}
+
+template <typename T>
+inline void tile_multiply_accumulate(thread Tile<float>& sum, const thread Tile<T>& a,
+                                     const thread RightTile<T>& b) {
+#pragma unroll
+  for (uint n = 0; n < 2; ++n) {
+    if constexpr (sizeof(T) == 2) {
+      const mc_target::Pair<T> right[2] = {b.blocks[n], b.blocks[2 + n]};
+      mc_target::multiply_on_tensor_cores<TileElement<T>::is_bfloat, 16>(
+          sum.blocks[2 * n], sum.blocks[2 * n + 1], a.blocks, right);
+    } else {
+#pragma unroll
+      for (uint i = 0; i < 4; ++i) {
+        mc_target::multiply_block_exactly<mc_target::NativeLayout>(
+            sum.blocks[2 * n + i % 2], a.blocks[i], b.blocks[2 * n + i / 2]);
+      }
+    }
+  }
+}
+
+inline uint tile_row(uint lane, uint row) { return lane / 4 + 8 * row; }
+
+inline uint tile_column(uint lane, uint column) {
+  return lane % 4 * 2 + column / 2 * 8 + column % 2;
+}
+
+template <typename T>
+inline T tile_get(const thread Tile<T>& tile, uint row, uint column) {
+  return tile.blocks[column / 2 * 2 + row][column % 2];
+}
+
+template <typename T, typename Value>
+inline void tile_set(thread Tile<T>& tile, uint row, uint column, Value value) {
+  using Pair = mc_target::Pair<T>;
+  thread Pair& pair = tile.blocks[column / 2 * 2 + row];
+  pair = column % 2 ? Pair::of(pair[0], T(value)) : Pair::of(T(value), pair[1]);
+}
+
+// The four lanes of a row differ in bit 0 and in this one.
+inline ushort tile_row_lane_bit() { return 2; }
+
+#else
+
+// Block i starts at row 8 * (i % 2) and column 8 * (i / 2).
+template <typename T>
+struct Tile {
+  simdgroup_matrix<T, 8, 8> blocks[4];
+};
+
+// The right operand of a product. It can only be loaded.
+template <typename T>
+struct RightTile {
+  Tile<T> tile;
+};
+
+template <typename T>
+inline Tile<T> filled_tile(float value) {
+  Tile<T> tile;
+#pragma unroll
+  for (uint i = 0; i < 4; ++i) tile.blocks[i] = make_filled_simdgroup_matrix<T, 8, 8>(T(value));
+  return tile;
+}
+
+inline uint tile_block_offset(uint block, uint stride, bool transposed) {
+  return 8 * (transposed ? block / 2 * stride + block % 2 : block % 2 * stride + block / 2);
+}
+
+template <typename T, typename Pointer>
+inline void tile_load(thread Tile<T>& tile, Pointer source, uint stride, bool transposed = false) {
+#pragma unroll
+  for (uint i = 0; i < 4; ++i) {
+    simdgroup_load(tile.blocks[i], source + tile_block_offset(i, stride, transposed), stride,
+                   ulong2(0), transposed);
+  }
+}
+
+template <typename T, typename Pointer>
+inline void tile_load(thread RightTile<T>& right, Pointer source, uint stride,
+                      bool transposed = false) {
+  tile_load(right.tile, source, stride, transposed);
+}
+
+template <typename T, typename Pointer>
+inline void tile_store(const thread Tile<T>& tile, Pointer destination, uint stride,
+                       bool transposed = false) {
+#pragma unroll
+  for (uint i = 0; i < 4; ++i) {
+    simdgroup_store(tile.blocks[i], destination + tile_block_offset(i, stride, transposed), stride,
+                    ulong2(0), transposed);
+  }
+}
+
+// sum += a * b.
+template <typename T>
+inline void tile_multiply_accumulate(thread Tile<float>& sum, const thread Tile<T>& a,
+                                     const thread RightTile<T>& b) {
+#pragma unroll
+  for (uint k = 0; k < 2; ++k) {
+#pragma unroll
+    for (uint i = 0; i < 4; ++i) {
+      simdgroup_multiply_accumulate(sum.blocks[i], a.blocks[2 * k + i % 2],
+                                    b.tile.blocks[i / 2 * 2 + k], sum.blocks[i]);
+    }
+  }
+}
+
+// Where in the tile the lane's row (0 or 1) lies.
+inline uint tile_row(uint lane, uint row) { return (lane / 4 & 4) + lane / 2 % 4 + 8 * row; }
+
+// Where its column (0 to 3) lies. Columns 0 and 1 are neighbours, as are 2 and 3.
+inline uint tile_column(uint lane, uint column) {
+  return (lane / 4 & 2) * 2 + lane % 2 * 2 + column / 2 * 8 + column % 2;
+}
+
+template <typename T>
+inline T tile_get(const thread Tile<T>& tile, uint row, uint column) {
+  simdgroup_matrix<T, 8, 8> block = tile.blocks[column / 2 * 2 + row];
+  return block.thread_elements()[column % 2];
+}
+
+template <typename T, typename Value>
+inline void tile_set(thread Tile<T>& tile, uint row, uint column, Value value) {
+  tile.blocks[column / 2 * 2 + row].thread_elements()[column % 2] = T(value);
+}
+
+// The four lanes of a row differ in bit 0 and in this one.
+inline ushort tile_row_lane_bit() { return 8; }
+
+#endif
+
+// Converts in registers: a float sum into the left operand of the next product, say.
+template <typename To, typename From>
+inline Tile<To> tile_cast(const thread Tile<From>& tile) {
+  Tile<To> result = filled_tile<To>(0);
+#pragma unroll
+  for (uint i = 0; i < 8; ++i) tile_set(result, i / 4, i % 4, float(tile_get(tile, i / 4, i % 4)));
+  return result;
+}
+
+// The sum of `value` over the four lanes that share a row, in each of them.
+inline float tile_row_sum(float value) {
+  value += simd_shuffle_xor(value, ushort(1));
+  return value + simd_shuffle_xor(value, tile_row_lane_bit());
+}
+
+inline float tile_row_max(float value) {
+  value = max(value, simd_shuffle_xor(value, ushort(1)));
+  return max(value, simd_shuffle_xor(value, tile_row_lane_bit()));
+}

@@ -1,0 +1,71 @@
+"""The `nvrtc` device, which compiles for an H100 with no GPU."""
+
+from pathlib import Path
+
+import pytest
+
+import metalcore as mc
+from metalcore import _core
+
+TESTS = Path(__file__).parents[2]
+SHADERS = [name for name in _core.builtin_shaders() if name.endswith(".metal")]
+
+
+@pytest.fixture
+def nvrtc():
+    try:
+        return mc.device("nvrtc")
+    except mc.Error as absent:
+        pytest.skip(str(absent))
+
+
+def build_every_kernel(library):
+    assert library.names
+    for name in library.names:
+        assert library[name].name == name
+
+
+@pytest.mark.parametrize("shader", SHADERS)
+def test_built_in_shader_compiles(nvrtc, shader):
+    build_every_kernel(nvrtc.compile(f"#include <metalcore/{shader}>\n"))
+
+
+@pytest.mark.parametrize("path", ["drivers/conformance.metal", "shaders/matrix/tile.metal"])
+def test_conformance_kernels_compile(nvrtc, path):
+    build_every_kernel(nvrtc.compile(TESTS / path))
+
+
+def test_reflection_needs_no_gpu(nvrtc):
+    kernel = nvrtc.compile("""
+        [[max_total_threads_per_threadgroup(96)]]
+        kernel void k(device const half3* x, constant float (&table)[20000], device float* y) {
+          threadgroup float4 staged[20];
+          staged[uint(y[1])] = table[uint(y[2])] + x[0].y;
+          *y = staged[1].x;
+        }""")["k"]
+    assert [(p.name, p.scalar, p.size, p.writable) for p in kernel.parameters] == [
+        ("x", "float16", 8, False),
+        ("table", "float32", 80000, False),
+        ("y", "float32", 4, True),
+    ]
+    assert (kernel.max_threads_per_threadgroup, kernel.static_threadgroup_memory) == (96, 320)
+
+
+def test_errors_point_at_the_users_line(nvrtc):
+    with pytest.raises(mc.CompileError, match=r"<source>:2\b.*error.*missing"):
+        nvrtc.compile("kernel void k(device int* y) {\n  *y = missing;\n}")["k"]
+
+
+def test_too_much_declared_threadgroup_memory_is_refused(nvrtc):
+    source = "kernel void k(device int* y) { threadgroup int a[60000]; a[y[1]] = 1; *y = a[2]; }"
+    with pytest.raises(mc.CompileError, match="240000 bytes of threadgroup memory"):
+        nvrtc.compile(source)["k"]
+
+
+def test_it_is_not_listed_and_refuses_to_allocate_or_run(nvrtc):
+    assert nvrtc not in mc.devices()
+    with pytest.raises(mc.Error, match="only compiles"):
+        nvrtc.buffer(16)
+    nvrtc.compile("kernel void k() {}")["k"](grid=1)
+    with pytest.raises(mc.KernelError, match="only compiles"):
+        nvrtc.synchronize()
