@@ -1,0 +1,6 @@
+file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+add_executable(core_tests ${test_sources})
+target_compile_options(core_tests PRIVATE ${warnings})
+target_include_directories(core_tests PRIVATE "${cpp}")
+target_link_libraries(core_tests PRIVATE metalcore Threads::Threads)
+add_test(NAME core COMMAND core_tests)
