@@ -55,9 +55,9 @@ def main() -> None:
     blur(image, blurred, weights, (width, height), groups=groups, threadgroup=(TILE, TILE))
     elapsed = time.perf_counter() - start
 
-    error = np.abs(blurred - blur_with_numpy(image, weights)).max()
-    if error > 0.501:
-        sys.exit(f"blur: expected NumPy's result to within rounding, got a difference of {error}")
+    worst = np.abs(blurred - blur_with_numpy(image, weights)).max()
+    if worst > 0.501:
+        sys.exit(f"blur: expected NumPy's result to within rounding, got a difference of {worst}")
     Image.fromarray(blurred).save(args.out, "PNG")
     print(f"Blurred {width} x {height} pixels on {device.name} in {elapsed * 1e3:.1f} ms.")
     print(f"It matches NumPy. Wrote {args.out}")

@@ -64,7 +64,7 @@ def autotune(
     grid: Size | Callable[[Defines, Size], Size] | None = None,
     groups: Size | Callable[[Defines, Size], Size] | None = None,
     threadgroup_memory: Size | Callable[[Defines, Size], Size] | None = None,
-    threadgroups: Sequence[Size] = _THREADGROUPS,
+    threadgroups: Sequence[Size] | Callable[[Defines], Sequence[Size]] = _THREADGROUPS,
     defines: Mapping[str, Sequence[object]] | None = None,
     include_dirs: Sequence[Source] = (),
     device: Device | str | None = None,
@@ -72,7 +72,9 @@ def autotune(
 ) -> Tuned:
     """Times kernel `name` for each threadgroup size and each combination of `defines`.
 
-    `grid`, `groups` and `threadgroup_memory` may be functions of `(defines, threadgroup)`.
+    `grid`, `groups` and `threadgroup_memory` may be functions of `(defines, threadgroup)`, and
+    `threadgroups` a function of `defines`.
+
     Candidates that do not compile or do not fit the device are passed over. Trials write to copies,
     so the arguments keep their contents. The choice is remembered on disk for this device, source,
     set of candidates and argument sizes.
@@ -86,15 +88,13 @@ def autotune(
 
     sizes = {"grid": grid, "groups": groups, "threadgroup_memory": threadgroup_memory}
     candidates: list[tuple[Defines, dict[str, Any]]] = []
-    for values, threadgroup in itertools.product(
-        itertools.product(*choices.values()), threadgroups
-    ):
+    for values in itertools.product(*choices.values()):
         chosen = dict(zip(choices, values, strict=True))
-        launch: dict[str, Any] = {
-            k: v(chosen, threadgroup) if callable(v) else v for k, v in sizes.items()
-        }
-        given = {key: value for key, value in launch.items() if value is not None}
-        candidates.append((chosen, {**given, "threadgroup": threadgroup}))
+        for size in threadgroups(chosen) if callable(threadgroups) else threadgroups:
+            given = {
+                k: v(chosen, size) if callable(v) else v for k, v in sizes.items() if v is not None
+            }
+            candidates.append((chosen, {**given, "threadgroup": size}))
     if not candidates:
         raise ValueError("autotune: expected at least one candidate, got none")
 

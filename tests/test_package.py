@@ -1,0 +1,40 @@
+import ast
+import importlib.metadata
+from pathlib import Path
+
+import pytest
+
+import metalcore as mc
+from metalcore import _core
+
+
+def declared(body):
+    return {
+        node.target.id if isinstance(node, ast.AnnAssign) else node.name: node
+        for node in body
+        if isinstance(node, ast.AnnAssign | ast.ClassDef | ast.FunctionDef)
+    }
+
+
+def plain(names):
+    return {name for name in names if not name.startswith("__")}
+
+
+def test_the_stub_declares_exactly_what_the_extension_has():
+    stub = declared(ast.parse(Path(mc.__file__).with_name("_core.pyi").read_text()).body)
+    assert plain(stub) == plain(vars(_core))
+    for name, node in stub.items():
+        if isinstance(node, ast.ClassDef):
+            assert plain(declared(node.body)) == plain(vars(getattr(_core, name))), name
+
+
+def test_the_version_is_the_distributions():
+    try:
+        assert mc.__version__ == importlib.metadata.version("metalcore")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("metalcore was not installed by pip")
+
+
+def test_importing_loads_no_extra(run_python):
+    loaded = run_python("import sys; print(*sys.modules)").stdout.split()
+    assert not {"torch", "PIL", "ziglang", "nvidia", "pytest", "dask", "safetensors"} & set(loaded)
