@@ -117,7 +117,8 @@ std::string flags(Family family, BuildOptions options) {
     text += family == Family::gcc
                 ? "-g1 -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 "
                   "-fno-tree-loop-im -fno-tree-sink "
-                : "-gline-tables-only -Xclang -fsanitize=thread -fno-vectorize -fno-slp-vectorize "
+                : "-gline-tables-only -fdebug-compilation-dir=. -Xclang -fsanitize=thread "
+                  "-fno-vectorize -fno-slp-vectorize "
                   "-mllvm -tsan-instrument-func-entry-exit=0 "
                   "-mllvm -tsan-instrument-read-before-write ";
   } else {

@@ -91,7 +91,7 @@ void Dispatch::prepare(Worker& worker) {
       argument = address_of(list_, bindings_[i]);
     }
   }
-  if (on_fibers()) worker.fibers->prepare(grid_, worker.arguments.data(), memory);
+  if (on_fibers()) worker.fibers->prepare(grid_, worker.arguments, memory);
 }
 
 void Dispatch::begin_chunk(std::uint64_t first) {

@@ -58,9 +58,10 @@ void Fibers::guard_stacks(std::uint32_t count) {
   }
 }
 
-void Fibers::prepare(const mc_abi::Grid& grid, void* const* arguments, std::byte* memory) {
+void Fibers::prepare(const mc_abi::Grid& grid, std::span<void* const> arguments,
+                     std::byte* memory) {
   group_.grid = grid;
-  group_.arguments = arguments;
+  std::copy(arguments.begin(), arguments.end(), group_.arguments);
   group_.memory = reinterpret_cast<unsigned char*>(memory);
 }
 

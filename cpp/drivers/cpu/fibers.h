@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "drivers/cpu/kernel/abi.h"
 #include "drivers/cpu/mapping.h"
@@ -33,7 +34,7 @@ class Fibers {
   ~Fibers();
 
   /// Comes before the groups of a dispatch.
-  void prepare(const mc_abi::Grid& grid, void* const* arguments, std::byte* memory);
+  void prepare(const mc_abi::Grid& grid, std::span<void* const> arguments, std::byte* memory);
   /// Runs threadgroup number `index`, counted with x fastest. False if it was stopped.
   bool run(const mc_abi::Program& program, std::uint64_t index, GroupObserver* observer = nullptr);
   /// Runs a sanitized loop of threads with all the stacks as one, so not once `run` has put guards

@@ -46,9 +46,10 @@ std::string translation_unit(const msl::Lowered& lowered, bool sanitize) {
   std::string code = lowered.code;
   const std::size_t marker = code.find(kMatrixMarker);
   const bool matrices = marker != code.npos;
+  const bool fibers = lowered.synchronizes || lowered.uses_threadgroup_memory ||
+                      code.find("mc_target::simd_lane") != code.npos;
   std::string text =
-      define("MC_FIBERS", lowered.synchronizes || lowered.uses_threadgroup_memory || matrices) +
-      define("MC_READS_GROUP_POSITION", reads_group_position(code)) +
+      define("MC_FIBERS", fibers) + define("MC_READS_GROUP_POSITION", reads_group_position(code)) +
       define("MC_MATRIX_PER_LANE", code.find("thread_elements") != code.npos) +
       define("MC_SANITIZE", sanitize) + define("MC_USES_ATOMICS", lowered.uses_atomics) +
       parameter_table(lowered, sanitize);

@@ -41,7 +41,6 @@ std::uint64_t page_bytes() { return static_cast<std::uint64_t>(sysconf(_SC_PAGES
 Mapping::Mapping(std::uint64_t bytes, Use use, std::uint64_t alignment) : size_(bytes) {
   alignment = std::max(alignment, kHugePage);
   bytes = round_up(bytes, page_bytes());
-  const bool huge = use == Use::dense && bytes >= kHugePage;
   const int flags = MAP_PRIVATE | MAP_ANONYMOUS | (use == Use::sparse ? MAP_NORESERVE : 0);
   if ((reserved_ = map_remote(bytes, alignment, flags))) {
     reserved_bytes_ = bytes;
@@ -58,7 +57,8 @@ Mapping::Mapping(std::uint64_t bytes, Use use, std::uint64_t alignment) : size_(
     }
   }
 #ifdef MADV_HUGEPAGE
-  if (bytes >= kHugePage) madvise(data_, bytes, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+  if (bytes >= kHugePage)
+    madvise(data_, bytes, use == Use::dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 #endif
 }
 

@@ -15,6 +15,9 @@ Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, Binar
       // wants them so far apart that no stray index leads from one to another.
       spacing(symbols.empty() ? 64 : 4 << 20),
       log_formats(lowered.log_formats) {
+  if (slot_count > mc_abi::kMaxArguments) {
+    throw CompileError("kernel '" + kernel + "' has too many parameters");
+  }
   mc_abi::Program& program = image.program();
   const std::vector<std::uint64_t> facts(program.facts, program.facts + program.fact_count);
   msl::Reflection reflection = msl::reflect(kernel, lowered, facts);

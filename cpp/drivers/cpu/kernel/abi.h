@@ -10,6 +10,7 @@ using ulong = unsigned long;
 
 constexpr uint kSimdWidth = 32;
 constexpr uint kMaxThreads = 1024;
+constexpr uint kMaxArguments = 256;
 
 struct Grid {
   uint threads[3];
@@ -72,7 +73,7 @@ struct Group {
   Grid grid;
   uint position[3];
   uint size[3];  ///< Clipped at the grid's edge.
-  void* const* arguments;
+  void* arguments[kMaxArguments];
   unsigned char* memory;
   Checks checks;
 };

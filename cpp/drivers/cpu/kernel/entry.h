@@ -115,7 +115,9 @@ __attribute__((noinline)) static void run_rows(const mc_abi::Grid& grid, ulong f
     const uint origin = x - thread.local[0];
     if (end - origin > thread.size[0]) end = origin + thread.size[0];
 #endif
-    for (uint i = x; i < end; ++i) {
+    // With a 32-bit counter GCC cannot tell that `if (i < n) y[i]` is a contiguous access.
+    for (ulong wide = x; wide < end; ++wide) {
+      const uint i = uint(wide);
 #if MC_READS_GROUP_POSITION
       thread.position[0] = i;
       thread.local[0] = i - origin;

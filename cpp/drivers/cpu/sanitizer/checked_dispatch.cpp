@@ -101,7 +101,7 @@ void CheckedDispatch::prepare(Worker& worker) {
   Dispatch::prepare(worker);
   if (!on_fibers()) {
     if (!worker.loop_fiber) worker.loop_fiber.emplace();
-    worker.loop_fiber->prepare(grid_, worker.arguments.data(), nullptr);
+    worker.loop_fiber->prepare(grid_, worker.arguments, nullptr);
   }
   Fibers& fibers = on_fibers() ? *worker.fibers : *worker.loop_fiber;
 
@@ -116,7 +116,7 @@ void CheckedDispatch::prepare(Worker& worker) {
   }
   auto buffer = buffers_.begin();
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
-    void*& argument = worker.arguments[pipeline_.slots[i]];
+    void*& argument = fibers.group().arguments[pipeline_.slots[i]];
     const Parameter& parameter = pipeline_.info.parameters[i];
     if (parameter.space == AddressSpace::threadgroup) {
       add_threadgroup(argument, bindings_[i].size).parameter = &parameter;

@@ -37,11 +37,21 @@ std::string thread_of(const Event& event, const Pipeline& pipeline, const mc_abi
          triple(group);
 }
 
+bool is_library(const std::string& file) {
+  return file.ends_with("<metal_stdlib>") || file.find("<metalcore>/") != std::string::npos;
+}
+
 /// The user's lines that lead to the event, innermost first.
 std::vector<std::string> lines_of(const Event& event, const Pipeline& pipeline) {
   std::vector<std::string> lines;
   for (const SourceLine& line : source_lines(ObjectFile(pipeline.symbols), event.code)) {
-    if (line.line && line.file.find("<metal") == std::string::npos) {
+    if (line.file.ends_with("/kernel/entry.h")) {
+      // The calls from the entry point to the kernel all stand at the line of the kernel's name.
+      const std::string name = lines.empty() ? "" : lines.back();
+      while (lines.size() > 1 && lines.back() == name) lines.pop_back();
+      break;
+    }
+    if (line.line && !is_library(line.file)) {
       lines.push_back(line.file + ":" + to_string(line.line));
     }
   }
