@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 
 import metalcore as mc
 
+pytest_plugins = ["metal_simulator.pytest_hooks"]
+
 DEVICES = ("cpu", "sanitizer", "metal", "cuda")
 
 settings.register_profile(
@@ -54,7 +56,8 @@ def device(request):
     try:
         return mc.device(request.param)
     except mc.Error as absent:
-        pytest.skip(str(absent))
+        simulated = request.param == "metal" and sys.platform != "darwin"
+        pytest.skip(request.config.why_no_simulator if simulated else str(absent))
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,106 @@
+#include "drivers/metal/queue.h"
+
+#include <algorithm>
+#include <exception>
+#include <string>
+
+#include "drivers/metal/encoder.h"
+#include "drivers/metal/library.h"
+
+namespace metalcore::driver::metal {
+namespace {
+
+// A timed batch takes a command buffer for each command. Past this many unfinished ones Metal
+// blocks until one ends, which it will: each is committed before the next is asked for.
+constexpr NS::UInteger kMostCommandBuffers = 512;
+
+template <class T>
+Owned<T> require(T* object, const char* what) {
+  if (!object) throw Error(std::string("Metal could not make ") + what);
+  return own(object);
+}
+
+}  // namespace
+
+Queue::Queue(MTL::Device& gpu, const Capabilities& capabilities, const Limits& limits,
+             bool concurrent)
+    : gpu_(gpu),
+      capabilities_(capabilities),
+      limits_(limits),
+      concurrent_(concurrent),
+      queue_(require(gpu.newCommandQueue(kMostCommandBuffers), "a command queue")),
+      // Every command buffer needs the whole set resident, so room is left for what is outside it.
+      residency_(gpu, *queue_, capabilities.residency_sets ? limits.recommended_memory / 4 * 3 : 0),
+      allocator_(gpu, residency_, !concurrent),
+      fence_{require(gpu.newFence(), "a fence")} {
+  queue_->setLabel(ns_string("metalcore"));
+}
+
+std::unique_ptr<driver::Submission> Queue::submit(const CommandList& list, bool timed) {
+  const std::span<const Command> commands = list.commands;
+  auto submission = std::make_unique<Submission>(commands, timed);
+  // Tracked passes overlap where Metal sees no hazard, which would blur their times.
+  const bool fenced = concurrent_ || timed;
+  const std::size_t step = timed ? 1 : commands.size();
+  residency_.commit();
+  try {
+    for (std::size_t first = 0; first < commands.size(); first += step) {
+      commit(*submission, list, commands.subspan(first, step), fenced);
+    }
+  } catch (const std::exception& error) {
+    submission->fail(error.what());
+  }
+  return submission;
+}
+
+void Queue::commit(Submission& submission, const CommandList& list,
+                   std::span<const Command> commands, bool fenced) {
+  const AutoreleasePool pool;  // Else a timed batch would hold all its command buffers to the end.
+  ShaderLog* log = log_for(commands);
+  MTL::CommandBuffer* buffer =
+      log ? queue_->commandBuffer(log->descriptor()) : queue_->commandBuffer();
+  if (!buffer) throw Error("Metal could not make a command buffer");
+  // It is committed whatever happens, since later passes may wait for its update of the fence.
+  std::exception_ptr failure;
+  try {
+    Encoder encoder(*this, *buffer, fenced);
+    for (const Command& command : commands) encoder.encode(list, command);
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  submission.commit(*buffer, commands, log);
+  if (failure) std::rethrow_exception(failure);
+}
+
+ShaderLog* Queue::log_for(std::span<const Command> commands) {
+  const auto logs = [](const Command& command) {
+    return command.kind == Command::Kind::dispatch &&
+           static_cast<const Pipeline*>(command.pipeline)->logs();
+  };
+  if (capturing_ || std::none_of(commands.begin(), commands.end(), logs)) return nullptr;
+  if (!log_) log_.emplace(gpu_);
+  return &*log_;
+}
+
+MTL::Buffer* Queue::placeholder(std::uint64_t bytes) {
+  // Command buffers keep an outgrown one alive.
+  if (!placeholder_ || placeholder_->length() < bytes) {
+    placeholder_ = require(
+        gpu_.newBuffer(std::max<std::uint64_t>(bytes, 4096), MTL::ResourceStorageModeShared),
+        "a buffer to stand for an empty argument");
+  }
+  return placeholder_.get();
+}
+
+const Pipeline& Queue::byte_kernel(Command::Kind kind) {
+  const bool copy = kind == Command::Kind::copy;
+  std::unique_ptr<driver::Pipeline>& pipeline = copy ? copy_bytes_ : fill_bytes_;
+  if (!pipeline) {
+    Library library(gpu_, capabilities_,
+                    {"#include <metalcore/transfer/bytes.metal>\n", "<source>"});
+    pipeline = library.make_pipeline(copy ? "copy_bytes" : "fill_bytes", {});
+  }
+  return static_cast<const Pipeline&>(*pipeline);
+}
+
+}  // namespace metalcore::driver::metal

@@ -1,0 +1,81 @@
+"""A strict stand-in for Metal, on which the real Metal driver runs on Linux. See docs/drivers.md.
+
+With $METALCORE_DRIVER_PLUGIN set to `plugin()`, `mc.device("metal")` is the simulated device. The
+other functions control the simulator of this process.
+"""
+
+import ctypes
+import functools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from .build import Unavailable, build
+
+__all__ = [
+    "Unavailable",
+    "inject",
+    "live_objects",
+    "methods",
+    "paused",
+    "plugin",
+    "report_to",
+    "resident_bytes",
+]
+
+_FAULTS = ("allocation", "compilation", "timeout")
+
+
+@functools.cache
+def plugin() -> Path:
+    """The simulator's library, built if it is not cached. Raises Unavailable."""
+    return build()
+
+
+@functools.cache
+def _controls() -> ctypes.CDLL:
+    import metalcore  # noqa: F401  (It loads the core, which the plugin needs.)
+
+    library = ctypes.CDLL(os.environ["METALCORE_DRIVER_PLUGIN"])
+    library.simulator_live_objects.restype = ctypes.c_long
+    library.simulator_resident_bytes.restype = ctypes.c_long
+    library.simulator_methods.restype = ctypes.c_char_p
+    return library
+
+
+def inject(fault: Literal["allocation", "compilation", "timeout"], count: int = 1) -> None:
+    """Makes the next `count` buffers, compilations or compute passes fail. 0 stops it."""
+    _controls().simulator_inject(_FAULTS.index(fault), count)
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """Holds committed work back, and then runs all of it in the worst order allowed."""
+    _controls().simulator_set_paused(True)
+    try:
+        yield
+    finally:
+        _controls().simulator_set_paused(False)
+
+
+def live_objects() -> int:
+    """Objective-C objects that are alive once the GPU is idle."""
+    return _controls().simulator_live_objects()
+
+
+def resident_bytes() -> int:
+    """The bytes in residency sets."""
+    return _controls().simulator_resident_bytes()
+
+
+def report_to(descriptor: int) -> None:
+    """Sends reports to a file as well as to stderr, which pytest swallows in a process that aborts."""
+    _controls().simulator_report_to(descriptor)
+
+
+def methods() -> list[tuple[str, str, list[str]]]:
+    """Each instance method: class, selector, and the encodings of its result and arguments."""
+    lines = _controls().simulator_methods().decode().splitlines()
+    return [(name, selector, types) for name, selector, *types in map(str.split, lines)]

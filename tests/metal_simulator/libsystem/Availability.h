@@ -1,0 +1,3 @@
+#pragma once
+
+#define __MAC_OS_X_VERSION_MIN_REQUIRED 140000
