@@ -11,7 +11,7 @@ pytestmark = pytest.mark.devices("metal")
 TYPES = """
 #include <metal_stdlib>
 using namespace metal;
-using Shorts = array<short, 6>;
+using Shorts = short[6];
 struct Pair { float a; int b; };
 kernel void types(device const half3* halves, constant packed_float3& packed, device atomic_uint* counter,
                   constant float4x4& matrix, constant Shorts& shorts, constant Pair& pair,
