@@ -31,11 +31,25 @@ def pytest_addoption(parser):
         default=",".join(DEVICES),
         help="the devices that the device fixture tries (default: %(default)s)",
     )
+    parser.addoption("--exhaustive", action="store_true", help="also run the slow sweeps")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*names): run on these devices only")
     config.addinivalue_line("markers", "not_on(*names): run on every device but these")
+    config.addinivalue_line("markers", "exhaustive: a slow sweep, run only with --exhaustive")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--exhaustive"):
+        slow = [item for item in items if item.get_closest_marker("exhaustive")]
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=slow)
+
+
+@pytest.fixture(scope="session")
+def exhaustive(pytestconfig):
+    return pytestconfig.getoption("--exhaustive")
 
 
 def pytest_generate_tests(metafunc):
