@@ -15,7 +15,7 @@ namespace {
 constexpr NS::UInteger kMostCommandBuffers = 512;
 
 template <class T>
-Owned<T> require(T* object, const char* what) {
+Owned<T> made(T* object, const char* what) {
   if (!object) throw Error(std::string("Metal could not make ") + what);
   return own(object);
 }
@@ -28,11 +28,11 @@ Queue::Queue(MTL::Device& gpu, const Capabilities& capabilities, const Limits& l
       capabilities_(capabilities),
       limits_(limits),
       concurrent_(concurrent),
-      queue_(require(gpu.newCommandQueue(kMostCommandBuffers), "a command queue")),
+      queue_(made(gpu.newCommandQueue(kMostCommandBuffers), "a command queue")),
       // Every command buffer needs the whole set resident, so room is left for what is outside it.
       residency_(gpu, *queue_, capabilities.residency_sets ? limits.recommended_memory / 4 * 3 : 0),
       allocator_(gpu, residency_, !concurrent),
-      fence_{require(gpu.newFence(), "a fence")} {
+      fence_{made(gpu.newFence(), "a fence")} {
   queue_->setLabel(ns_string("metalcore"));
 }
 
@@ -85,7 +85,7 @@ ShaderLog* Queue::log_for(std::span<const Command> commands) {
 MTL::Buffer* Queue::placeholder(std::uint64_t bytes) {
   // Command buffers keep an outgrown one alive.
   if (!placeholder_ || placeholder_->length() < bytes) {
-    placeholder_ = require(
+    placeholder_ = made(
         gpu_.newBuffer(std::max<std::uint64_t>(bytes, 4096), MTL::ResourceStorageModeShared),
         "a buffer to stand for an empty argument");
   }

@@ -9,6 +9,11 @@
 #include <stdint.h>
 #include <string.h>
 
+// The real header brings these global names and macros, which ours must not clash with.
+#if __has_include(<MacTypes.h>)
+#include <MacTypes.h>
+#endif
+
 using CFTimeInterval = double;
 using CFTypeID = unsigned long;
 using CFTypeRef = const void*;
