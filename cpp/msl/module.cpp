@@ -51,7 +51,9 @@ Module::Module(const Source& source, const std::map<std::string, std::string>& t
 
 Module::~Module() = default;
 
-const std::vector<std::string>& Module::kernel_names() const { return state_->outline.kernel_names; }
+const std::vector<std::string>& Module::kernel_names() const {
+  return state_->outline.kernel_names;
+}
 
 const std::vector<FunctionConstant>& Module::function_constants() const {
   return state_->outline.function_constants;
@@ -75,6 +77,7 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   const KernelEntry& entry = found->second;
   Lowering lowering{syntax, outline, constants, outline.reach({entry.function, entry.instance})};
   rewrite(lowering);
+  rewrite_convergence(lowering);
   const std::string ending = write_entry(lowering, entry);
   std::string body;
   for (const Declaration* d : lowering.declarations) {

@@ -15,7 +15,7 @@ struct Lowering {
   std::vector<const Declaration*> declarations;  ///< Those that it needs.
   Draft draft{s};
   Lowered result{};
-  Names member_names{};                          ///< Of the data members of its classes.
+  Names member_names{};                            ///< Of the data members of its classes.
   std::unordered_set<Index> declared_functions{};  ///< Where a function is named, not called.
   std::map<std::string, std::string> accessors{};  ///< Definitions that rewritten code calls.
   std::uint32_t sites = 0;
@@ -34,6 +34,8 @@ void rewrite_declarations(Lowering& lowering);
 void rewrite_overloads(Lowering& lowering);
 /// `?:` between a half and another scalar. It copies text, so it comes last.
 void rewrite_conditionals(Lowering& lowering, Range range);
+/// Marks that let a target tell where the lanes of a SIMD group are. It follows all the others.
+void rewrite_convergence(Lowering& lowering);
 
 /// Reads the kernel's parameters into `result`, and returns the text of `mc_target::Kernel`.
 std::string write_entry(Lowering& lowering, const KernelEntry& kernel);

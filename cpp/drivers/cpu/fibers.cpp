@@ -33,6 +33,26 @@ bool install_light_guard([[maybe_unused]] void* page) {
   mc_abi::switch_context(from, to);
 }
 
+int depth_of(const mc_abi::Frame* frame) {
+  int depth = 0;
+  for (; frame; frame = frame->outer) ++depth;
+  return depth;
+}
+
+/// Whether `a` is earlier in the program than `b`: the outermost frame in which they differ
+/// decides.
+bool is_behind(const Lane& a, const Lane& b) {
+  const mc_abi::Frame *x = a.frame, *y = b.frame;
+  int deeper = depth_of(x) - depth_of(y);
+  bool behind = deeper ? deeper > 0 : a.site < b.site;
+  for (; deeper > 0; --deeper) x = x->outer;
+  for (; deeper < 0; ++deeper) y = y->outer;
+  for (; x; x = x->outer, y = y->outer) {
+    if (x->position != y->position) behind = x->position < y->position;
+  }
+  return behind;
+}
+
 mc_abi::Context entry_context(const mc_abi::Program& program, std::byte* stack_top) {
 #ifdef __x86_64__
   stack_top -= sizeof(void*);  // Where a call would have left its return address.
@@ -96,6 +116,7 @@ bool Fibers::run(const mc_abi::Program& program, std::uint64_t index, GroupObser
     std::byte* const top = mapping_.data() + (i + 1) * kStackBytes - 64 - i * 7 % 64 * 64;
     group_.lanes[i].context = entry_context(program, top);
     group_.lanes[i].met = 0;
+    group_.lanes[i].frame = &group_.root;
   }
 
   const std::uint32_t simd_groups = (count + kSimdWidth - 1) / kSimdWidth;
@@ -140,9 +161,10 @@ std::uint32_t Fibers::run_simd_group(std::uint32_t simd_group, std::uint32_t rea
       if (lane.state != State::at_simd_call) {
         pending &= ~bit;
         if (lane.state == State::at_barrier) at_barrier |= bit;
-      } else if (first && lane.site == first->site && lane.combine == first->combine) {
+      } else if (first && lane.site == first->site && lane.path == first->path &&
+                 lane.combine == first->combine) {
         ready |= bit;
-      } else if (!first || lane.site < first->site) {
+      } else if (!first || is_behind(lane, *first)) {
         first = &lane;
         ready = bit;
       }

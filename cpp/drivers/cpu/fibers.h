@@ -24,9 +24,9 @@ class GroupObserver {
 /// One worker's fibers: a stack and a Lane for each thread of a threadgroup.
 ///
 /// One SIMD group runs at a time, lane after lane, until all its lanes have exited or reached a
-/// barrier. Where lanes wait at different SIMD-group calls, the earliest site goes first, so that
-/// lanes which took a branch catch up with those which skipped it. A barrier opens when every
-/// thread that has not exited is at some barrier, so a divergent one cannot hang.
+/// barrier. Where lanes wait at different SIMD-group calls, those furthest behind in the
+/// program go first, so that lanes meet again where branches and loops end. A barrier opens when
+/// every thread that has not exited is at some barrier, so a divergent one cannot hang.
 class Fibers {
  public:
   /// Throws std::bad_alloc.

@@ -5,6 +5,13 @@ struct mc_site {
   unsigned id;
 };
 
+// provides: MC_FRAME
+#if !defined(MC_FRAME)
+#define MC_FRAME
+#define MC_ITERATION
+#define MC_AT(statement)
+#endif
+
 // provides: mem_flags
 enum class mem_flags {
   mem_none = 0,
@@ -31,31 +38,31 @@ template <class A>
 using mc_exchanged = mc_with<mc_if<mc_lanes<A> != 0, A>, mc_element<A>>;
 
 // `source` is the lane to read, within the run of `width` lanes, given `own` and `n`.
-#define MC_SHUFFLE(name, width, source)                                      \
-  template <class A, class T = mc_exchanged<A>>                              \
-  MC_FN T name(A data, unsigned short n, mc_site at) {                       \
-    const unsigned lane = ::mc_target::simd_lane(), own = lane % width;      \
+#define MC_SHUFFLE(name, width, source)                                              \
+  template <class A, class T = mc_exchanged<A>>                                      \
+  MC_FN T name(A data, unsigned short n, mc_site at) {                               \
+    const unsigned lane = ::mc_target::simd_lane(), own = lane % width;              \
     return ::mc_target::simd_shuffle(at.id, T(data), lane - own + (source) % width); \
   }
-#define MC_SHUFFLE_AND_FILL(name, width, sign)                                            \
-  template <class A, class T = mc_exchanged<A>>                                           \
+#define MC_SHUFFLE_AND_FILL(name, width, sign)                                                     \
+  template <class A, class T = mc_exchanged<A>>                                                    \
   MC_FN T name(A data, mc_plain<T> filling, unsigned short n, unsigned short modulo, mc_site at) { \
-    const unsigned lane = ::mc_target::simd_lane(), own = lane & (modulo - 1);            \
-    const T offered = unsigned(own - (sign n)) < modulo ? T(data) : filling;              \
-    return ::mc_target::simd_shuffle(at.id, offered, lane - own + ((own sign n) & (modulo - 1))); \
-  }                                                                                       \
-  template <class A, class T = mc_exchanged<A>>                                           \
-  MC_FN T name(A data, mc_plain<T> filling, unsigned short n, mc_site at) {               \
-    return name(data, filling, n, width, at);                                             \
+    const unsigned lane = ::mc_target::simd_lane(), own = lane & (modulo - 1);                     \
+    const T offered = unsigned(own - (sign n)) < modulo ? T(data) : filling;                       \
+    return ::mc_target::simd_shuffle(at.id, offered, lane - own + ((own sign n) & (modulo - 1)));  \
+  }                                                                                                \
+  template <class A, class T = mc_exchanged<A>>                                                    \
+  MC_FN T name(A data, mc_plain<T> filling, unsigned short n, mc_site at) {                        \
+    return name(data, filling, n, width, at);                                                      \
   }
 
 // provides: MC_BROADCAST_FIRST
-#define MC_BROADCAST_FIRST(name, width)                                                    \
-  template <class A, class T = mc_exchanged<A>>                                            \
-  MC_FN T name(A data, mc_site at) {                                                       \
-    const unsigned start = ::mc_target::simd_lane() / width * width;                       \
-    const unsigned first = start + mc_trailing_zeros(mc_votes<width>(true, at));           \
-    return ::mc_target::simd_shuffle(at.id, T(data), first);                               \
+#define MC_BROADCAST_FIRST(name, width)                                          \
+  template <class A, class T = mc_exchanged<A>>                                  \
+  MC_FN T name(A data, mc_site at) {                                             \
+    const unsigned start = ::mc_target::simd_lane() / width * width;             \
+    const unsigned first = start + mc_trailing_zeros(mc_votes<width>(true, at)); \
+    return ::mc_target::simd_shuffle(at.id, T(data), first);                     \
   }
 
 // provides: MC_REDUCE MC_SCAN
@@ -66,17 +73,18 @@ using mc_exchanged = mc_with<mc_if<mc_lanes<A> != 0, A>, mc_element<A>>;
       return T(__VA_ARGS__);                 \
     }                                        \
   };
-#define MC_REDUCE(name, width, ...)                                                \
-  MC_COMBINE(name, __VA_ARGS__)                                                    \
-  template <class A, class T = mc_exchanged<A>>                                    \
-  MC_FN T name(A data, mc_site at) {                                               \
-    return ::mc_target::simd_reduce<width>(at.id, T(data), mc_combine_##name());   \
+#define MC_REDUCE(name, width, ...)                                              \
+  MC_COMBINE(name, __VA_ARGS__)                                                  \
+  template <class A, class T = mc_exchanged<A>>                                  \
+  MC_FN T name(A data, mc_site at) {                                             \
+    return ::mc_target::simd_reduce<width>(at.id, T(data), mc_combine_##name()); \
   }
-#define MC_SCAN(name, width, inclusive, identity, ...)                                          \
-  MC_COMBINE(name, __VA_ARGS__)                                                                 \
-  template <class A, class T = mc_exchanged<A>>                                                 \
-  MC_FN T name(A data, mc_site at) {                                                            \
-    return ::mc_target::simd_scan<width, inclusive>(at.id, T(data), T(identity), mc_combine_##name()); \
+#define MC_SCAN(name, width, inclusive, identity, ...)                           \
+  MC_COMBINE(name, __VA_ARGS__)                                                  \
+  template <class A, class T = mc_exchanged<A>>                                  \
+  MC_FN T name(A data, mc_site at) {                                             \
+    return ::mc_target::simd_scan<width, inclusive>(at.id, T(data), T(identity), \
+                                                    mc_combine_##name());        \
   }
 
 // provides: mc_votes MC_VOTE
@@ -129,7 +137,8 @@ MC_VOTE(simd_ballot, simd_vote, (bool vote, mc_site at), mc_votes<32>(vote, at))
 MC_VOTE(simd_active_threads_mask, simd_vote, (mc_site at), mc_votes<32>(true, at));
 MC_VOTE(simd_all, bool, (bool vote, mc_site at), !mc_votes<32>(!vote, at));
 MC_VOTE(simd_any, bool, (bool vote, mc_site at), mc_votes<32>(vote, at));
-MC_VOTE(simd_is_first, bool, (mc_site at), !(mc_votes<32>(true, at) & ((1u << mc_lane_index() % 32) - 1)));
+MC_VOTE(simd_is_first, bool, (mc_site at),
+        !(mc_votes<32>(true, at) & ((1u << mc_lane_index() % 32) - 1)));
 MC_VOTE(simd_is_helper_thread, bool, (mc_site), false);
 MC_SHUFFLE(quad_shuffle, 4, n);
 MC_SHUFFLE(quad_broadcast, 4, n);
@@ -156,5 +165,6 @@ MC_VOTE(quad_ballot, quad_vote, (bool vote, mc_site at), mc_votes<4>(vote, at));
 MC_VOTE(quad_active_threads_mask, quad_vote, (mc_site at), mc_votes<4>(true, at));
 MC_VOTE(quad_all, bool, (bool vote, mc_site at), !mc_votes<4>(!vote, at));
 MC_VOTE(quad_any, bool, (bool vote, mc_site at), mc_votes<4>(vote, at));
-MC_VOTE(quad_is_first, bool, (mc_site at), !(mc_votes<4>(true, at) & ((1u << mc_lane_index() % 4) - 1)));
+MC_VOTE(quad_is_first, bool, (mc_site at),
+        !(mc_votes<4>(true, at) & ((1u << mc_lane_index() % 4) - 1)));
 MC_VOTE(quad_is_helper_thread, bool, (mc_site), false);

@@ -10,6 +10,7 @@
 //                        `constexpr`, such that it can be indexed at run time.
 //   MC_TARGET_CPU or MC_TARGET_CUDA is defined to 1. Scalar arithmetic that differs between the two
 //   (half conversion, libm, bit counts, atomics) is the standard library's, under these macros.
+//   MC_FRAME, MC_ITERATION, MC_AT(n)   Optional; msl/rewrite_convergence.cpp says where they stand.
 //
 //   namespace mc_target {
 //   // A `threadgroup` variable: the same uninitialised object for each thread of a threadgroup.
@@ -33,15 +34,15 @@
 //   void log(uint id, const ulong* words, uint count);
 //   }
 //
-//   8 x 8 matrices are the driver's too, since only it knows the best instructions. As on Apple GPUs
-//   each lane holds two neighbours of one row: with q = lane / 4, the row is
-//   (q & 4) + (lane / 2) % 4 and the first column (q & 2) * 2 + (lane % 2) * 2. That is what
-//   `thread_elements()` must show; a driver may keep another layout until it is called.
-//   The embedded file drivers/<driver>/kernel/matrix.h is spliced into the standard library after
-//   its scalars and vectors, where a kernel uses matrices: `Lowered::code` holds the line
-//   `MC_TARGET_MATRIX` for the driver to replace. The file defines, in namespace metal,
-//   simdgroup_matrix<T, 8, 8>, make_filled_simdgroup_matrix, simdgroup_load, simdgroup_store,
-//   simdgroup_multiply and simdgroup_multiply_accumulate, with the signatures of the specification.
+//   8 x 8 matrices are the driver's too, since only it knows the best instructions. As on Apple
+//   GPUs each lane holds two neighbours of one row: with q = lane / 4, the row is (q & 4) + (lane /
+//   2) % 4 and the first column (q & 2) * 2 + (lane % 2) * 2. That is what `thread_elements()` must
+//   show; a driver may keep another layout until it is called. The embedded file
+//   drivers/<driver>/kernel/matrix.h is spliced into the standard library after its scalars and
+//   vectors, where a kernel uses matrices: `Lowered::code` holds the line `MC_TARGET_MATRIX` for
+//   the driver to replace. The file defines, in namespace metal, simdgroup_matrix<T, 8, 8>,
+//   make_filled_simdgroup_matrix, simdgroup_load, simdgroup_store, simdgroup_multiply and
+//   simdgroup_multiply_accumulate, with the signatures of the specification.
 //
 // 2. What `Lowered::code` ends with
 //

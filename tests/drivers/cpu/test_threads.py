@@ -81,6 +81,47 @@ def test_simd_calls_see_only_the_lanes_that_make_them(device):
     np.testing.assert_array_equal(out.numpy(), expected)
 
 
+def test_lanes_meet_again_after_branches_iterations_and_calls(device):
+    kernel = device.compile(
+        HEADER
+        + """
+        uint company() { return simd_sum(1u); }
+        kernel void paths(device uint* out, uint i [[thread_position_in_grid]]) {
+          out += i * 7;
+          if (i < 5) out[0] = simd_sum(1u);
+          out[1] = company();
+          if (i < 7) out[2] = company(); else if (i < 10) out[2] = company(); else out[2] = company();
+          for (uint left = i % 4; simd_any(left > 0); ++out[3])
+            if (left > 0) --left, out[4] += company();
+          #pragma unroll
+          for (uint k = 0; k < 3; ++k) {
+            if (k != i % 3) continue;
+            out[5] = simd_sum(1u);
+          }
+          do switch (i % 8) {
+            case 0: out[6] = company();
+            case 1: out[6] += company(); break;
+            default: break;
+          } while (false);
+        }"""
+    )["paths"]
+    out = device.buffer(np.zeros((32, 7), np.uint32))
+    kernel(out, grid=32, threadgroup=32)
+    expected = [
+        [
+            5 * (i < 5),
+            32,
+            7 if i < 7 else 3 if i < 10 else 22,
+            3,
+            sum([24, 16, 8][: i % 4]),
+            [11, 11, 10][i % 3],
+            {0: 4 + 8, 1: 8}.get(i % 8, 0),
+        ]
+        for i in range(32)
+    ]
+    np.testing.assert_array_equal(out.numpy(), expected)
+
+
 @pytest.mark.devices("cpu")
 def test_a_divergent_barrier_does_not_hang(device):
     kernel = device.compile(

@@ -27,6 +27,13 @@ struct Context {
 
 enum class State : uint { at_simd_call, at_barrier, exited };
 
+/// A lane's position in one function or loop that leads to a SIMD-group call.
+struct Frame {
+  const Frame* outer;
+  ulong outer_hash;  ///< Of the positions in all the frames outside it.
+  ulong position;    ///< Grows as the lane goes on: the iteration above, the statement below.
+};
+
 struct Lane;
 /// Completes a SIMD-group call for the `active` ones of 32 lanes, before any of them goes on.
 using Combine = void (*)(Lane* lanes, uint active);
@@ -38,6 +45,8 @@ struct alignas(64) Lane {
   State state;
   uint site;
   Combine combine;
+  const Frame* frame;
+  ulong path;  ///< At a SIMD-group call, a hash of the positions in all its frames.
   uint position[3];
   /// Nonzero in the first of the lanes that met at a call: all of them. It runs `combine`.
   uint met;
@@ -70,6 +79,7 @@ struct Checks {
 struct Group {
   Lane lanes[kMaxThreads];
   Context scheduler;
+  Frame root;
   Grid grid;
   uint position[3];
   uint size[3];  ///< Clipped at the grid's edge.

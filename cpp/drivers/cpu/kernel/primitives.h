@@ -52,8 +52,37 @@ MC_INLINE void suspend(mc_abi::State state, uint site, mc_abi::Combine combine) 
   lane.state = state;
   lane.site = site;
   lane.combine = combine;
+  if (state == mc_abi::State::at_simd_call)
+    lane.path = lane.frame->outer_hash + lane.frame->position;
   mc_abi::switch_context(&lane.context, lane.next);
 }
+
+#if MC_FIBERS
+
+struct Frame : mc_abi::Frame {
+  MC_INLINE Frame() {
+    outer = this_lane().frame;
+    outer_hash = (outer->outer_hash + outer->position + 1) * 0x9e3779b97f4a7c15;
+    outer_hash ^= outer_hash >> 29;
+    position = 0;
+    this_lane().frame = this;
+  }
+  MC_INLINE ~Frame() { this_lane().frame = outer; }
+
+  ulong iteration = 0;
+};
+
+struct Iteration {
+  MC_INLINE ~Iteration() { frame.position = frame.iteration += 1ul << 32; }
+
+  Frame& frame;
+};
+
+#define MC_FRAME ::mc_target::Frame mc_frame;
+#define MC_ITERATION ::mc_target::Iteration mc_iteration{mc_frame};
+#define MC_AT(statement) mc_frame.position = mc_frame.iteration + statement;
+
+#endif
 
 /// A store that the sanitizer does not see, and that no earlier access may pass.
 template <class T>
