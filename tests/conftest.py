@@ -9,8 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import metalcore as mc
+from corpus.download import llama_cpp, mlx  # noqa: F401 (fixtures)
 
-pytest_plugins = ["metal_simulator.pytest_hooks"]
+pytest_plugins = ["metal_simulator.pytest_hooks", "strict_msl"]
 
 DEVICES = ("cpu", "sanitizer", "metal", "cuda")
 

@@ -10,4 +10,5 @@ NB_MODULE(_core, module) {
   bind_kernel(module);
   bind_graph(module);
   bind_device(module);
+  bind_msl(module);
 }

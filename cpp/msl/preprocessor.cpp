@@ -4,6 +4,7 @@
 #include <charconv>
 #include <deque>
 #include <unordered_map>
+#include <utility>
 
 #include "metalcore/error.h"
 #include "msl/expander.h"
@@ -252,7 +253,7 @@ class Preprocessor final : Expander::Host {
     const HeaderName header = written ? *written : header_operand(rest, name.location);
     if (!written) out_.computed_includes.push_back({name.location, header.path, header.angled});
     if (is_metal_header(header)) {
-      if (metal_macros_) return;
+      if (std::exchange(out_.includes_metal_header, true)) return;
       metal_macros_ = storage_.files.embedded("msl/stdlib/macros.h");
       if (metal_macros_) enter(*metal_macros_, name.location);
       return;

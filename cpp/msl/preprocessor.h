@@ -28,6 +28,7 @@ struct Preprocessed {
   std::vector<Dependency> dependencies;
   std::vector<std::string> warnings;  ///< One message for each `#warning`.
   std::vector<ComputedInclude> computed_includes;
+  bool includes_metal_header = false;
   std::shared_ptr<const void> storage;  ///< Owns the text that the tokens point into.
 
   /// Throws CompileError: `file:line:column: error: message`.

@@ -19,6 +19,10 @@ std::optional<std::string> read_source_file(const std::filesystem::path& path) {
   }
   if (bytes.size() > kMaxSourceBytes) refuse_large_source(path.string());
   if (!file.eof()) throw CompileError(printable(path.string()) + ": error: cannot read the file");
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    throw CompileError(printable(path.string()) +
+                       ":1:1: error: expected UTF-8, got UTF-16; save the file as UTF-8");
+  }
   return bytes;
 }
 

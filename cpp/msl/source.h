@@ -28,7 +28,7 @@ struct Dependency {
 };
 
 /// The bytes of a regular file, or nothing if there is none. Throws CompileError for one that is
-/// unreadable or over kMaxSourceBytes.
+/// unreadable, UTF-16 or over kMaxSourceBytes.
 std::optional<std::string> read_source_file(const std::filesystem::path& path);
 
 /// Throws the CompileError for a source over kMaxSourceBytes.

@@ -12,6 +12,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "info": "list devices, their limits and the kernel cache",
     "run": "run a kernel of a .metal file on .npy files and numbers",
+    "check": "find what Apple's compiler would refuse in .metal files",
     "selftest": "check the built-in kernels against NumPy, and print a report",
 }
 
