@@ -1,6 +1,6 @@
 """Computes the constants and polynomial coefficients of the math shaders, with mpmath.
 
-python tools/shader_constants.py    # rewrites the two headers
+python tools/shader_constants.py    # rewrites the headers
 """
 
 import struct
@@ -10,7 +10,15 @@ from pathlib import Path
 import mpmath as mp
 
 SHADERS = Path(__file__).parent.parent / "cpp" / "shaders"
-NOTICE = "// Written by tools/shader_constants.py.\n// clang-format off\n#pragma once\n"
+
+
+def header(summary: str, include: str, namespace: str, parts: list[str]) -> str:
+    return (
+        f"// {summary} Written by tools/shader_constants.py.\n// clang-format off\n#pragma once\n\n"
+        f"#include <{include}>\n\nnamespace metalcore {{\nnamespace {namespace} {{\n\n"
+        + "\n".join(parts)
+        + f"\n}}  // namespace {namespace}\n}}  // namespace metalcore\n"
+    )
 
 
 def word(value: mp.mpf, fraction_bits: int) -> str:
@@ -57,12 +65,7 @@ def fixed_point_header() -> str:
             (word(2 / mp.pi, 64 * n) for n in range(20)),
         ),
     ]
-    return (
-        f"// Fixed-point constants of the software elementary functions.\n{NOTICE}\n"
-        "#include <metal_stdlib>\n\nnamespace metalcore {\nnamespace ieee {\n\n"
-        + "\n".join(parts)
-        + "\n}  // namespace ieee\n}  // namespace metalcore\n"
-    )
+    return header("Fixed-point constants of the software functions.", "metal_stdlib", "ieee", parts)
 
 
 def literal(value: mp.mpf, kind: str) -> str:
@@ -82,7 +85,7 @@ def polynomial(
     text = f"/// {comment}\n"
     for kind, count in terms.items():
         first, *rest = (literal(c, kind) for c in mp.chebyfit(function, interval, count))
-        steps = "".join(f"  sum = sum * x + {coefficient};\n" for coefficient in rest)
+        steps = "".join(f"  sum = fma(sum, x, {coefficient});\n" for coefficient in rest)
         text += f"inline {kind} {name}({kind} x) {{\n  {kind} sum = {first};\n{steps}  return sum;\n}}\n"
     return text
 
@@ -92,17 +95,31 @@ def scaled_erfc(x: mp.mpf) -> mp.mpf:
     return mp.erfc(t) * mp.exp(t * t)
 
 
+def members_of(kind: str, constants: dict[str, mp.mpf]) -> str:
+    return "".join(
+        f"  static {kind} {name}() {{ return {literal(value, kind)}; }}\n"
+        for name, value in constants.items()
+    )
+
+
 @mp.workprec(200)
-def coefficients_header() -> str:
+def constants_header() -> str:
     constants = {"ln2": mp.ln2, "log2e": 1 / mp.ln2, "log10e": 1 / mp.ln10, "half_pi": mp.pi / 2}
     parts = ["template <typename T>\nstruct Constants {};\n"]
     for kind in ("float", "f64"):
-        members = "".join(
-            f"  static {kind} {name}() {{ return {literal(value, kind)}; }}\n"
-            for name, value in constants.items()
+        cosines = [literal(mp.cospi(mp.mpf(n) / 16), kind) for n in range(8)]
+        choices = "".join(f"n == {n} ? {cosines[n]} :\n           " for n in range(1, 7))
+        parts.append(
+            f"template <>\nstruct Constants<{kind}> {{\n{members_of(kind, constants)}"
+            "  /// cos(2π n / 32), for n from 1 to 7.\n"
+            f"  static {kind} cos_of_32nds(int n) {{\n    return {choices}{cosines[7]};\n  }}\n}};\n"
         )
-        parts.append(f"template <>\nstruct Constants<{kind}> {{\n{members}}};\n")
-    parts += [
+    return header("Constants in float and f64.", "metalcore/float64.h", "math", parts)
+
+
+@mp.workprec(200)
+def polynomials_header() -> str:
+    parts = [
         "namespace fitted {\n",
         polynomial(
             "(e^x - 1 - x) / x^2 on [-1, 1].",
@@ -125,16 +142,38 @@ def coefficients_header() -> str:
             (-1 / 3, 1 / 2),
             {"float": 8, "f64": 17},
         ),
-        "}  // namespace fitted",
+        polynomial(
+            "log((1 + s) / (1 - s)) / s, where x = s^2, for |s| up to 0.172.",
+            "log_of_ratio",
+            lambda x: 2 * mp.atanh(mp.sqrt(x)) / mp.sqrt(x),
+            (0, 0.0295),
+            {"float": 4, "f64": 8},
+        ),
+        polynomial(
+            "cos(t π / 4), where x = t^2, for |t| up to 1.",
+            "cos_of_eighths",
+            lambda x: mp.cospi(mp.sqrt(x) / 4),
+            (0, 1),
+            {"float": 5, "f64": 8},
+        ),
+        polynomial(
+            "sin(t π / 4) / t, where x = t^2, for |t| up to 1.",
+            "sin_of_eighths",
+            lambda x: mp.sinpi(mp.sqrt(x) / 4) / mp.sqrt(x),
+            (0, 1),
+            {"float": 4, "f64": 7},
+        ),
+        "}  // namespace fitted\n",
     ]
-    return (
-        f"// Constants and fitted polynomials of metalcore::math.\n{NOTICE}\n"
-        "#include <metalcore/float64.h>\n\nnamespace metalcore {\nnamespace math {\n\n"
-        + "\n".join(parts)
-        + "\n}  // namespace math\n}  // namespace metalcore\n"
-    )
+    return header("Fitted polynomials.", "metalcore/math/primitives.h", "math", parts)
 
+
+HEADERS = {
+    "float64/constants.h": fixed_point_header,
+    "math/constants.h": constants_header,
+    "math/polynomials.h": polynomials_header,
+}
 
 if __name__ == "__main__":
-    (SHADERS / "float64" / "constants.h").write_text(fixed_point_header(), encoding="utf-8")
-    (SHADERS / "math" / "coefficients.h").write_text(coefficients_header(), encoding="utf-8")
+    for path, text in HEADERS.items():
+        (SHADERS / path).write_text(text(), encoding="utf-8")

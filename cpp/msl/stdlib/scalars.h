@@ -139,7 +139,11 @@ struct mc_meet_scalars {
 };
 template <class A, class B>
 struct mc_meet_scalars<A, B, true> {
-  using type = mc_pick<mc_same<A, B>, A, decltype(mc_value<A>() + mc_value<B>())>;
+  using type = decltype(mc_value<A>() + mc_value<B>());
+};
+template <class A>
+struct mc_meet_scalars<A, A, true> {
+  using type = A;
 };
 template <class A, class B>
 struct mc_meet<A, B, 1, 1>
@@ -182,7 +186,7 @@ MC_FN constexpr float mc_widen_bits(unsigned short half_bits) {
 }
 }  // namespace mc_types
 
-// provides: mc_round_to_odd
+// provides: mc_round_to_odd mc_narrowed
 namespace mc_types {
 // A float from which one more rounding, to a shorter type, is the right rounding of `value`.
 template <class T>
@@ -196,6 +200,16 @@ MC_FN constexpr float mc_round_to_odd(T value) {
     return float(value);
   }
 }
+
+// A class's own conversion to a short float comes first: going through float would round twice.
+template <class To, class T>
+MC_FN constexpr auto mc_narrowed(T value, int) -> decltype(value.operator To().bits) {
+  return value.operator To().bits;
+}
+template <class To, class T>
+MC_FN constexpr unsigned short mc_narrowed(T value, long) {
+  return To::narrow(static_cast<float>(value));
+}
 }  // namespace mc_types
 
 // provides: half
@@ -207,9 +221,8 @@ struct half {
   template <class T, mc_if<mc_rank<T> != 0 && !mc_short_float<T>> = 0>
   MC_INLINE constexpr half(T value) : bits(narrow(mc_round_to_odd(value))) {}
   template <class T, mc_if<mc_rank<T> == mc_bfloat || (!mc_rank<T> && __is_class(T)), long> = 0,
-            class = decltype(static_cast<float>(mc_value<T>())),
-            mc_if<!__is_base_of(half, T)> = 0>
-  MC_INLINE constexpr explicit half(T value) : bits(narrow(static_cast<float>(value))) {}
+            class = decltype(static_cast<float>(mc_value<T>())), mc_if<!__is_base_of(half, T)> = 0>
+  MC_INLINE constexpr explicit half(T value) : bits(mc_narrowed<half>(value, 0)) {}
   MC_INLINE constexpr operator float() const { return widen(bits); }
 
   MC_FN constexpr unsigned short narrow(float value) {
@@ -250,16 +263,15 @@ struct half {
 #else
 #define MC_HALF_ROUNDING ""
 #endif
-#define MC_HALF_INSTRUCTION(op, name)                                                      \
-  MC_FN half mc_half_##name(half a, half b) {                                              \
-    half r;                                                                                \
-    asm(#name MC_HALF_ROUNDING ".f16 %0, %1, %2;" : "=h"(r.bits) : "h"(a.bits), "h"(b.bits)); \
-    return r;                                                                              \
-  }                                                                                        \
-  template <class T, mc_if<mc_same<T, half>> = 0>                                          \
-  MC_FN constexpr half operator op(T a, T b) {                                             \
-    return __builtin_is_constant_evaluated() ? half(float(a) op float(b))                  \
-                                             : mc_half_##name(a, b);                       \
+#define MC_HALF_INSTRUCTION(op, name)                                                             \
+  MC_FN half mc_half_##name(half a, half b) {                                                     \
+    half r;                                                                                       \
+    asm(#name MC_HALF_ROUNDING ".f16 %0, %1, %2;" : "=h"(r.bits) : "h"(a.bits), "h"(b.bits));     \
+    return r;                                                                                     \
+  }                                                                                               \
+  template <class T, mc_if<mc_same<T, half>> = 0>                                                 \
+  MC_FN constexpr half operator op(T a, T b) {                                                    \
+    return __builtin_is_constant_evaluated() ? half(float(a) op float(b)) : mc_half_##name(a, b); \
   }
 MC_HALF_INSTRUCTION(+, add)
 MC_HALF_INSTRUCTION(-, sub)
@@ -279,7 +291,7 @@ struct bfloat {
   template <class T, mc_if<mc_rank<T> == mc_half || (!mc_rank<T> && __is_class(T)), long> = 0,
             class = decltype(static_cast<float>(mc_value<T>())),
             mc_if<!__is_base_of(bfloat, T)> = 0>
-  MC_INLINE constexpr explicit bfloat(T value) : bits(narrow(static_cast<float>(value))) {}
+  MC_INLINE constexpr explicit bfloat(T value) : bits(mc_narrowed<bfloat>(value, 0)) {}
   MC_INLINE constexpr operator float() const {
     return __builtin_bit_cast(float, unsigned(bits) << 16);
   }
@@ -321,14 +333,14 @@ MC_FN constexpr auto mc_operand(T value) {
   }
 }
 
-#define MC_SHORT_ARITHMETIC(op)                                            \
-  template <class A, class B, class R = mc_short_result<A, B>>             \
-  MC_FN constexpr R operator op(A a, B b) {                                \
-    return R(mc_operand<R>(a) op mc_operand<R>(b));                        \
-  }                                                                        \
-  template <class A, class B, class = mc_short_result<A, B>>               \
-  MC_FN constexpr mc_if<mc_short_float<A>, A&> operator op##=(A& a, B b) { \
-    return a = A(a op b);                                                  \
+#define MC_SHORT_ARITHMETIC(op)                                               \
+  template <class A, class B, class R = mc_short_result<A, B>>                \
+  MC_FN constexpr R operator op(A a, B b) {                                   \
+    return R(mc_operand<R>(a) op mc_operand<R>(b));                           \
+  }                                                                           \
+  template <class A, class B, class = mc_short_result<A, B>>                  \
+  MC_FN constexpr mc_if<mc_short_float<A>, A&> operator op## = (A & a, B b) { \
+    return a = A(a op b);                                                     \
   }
 MC_SHORT_ARITHMETIC(+)
 MC_SHORT_ARITHMETIC(-)
@@ -357,16 +369,16 @@ MC_FN constexpr T operator+(T a) {
   return a;
 }
 
-#define MC_STEP(op, by)                                          \
-  template <class T>                                             \
-  MC_FN constexpr mc_if<mc_short_float<T>, T&> operator op(T& a) { \
-    return a += by;                                              \
-  }                                                              \
-  template <class T>                                             \
+#define MC_STEP(op, by)                                                \
+  template <class T>                                                   \
+  MC_FN constexpr mc_if<mc_short_float<T>, T&> operator op(T& a) {     \
+    return a += by;                                                    \
+  }                                                                    \
+  template <class T>                                                   \
   MC_FN constexpr mc_if<mc_short_float<T>, T> operator op(T& a, int) { \
-    const T before = a;                                          \
-    a += by;                                                     \
-    return before;                                               \
+    const T before = a;                                                \
+    a += by;                                                           \
+    return before;                                                     \
   }
 MC_STEP(++, 1)
 MC_STEP(--, -1)
@@ -412,7 +424,8 @@ struct mc_any {
 };
 
 // provides: mc_divisor
-// On a GPU an integer divided by zero is some value; a CPU traps, and its compilers delete the code.
+// On a GPU an integer divided by zero is some value; a CPU traps, and its compilers delete the
+// code.
 template <class T>
 MC_FN constexpr T mc_divisor(T value) {
 #if defined(MC_TARGET_CPU)

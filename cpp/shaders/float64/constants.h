@@ -1,5 +1,4 @@
-// Fixed-point constants of the software elementary functions.
-// Written by tools/shader_constants.py.
+// Fixed-point constants of the software functions. Written by tools/shader_constants.py.
 // clang-format off
 #pragma once
 

@@ -1,7 +1,8 @@
 // The real functions that MSL lacks or defines otherwise than the Array API, for float and f64.
 #pragma once
 
-#include <metalcore/math/coefficients.h>
+#include <metalcore/math/constants.h>
+#include <metalcore/math/polynomials.h>
 #include <metalcore/math/primitives.h>
 
 namespace metalcore {
