@@ -9,7 +9,6 @@ namespace metalcore::msl {
 namespace {
 
 constexpr std::size_t kMaxErrors = 5, kMaxMessage = 400;
-constexpr auto npos = std::string_view::npos;
 
 struct Line {
   std::string place;  ///< `file:line:column`, or empty.
@@ -17,7 +16,8 @@ struct Line {
   bool error = false;
 
   bool in_source() const {
-    return !place.empty() && !place.starts_with("<metal_stdlib>") && !place.starts_with("<entry point>");
+    return !place.empty() && !place.starts_with("<metal_stdlib>") &&
+           !place.starts_with("<entry point>");
   }
 };
 
@@ -28,18 +28,21 @@ std::size_t skip_digits(std::string_view text, std::size_t at) {
 Line parse(std::string_view text) {
   Line line;
   // NVRTC ends a step of a backtrace with `at line 12 of file`.
-  if (const std::size_t at = text.rfind(" at line "); at != npos && text.starts_with(' ')) {
+  if (const std::size_t at = text.rfind(" at line ");
+      at != std::string_view::npos && text.starts_with(' ')) {
     const std::size_t end = skip_digits(text, at + 9);
     if (text.substr(end).starts_with(" of ")) {
-      line.place = std::string(text.substr(end + 4)) + ':' + std::string(text.substr(at + 9, end - at - 9)) + ":1";
+      line.place = std::string(text.substr(end + 4)) + ':' +
+                   std::string(text.substr(at + 9, end - at - 9)) + ":1";
     }
     return line;
   }
   if (text.starts_with(' ')) return line;
-  for (std::size_t i = 1; (i = text.find_first_of(":(", i)) != npos; ++i) {
+  for (std::size_t i = 1; (i = text.find_first_of(":(", i)) != std::string_view::npos; ++i) {
     std::size_t end = skip_digits(text, i + 1);
     if (end == i + 1) continue;
-    line.place = std::string(text.substr(0, i)) + ':' + std::string(text.substr(i + 1, end - i - 1));
+    line.place =
+        std::string(text.substr(0, i)) + ':' + std::string(text.substr(i + 1, end - i - 1));
     const std::size_t column = text.substr(end).starts_with(':') ? skip_digits(text, end + 1) : end;
     line.place += column > end + 1 ? std::string(text.substr(end, column - end)) : ":1";
     end = column > end + 1 ? column : end + (text[i] == '(');
@@ -58,12 +61,20 @@ Line parse(std::string_view text) {
 std::string in_terms_of_msl(std::string_view message) {
   std::string text(message);
   constexpr std::pair<std::string_view, std::string_view> kWords[] = {
-      {"{anonymous}::", ""}, {"(anonymous namespace)::", ""}, {"<unnamed>::", ""},
-      {"mc_source::", ""},   {"metal::mc_types::", ""},       {"mc_types::", ""},
-      {", metal::mc_site", ""}, {", false>", ">"},            {"mc_type_of_", ""},
-      {"\u2018", "'"},       {"\u2019", "'"}};
+      {"{anonymous}::", ""},
+      {"(anonymous namespace)::", ""},
+      {"<unnamed>::", ""},
+      {"mc_source::", ""},
+      {"metal::mc_types::", ""},
+      {"mc_types::", ""},
+      {", metal::mc_site", ""},
+      {", false>", ">"},
+      {"mc_type_of_", ""},
+      {"\u2018", "'"},
+      {"\u2019", "'"}};
   for (const auto& [from, to] : kWords) {
-    for (std::size_t at = 0; (at = text.find(from, at)) != npos;) text.replace(at, from.size(), to);
+    for (std::size_t at = 0; (at = text.find(from, at)) != std::string_view::npos;)
+      text.replace(at, from.size(), to);
   }
   if (text.size() > kMaxMessage) text = text.substr(0, kMaxMessage) + "...";
   return text;

@@ -26,7 +26,7 @@ struct Directive {
   }
 };
 
-struct Outline {
+struct Directives {
   std::vector<Directive> directives;
   std::vector<std::string> names;  ///< By `Location::file`: the file's own, then those of `#line`.
   std::string once_macro;          ///< Stands in for `#pragma once`; empty if that is not needed.
@@ -34,7 +34,7 @@ struct Outline {
   std::optional<SourceError> error;
 };
 
-void apply_line_directive(const Directive& directive, Lexer& lexer, Outline& outline) {
+void apply_line_directive(const Directive& directive, Lexer& lexer, Directives& outline) {
   const std::vector<Lexeme>& operands = directive.operands;
   const auto number = evaluate_integer(std::vector<Token>{operands[0]});
   if (!number) return;
@@ -47,7 +47,7 @@ void apply_line_directive(const Directive& directive, Lexer& lexer, Outline& out
 }
 
 /// Throws SourceError.
-void find_directives(const SourceFile& file, Outline& outline) {
+void find_directives(const SourceFile& file, Directives& outline) {
   std::vector<Directive>& all = outline.directives;
   std::vector<std::pair<std::size_t, bool>> open;  // Each `#if`, and whether it has an `#else`.
   Lexer lexer(file.clean, 0);
@@ -101,7 +101,7 @@ class Inliner {
   Inlined run() {
     out_ = define_directives(source_.options.defines);
     for (const auto& [name, value] : source_.options.defines) untrusted_.insert(name);
-    const Outline& main = outline(files_.main(), false);
+    const Directives& main = outline(files_.main(), false);
     if (main.error) {
       Preprocessed{.files = main.names}.fail(main.error->location, main.error->message);
     }
@@ -121,9 +121,9 @@ class Inliner {
     bool is_guard = false;    ///< It is passed over only if it has been read before.
   };
 
-  const Outline& outline(const SourceFile& file, bool imported) {
+  const Directives& outline(const SourceFile& file, bool imported) {
     const auto [entry, is_new] = outlines_.try_emplace(&file);
-    Outline& result = entry->second;
+    Directives& result = entry->second;
     bool once = imported;
     if (is_new) {
       result.names = {file.name};
@@ -164,17 +164,17 @@ class Inliner {
     write(text.substr(begin, end - begin));
   }
 
-  void resume_at(const Outline& outline, Location at) {
+  void resume_at(const Directives& outline, Location at) {
     write("#line " + std::to_string(at.line) + " " + string_literal(outline.names[at.file]) + "\n");
     ++edits_;
   }
 
-  void write_error(const Outline& outline, Location at, const std::string& message) {
+  void write_error(const Directives& outline, Location at, const std::string& message) {
     resume_at(outline, at);
     write("#error " + string_literal(printable(message)) + "\n");
   }
 
-  void splice(const SourceFile& file, const Outline& outline, int depth) {
+  void splice(const SourceFile& file, const Directives& outline, int depth) {
     if (outline.error) return write_error(outline, outline.error->location, outline.error->message);
     const std::string once = outline.once_macro;
     const std::size_t certain_before = certain_.size();
@@ -193,7 +193,7 @@ class Inliner {
     if (conditional) certain_.resize(certain_before);
   }
 
-  void splice_body(const SourceFile& file, const Outline& outline, int depth) {
+  void splice_body(const SourceFile& file, const Directives& outline, int depth) {
     const std::vector<Directive>& directives = outline.directives;
     std::vector<Branch> branches;
     std::size_t copied = 0;
@@ -283,7 +283,7 @@ class Inliner {
   }
 
   /// What `#include MACRO` names under our own preprocessor, if that is always the same.
-  std::optional<HeaderName> computed_header(const Outline& outline, Location at) {
+  std::optional<HeaderName> computed_header(const Directives& outline, Location at) {
     if (!preprocessed_) preprocessed_ = preprocess(source_, {});
     std::optional<HeaderName> header;
     for (const ComputedInclude& seen : preprocessed_->computed_includes) {
@@ -296,7 +296,7 @@ class Inliner {
   }
 
   /// False if the directive is left for the compiler.
-  bool include(const SourceFile& from, const Outline& includer, const Directive& directive,
+  bool include(const SourceFile& from, const Directives& includer, const Directive& directive,
                int depth) {
     const Location at = directive.name.location;
     const auto header = directive.header ? directive.header : computed_header(includer, at);
@@ -318,7 +318,7 @@ class Inliner {
 
   const Source& source_;
   IncludeResolver files_;
-  std::map<const SourceFile*, Outline> outlines_;
+  std::map<const SourceFile*, Directives> outlines_;
   std::optional<Preprocessed> preprocessed_;
   std::string out_;
   std::size_t edits_ = 0;

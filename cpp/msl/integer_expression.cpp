@@ -8,7 +8,7 @@
 namespace metalcore::msl {
 namespace {
 
-constexpr int kMaxNesting = 256;
+constexpr int kMaxExpressionDepth = 256;
 
 struct Value {
   std::uint64_t bits = 0;
@@ -99,7 +99,7 @@ Value apply(std::string_view op, Value left, Value right) {
 /// In each method, `live` is false inside an operand that `&&`, `||` or `?:` passes over.
 class Evaluator {
  public:
-  Evaluator(std::span<const Token> tokens, Names names, Location where)
+  Evaluator(std::span<const Token> tokens, Identifiers names, Location where)
       : rest_(tokens), names_(names), where_(where) {}
 
   std::int64_t whole() {
@@ -147,7 +147,7 @@ class Evaluator {
   }
 
   Value unary(bool live, int depth) {
-    if (depth > kMaxNesting) fail("nesting is deeper than the limit of 256");
+    if (depth > kMaxExpressionDepth) fail("nesting is deeper than the limit of 256");
     const std::string_view op = peek();
     if (op == "(") {
       take();
@@ -172,20 +172,20 @@ class Evaluator {
       return {static_cast<std::uint64_t>(static_cast<signed char>(unquote(take().text)[0]))};
     }
     if (kind == Token::Kind::identifier &&
-        (names_ == Names::are_zero || peek() == "true" || peek() == "false")) {
+        (names_ == Identifiers::are_zero || peek() == "true" || peek() == "false")) {
       return {take().text == "true"};
     }
     fail("expected a value");
   }
 
   std::span<const Token> rest_;
-  Names names_;
+  Identifiers names_;
   Location where_;
 };
 
 }  // namespace
 
-std::int64_t evaluate_expression(std::span<const Token> tokens, Names names, Location where) {
+std::int64_t evaluate_expression(std::span<const Token> tokens, Identifiers names, Location where) {
   return Evaluator(tokens, names, where).whole();
 }
 

@@ -204,8 +204,8 @@ class Preprocessor final : Expander::Host {
       lexer().rest_of_line();
     } else {
       const std::vector<Lexeme> line = expander_.expand_condition(lexer().rest_of_line());
-      value = evaluate_expression(std::vector<Token>(line.begin(), line.end()), Names::are_zero,
-                                  name.location) != 0;
+      value = evaluate_expression(std::vector<Token>(line.begin(), line.end()),
+                                  Identifiers::are_zero, name.location) != 0;
     }
     return top().conditionals.back().taken = value;
   }
@@ -364,7 +364,7 @@ Preprocessed preprocess(const Source& source,
 
 std::optional<std::int64_t> evaluate_integer(std::span<const Token> tokens) {
   try {
-    return evaluate_expression(tokens, Names::are_errors, {});
+    return evaluate_expression(tokens, Identifiers::are_errors, {});
   } catch (const SourceError&) {
     return std::nullopt;
   }

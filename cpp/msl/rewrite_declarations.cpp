@@ -9,9 +9,9 @@ namespace {
 
 using Kind = Declaration::Kind;
 
-class Rewriter {
+class DeclarationRewriter {
  public:
-  explicit Rewriter(Lowering& lowering)
+  explicit DeclarationRewriter(Lowering& lowering)
       : lowering_(lowering), s_(lowering.s), draft_(lowering.draft) {}
 
   void run(const Declaration& d, const Declaration* owner) {
@@ -29,7 +29,8 @@ class Rewriter {
         draft_.erase(d.range);
       }
     }
-    if (owner && d.kind == Kind::type) lowering_.member_names.insert(d.names.begin(), d.names.end());
+    if (owner && d.kind == Kind::type)
+      lowering_.member_names.insert(d.names.begin(), d.names.end());
     for (const Declaration& member : d.members) run(member, &d);
   }
 
@@ -63,7 +64,8 @@ class Rewriter {
 
   void data_member(const Declaration& d) {
     lowering_.member_names.insert(d.names.begin(), d.names.end());
-    const bool has_value = s_.find(d.range, "=") < d.range.end || s_.find(d.range, "{") < d.range.end;
+    const bool has_value =
+        s_.find(d.range, "=") < d.range.end || s_.find(d.range, "{") < d.range.end;
     if (has(d, "static") && has_value) make_constexpr(d);
   }
 
@@ -110,11 +112,13 @@ class Rewriter {
     const std::size_t size = size_of(constant.scalar);
     const bool defined = given != lowering_.constants.end();
     if (defined && given->bytes.size() != size * constant.lanes) {
-      s_.fail(d.name, "function constant '" + constant.name + "' was given a value of another type");
+      s_.fail(d.name,
+              "function constant '" + constant.name + "' was given a value of another type");
     }
     if (!defined && !lowering_.outline.optional_constants.contains(constant.name)) {
       s_.fail(d.name, "function constant '" + constant.name + "' (index " +
-                          std::to_string(constant.index) + ") has no value; pass it in `constants`");
+                          std::to_string(constant.index) +
+                          ") has no value; pass it in `constants`");
     }
     constexpr std::string_view kWords[] = {"char", "short", "int", "", "long"};
     const std::string type = "decltype(" + constant.name + ")";
@@ -141,7 +145,7 @@ class Rewriter {
 }  // namespace
 
 void rewrite_declarations(Lowering& lowering) {
-  Rewriter rewriter(lowering);
+  DeclarationRewriter rewriter(lowering);
   for (const Declaration* d : lowering.declarations) rewriter.run(*d, nullptr);
 }
 

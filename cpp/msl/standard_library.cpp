@@ -9,7 +9,6 @@ namespace metalcore::msl {
 namespace {
 
 constexpr std::string_view kMarker = "// provides:";
-constexpr auto npos = std::string_view::npos;
 
 bool in_word(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
@@ -59,15 +58,17 @@ void StandardLibrary::cut(std::string_view text) {
     std::string_view body = take_until(text, text.find(kMarker));
     if (names.at(0) != "each") {
       for (const std::string_view name : names) providers_[name] = pieces_.size();
-      pieces_.push_back({body, body.find("::mc_target::simd_ballot") != npos ||
-                                   body.find("_barrier(") != npos || body.find("(at.id") != npos ||
-                                   body.find("MC_TARGET_MATRIX") != npos});
+      pieces_.push_back({body, body.find("::mc_target::simd_ballot") != std::string_view::npos ||
+                                   body.find("_barrier(") != std::string_view::npos ||
+                                   body.find("(at.id") != std::string_view::npos ||
+                                   body.find("MC_TARGET_MATRIX") != std::string_view::npos});
       continue;
     }
-    for (std::size_t end; (end = body.find(";\n")) != npos;) {
+    for (std::size_t end; (end = body.find(";\n")) != std::string_view::npos;) {
       const std::string_view statement = take_until(body, end + 2);
       const std::size_t alias = statement.find("using ");
-      std::string_view rest = statement.substr(alias != npos ? alias + 6 : statement.find('('));
+      std::string_view rest =
+          statement.substr(alias != std::string_view::npos ? alias + 6 : statement.find('('));
       providers_[take_word(rest)] = pieces_.size();
       pieces_.push_back({statement});
     }

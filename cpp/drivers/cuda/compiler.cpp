@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kOldestVersion = 1201;
+constexpr int kOldestNvrtc = 1201;
 constexpr int kFirstWithOwnCache = 1209;
 constexpr int kKnownMajors[] = {13, 12};
 
@@ -83,8 +83,7 @@ std::string Compiler::load(const std::string& path, int newest_major) {
   get_version(&major, &minor);
   version_ = major * 100 + minor;
   const std::string release = std::to_string(major) + "." + std::to_string(minor);
-  if (version_ < kOldestVersion)
-    return "it is release " + release + ", and 12.1 or later is needed";
+  if (version_ < kOldestNvrtc) return "it is release " + release + ", and 12.1 or later is needed";
   if (major > newest_major) {
     return "it is release " + release + ", and NVIDIA's driver supports only CUDA " +
            std::to_string(newest_major);
