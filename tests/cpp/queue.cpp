@@ -16,7 +16,10 @@ TEST(a_barrier_stands_only_at_a_true_hazard) {
   const Buffer all = late.device.buffer(Words(48, 1), kShared);
   const Buffer a = all.slice(0, 64), b = all.slice(64, 64), c = all.slice(128, 64);
   late.controls->paused = true;
-  c.fill(0);  // Occupies the device, so that the rest share a batch.
+  for (int i = 0; i < 2; ++i) {  // Two batches keep the device busy, so the rest share a third.
+    c.fill(0);
+    late.device.flush();
+  }
   const auto barriers_for = [&](const Buffer& x, const Buffer& y) {
     const std::uint64_t before = late.device.counters().barriers;
     late.mix({x, y, 1}, {.grid = 1});
