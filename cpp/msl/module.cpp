@@ -83,6 +83,9 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   for (const Declaration* d : lowering.declarations) {
     if (d->kind != Declaration::Kind::instantiation) lowering.draft.print(d->range, body);
   }
+  if (lowering.draft.names.contains("vec") || lowering.draft.names.contains("packed_vec")) {
+    lowering.draft.names.insert("mc_wide_vectors");
+  }
   const StandardLibrary::Selection library = StandardLibrary::get().select(lowering.draft.names);
 
   Lowered& result = lowering.result;

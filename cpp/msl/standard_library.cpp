@@ -66,10 +66,14 @@ void StandardLibrary::cut(std::string_view text) {
     }
     for (std::size_t end; (end = body.find(";\n")) != std::string_view::npos;) {
       const std::string_view statement = take_until(body, end + 2);
-      const std::size_t alias = statement.find("using ");
-      std::string_view rest =
-          statement.substr(alias != std::string_view::npos ? alias + 6 : statement.find('('));
-      providers_[take_word(rest)] = pieces_.size();
+      std::string_view rest = statement.substr(statement.find('('));
+      const std::string_view name = take_word(rest);
+      providers_[name] = pieces_.size();
+      const bool trait = statement.find("MC_TRAIT") != std::string_view::npos;
+      if (trait || statement.find("MC_TRANSFORM") != std::string_view::npos) {
+        providers_[shorthands_.emplace_back(std::string(name) + (trait ? "_v" : "_t"))] =
+            pieces_.size();
+      }
       pieces_.push_back({statement});
     }
   }

@@ -1,6 +1,7 @@
 // The text under msl/stdlib/, cut into pieces so that a kernel is compiled with only what it names.
 #pragma once
 
+#include <deque>
 #include <set>
 #include <string>
 #include <string_view>
@@ -36,6 +37,7 @@ class StandardLibrary {
   void cut(std::string_view text);
 
   std::vector<Piece> pieces_;
+  std::deque<std::string> shorthands_;  ///< Such as `is_same_v`, which a macro spells.
   std::unordered_map<std::string_view, std::size_t> providers_;
 };
 

@@ -11,11 +11,11 @@ namespace precise {}
 namespace fast {}
 
 // The plain float overload takes what merely converts to a float, and wins over templates.
-#define MC_REAL(name, count, parameters, arguments)                 \
-  MC_FN float name parameters { return mc_math::name arguments; }   \
-  MC_LIFT(name, mc_math::name, count, mc_real, T)                   \
-  namespace precise {                                               \
-  using metal::name;                                                \
+#define MC_REAL(name, count, parameters, arguments)               \
+  MC_FN float name parameters { return mc_math::name arguments; } \
+  MC_LIFT(name, mc_math::name, count, mc_real, T)                 \
+  namespace precise {                                             \
+  using metal::name;                                              \
   }
 #define MC_ALSO_FAST(name) \
   namespace fast {         \
@@ -25,9 +25,9 @@ namespace fast {}
 #define MC_REAL2(name) MC_REAL(name, 2, (float x, float y), (x, y)) MC_ALSO_FAST(name)
 #define MC_REAL3(name) MC_REAL(name, 3, (float x, float y, float z), (x, y, z)) MC_ALSO_FAST(name)
 
-#define MC_SCALAR1(name, in_float, in_double)     \
-  namespace mc_math {                             \
-  MC_FN float name(float x) { return in_float; }  \
+#define MC_SCALAR1(name, in_float, in_double)       \
+  namespace mc_math {                               \
+  MC_FN float name(float x) { return in_float; }    \
   MC_FN double name(double x) { return in_double; } \
   }
 #define MC_SCALAR2(name, in_float, in_double)                 \
@@ -39,16 +39,16 @@ namespace fast {}
 #define MC_LIBM2(name) MC_SCALAR2(name, MC_LIBM(name##f)(x, y), MC_LIBM(name)(x, y)) MC_REAL2(name)
 
 // provides: MC_FORMULA1 MC_FORMULA2 MC_FORMULA3
-#define MC_FORMULA(name, parameters, ...)     \
-  namespace mc_math {                         \
-  template <class T>                          \
-  MC_FN T name##_of parameters {              \
-    return __VA_ARGS__;                       \
-  }                                           \
-  template <class... T>                       \
-  MC_FN auto name(T... x) {                   \
+#define MC_FORMULA(name, parameters, ...)                         \
+  namespace mc_math {                                             \
+  template <class T>                                              \
+  MC_FN T name##_of parameters {                                  \
+    return __VA_ARGS__;                                           \
+  }                                                               \
+  template <class... T>                                           \
+  MC_FN auto name(T... x) {                                       \
     return name##_of(mc_pick<mc_short_float<T>, float, T>(x)...); \
-  }                                           \
+  }                                                               \
   }
 #define MC_FORMULA1(name, ...) MC_FORMULA(name, (T x), __VA_ARGS__) MC_REAL1(name)
 #define MC_FORMULA2(name, ...) MC_FORMULA(name, (T x, T y), __VA_ARGS__) MC_REAL2(name)
@@ -110,9 +110,9 @@ MC_LIBM1(ceil);
 MC_LIBM1(cosh);
 MC_LIBM1(fabs);
 MC_LIBM1(floor);
-MC_LIBM1(log10);
+MC_TUNED1(log10, mc_log<false>(x) * 0.434294482f);
 MC_LIBM1(rint);
-MC_LIBM1(round);
+MC_TUNED1(round, __builtin_truncf(x + __builtin_copysignf(0x1.fffffep-2f, x)));
 MC_LIBM1(sinh);
 MC_LIBM1(sqrt);
 MC_LIBM1(tan);
@@ -122,13 +122,13 @@ MC_LIBM2(copysign);
 MC_LIBM2(fdim);
 MC_LIBM2(fmod);
 MC_LIBM2(pow);
-MC_HOT1(exp, __builtin_expf(x), __expf(x));
-MC_HOT1(exp2, __builtin_exp2f(x), mc_exp2_instruction(x));
-MC_HOT1(log, __builtin_logf(x), __logf(x));
-MC_HOT1(log2, __builtin_log2f(x), __log2f(x));
-MC_HOT1(sin, __builtin_sinf(x), __sinf(x));
-MC_HOT1(cos, __builtin_cosf(x), __cosf(x));
-MC_TUNED1(tanh, __builtin_tanhf(x));
+MC_HOT1(exp, mc_exp(x), __expf(x));
+MC_HOT1(exp2, mc_exp2(x), mc_exp2_instruction(x));
+MC_HOT1(log, mc_log<false>(x), __logf(x));
+MC_HOT1(log2, mc_log<true>(x), __log2f(x));
+MC_HOT1(sin, mc_sine<0>(x), __sinf(x));
+MC_HOT1(cos, mc_sine<1>(x), __cosf(x));
+MC_TUNED1(tanh, mc_tanh(x));
 MC_FORMULA1(exp10, T(mc_math::pow(T(10), x)));
 MC_FORMULA1(sinpi, T(mc_sinpi(x)));
 MC_FORMULA1(cospi, T(mc_cospi(x)));
@@ -171,6 +171,12 @@ MC_FN T fma(T x, T y, T z) {
 #endif
 }
 }  // namespace mc_math
+// Wide vectors have an instruction for it.
+template <class A, class B, class C, class V = mc_any_number<A, B, C>,
+          mc_if<(mc_lanes<V> > 4 && mc_rank<mc_element<V>> >= mc_float)> = 0>
+MC_FN V fma(A a, B b, C c) {
+  return V::mc_fma(V(a), V(b), V(c));
+}
 MC_REAL3(fma)
 
 // provides: each
@@ -251,7 +257,9 @@ using metal::frexp;
 // provides: ilogb
 template <class A, class T = mc_real<A>>
 MC_FN mc_with<T, int> ilogb(A x) {
-  const auto of_lane = [](double v) { return v == 0 || v != v ? -2147483647 - 1 : MC_LIBM(ilogb)(v); };
+  const auto of_lane = [](double v) {
+    return v == 0 || v != v ? -2147483647 - 1 : MC_LIBM(ilogb)(v);
+  };
   return mc_map<mc_with<T, int>>(of_lane, T(x));
 }
 namespace mc_math {}
@@ -260,7 +268,9 @@ namespace mc_math {}
 template <class A, class T>
 MC_FN mc_real<T> modf(A x, T& whole) {
   whole = trunc(T(x));
-  const auto rest = [](auto v, auto w) { return mc_math::copysign(v == w ? decltype(v)(0) : v - w, v); };
+  const auto rest = [](auto v, auto w) {
+    return mc_math::copysign(v == w ? decltype(v)(0) : v - w, v);
+  };
   return mc_map<T>(rest, T(x), whole);
 }
 MC_ALSO_FAST(modf)

@@ -2,7 +2,7 @@
 //
 // The files of this folder are cut into pieces at `provides:` comments, and a kernel gets only the
 // pieces that it names, directly or through another piece. Under `provides: each`, every statement
-// is a piece, named by the word after `using` or after its first parenthesis. Pieces land in
+// is a piece, named by the word after its first parenthesis. Pieces land in
 // namespace metal. Types live in mc_types, so that argument-dependent lookup finds their operators
 // and, as with Metal's built-in types, no functions.
 

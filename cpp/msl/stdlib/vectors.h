@@ -266,8 +266,13 @@ MC_FN constexpr R mc_map(F f, V... v) {
   } else if constexpr (mc_lanes<R> == 4) {
     return R(T(f(v.x...)), T(f(v.y...)), T(f(v.z...)), T(f(v.w...)));
   } else {
+    // g++ vectorises a loop better than straight code, and clang the other way round.
     R result{};
+#if defined(__clang__)
     MC_UNROLL
+#else
+    MC_UNROLL_BY(1)
+#endif
     for (int i = 0; i < mc_lanes<R>; ++i) result[i] = T(f(v[i]...));
     return result;
   }

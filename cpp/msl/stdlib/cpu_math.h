@@ -1,0 +1,109 @@
+// The common float functions for the CPU. They have no branch and no call, so that a loop over
+// threads vectorises, and they stay within the specification's bounds for precise math. The
+// polynomials are least-squares fits at Chebyshev nodes.
+
+// provides: mc_polynomial mc_fused
+#if defined(MC_TARGET_CPU)
+MC_FN float mc_fused(float a, float b, float c) {
+#if defined(__FMA__) || defined(__aarch64__)
+  return __builtin_fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+MC_FN float mc_polynomial(float, float constant) { return constant; }
+template <class... Rest>
+MC_FN float mc_polynomial(float x, float constant, float next, Rest... rest) {
+  return mc_fused(mc_polynomial(x, next, rest...), x, constant);
+}
+#endif
+
+// provides: mc_exp mc_exp2
+#if defined(MC_TARGET_CPU)
+// Adding this rounds a float to an integer, which is then in its low bits.
+constexpr float mc_rounder = 0x1.8p23f;
+
+// e^r * 2^n, for |r| <= ln(2) / 2 and n + mc_rounder. Two factors reach subnormals and infinity.
+MC_FN float mc_scaled_exp(float r, float rounded) {
+  const int n = __builtin_bit_cast(int, rounded) - 0x4b400000, part = n >> 1;
+  const float near_one = mc_polynomial(r, 1.0f, 1.0f, 0.5f, 0.166665763f, 0.0416664667f,
+                                       0.00836317986f, 0.00139336509f);
+  return near_one * __builtin_bit_cast(float, unsigned(part + 127) << 23) *
+         __builtin_bit_cast(float, unsigned(n - part + 127) << 23);
+}
+MC_FN float mc_exp(float x) {
+  const float above = -105.0f > x ? -105.0f : x, within = 89.0f < above ? 89.0f : above;
+  const float rounded = mc_fused(within, 1.44269504f, mc_rounder), n = rounded - mc_rounder;
+  return mc_scaled_exp(mc_fused(n, 2.12194440e-4f, mc_fused(n, -0.693359375f, within)), rounded);
+}
+MC_FN float mc_exp2(float x) {
+  const float above = -152.0f > x ? -152.0f : x, within = 129.0f < above ? 129.0f : above;
+  const float rounded = within + mc_rounder;
+  return mc_scaled_exp((within - (rounded - mc_rounder)) * 0.693147181f, rounded);
+}
+#endif
+
+// provides: mc_log
+#if defined(MC_TARGET_CPU)
+// x is 2^n * (1 + f), with 1 + f within a factor of sqrt(2) of 1.
+template <bool Binary>
+MC_FN float mc_log(float x) {
+  const bool tiny = x < 0x1p-126f;
+  const int offset = __builtin_bit_cast(int, x*(tiny ? 0x1p23f : 1.0f)) - 0x3f3504f3;
+  const float n = float(offset >> 23) - (tiny ? 23.0f : 0.0f);
+  const float f = __builtin_bit_cast(float, (offset & 0x7fffff) + 0x3f3504f3) - 1;
+  const float near = mc_fused(
+      f * f,
+      mc_polynomial(f, -0.49999997f, 0.333333224f, -0.250007749f, 0.200019777f, -0.166275516f,
+                    0.14188759f, -0.131019086f, 0.128237173f, -0.0786841139f),
+      f);
+  const float result = Binary ? mc_fused(near, 1.44269504f, n) : mc_fused(n, 0.693147181f, near);
+  const float outside = x == 0 ? -__builtin_inff() : __builtin_nanf("");
+  const float inside = x < __builtin_inff() ? result : x;
+  return x > 0 ? inside : outside;
+}
+#endif
+
+// provides: mc_sine
+#if defined(MC_TARGET_CPU)
+MC_FN double mc_by_size(double x, double a, double b, double c, double d) {
+  const double lower = x < 0x1p48 ? a : b, upper = x < 0x1p102 ? c : d;
+  return x < 0x1p75 ? lower : upper;
+}
+// sin(x + Quarters * pi / 2). x * 2 / pi is taken in three products, the first two exact. A large x
+// is a multiple of a large power of two, so its 2 / pi starts past the bits that give whole turns.
+template <int Quarters>
+MC_FN float mc_sine(float x) {
+  const double size = __builtin_fabsf(x);
+  const double turns =
+      size * mc_by_size(size, 0x1.45f306dp-1, 0x1.6e4e441p-24, 0x1.529fc27p-52, 0x1.d5f47d4p-78);
+  const double high = turns - 4 * __builtin_rint(turns * 0.25);
+  const double middle =
+      size * mc_by_size(size, 0x1.9391054p-30, 0x1.4a7f09dp-54, 0x1.5f47d4dp-82, 0x1.a6ee06dp-107);
+  const double low = size * mc_by_size(size, 0x1.4fe13abe8fa9ap-59, 0x1.7d1f534ddc0dbp-84,
+                                       0x1.bb81b6c52b327p-113, 0x1.6295993c43904p-136);
+  const double rounded = high + middle + 0x1.8p52;
+  const float r = float((high - (rounded - 0x1.8p52) + middle + low) * 1.5707963267948966),
+              s = r * r;
+  const unsigned quadrant = unsigned(__builtin_bit_cast(unsigned long, rounded)) + Quarters;
+  const float odd =
+      mc_fused(r * s, mc_polynomial(s, -0.166666642f, 0.00833274238f, -0.000195866654f), r);
+  const float even = mc_polynomial(s, 1.0f, -0.5f, 0.0416666493f, -0.00138875761f, 2.44621242e-05f);
+  const unsigned flip = quadrant << 30 ^ (Quarters ? 0 : __builtin_bit_cast(unsigned, x));
+  return __builtin_bit_cast(
+      float, __builtin_bit_cast(unsigned, quadrant & 1 ? even : odd) ^ (flip & 0x80000000));
+}
+#endif
+
+// provides: mc_tanh
+#if defined(MC_TARGET_CPU)
+MC_FN float mc_tanh(float x) {
+  const float size = __builtin_fabsf(x), s = x * x;
+  const float near = mc_fused(
+      size * s,
+      mc_polynomial(s, -0.333333284f, 0.133327812f, -0.0538524389f, 0.0210033599f, -0.00610453589f),
+      size);
+  const float far = 1 - 2 / (mc_exp(2 * size) + 1);
+  return __builtin_copysignf(size < 0.625f ? near : far, x);
+}
+#endif
