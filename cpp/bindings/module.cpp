@@ -8,6 +8,7 @@ NB_MODULE(_core, module) {
   bind_buffer(module);
   bind_dlpack(module);
   bind_kernel(module);
+  bind_gemm(module);
   bind_graph(module);
   bind_device(module);
   bind_msl(module);

@@ -45,7 +45,7 @@ struct Operand {
 
 struct Work {
   driver::Command command;  ///< Its barrier and binding fields are not yet set.
-  const std::shared_ptr<const driver::Pipeline>* pipeline;  ///< Null for a copy or a fill.
+  const std::shared_ptr<const driver::Pipeline>* pipeline;  ///< Null except for a dispatch.
   std::span<const Operand> operands;
   std::span<const std::byte> bytes;  ///< A multiple of 16 long.
 };
@@ -83,6 +83,7 @@ inline void append(driver::CommandList& list, const Work& work, bool barrier) {
 
 inline std::string name_of(const driver::Command& command) {
   if (command.pipeline) return command.pipeline->info.name;
+  if (command.kind == driver::Command::Kind::gemm) return "vendor_gemm";
   return command.kind == driver::Command::Kind::copy ? "copy" : "fill";
 }
 

@@ -28,6 +28,9 @@ struct Command {
     dispatch,  ///< One binding per entry of the pipeline's `parameters`.
     copy,      ///< Source and destination: of one size, not overlapping, at any byte offset.
     fill,      ///< The destination, at any byte offset.
+    /// Only with the `vendor_gemm` feature: left, right and result, each starting at its first
+    /// element, and a metalcore::Gemm as inline bytes.
+    gemm,
   };
 
   Kind kind;

@@ -148,6 +148,16 @@ def builtin_shaders() -> list[str]: ...
 def disk_cache() -> tuple[Path, int, int, int]: ...
 def cache_load(subject: str, /) -> str | None: ...
 def cache_store(subject: str, text: str, /) -> None: ...
+def vendor_gemm(
+    types: tuple[int, int],
+    sizes: tuple[int, int, int, int],
+    left: Buffer,
+    left_layout: tuple[int, int, int, bool],
+    right: Buffer,
+    right_layout: tuple[int, int, int, bool],
+    result: Buffer,
+    /,
+) -> None: ...
 def dlpack_capsule(
     buffer: Buffer,
     address: int,

@@ -24,7 +24,8 @@ class CompilingDevice : public Device {
     info.limits.max_threadgroup_memory = target.max_threadgroup_memory;
     info.limits.compute_units = multiprocessors;
     info.features = {"atomic_float", "atomic_int64", "bfloat",  "denormals", "float64",
-                     "gpu",          "graphs",       "logging", "simdgroup", "simdgroup_matrix"};
+                     "gpu",          "graphs",       "logging", "simdgroup", "simdgroup_matrix",
+                     "tensor_cores"};
   }
 
  private:
@@ -78,6 +79,7 @@ class Gpu final : public CompilingDevice {
     info.driver = "cuda";
     info.dlpack_type = kDlpackCuda;
     if (context_.attribute(DeviceAttribute::host_register)) info.features.insert("wrap");
+    if (Blas::available()) info.features.insert("vendor_gemm");
   }
 
   std::unique_ptr<Allocation> allocate(std::uint64_t bytes, Storage storage) override {

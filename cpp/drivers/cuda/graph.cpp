@@ -19,8 +19,8 @@ FillParams fill_params(const Binding& destination, std::uint8_t byte) {
 
 }  // namespace
 
-Graph::Graph(Context& context, Launcher& launcher, const CommandList& list)
-    : context_(context), launcher_(launcher) {
+Graph::Graph(Context& context, Launcher& launcher, Blas& blas, const CommandList& list)
+    : context_(context), launcher_(launcher), blas_(blas) {
   Context::Scope scope(context_);
   build(list);
 }
@@ -62,8 +62,8 @@ void Graph::destroy() {
 bool Graph::put(const CommandList& list, std::size_t index) {
   const Command& command = list.commands[index];
   const std::span<const Binding> bindings = list.bindings_of(command);
+  const Node* previous = index > 0 ? &nodes_[index - 1] : nullptr;
   const auto add_or_set = [&](auto add, auto set, const auto& params, auto... context) {
-    const Node* previous = index > 0 ? &nodes_[index - 1] : nullptr;
     return (executable_ ? set(executable_, nodes_[index], &params, context...)
                         : add(&nodes_[index], graph_, previous, index > 0, &params, context...)) ==
            Result::success;
@@ -75,6 +75,8 @@ bool Graph::put(const CommandList& list, std::size_t index) {
     case Command::Kind::fill:
       return add_or_set(api.cuGraphAddMemsetNode, api.cuGraphExecMemsetNodeSetParams,
                         fill_params(bindings[0], command.fill_byte), context_.handle());
+    case Command::Kind::gemm:
+      return blas_.put(list, command, graph_, executable_, previous, nodes_[index]);
     case Command::Kind::dispatch:
       break;
   }

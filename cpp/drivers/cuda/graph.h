@@ -1,13 +1,14 @@
 // A command list as a CUDA graph: one chain of nodes, which CUDA replays fastest.
 #pragma once
 
+#include "drivers/cuda/blas.h"
 #include "drivers/cuda/launcher.h"
 
 namespace metalcore::driver::cuda {
 
 class Graph final : public driver::Graph {
  public:
-  Graph(Context& context, Launcher& launcher, const CommandList& list);
+  Graph(Context& context, Launcher& launcher, Blas& blas, const CommandList& list);
   ~Graph() override;
 
   void update(const CommandList& list, std::span<const std::uint32_t> changed) override;
@@ -25,6 +26,7 @@ class Graph final : public driver::Graph {
 
   Context& context_;
   Launcher& launcher_;
+  Blas& blas_;
   GraphHandle graph_ = nullptr;
   GraphExec executable_ = nullptr;
   std::vector<Node> nodes_;

@@ -27,6 +27,7 @@ double seconds_between(Event first, Event second) {
 std::string name_of(const Command& command) {
   if (command.kind == Command::Kind::dispatch)
     return "kernel '" + command.pipeline->info.name + "'";
+  if (command.kind == Command::Kind::gemm) return "a matrix product";
   return command.kind == Command::Kind::copy ? "a copy" : "a fill";
 }
 
@@ -154,6 +155,10 @@ class Queue::Batch final : public Submission {
   Result enqueue(const Command& command) {
     const Stream stream = queue_.context_.stream();
     const std::span<const Binding> bindings = list_.bindings_of(command);
+    if (command.kind == Command::Kind::gemm) {
+      queue_.blas_.enqueue(list_, command);
+      return Result::success;
+    }
     if (command.kind == Command::Kind::copy) {
       return api.cuMemcpyAsync(address_of(bindings[1]), address_of(bindings[0]), bindings[0].size,
                                stream);
@@ -218,7 +223,7 @@ std::unique_ptr<Submission> Queue::submit(const CommandList& list, SubmitOptions
 }
 
 std::unique_ptr<driver::Graph> Queue::make_graph(const CommandList& list) {
-  return std::make_unique<Graph>(context_, launcher_, list);
+  return std::make_unique<Graph>(context_, launcher_, blas_, list);
 }
 
 Event Queue::record(bool timed) {

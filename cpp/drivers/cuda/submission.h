@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "drivers/cuda/blas.h"
 #include "drivers/cuda/launcher.h"
 
 namespace metalcore::driver::cuda {
@@ -26,6 +27,7 @@ class Queue {
   Context& context_;
   Log log_;
   Launcher launcher_;
+  Blas blas_{context_};
 
   std::mutex mutex_;
   std::vector<Event> spare_events_[2];  ///< Untimed, and timed.

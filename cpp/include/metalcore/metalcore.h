@@ -4,6 +4,7 @@
 #include "metalcore/buffer.h"
 #include "metalcore/device.h"
 #include "metalcore/error.h"
+#include "metalcore/gemm.h"
 #include "metalcore/graph.h"
 #include "metalcore/host.h"
 #include "metalcore/kernel.h"

@@ -1,4 +1,4 @@
-"""Tells the drivers about compilers that were installed as Python packages."""
+"""Tells the drivers about compilers and libraries that were installed as Python packages."""
 
 import os
 from functools import cache
@@ -8,6 +8,7 @@ from pathlib import Path
 _TOOLS = {
     "METALCORE_ZIG": ("ziglang", "zig"),
     "METALCORE_NVRTC": ("nvidia", "*/lib/libnvrtc.so.*"),
+    "METALCORE_CUBLAS": ("nvidia", "*/lib/libcublas.so.*"),
 }
 
 

@@ -1,0 +1,117 @@
+// The CPU engine. One thread sums a block of at most Rows x Columns, with no barriers. For each
+// Depth it packs the right operand into panels that stay in the second-level cache, and then the
+// left one a strip at a time, which stays in the first.
+#pragma once
+
+#include <metalcore/gemm/microkernel.h>
+#include <metalcore/gemm/operands.h>
+
+namespace gemm {
+
+template <typename Left, typename Right, typename Sum, uint Rows, uint Columns, uint Depth>
+struct Panels {
+  using Lanes = typename Panel<Sum>::type;
+  enum : uint {
+    count = Panel<Sum>::count,
+    panel_columns = Panel<Sum>::columns,
+    panels = Columns / panel_columns,
+    // Padded, so that the rows of different panels fall in different sets of the cache.
+    panel_size = (Depth + 1) * panel_columns,
+    strip_rows = Left::along_depth ? uint(kMicroRows) : 24u,
+    row_stride = Left::along_depth ? Depth + 16 : 1u,
+    depth_stride = Left::along_depth ? 1u : uint(strip_rows),
+  };
+  static_assert(Rows % 24 == 0 && Columns % panel_columns == 0,
+                "blocks hold whole strips and panels");
+
+  template <uint Stride, typename Operand>
+  static METAL_FUNC void unpack(thread Sum* to, const thread Operand& operand,
+                                typename Operand::Line line, typename Operand::Step step) {
+    const auto run = operand.load(line, step);
+#pragma unroll
+    for (uint e = 0; e < Operand::width; ++e) to[e * Stride] = Sum(run.get(e));
+  }
+
+  // Element (outer, k) goes to `to[outer * OuterStride + k * DepthStride]`.
+  template <uint Outers, uint OuterStride, uint DepthStride, typename Operand>
+  static METAL_FUNC void pack(thread Sum* to, const thread Operand& operand, uint outer,
+                              const thread typename Operand::Step* steps, uint depth) {
+    constexpr bool along_depth = Operand::along_depth;
+    constexpr uint outer_step = along_depth ? 1u : uint(Operand::width);
+    constexpr uint depth_step = along_depth ? uint(Operand::width) : 1u;
+    typename Operand::Line lines[Outers / outer_step];
+    for (uint i = 0; i < Outers / outer_step; ++i) lines[i] = operand.line(outer + i * outer_step);
+    for (ulong k = 0; k < depth / depth_step; ++k) {
+      const auto step = steps[k];
+#pragma unroll 4
+      for (ulong i = 0; i < Outers / outer_step; ++i) {
+        unpack<(along_depth ? DepthStride : OuterStride)>(
+            to + i * outer_step * OuterStride + k * depth_step * DepthStride, operand, lines[i],
+            step);
+      }
+    }
+  }
+
+  template <typename Operand>
+  static METAL_FUNC void find_steps(thread typename Operand::Step* steps,
+                                    const thread Operand& operand, uint begin, uint depth) {
+    constexpr uint depth_step = Operand::along_depth ? uint(Operand::width) : 1u;
+    for (uint k = 0; k < depth / depth_step; ++k) steps[k] = operand.step(begin + k * depth_step);
+  }
+
+  template <typename Epilogue>
+  static METAL_FUNC void multiply(Left left, Right right, Epilogue epilogue, Product product,
+                                  uint3 position) {
+    const Block block = block_of(product, position.x, position.y);
+    const uint rows = min(product.block_rows, product.rows - block.row);
+    const uint columns = min(product.block_columns, product.columns - block.column);
+    const uint used = divide_up(columns, panel_columns);
+
+    // Sums are [rows / kMicroRows, used, kMicroRows, panel_columns].
+    alignas(64) Lanes sums[Rows * panels * count];
+    alignas(64) Lanes packed[panels * (Depth + 1) * count];
+    alignas(64) Sum strip[strip_rows * (Depth + 16)];
+    typename Left::Step left_steps[Depth];
+    typename Right::Step right_steps[Depth];
+
+    for (uint begin = block.begin; begin < block.end; begin += Depth) {
+      const uint depth = min(Depth, block.end - begin);
+      find_steps(left_steps, left, begin, depth);
+      find_steps(right_steps, right, begin, depth);
+      // Eight rows at a time, where they run across panels: few enough for the prefetcher.
+      const uint slab = Right::along_depth ? Depth : 8;
+      for (uint k = 0; k < depth; k += slab) {
+        for (uint p = 0; p < used; ++p) {
+          pack<panel_columns, 1, panel_columns>(
+              reinterpret_cast<thread Sum*>(packed) + p * panel_size + k * panel_columns, right,
+              block.column + p * panel_columns, right_steps + k, min(slab, depth - k));
+        }
+      }
+      for (uint top = 0; top < rows; top += kMicroRows) {
+        if (top % strip_rows == 0) {
+          pack<strip_rows, row_stride, depth_stride>(strip, left, block.row + top, left_steps,
+                                                     depth);
+        }
+        thread Lanes* const band = sums + top * used * count;
+        for (uint p = 0; p < used; ++p) {
+          multiply_panel<count, row_stride, depth_stride>(
+              band + p * kMicroRows * count, strip + top % strip_rows * row_stride,
+              packed + p * (Depth + 1) * count, depth, begin == block.begin);
+        }
+        if (begin + depth < block.end) continue;
+        for (uint i = 0; i < min(uint(kMicroRows), rows - top); ++i) {
+          const auto place = epilogue.row(block.row + top + i);
+          const thread Sum* const row =
+              reinterpret_cast<const thread Sum*>(band) + i * panel_columns;
+          for (uint j = 0; j < columns; j += Epilogue::width) {
+            epilogue.store(
+                place, block.column + j,
+                row + j / panel_columns * kMicroRows * panel_columns + j % panel_columns);
+          }
+        }
+      }
+    }
+  }
+};
+
+}  // namespace gemm

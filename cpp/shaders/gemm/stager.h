@@ -1,0 +1,85 @@
+// Moves Outer x Depth pieces of an operand into threadgroup memory, by way of registers, so that
+// the loads of one piece overlap the arithmetic on the piece before.
+#pragma once
+
+#include <metalcore/gemm/operands.h>
+
+namespace gemm {
+
+template <typename Operand, uint Outer, uint Depth, uint Threads>
+struct Stager {
+  using T = typename Operand::Element;
+  enum : uint {
+    along_depth = Operand::along_depth,
+    width = Operand::width,
+    // A piece lies as `height` rows of `length` elements, the way its runs do.
+    length = along_depth ? Depth : Outer,
+    height = along_depth ? Outer : Depth,
+    pitch = length + 16 / sizeof(T),
+    size = height * pitch,
+    rows_at_once = Threads / (length / width),
+    count = (height + rows_at_once - 1) / rows_at_once,
+  };
+  static_assert(Threads % (length / width) == 0, "the threads must cover whole rows of a piece");
+
+  typename Operand::Line lines[along_depth ? uint(count) : 1u];
+  Run<T, width> runs[count];
+  uint along;
+  uint across;
+
+  Stager(const thread Operand& operand, uint outer, uint index) thread
+      : along(index % (length / width) * width),
+        across(index / (length / width)) {
+#pragma unroll
+    for (uint i = 0; i < (along_depth ? uint(count) : 1u); ++i) {
+      lines[i] = operand.line(outer + (along_depth ? across + i * rows_at_once : along));
+    }
+  }
+
+  bool holds(uint i) const thread {
+    return height % rows_at_once == 0 || across + i * rows_at_once < height;
+  }
+
+  void fetch(const thread Operand& operand, uint depth) thread {
+#pragma unroll
+    for (uint i = 0; i < count; ++i) {
+      runs[i] =
+          operand.load(lines[along_depth ? i : 0],
+                       operand.step(depth + (along_depth ? along : across + i * rows_at_once)));
+    }
+  }
+
+  // As [height, pitch].
+  void put(threadgroup T* piece) const thread {
+#pragma unroll
+    for (uint i = 0; i < count; ++i) {
+      if (holds(i)) runs[i].stage(piece + (across + i * rows_at_once) * pitch + along);
+    }
+  }
+
+  // As [Depth, Pitch], converted.
+  template <uint Pitch, typename Sum>
+  void put_by_depth(threadgroup Sum* piece) const thread {
+#pragma unroll
+    for (uint i = 0; i < count; ++i) {
+      const uint row = across + i * rows_at_once;
+      if (!holds(i)) continue;
+      if (!along_depth && sizeof(T) == sizeof(Sum)) {
+        runs[i].stage(reinterpret_cast<threadgroup T*>(piece + row * Pitch + along));
+        continue;
+      }
+#pragma unroll
+      for (uint e = 0; e < width; ++e) {
+        piece[along_depth ? (along + e) * Pitch + row : row * Pitch + along + e] =
+            Sum(runs[i].get(e));
+      }
+    }
+  }
+
+  // Where element (outer, depth) is after `put`.
+  static uint offset(uint outer, uint depth) {
+    return along_depth ? outer * pitch + depth : depth * pitch + outer;
+  }
+};
+
+}  // namespace gemm

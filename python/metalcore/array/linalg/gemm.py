@@ -1,0 +1,134 @@
+"""Batched matrix products on untyped buffers, by our kernels or by the vendor's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+from metalcore import _core
+from metalcore.array.linalg.schedule import Destination, Layout, Numbers, Schedule, problem_of
+from metalcore.runtime import Buffer, Device
+
+Multiply = Callable[[Buffer, int, Buffer, int, Buffer], None]
+"""Takes each operand's buffer and first element, then the contiguous result."""
+
+_F64, _C64 = "metalcore::f64", "metalcore::complex<float>"
+_C128 = f"metalcore::complex<{_F64}>"
+# Sums of signed integers wrap to the same bits as those of unsigned ones.
+_INTEGERS = {8: "uchar", 16: "ushort", 32: "uint", 64: "ulong"}
+NUMBERS = {
+    "bool": Numbers("uchar", "uint", "bool", 1, 4, 1),
+    **{
+        f"{kind}{bits}": Numbers(
+            name, _INTEGERS[max(bits, 32)], name, bits // 8, max(bits // 8, 4), bits // 8
+        )
+        for bits, name in _INTEGERS.items()
+        for kind in ("int", "uint")
+    },
+    "float16": Numbers("half", "float", "half", 2, 4, 2),
+    "bfloat16": Numbers("bfloat", "float", "bfloat", 2, 4, 2),
+    "float32": Numbers("float", "float", "float", 4, 4, 4),
+    "float64": Numbers(_F64, _F64, _F64, 8, 8, 8),
+    "complex64": Numbers(_C64, _C64, _C64, 8, 8, 8),
+    "complex128": Numbers(_C128, _C128, _C128, 16, 16, 16),
+}
+
+_VENDOR_SCALARS = {"half": "float16", "bfloat": "bfloat16", "float": "float32", _F64: "float64"}
+_LEAST_FOR_VENDOR = 1 << 22
+"""Multiply-adds. A smaller product takes less time than the call into the vendor's library."""
+
+
+def _vendor_layout(
+    layout: Layout, rows: int, columns: int, strides: tuple[int, int], batch_shape: tuple[int, ...]
+) -> tuple[int, int, bool] | None:
+    """The pitch, the batch stride and whether it is transposed; `None` if there are none."""
+    if len(batch_shape) > 1 or min(layout.batch, default=0) < 0:
+        return None
+    batch = layout.batch[0] if batch_shape else 0
+    for transposed in (False, True):
+        lines, length = (columns, rows) if transposed else (rows, columns)
+        pitch, step = strides[::-1] if transposed else strides
+        pitch = pitch if lines > 1 else length
+        if (step == 1 or length == 1) and length <= pitch < 2**31:
+            return pitch, batch, transposed
+    return None
+
+
+def by_vendor(
+    device: Device,
+    numbers: Numbers,
+    sizes: tuple[int, int, int],
+    batch_shape: tuple[int, ...],
+    left: Layout,
+    right: Layout,
+) -> Multiply | None:
+    """The vendor's product, if the device has one that serves these operands."""
+    rows, columns, depth = sizes
+    batches = math.prod(batch_shape)
+    if (
+        "vendor_gemm" not in device.features
+        or numbers.element not in _VENDOR_SCALARS
+        or numbers.software
+        or rows * columns * depth * batches < _LEAST_FOR_VENDOR
+        or max(*sizes, batches) >= 2**31
+    ):
+        return None
+    first = _vendor_layout(left, rows, depth, (left.outer, left.depth), batch_shape)
+    second = _vendor_layout(right, depth, columns, (right.depth, right.outer), batch_shape)
+    if first is None or second is None:
+        return None
+    types = (
+        _core.scalars.index(_VENDOR_SCALARS[numbers.element]),
+        _core.scalars.index(_VENDOR_SCALARS[numbers.result]),
+    )
+    return lambda a, a_offset, b, b_offset, out: _core.vendor_gemm(
+        types, (*sizes, batches), a, (a_offset, *first), b, (b_offset, *second), out
+    )
+
+
+def by_shader(
+    device: Device,
+    numbers: Numbers,
+    sizes: tuple[int, int, int],
+    batch_shape: tuple[int, ...],
+    left: Layout,
+    right: Layout,
+) -> Multiply:
+    rows, columns, depth = sizes
+    to = Destination(rows * columns, columns, 1)
+    # The skinny engines stream their right operand, so that should be the large one.
+    swap = columns <= 4 < rows and (depth >= 32 or abs(left.outer) == 1)
+    if swap:
+        to = Destination(rows * columns, 1 if columns > 1 else 0, columns)
+        rows, columns, left, right = columns, rows, right, left
+    problem = problem_of(
+        numbers,
+        (rows, columns, depth, math.prod(batch_shape)),
+        left.access(rows, depth, numbers),
+        right.access(columns, depth, numbers),
+    )
+    run = Schedule(device, "gemm/matmul.metal", "matmul", numbers, problem, batch_shape, to)
+    first, second = left.pack(), right.pack()
+    if swap:
+        return lambda a, a_offset, b, b_offset, out: run(
+            (b, b_offset, first, a, a_offset, second), out
+        )
+    return lambda a, a_offset, b, b_offset, out: run((a, a_offset, first, b, b_offset, second), out)
+
+
+@lru_cache(maxsize=4096)
+def plan(
+    device: Device,
+    numbers: Numbers,
+    sizes: tuple[int, int, int],
+    batch_shape: tuple[int, ...],
+    left: Layout,
+    right: Layout,
+) -> Multiply:
+    """The product of matrices whose `sizes` are the rows, the columns and the shared depth.
+
+    No size is zero. `batch_shape` has at most three axes, innermost first.
+    """
+    arguments = device, numbers, sizes, batch_shape, left, right
+    return by_vendor(*arguments) or by_shader(*arguments)

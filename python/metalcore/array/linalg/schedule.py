@@ -1,0 +1,189 @@
+"""Turns a product into the dispatches of a kernel that is built on shaders/gemm."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from metalcore.array.linalg import tiling
+from metalcore.array.linalg.tiling import Access, Problem, divide_up
+from metalcore.runtime import Buffer, Device
+
+BATCH_AXES = 3
+LARGEST_AXIS = 2**31 - 2**16
+"""The engines index with 31 bits, and look a little way past the end."""
+
+
+class Numbers(NamedTuple):
+    """The MSL types of a product, and their sizes in bytes."""
+
+    element: str
+    sum: str
+    result: str
+    element_bytes: int
+    sum_bytes: int
+    result_bytes: int
+    software: bool = False
+
+    @property
+    def unrounded(self) -> Numbers:
+        return self._replace(result=self.sum, result_bytes=self.sum_bytes)
+
+    @property
+    def in_runs(self) -> bool:
+        """Whether several elements are worth a variant that moves them at once."""
+        return self.sum in ("float", "metalcore::f64") and not self.software
+
+    def defines(self) -> dict[str, object]:
+        names: dict[str, object] = {
+            "ELEMENT": self.element,
+            "SUM": self.sum,
+            "RESULT": self.result,
+            "WIDE_SUMS": "::" in self.sum,
+        }
+        return names | {"METALCORE_EMULATE_FLOAT64": 1} if self.software else names
+
+
+class Layout(NamedTuple):
+    """An operand's strides in elements. Batch axes come innermost first."""
+
+    outer: int
+    depth: int
+    batch: tuple[int, ...] = ()
+    aligned: bool = True
+    """Whether the first element lies on 16 bytes."""
+
+    def pack(self) -> bytes:
+        return struct.pack("5q", self.outer, self.depth, *(*self.batch, 0, 0, 0)[:BATCH_AXES])
+
+    def access(self, outers: int, depths: int, numbers: Numbers) -> Access:
+        along_depth = outers == 1 or (depths > 1 and abs(self.depth) <= abs(self.outer))
+        if along_depth:
+            step, length, others = self.depth, depths, self.outer if outers > 1 else 0
+        else:
+            step, length, others = self.outer, outers, self.depth if depths > 1 else 0
+        width = 16 // numbers.element_bytes
+        whole = math.gcd(length, others, *self.batch) % width == 0
+        return Access(
+            along_depth, width if numbers.in_runs and self.aligned and step == 1 and whole else 1
+        )
+
+
+class Destination(NamedTuple):
+    """The result's strides in elements, from the start of a new buffer."""
+
+    batch: int
+    row: int
+    column: int
+    section: int = 0
+    section_rows: int = LARGEST_AXIS
+    """Rows come in sections of this many, such as the pixels of one image."""
+    split: int = 0
+
+    def pack(self) -> bytes:
+        strides = self.split, self.batch, self.section, self.row, self.column
+        return struct.pack("5q4I", *strides, *divisor(self.section_rows), 0)
+
+    def width(self, columns: int, numbers: Numbers, most: int) -> int:
+        width = 4 if numbers.sum_bytes == 4 else 2
+        whole = math.gcd(columns, self.batch, self.row, self.section, most) % width == 0
+        return width if numbers.in_runs and self.column == 1 and whole else 1
+
+
+def divisor(value: int) -> tuple[int, int, int]:
+    """A `gemm::Divisor`: division by `value` as a multiplication and a shift."""
+    shift = (value - 1).bit_length()
+    return value, (((1 << shift) - value) << 32) // value + 1, shift
+
+
+def problem_of(
+    numbers: Numbers,
+    sizes: tuple[int, int, int, int],
+    left: Access,
+    right: Access,
+    gathered: bool = False,
+) -> Problem:
+    """`sizes` are the rows, columns, depth and batches."""
+    widths = numbers.element_bytes, numbers.sum_bytes
+    return Problem(*sizes, left, right, *widths, numbers.sum == "float", numbers.software, gathered)
+
+
+class Schedule:
+    """One product's kernels and grids, worked out once for its shapes.
+
+    Kernel `name` of `shader` takes the operands, a `gemm::Product`, the result, a
+    `gemm::Destination` and the epilogue's arguments. Where the depth is split, it stores plain sums
+    and the shader's `add_splits` runs the epilogue, which alone sees the macros in `epilogue`.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        shader: str,
+        name: str,
+        numbers: Numbers,
+        problem: Problem,
+        batch_shape: Sequence[int],
+        to: Destination,
+        operands: Mapping[str, object] | None = None,
+        epilogue: Mapping[str, object] | None = None,
+    ) -> None:
+        rows, columns, depth, batches = problem[:4]
+        tiles = tiling.choose(device, problem)
+        blocks = divide_up(rows, tiles.block[0]) * divide_up(columns, tiles.block[1])
+        if max(rows, columns, depth, batches, blocks * tiles.threads // 2) > LARGEST_AXIS:
+            raise ValueError(
+                f"{name}: expected at most {LARGEST_AXIS} rows, columns, terms in a sum, matrices "
+                f"and blocks of the result, got {batches} of {rows} x {depth} by {depth} x {columns}"
+            )
+        inner, middle = (*batch_shape, 1, 1)[:2]
+        sizes = rows, columns, depth, tiles.split_depth, *tiles.block
+        self._device = device
+        self._product = struct.pack("12I", *sizes, *divisor(inner), *divisor(middle))
+        self._splits = divide_up(depth, tiles.split_depth)
+        self._grid = blocks * tiles.threads, self._splits, batches
+        self._threadgroup = tiles.threadgroup
+        self._to = to.pack()
+
+        defines = {
+            **tiles.defines,
+            **(operands or {}),
+            "LEFT_ALONG_DEPTH": tiles.left.along_depth,
+            "LEFT_WIDTH": tiles.left.width,
+            "RIGHT_ALONG_DEPTH": tiles.right.along_depth,
+            "RIGHT_WIDTH": tiles.right.width,
+        }
+        width = to.width(columns, numbers, tiles.widest_store if self._splits == 1 else 4)
+        last = numbers.defines() | {"RESULT_WIDTH": width, **(epilogue or {})}
+        if self._splits == 1:
+            self._kernel = device.builtin(shader, name, **defines, **last)
+            return
+        partials = Destination(rows * columns, columns, 1, split=batches * rows * columns)
+        defines["RESULT_WIDTH"] = partials.width(columns, numbers.unrounded, tiles.widest_store)
+        self._kernel = device.builtin(shader, name, **defines, **numbers.unrounded.defines())
+        self._partials = partials.pack(), self._splits * partials.split * numbers.sum_bytes
+        self._add = device.builtin(shader, "add_splits", **last)
+        self._add_grid = columns // width, rows, batches
+
+    def __call__(
+        self,
+        operands: Sequence[object],
+        out: Buffer,
+        epilogue: Sequence[object] = (),
+        no_epilogue: Sequence[object] = (),
+    ) -> None:
+        """`no_epilogue` are the arguments with which the epilogue leaves sums as they are."""
+        grid, group = self._grid, self._threadgroup
+        if self._splits == 1:
+            self._kernel(
+                *operands, self._product, out, self._to, *epilogue, grid=grid, threadgroup=group
+            )
+            return
+        to, nbytes = self._partials
+        partials = self._device.empty(nbytes)
+        self._kernel(
+            *operands, self._product, partials, to, *no_epilogue, grid=grid, threadgroup=group
+        )
+        self._add(partials, self._splits, out, self._to, *epilogue, grid=self._add_grid)

@@ -1,0 +1,221 @@
+"""Chooses the engine of shaders/gemm, and its sizes, for one product on one device."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from metalcore.runtime import Device
+
+PLAIN, DOTS, PANELS, REGISTERS, TILES = range(5)
+
+_MOST_SPLITS = 1024
+_LONGEST_SUM = 1 << 15
+"""A longer sum of a skinny product is split, since rounding errors grow along a chain."""
+_UNKNOWN_UNITS = 16
+
+
+class Access(NamedTuple):
+    """How an operand is read: in runs of `width` elements, along its depth or its other axis."""
+
+    along_depth: bool
+    width: int
+
+
+class Problem(NamedTuple):
+    """Everything that the choice depends on, besides the device."""
+
+    rows: int
+    columns: int
+    depth: int
+    batches: int
+    left: Access
+    right: Access
+    element_bytes: int
+    sum_bytes: int
+    float_sums: bool
+    software_sums: bool
+    """Whether the arithmetic is emulated, and so slow that reuse of operands gains nothing."""
+    gathered: bool
+    """Whether the left operand is not a plain matrix, which the skinny engines need."""
+
+
+class Shape(NamedTuple):
+    """A GPU engine's block, and each SIMD group's (TILES) or thread's (REGISTERS) part of it."""
+
+    engine: int
+    rows: int
+    columns: int
+    depth: int
+    part_rows: int
+    part_columns: int
+    resident: int = 1
+    """How many threadgroups share a compute unit."""
+    rate: float = 1
+    """Multiply-adds a nanosecond on one compute unit of an H100."""
+    bound: int = 0
+    """The kernel's declared limit on threads, where it is above the real number."""
+
+    @property
+    def threads(self) -> int:
+        parts = self.rows // self.part_rows * (self.columns // self.part_columns)
+        return parts * 32 if self.engine == TILES else parts
+
+    def memory(self, problem: Problem) -> int:
+        if self.engine == REGISTERS:
+            return 2 * self.depth * (self.rows + self.columns + 8) * problem.sum_bytes
+        size = problem.element_bytes
+        return 2 * sum(
+            outer * self.depth * size + 16 * (outer if access.along_depth else self.depth)
+            for outer, access in ((self.rows, problem.left), (self.columns, problem.right))
+        )
+
+
+class Tiling(NamedTuple):
+    defines: dict[str, int]
+    left: Access
+    right: Access
+    block: tuple[int, int]
+    """The rows and columns that one threadgroup sums."""
+    threads: int
+    """For each block. With one, threads are independent and may be grouped in any way."""
+    widest_store: int
+    split_depth: int
+
+    @property
+    def threadgroup(self) -> int | None:
+        if self.threads == 1:
+            return None
+        return 4 * self.threads if self.defines["ENGINE"] == DOTS else self.threads
+
+
+HALF_TILES = (
+    Shape(TILES, 128, 128, 32, 64, 64, 2, 1150),
+    Shape(TILES, 128, 64, 32, 64, 32, 3, 900),
+    Shape(TILES, 64, 64, 32, 32, 32, 4, 650),
+)
+FLOAT_TILES = (Shape(TILES, 64, 64, 16, 32, 32, 4, 120),)
+WORD_REGISTERS = (
+    Shape(REGISTERS, 128, 128, 16, 8, 8, 2, 160, bound=512),
+    Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 145),
+    Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 110),
+)
+WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 50),)
+
+# In nanoseconds: a turn of the main loop when nothing hides its loads, a second dispatch, and a
+# partial sum's trip through memory.
+_TURN, _DISPATCH, _PARTIAL = 450, 2500, 0.004
+
+
+def divide_up(number: int, by: int) -> int:
+    return -(-number // by)
+
+
+def _round_up(number: int, to: int) -> int:
+    return divide_up(number, to) * to
+
+
+def choose(device: Device, problem: Problem) -> Tiling:
+    rows, columns, depth = problem[:3]
+    skinny = min(rows, columns) <= 4 or rows * columns <= 64 or rows * columns * depth <= 4096
+    if (skinny or problem.software_sums) and not problem.gathered:
+        return _skinny(device, problem)
+    if "gpu" not in device.features:
+        return _panels(device, problem)
+    return _threadgroups(device, problem)
+
+
+def _skinny(device: Device, problem: Problem) -> Tiling:
+    rows, columns, depth, batches, left, right = problem[:6]
+    gpu = "gpu" in device.features
+    if right.along_depth and depth >= 32 and (not gpu or "simdgroup" in device.features):
+        left = right = right if left == right else Access(True, 1)
+        engine, threads, across, least = DOTS, 32 if gpu else 1, 1, 4096
+    else:
+        left, right = Access(True, 1), Access(False, 1 if right.along_depth else right.width)
+        across = 64 if not gpu and problem.float_sums and columns >= 64 else right.width
+        engine, threads, least = PLAIN, 1, 64 if gpu else 4096
+
+    units = device.limits.compute_units or _UNKNOWN_UNITS
+    busy = rows * divide_up(columns, across) * batches * threads
+    splits = min(units * (1024 if gpu else 4) // busy, depth // least)
+    if not gpu and engine == PLAIN and columns > 256 and depth > 256:
+        splits = depth // 32  # A thread walks down columns: so few rows can all be prefetched.
+    splits = min(max(splits, divide_up(depth, _LONGEST_SUM)), _MOST_SPLITS)
+    defines = {"ENGINE": engine, "THREADS": threads, "COLUMNS": across}
+    return Tiling(
+        defines, left, right, (1, across), threads, across, _round_up(divide_up(depth, splits), 8)
+    )
+
+
+def _panels(device: Device, problem: Problem) -> Tiling:
+    rows, columns, depth, batches, left, right = problem[:6]
+    most_rows, most_columns = 528, 1024 // problem.sum_bytes
+    cores = device.limits.compute_units or 1
+    # Packing an element costs as much as this many multiply-adds.
+    left_cost = 8 if left.width > 1 else 24
+    right_cost = 8 if right.width > 1 and not right.along_depth else 24
+
+    def sizes(extent: int, most: int, step: int) -> set[int]:
+        fewest = divide_up(extent, most)
+        return {_round_up(divide_up(extent, n), step) for n in range(fewest, fewest + 2 * cores)}
+
+    def cost(block: tuple[int, int]) -> tuple[int, tuple[int, int]]:
+        high, wide = block
+        turns = divide_up(divide_up(rows, high) * divide_up(columns, wide) * batches, cores)
+        return turns * (high * wide + high * left_cost + wide * right_cost), block
+
+    highs = sizes(rows, most_rows, 6 if left.along_depth else 24)
+    block = min(((h, w) for h in highs for w in sizes(columns, most_columns, 32)), key=cost)
+    busy = divide_up(rows, block[0]) * divide_up(columns, block[1]) * batches
+    splits = max(min(cores // busy, depth // 4096), 1)
+    defines = {"ENGINE": PANELS, "ROWS": most_rows, "COLUMNS": most_columns, "DEPTH": 256}
+    return Tiling(defines, left, right, block, 1, 4, _round_up(divide_up(depth, splits), 256))
+
+
+def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
+    if problem.float_sums and "simdgroup_matrix" in device.features:
+        if problem.element_bytes == 2:
+            return HALF_TILES
+        # Tensor cores would round float operands, so SIMD-group matrices do not use them.
+        if "tensor_cores" not in device.features:
+            return FLOAT_TILES
+    return WORD_REGISTERS if problem.sum_bytes == 4 else WIDE_REGISTERS
+
+
+def _threadgroups(device: Device, problem: Problem) -> Tiling:
+    rows, columns, depth, batches, left, right = problem[:6]
+    units = device.limits.compute_units or _UNKNOWN_UNITS
+    shapes = _shapes(device, problem)
+    if not problem.float_sums or min(left.width, right.width) == 1:
+        shapes = shapes[-1:]  # Single elements take too many registers for the larger blocks.
+
+    def time(choice: tuple[Shape, int]) -> float:
+        shape, split_depth = choice
+        splits = divide_up(depth, split_depth)
+        groups = divide_up(rows, shape.rows) * divide_up(columns, shape.columns) * batches * splits
+        each = divide_up(groups, units)
+        turns = split_depth // shape.depth + 4
+        arithmetic = each * turns * shape.rows * shape.columns * shape.depth / shape.rate
+        waiting = divide_up(each, shape.resident) * turns * _TURN
+        adding = _DISPATCH + _PARTIAL * splits * batches * rows * columns if splits > 1 else 0
+        return max(arithmetic, waiting) + adding
+
+    shape, split_depth = min(
+        (
+            (shape, _round_up(divide_up(depth, splits), shape.depth))
+            for shape in shapes
+            if shape.memory(problem) <= device.limits.max_threadgroup_memory
+            for splits in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
+        ),
+        key=time,
+    )
+    defines = {
+        "ENGINE": shape.engine,
+        "ROWS": shape.rows,
+        "COLUMNS": shape.columns,
+        "DEPTH": shape.depth,
+        "PART_ROWS": shape.part_rows,
+        "PART_COLUMNS": shape.part_columns,
+        "THREAD_BOUND": shape.bound or shape.threads,
+    }
+    return Tiling(defines, left, right, shape[1:3], shape.threads, 4, split_depth)
