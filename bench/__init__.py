@@ -1,7 +1,7 @@
 """Benchmarks: `python -m bench [MODULE ...]`.
 
 A module joins in by defining `measure(device)`, which checks its answers and yields `Result`s. A
-peer is timed in the same run, on the same hardware.
+peer is timed in the same run, on the same hardware. A module with `SLOW = True` runs only by name.
 """
 
 import importlib
@@ -72,6 +72,27 @@ def cupy_for(device: mc.Device) -> Any:
     if cupy is not None:
         cupy.cuda.Device(device.index).use()
     return cupy
+
+
+@dataclass(frozen=True)
+class Torch:
+    """PyTorch, its name for the same hardware, and its way to wait for that."""
+
+    torch: Any
+    device: str
+    wait: Callable[[], None]
+
+
+def torch_for(device: mc.Device) -> Torch | None:
+    """PyTorch on CUDA, on MPS or on the CPU, or `None` if it cannot use this device."""
+    torch = optional("torch")
+    if torch is None:
+        return None
+    if device.driver == "cuda" and torch.cuda.is_available():
+        return Torch(torch, f"cuda:{device.index}", lambda: torch.cuda.synchronize(device.index))
+    if device.driver == "metal" and torch.backends.mps.is_available():
+        return Torch(torch, "mps", torch.mps.synchronize)
+    return Torch(torch, "cpu", lambda: None) if device.driver == "cpu" else None
 
 
 def copy_bandwidth(device: mc.Device) -> float:

@@ -42,10 +42,13 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--exhaustive"):
-        slow = [item for item in items if item.get_closest_marker("exhaustive")]
-        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
-        config.hook.pytest_deselected(items=slow)
+    def wanted(item):
+        device = item.callspec.params.get("device", "") if hasattr(item, "callspec") else ""
+        slow = item.get_closest_marker("exhaustive") and not config.getoption("--exhaustive")
+        return isinstance(device, str) and not slow  # With no device left, pytest puts a sentinel.
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture(scope="session")

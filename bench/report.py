@@ -1,0 +1,92 @@
+"""A run's results: as lines, as a Markdown table, as JSON, and against an earlier run."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench import Result
+
+TOLERANCE = 0.1
+"""A figure must be worse by this share to count as a regression."""
+
+
+@dataclass
+class Report:
+    hardware: dict[str, str]
+    results: dict[str, list[Result]] = field(default_factory=dict)
+    """By module."""
+
+    def __iter__(self) -> Iterator[Result]:
+        return (result for results in self.results.values() for result in results)
+
+    def save(self, path: Path) -> None:
+        text = json.dumps(dataclasses.asdict(self), indent=1, default=lambda value: value.item())
+        path.write_text(text + "\n", encoding="utf-8")
+
+
+def load(path: Path) -> Report:
+    try:
+        data = json.loads(path.read_text(encoding="utf-8-sig"))
+        results = {name: [Result(**row) for row in rows] for name, rows in data["results"].items()}
+        return Report(dict(data["hardware"]), results)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"expected the JSON of an earlier run, got {path}: {error}") from None
+
+
+def more_is_better(result: Result) -> bool:
+    if result.at_least is not None or result.at_most is not None:
+        return result.at_least is not None
+    return result.unit.endswith(("/s", "%"))
+
+
+def _goal(result: Result) -> str:
+    if result.met is None:
+        return ""
+    bound = f"≥ {result.at_least:g}" if result.at_least is not None else f"≤ {result.at_most:g}"
+    return f"{bound} {result.unit if result.ratio is None else '×'}"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def line(result: Result) -> str:
+    text = f"{result.name:58} {result.value:10.4g} {result.unit:8}"
+    if result.ratio is not None:
+        text += f" {result.ratio:6.2f} x {result.peer} ({result.peer_value:.4g})"
+    if result.met is not None:
+        text += f"  [goal {_goal(result)}: {'met' if result.met else 'MISSED'}]"
+    return text.rstrip()
+
+
+def markdown(report: Report) -> str:
+    rows = ["| Module | What | Ours | Peer | Ours ÷ peer | Goal |", "|---|---|--:|---|--:|---|"]
+    for module, results in report.results.items():
+        for result in results:
+            cells = [
+                f"`{module}`" if result is results[0] else "",
+                result.name,
+                f"{_figure(result.value)} {result.unit}",
+                f"{result.peer}, {_figure(result.peer_value)}" if result.peer_value else "",
+                "" if result.ratio is None else _figure(result.ratio),
+                _goal(result) + (", **missed**" if result.met is False else ""),
+            ]
+            rows.append(f"| {' | '.join(cells)} |")
+    return "; ".join(report.hardware.values()) + ".\n\n" + "\n".join(rows) + "\n"
+
+
+def regressions(new: Report, old: Report) -> Iterator[str]:
+    """What got worse. Ratios are compared where both runs have one, as they cancel the machine."""
+    earlier = {(result.name, result.peer, result.unit): result for result in old}
+    for result in new:
+        before = earlier.get((result.name, result.peer, result.unit))
+        if before is None:
+            continue
+        if result.ratio is not None and before.ratio is not None:
+            was, now, unit = before.ratio, result.ratio, f"x {result.peer}"
+        else:
+            was, now, unit = before.value, result.value, result.unit
+        if (was - now if more_is_better(result) else now - was) > TOLERANCE * abs(was):
+            yield f"{result.name}: from {was:.4g} to {now:.4g} {unit}"
