@@ -3,6 +3,10 @@
 //
 // Every device gives the same bits: only correctly rounded operations are used, and each product
 // that is added to is an explicit fma, which leaves a compiler nothing to contract.
+//
+// check: T=half BITS=ushort DOUBLE=0 PER_ELEMENT=0
+// check: T=bfloat BITS=ushort DOUBLE=0 PER_ELEMENT=1
+// check: T=f64 BITS=ulong DOUBLE=1 PER_ELEMENT=0
 #include <metalcore/math/real.h>
 #include <metalcore/random/stream.h>
 

@@ -1,0 +1,98 @@
+// One pass of a Fourier transform over memory, and how it addresses its data. REAL is float or f64.
+//
+// The data is [outer, n, inner], transformed along n, and n is the product of the passes' lengths.
+// A pass does n / length short transforms, its lines, for each outer and inner position. In
+// Stockham's order, which needs no reversal of digits, line j takes the points j + r · n / length,
+// turns point r by exp(-2πi r k / (done · length)) with k = j % done, and writes to (j - k) ·
+// length + k + r · done.
+#pragma once
+
+#include <metalcore/complex.h>
+
+#ifndef REAL
+#define REAL float
+#endif
+
+using metalcore::complex;
+using metalcore::f64;
+using Real = REAL;
+using Complex = complex<Real>;
+
+/// What a pass does besides transforming complex points. `Feature` in array/fft/passes.py matches.
+enum Feature : uint {
+  kTurned = 1,        ///< It follows another pass.
+  kPaddedSource = 2,  ///< Points from `source_length` on are zero.
+  kRealSource = 4,
+  kHermitianSource = 8,  ///< The source holds the first half of a spectrum of `period` points.
+  kWeightedSource = 16,
+  kCutTarget = 32,  ///< Points from `target_length` on are dropped.
+  kRealTarget = 64,
+  kWeightedTarget = 128,
+  kAnySource = kPaddedSource | kRealSource | kHermitianSource | kWeightedSource,
+  kAnyTarget = kCutTarget | kRealTarget | kWeightedTarget,
+};
+
+struct Pass {
+  Real scale;
+  long outer_stride, stride, inner_stride;  ///< Of the source. The target is contiguous.
+  uint lines, inner, lines_per_transform, done, length;
+  uint source_length, target_length, period;
+  uint features;
+  uint conjugate_source, conjugate_target;
+  /// The turn of point r is row r % split of the table times row split + r / split. Rows have an
+  /// entry for each k.
+  uint split;
+  uint radices[12];
+};
+
+struct Line {
+  long source, target;  ///< Where point 0 of the whole transform is.
+  uint j, k, first_target;
+};
+
+inline Line locate(constant Pass& pass, long offset, uint line) {
+  const uint rest = line / pass.inner, inner = line - rest * pass.inner;
+  const uint outer = rest / pass.lines_per_transform, j = rest - outer * pass.lines_per_transform;
+  const uint k = j % pass.done;
+  return Line{offset + long(outer) * pass.outer_stride + long(inner) * pass.inner_stride,
+              long(outer) * pass.target_length * pass.inner + inner, j, k,
+              (j - k) * pass.length + k};
+}
+
+inline Complex conjugated_if(bool wanted, Complex z) {
+  return Complex(z.re, wanted ? -z.im : z.im);
+}
+
+METAL_FUNC Complex load_point(constant Pass& pass, uint features, device const Real* source,
+                              device const Complex* weights, Line line, uint r) {
+  const uint index = line.j + r * pass.lines_per_transform;
+  const bool hermitian = (features & kHermitianSource) != 0,
+             mirrored = hermitian && index > pass.period / 2;
+  const uint stored = mirrored ? pass.period - index : index;
+  if ((features & kPaddedSource) != 0 && (stored >= pass.source_length || index >= pass.period))
+    return Complex(0);
+  const long at = line.source + long(stored) * pass.stride;
+  Complex z;
+  if ((features & kRealSource) != 0) {
+    z = Complex(source[at], Real(0));
+  } else {
+    z = ((device const Complex*)source)[at];
+  }
+  if (hermitian && (index == 0 || 2 * index == pass.period)) z.im = Real(0);
+  z = conjugated_if(mirrored != (pass.conjugate_source != 0), z);
+  if ((features & kWeightedSource) != 0) z = z * weights[index];
+  return z;
+}
+
+METAL_FUNC void store_point(constant Pass& pass, uint features, device Real* target,
+                            device const Complex* weights, Line line, uint r, Complex z) {
+  const uint index = line.first_target + r * pass.done;
+  if ((features & kCutTarget) != 0 && index >= pass.target_length) return;
+  if ((features & kWeightedTarget) != 0) z = z * weights[index];
+  const long at = line.target + long(ulong(index) * pass.inner);
+  if ((features & kRealTarget) != 0) {
+    target[at] = z.re * pass.scale;
+  } else {
+    ((device Complex*)target)[at] = conjugated_if(pass.conjugate_target != 0, z * pass.scale);
+  }
+}

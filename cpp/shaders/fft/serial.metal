@@ -1,0 +1,147 @@
+// A pass of a Fourier transform (see pass.h) of any length up to CAPACITY, with no barriers. Each
+// thread transforms LANES neighbouring lines in its own memory, one in each lane of a vector, so
+// the grid is the number of lines over LANES. The source and the target may be one buffer in a last
+// pass.
+//
+// check: REAL=float
+// check: REAL=f64
+#include <metalcore/fft/butterflies.h>
+
+#pragma METAL fp contract(fast)
+
+#ifndef LANES
+#define LANES 1
+#define CAPACITY 64
+#endif
+
+#if LANES == 1
+using Lanes = Real;
+#else
+using Lanes = metal::vec<Real, LANES>;
+#endif
+using Points = complex<Lanes>;
+
+constant constexpr int kLargestRadix = 61;
+constant constexpr int kLargestSplit = CAPACITY > 64 ? 64 : 8;
+
+inline void set_lane(thread Points& points, int lane, Complex z) {
+  ((thread Real*)&points)[lane] = z.re;
+  ((thread Real*)&points)[LANES + lane] = z.im;
+}
+
+inline Complex get_lane(thread const Points& points, int lane) {
+  return Complex(((thread const Real*)&points)[lane], ((thread const Real*)&points)[LANES + lane]);
+}
+
+template <int Radix>
+inline void stage(thread Points* points, uint length, uint span, device const Complex* table) {
+  for (uint block = 0; block < length; block += span * Radix) {
+    for (uint k = 0; k < span; ++k) {
+      thread Points* at = points + block + k;
+      Points in[Radix], out[Radix];
+      in[0] = at[0];
+#pragma unroll
+      for (int q = 1; q < Radix; ++q) {
+        in[q] = at[q * span];
+        if (k != 0) in[q] = turned(in[q], stage_turns(table, length, span, q)[k]);
+      }
+      Butterfly<Radix>::apply(in, out, table, length / Radix);
+#pragma unroll
+      for (int q = 0; q < Radix; ++q) at[q * span] = out[q];
+    }
+  }
+}
+
+inline void odd_stage(int radix, thread Points* points, uint length, uint span,
+                      device const Complex* table) {
+  for (uint i = 0; i < length / radix; ++i) {
+    const uint k = i % span;
+    thread Points* at = points + (i - k) * radix + k;
+    Points in[kLargestRadix], out[kLargestRadix];
+    for (int q = 0; q < radix; ++q) {
+      in[q] = at[q * span];
+      if (q != 0) in[q] = turned(in[q], stage_turns(table, length, span, q)[k]);
+    }
+    odd_butterfly(radix, in, out, table, length / radix);
+    for (int q = 0; q < radix; ++q) at[q * span] = out[q];
+  }
+}
+
+inline Points turns_in_row(device const Complex* row, thread const Line* lines) {
+  Points turns;
+  for (int lane = 0; lane < LANES; ++lane) set_lane(turns, lane, row[lines[lane].k]);
+  return turns;
+}
+
+/// Point r goes to slots[r], its digits reversed, so that the stages can work in place.
+kernel void fft_serial(device const Real* source, device Real* target, constant long& offset,
+                       constant Pass& pass, device const Complex* table,
+                       device const Complex* turns, device const uint* slots,
+                       device const Complex* source_weights, device const Complex* target_weights,
+                       uint tile [[thread_position_in_grid]]) {
+  const uint length = pass.length;
+  const int count = int(metal::min(uint(LANES), pass.lines - tile * LANES));
+  Line lines[LANES];
+  for (int lane = 0; lane < LANES; ++lane)
+    lines[lane] = locate(pass, offset, tile * LANES + metal::min(lane, count - 1));
+
+  Points points[CAPACITY];
+  if ((pass.features & kAnySource) == 0) {
+    for (uint r = 0; r < length; ++r) {
+      thread Points& point = points[slots[r]];
+      for (int lane = 0; lane < LANES; ++lane)
+        set_lane(point, lane, load_point(pass, 0, source, source_weights, lines[lane], r));
+    }
+  } else {
+    for (uint r = 0; r < length; ++r) {
+      thread Points& point = points[slots[r]];
+      point = Points(0);
+      for (int lane = 0; lane < count; ++lane)
+        set_lane(point, lane,
+                 load_point(pass, pass.features, source, source_weights, lines[lane], r));
+    }
+  }
+
+  if ((pass.features & kTurned) != 0) {
+    Points fine[kLargestSplit];
+    for (uint row = 0; row < pass.split; ++row)
+      fine[row] = turns_in_row(turns + ulong(row) * pass.done, lines);
+    for (uint r = 0, row = pass.split; r < length; ++row) {
+      const Points coarse = turns_in_row(turns + ulong(row) * pass.done, lines);
+      for (uint i = 0; i < pass.split && r < length; ++i, ++r)
+        points[slots[r]] = points[slots[r]] * (fine[i] * coarse);
+    }
+  }
+
+  for (uint i = 0, span = 1; span < length; span *= pass.radices[i++]) {
+    switch (pass.radices[i]) {
+      case 2:
+        stage<2>(points, length, span, table);
+        break;
+      case 3:
+        stage<3>(points, length, span, table);
+        break;
+      case 4:
+        stage<4>(points, length, span, table);
+        break;
+      case 5:
+        stage<5>(points, length, span, table);
+        break;
+      default:
+        odd_stage(int(pass.radices[i]), points, length, span, table);
+    }
+  }
+
+  if ((pass.features & kAnyTarget) == 0 && count == LANES) {
+    for (uint r = 0; r < length; ++r) {
+      for (int lane = 0; lane < LANES; ++lane)
+        store_point(pass, 0, target, target_weights, lines[lane], r, get_lane(points[r], lane));
+    }
+  } else {
+    for (uint r = 0; r < length; ++r) {
+      for (int lane = 0; lane < count; ++lane)
+        store_point(pass, pass.features, target, target_weights, lines[lane], r,
+                    get_lane(points[r], lane));
+    }
+  }
+}

@@ -1,0 +1,176 @@
+// A pass of a Fourier transform (see pass.h) for GPUs, compiled for its LENGTH, the product of
+// RADICES. A threadgroup of LINES · THREADS threads transforms LINES neighbouring lines. The points
+// stay in registers; between stages they change hands through LINES · PITCH Reals of threadgroup
+// memory, real parts first. The source and the target may be one buffer in a last pass.
+//
+// Neighbouring threads take neighbouring lines where those are adjacent in memory (SOURCE_ACROSS,
+// TARGET_ACROSS), and else neighbouring points of one line.
+//
+// check: REAL=float
+// check: REAL=f64
+#include <metalcore/fft/butterflies.h>
+
+#ifndef LENGTH
+#define LENGTH 256
+#define RADICES 16, 16
+#define THREADS 16
+#define LINES 16
+#define PITCH 256
+#define FEATURES 0
+#define SOURCE_ACROSS 0
+#define TARGET_ACROSS 0
+#endif
+
+/// A thread's line in the threadgroup, and its place among that line's threads.
+struct Seat {
+  uint line, place;
+};
+
+inline Seat seat_of(uint id, bool across) {
+  return across ? Seat{id % LINES, id / LINES} : Seat{id / THREADS, id % THREADS};
+}
+
+/// Spreads both runs and strides of points over the banks: by padding, or with no room for that by
+/// permuting each 32 points.
+inline uint slot(uint line, uint point) {
+#if PITCH == LENGTH && LENGTH % 32 == 0
+  return line * PITCH + (point ^ ((point / 32 ^ line * (LINES < 32 ? 32 / LINES : 1)) % 32));
+#elif LENGTH % 32 == 0
+  return line * PITCH + point + point / 32;
+#else
+  return line * PITCH + point;
+#endif
+}
+
+/// The butterflies of one stage that a thread does: numbers place, place + THREADS and so on.
+template <int Radix>
+struct Share {
+  enum : uint { kButterflies = LENGTH / Radix, kCount = (kButterflies + THREADS - 1) / THREADS };
+
+  Complex points[kCount * Radix];
+};
+
+#define FOR_EACH_BUTTERFLY(Radix, seat)                                        \
+  _Pragma("unroll") for (uint b = 0; b < Share<Radix>::kCount;                 \
+                         ++b) if (Share<Radix>::kButterflies % THREADS == 0 || \
+                                  seat.place + b * THREADS < Share<Radix>::kButterflies)
+#define FOR_EACH_POINT(Radix) _Pragma("unroll") for (uint q = 0; q < Radix; ++q)
+
+template <int Span, int Radix>
+METAL_FUNC void transform(thread Share<Radix>& share, Seat seat, device const Complex* table) {
+  FOR_EACH_BUTTERFLY(Radix, seat) {
+    const uint k = (seat.place + b * THREADS) % Span;
+    Complex in[Radix];
+    FOR_EACH_POINT(Radix) {
+      in[q] = share.points[b * Radix + q];
+      if (Span > 1 && q > 0) in[q] = turned(in[q], stage_turns(table, LENGTH, Span, q)[k]);
+    }
+    Butterfly<Radix>::apply(in, share.points + b * Radix, table, LENGTH / Radix);
+  }
+}
+
+template <bool Imaginary, int Span, int Radix, int Next>
+METAL_FUNC void hand_over(thread const Share<Radix>& from, Seat giver, thread Share<Next>& to,
+                          Seat taker, threadgroup Real* plane) {
+  if (Imaginary || Span > 1) metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
+  FOR_EACH_BUTTERFLY(Radix, giver) {
+    const uint j = giver.place + b * THREADS, first = j / Span * (Span * Radix) + j % Span;
+    FOR_EACH_POINT(Radix) {
+      const Complex z = from.points[b * Radix + q];
+      plane[slot(giver.line, first + q * Span)] = Imaginary ? z.im : z.re;
+    }
+  }
+  // The first barrier also puts every read of the source before any write to the target.
+  metal::threadgroup_barrier(Span == 1 && !Imaginary
+                                 ? metal::mem_flags::mem_threadgroup | metal::mem_flags::mem_device
+                                 : metal::mem_flags::mem_threadgroup);
+  FOR_EACH_BUTTERFLY(Next, taker) {
+    FOR_EACH_POINT(Next) {
+      const Real part = plane[slot(taker.line, taker.place + b * THREADS + q * (LENGTH / Next))];
+      if (Imaginary) {
+        to.points[b * Next + q].im = part;
+      } else {
+        to.points[b * Next + q].re = part;
+      }
+    }
+  }
+}
+
+/// What stays the same from stage to stage.
+struct Work {
+  device Real* target;
+  device const Complex* table;
+  device const Complex* target_weights;
+  threadgroup Real* plane;
+  uint first_line, id;
+};
+
+template <int Span, int... Radices>
+struct Stages;
+
+template <int Span, int Radix>
+struct Stages<Span, Radix> {
+  enum { kRadix = Radix };
+
+  static METAL_FUNC void run(constant Pass& pass, Work work, thread Share<Radix>& share,
+                             Seat seat) {
+    transform<Span>(share, seat, work.table);
+    if (work.first_line + seat.line >= pass.lines) return;
+    const Line line = locate(pass, 0, work.first_line + seat.line);
+    FOR_EACH_BUTTERFLY(Radix, seat) {
+      FOR_EACH_POINT(Radix) {
+        store_point(pass, FEATURES, work.target, work.target_weights, line,
+                    seat.place + b * THREADS + q * Span, share.points[b * Radix + q]);
+      }
+    }
+  }
+};
+
+template <int Span, int Radix, int Next, int... Rest>
+struct Stages<Span, Radix, Next, Rest...> {
+  enum { kRadix = Radix };
+
+  static METAL_FUNC void run(constant Pass& pass, Work work, thread Share<Radix>& share,
+                             Seat seat) {
+    transform<Span>(share, seat, work.table);
+    const Seat taker = seat_of(work.id, TARGET_ACROSS);
+    Share<Next> next;
+    hand_over<false, Span>(share, seat, next, taker, work.plane);
+    hand_over<true, Span>(share, seat, next, taker, work.plane);
+    Stages<Span * Radix, Next, Rest...>::run(pass, work, next, taker);
+  }
+};
+
+[[max_total_threads_per_threadgroup(LINES * THREADS)]]
+kernel void fft_threadgroup(device const Real* source, device Real* target, constant long& offset,
+                            constant Pass& pass, device const Complex* table,
+                            device const Complex* turns, device const Complex* source_weights,
+                            device const Complex* target_weights,
+                            threadgroup Real* plane [[threadgroup(0)]],
+                            uint group [[threadgroup_position_in_grid]],
+                            uint id [[thread_position_in_threadgroup]]) {
+  using All = Stages<1, RADICES>;
+  constexpr uint kRadix = All::kRadix, kSplit = LENGTH / kRadix;
+  const Seat seat = seat_of(id, SOURCE_ACROSS);
+  const uint number = group * LINES + seat.line;
+  const Line line = locate(pass, offset, metal::min(number, pass.lines - 1));
+  if (kRadix == LENGTH && number >= pass.lines) return;
+
+  Share<kRadix> share;
+  FOR_EACH_BUTTERFLY(kRadix, seat) {
+    const uint j = seat.place + b * THREADS;
+    FOR_EACH_POINT(kRadix)
+    share.points[b * kRadix + q] =
+        load_point(pass, FEATURES, source, source_weights, line, j + q * kSplit);
+    if ((FEATURES & kTurned) != 0) {
+      device const Complex* column = turns + line.k;
+      const Complex fine = column[ulong(j) * pass.done];
+      FOR_EACH_POINT(kRadix) {
+        Complex turn = fine;
+        if (q != 0) turn = turned(fine, column[ulong(kSplit + q) * pass.done]);
+        share.points[b * kRadix + q] = turned(share.points[b * kRadix + q], turn);
+      }
+    }
+  }
+  All::run(pass, Work{target, table, target_weights, plane, group * LINES, id}, share, seat);
+}

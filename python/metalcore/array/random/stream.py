@@ -1,0 +1,66 @@
+"""Where a generator is in its sequence of draws, on each device (see random/stream.h)."""
+
+from __future__ import annotations
+
+import operator
+import os
+import struct
+import threading
+
+from metalcore.runtime import Buffer, Device
+
+__all__ = ["Stream", "grid_of"]
+
+_ROW = 2**30
+
+
+def _key(seed: int | None) -> int:
+    if seed is None:
+        return int.from_bytes(os.urandom(8), "little")
+    try:
+        key = operator.index(seed)
+    except TypeError:
+        raise TypeError(f"seed: expected an integer or None, got {seed!r}") from None
+    if not 0 <= key < 2**64:
+        raise ValueError(f"seed: expected an integer from 0 to 2**64 - 1, got {key}")
+    return key
+
+
+def grid_of(blocks: int) -> tuple[int, int]:
+    """A grid of at least that many threads, for `block_at`."""
+    rows = max(1, -(-blocks // _ROW))
+    return -(-blocks // rows), rows
+
+
+class Stream:
+    """A seed, and a count of draws that each device keeps for itself."""
+
+    def __init__(self, seed: int | None) -> None:
+        self._seed = None if seed is None else _key(seed)
+        self._states: dict[Device, Buffer] = {}
+        self._lock = threading.Lock()
+        self._process = os.getpid()
+
+    def _own_states(self) -> dict[Device, Buffer]:
+        """A forked child cannot use its parent's devices."""
+        if self._process != os.getpid():
+            self._states, self._lock, self._process = {}, threading.Lock(), os.getpid()
+        return self._states
+
+    def restart(self, seed: int | None) -> None:
+        """The state is changed in place, so that recorded graphs follow the new seed."""
+        key, states = _key(seed), self._own_states()
+        with self._lock:
+            self._seed = None if seed is None else key
+            for device, state in states.items():
+                device.builtin("random/stream.metal", "random_restart")(state, key, grid=1)
+
+    def claim(self, device: Device) -> Buffer:
+        """A buffer that will hold the next `Draw`, a new one at each replay of a graph."""
+        states = self._own_states()
+        with self._lock:
+            if device not in states:
+                states[device] = device.buffer(struct.pack("2Q", _key(self._seed), 0))
+        draw = device.empty(16)
+        device.builtin("random/stream.metal", "random_claim")(states[device], draw, grid=1)
+        return draw
