@@ -105,7 +105,7 @@ def members_of(kind: str, constants: dict[str, mp.mpf]) -> str:
 @mp.workprec(200)
 def constants_header() -> str:
     constants = {"ln2": mp.ln2, "log2e": 1 / mp.ln2, "log10e": 1 / mp.ln10, "half_pi": mp.pi / 2}
-    parts = ["template <typename T>\nstruct Constants {};\n"]
+    parts = ["template <typename Real>\nstruct Constants {};\n"]
     for kind in ("float", "f64"):
         cosines = [literal(mp.cospi(mp.mpf(n) / 16), kind) for n in range(8)]
         choices = "".join(f"n == {n} ? {cosines[n]} :\n           " for n in range(1, 7))

@@ -60,7 +60,8 @@ inline Line locate(constant Pass& pass, long offset, uint line) {
 }
 
 inline Complex conjugated_if(bool wanted, Complex z) {
-  return Complex(z.re, wanted ? -z.im : z.im);
+  if (wanted) z.im = -z.im;
+  return z;
 }
 
 METAL_FUNC Complex load_point(constant Pass& pass, uint features, device const Real* source,

@@ -7,15 +7,15 @@
 namespace metalcore {
 namespace software {
 
-/// `Conversion<T>::from(bits)` is defined for the scalar types.
-template <typename T>
+/// `Conversion<Scalar>::from(bits)` is defined for the scalar types.
+template <typename Scalar>
 struct Conversion {};
 
-#define METALCORE_CONVERSION(T, expression)          \
-  template <>                                        \
-  struct Conversion<T> {                             \
-    using type = T;                                  \
-    static T from(ulong bits) { return expression; } \
+#define METALCORE_CONVERSION(Scalar, expression)          \
+  template <>                                             \
+  struct Conversion<Scalar> {                             \
+    using type = Scalar;                                  \
+    static Scalar from(ulong bits) { return expression; } \
   }
 METALCORE_CONVERSION(bool, ieee::magnitude(bits) != 0);
 METALCORE_CONVERSION(char, char(ieee::to_signed(bits)));
@@ -55,10 +55,10 @@ struct Float64 {
       : bits(ieee::convert<ieee::Binary64, ieee::Brain16>(as_type<ushort>(value))) {}
 #endif
 
-#define METALCORE_CAST_IN(space)                                 \
-  template <typename T, typename = typename Conversion<T>::type> \
-  explicit operator T() const space {                            \
-    return Conversion<T>::from(bits);                            \
+#define METALCORE_CAST_IN(space)                                           \
+  template <typename Scalar, typename = typename Conversion<Scalar>::type> \
+  explicit operator Scalar() const space {                                 \
+    return Conversion<Scalar>::from(bits);                                 \
   }
   METALCORE_CAST_IN(thread)
   METALCORE_CAST_IN(threadgroup)

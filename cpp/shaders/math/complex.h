@@ -8,256 +8,263 @@
 namespace metalcore {
 namespace math {
 
-template <typename T>
-inline T real(complex<T> z) {
+template <typename Real>
+inline Real real(complex<Real> z) {
   return z.re;
 }
-template <typename T>
-inline T imag(complex<T> z) {
+template <typename Real>
+inline Real imag(complex<Real> z) {
   return z.im;
 }
-template <typename T>
-inline complex<T> conj(complex<T> z) {
-  return complex<T>(z.re, -z.im);
+template <typename Real>
+inline complex<Real> conj(complex<Real> z) {
+  return complex<Real>(z.re, -z.im);
 }
-template <typename T>
-inline T abs(complex<T> z) {
+template <typename Real>
+inline Real abs(complex<Real> z) {
   return hypot(z.re, z.im);
 }
-template <typename T>
-inline T angle(complex<T> z) {
+template <typename Real>
+inline Real angle(complex<Real> z) {
   return atan2(z.im, z.re);
 }
-template <typename T>
-inline bool isnan(complex<T> z) {
+template <typename Real>
+inline bool isnan(complex<Real> z) {
   return isnan(z.re) || isnan(z.im);
 }
-template <typename T>
-inline bool isinf(complex<T> z) {
+template <typename Real>
+inline bool isinf(complex<Real> z) {
   return isinf(z.re) || isinf(z.im);
 }
-template <typename T>
-inline bool isfinite(complex<T> z) {
+template <typename Real>
+inline bool isfinite(complex<Real> z) {
   return isfinite(z.re) && isfinite(z.im);
 }
-template <typename T>
-inline complex<T> round(complex<T> z) {
-  return complex<T>(round(z.re), round(z.im));
+template <typename Real>
+inline complex<Real> round(complex<Real> z) {
+  return complex<Real>(round(z.re), round(z.im));
 }
 
-template <typename T>
-inline complex<T> sign(complex<T> z) {
-  if (isnan(z)) return complex<T>(not_a_number<T>(), not_a_number<T>());
+template <typename Real>
+inline complex<Real> sign(complex<Real> z) {
+  if (isnan(z)) return complex<Real>(not_a_number<Real>(), not_a_number<Real>());
   if (isinf(z.re) != isinf(z.im))
-    return isinf(z.re) ? complex<T>(sign(z.re)) : complex<T>(T(0), sign(z.im));
-  const T size = abs(z);
-  if (isinf(size)) return z * T(0.5f) / abs(z * T(0.5f));
-  return size == T(0) ? complex<T>(0) : z / size;
+    return isinf(z.re) ? complex<Real>(sign(z.re)) : complex<Real>(Real(0), sign(z.im));
+  const Real size = abs(z);
+  if (isinf(size)) return z * Real(0.5f) / abs(z * Real(0.5f));
+  return size == Real(0) ? complex<Real>(0) : z / size;
 }
 
 /// Exchanging the parts turns each hyperbolic function that is odd into the circular one.
-template <typename T>
-inline complex<T> exchanged(complex<T> z) {
-  return complex<T>(z.im, z.re);
+template <typename Real>
+inline complex<Real> exchanged(complex<Real> z) {
+  return complex<Real>(z.im, z.re);
 }
 
 /// Whether z is so large that 1 is nothing beside its square.
-template <typename T>
-inline bool dwarfs_one(complex<T> z) {
-  const T limit = power_of_two<T>(Traits<T>::digits());
+template <typename Real>
+inline bool dwarfs_one(complex<Real> z) {
+  const Real limit = power_of_two<Real>(Traits<Real>::digits());
   return abs(z.re) > limit || abs(z.im) > limit;
 }
 
 /// Whether e^x is near overflow or past it.
-template <typename T>
-inline bool exp_is_huge(T x) {
-  return x > T(Traits<T>::max_exponent() * 2 / 3);
+template <typename Real>
+inline bool exp_is_huge(Real x) {
+  return x > Real(Traits<Real>::max_exponent() * 2 / 3);
 }
 
 /// e^x · z, finite whenever the result is.
-template <typename T>
-inline complex<T> times_huge_exp(complex<T> z, T x) {
-  const T root = exp(x * T(0.25f));
+template <typename Real>
+inline complex<Real> times_huge_exp(complex<Real> z, Real x) {
+  const Real root = exp(x * Real(0.25f));
   return z * root * root * root * root;
 }
 
-template <typename T>
-inline complex<T> sqrt(complex<T> z) {
-  if (isinf(z.im)) return complex<T>(infinity<T>(), z.im);
+template <typename Real>
+inline complex<Real> sqrt(complex<Real> z) {
+  if (isinf(z.im)) return complex<Real>(infinity<Real>(), z.im);
   if (isinf(z.re)) {
-    const T rest = isnan(z.im) ? z.im : T(0);
-    return z.re > T(0) ? complex<T>(z.re, copysign(rest, z.im))
-                       : complex<T>(rest, copysign(z.re, z.im));
+    const Real rest = isnan(z.im) ? z.im : Real(0);
+    return z.re > Real(0) ? complex<Real>(z.re, copysign(rest, z.im))
+                          : complex<Real>(rest, copysign(z.re, z.im));
   }
-  if (z.re == T(0) && z.im == T(0)) return complex<T>(T(0), z.im);
-  const int shift = dwarfs_one(z) ? -1 : Traits<T>::digits() / 2 + 1;
-  const complex<T> scaled = z * power_of_two<T>(2 * shift);
-  const T large = sqrt((abs(scaled.re) + abs(scaled)) * T(0.5f)) * power_of_two<T>(-shift);
-  const T small = abs(z.im) / (large + large);
-  return z.re < T(0) ? complex<T>(small, copysign(large, z.im))
-                     : complex<T>(large, copysign(small, z.im));
+  if (z.re == Real(0) && z.im == Real(0)) return complex<Real>(Real(0), z.im);
+  const int shift = dwarfs_one(z) ? -1 : Traits<Real>::digits() / 2 + 1;
+  const complex<Real> scaled = z * power_of_two<Real>(2 * shift);
+  const Real large = sqrt((abs(scaled.re) + abs(scaled)) * Real(0.5f)) * power_of_two<Real>(-shift);
+  const Real small = abs(z.im) / (large + large);
+  return z.re < Real(0) ? complex<Real>(small, copysign(large, z.im))
+                        : complex<Real>(large, copysign(small, z.im));
 }
 
-template <typename T>
-inline complex<T> exp(complex<T> z) {
-  if (z.im == T(0)) return complex<T>(exp(z.re), z.im);
+template <typename Real>
+inline complex<Real> exp(complex<Real> z) {
+  if (z.im == Real(0)) return complex<Real>(exp(z.re), z.im);
   if (isinf(z.re) && !isfinite(z.im))
-    return z.re < T(0) ? complex<T>(T(0), copysign(T(0), z.im))
-                       : complex<T>(z.re, not_a_number<T>());
-  const complex<T> turn(cos(z.im), sin(z.im));
+    return z.re < Real(0) ? complex<Real>(Real(0), copysign(Real(0), z.im))
+                          : complex<Real>(z.re, not_a_number<Real>());
+  const complex<Real> turn(cos(z.im), sin(z.im));
   return exp_is_huge(z.re) ? times_huge_exp(turn, z.re) : turn * exp(z.re);
 }
 
-template <typename T>
-inline complex<T> expm1(complex<T> z) {
-  if (z.im == T(0)) return complex<T>(expm1(z.re) + T(0), z.im);
-  if (!(abs(z.re) < T(1))) return exp(z) - T(1);
-  return complex<T>(expm1(z.re) * cos(z.im) - T(2) * square(sin(z.im * T(0.5f))),
-                    exp(z.re) * sin(z.im));
+template <typename Real>
+inline complex<Real> expm1(complex<Real> z) {
+  if (z.im == Real(0)) return complex<Real>(expm1(z.re) + Real(0), z.im);
+  if (!(abs(z.re) < Real(1))) return exp(z) - Real(1);
+  return complex<Real>(expm1(z.re) * cos(z.im) - Real(2) * square(sin(z.im * Real(0.5f))),
+                       exp(z.re) * sin(z.im));
 }
 
-template <typename T>
-inline T log_of_abs(complex<T> z) {
-  const T a = maximum(abs(z.re), abs(z.im)), b = minimum(abs(z.re), abs(z.im));
-  if (a > T(0.5f) && a < T(2)) return log1p(fma(b, b, (a - T(1)) * (a + T(1)))) * T(0.5f);
-  const int digits = Traits<T>::digits();
-  const int shift = dwarfs_one(z) ? -1 : a < power_of_two<T>(-2 * digits) ? digits : 0;
-  return log(abs(z * power_of_two<T>(shift))) - T(shift) * Constants<T>::ln2();
+template <typename Real>
+inline Real log_of_abs(complex<Real> z) {
+  const Real a = maximum(abs(z.re), abs(z.im)), b = minimum(abs(z.re), abs(z.im));
+  if (a > Real(0.5f) && a < Real(2))
+    return log1p(fma(b, b, (a - Real(1)) * (a + Real(1)))) * Real(0.5f);
+  const int digits = Traits<Real>::digits();
+  const int shift = dwarfs_one(z) ? -1 : a < power_of_two<Real>(-2 * digits) ? digits : 0;
+  return log(abs(z * power_of_two<Real>(shift))) - Real(shift) * Constants<Real>::ln2();
 }
 
-template <typename T>
-inline complex<T> log(complex<T> z) {
-  return complex<T>(log_of_abs(z), angle(z));
+template <typename Real>
+inline complex<Real> log(complex<Real> z) {
+  return complex<Real>(log_of_abs(z), angle(z));
 }
-template <typename T>
-inline complex<T> log2(complex<T> z) {
-  return log(z) * Constants<T>::log2e();
+template <typename Real>
+inline complex<Real> log2(complex<Real> z) {
+  return log(z) * Constants<Real>::log2e();
 }
-template <typename T>
-inline complex<T> log10(complex<T> z) {
-  return log(z) * Constants<T>::log10e();
-}
-
-template <typename T>
-inline complex<T> log1p(complex<T> z) {
-  if (!(abs(z.re) < T(0.5f) && abs(z.im) < T(0.5f))) return log(z + T(1));
-  return complex<T>(log1p(fma(z.im, z.im, z.re * (T(2) + z.re))) * T(0.5f), angle(z + T(1)));
+template <typename Real>
+inline complex<Real> log10(complex<Real> z) {
+  return log(z) * Constants<Real>::log10e();
 }
 
-template <typename T>
-inline complex<T> pow(complex<T> z, complex<T> w) {
-  const complex<T> zero(0), one(1);
+template <typename Real>
+inline complex<Real> log1p(complex<Real> z) {
+  if (!(abs(z.re) < Real(0.5f) && abs(z.im) < Real(0.5f))) return log(z + Real(1));
+  return complex<Real>(log1p(fma(z.im, z.im, z.re * (Real(2) + z.re))) * Real(0.5f),
+                       angle(z + Real(1)));
+}
+
+template <typename Real>
+inline complex<Real> pow(complex<Real> z, complex<Real> w) {
+  const complex<Real> zero(0), one(1);
   if (w == zero) return one;
-  if (z == zero) return w.re > T(0) ? zero : complex<T>(not_a_number<T>(), not_a_number<T>());
-  if (w.im != T(0) || !(abs(w.re) < T(100)) || trunc(w.re) != w.re) return exp(w * log(z));
+  if (z == zero)
+    return w.re > Real(0) ? zero : complex<Real>(not_a_number<Real>(), not_a_number<Real>());
+  if (w.im != Real(0) || !(abs(w.re) < Real(100)) || trunc(w.re) != w.re) return exp(w * log(z));
   // Small whole powers are products, and so exact where they can be.
   int count = int(abs(w.re));
   for (; (count & 1) == 0; count >>= 1) z = z * z;
-  complex<T> product = z;
+  complex<Real> product = z;
   while ((count >>= 1) != 0) {
     z = z * z;
     if ((count & 1) != 0) product = product * z;
   }
-  return w.re < T(0) ? one / product : product;
+  return w.re < Real(0) ? one / product : product;
 }
 
-template <typename T>
-inline complex<T> sinh(complex<T> z) {
-  if (z.im == T(0)) return complex<T>(sinh(z.re), z.im);
-  if (!isfinite(z.im) && (z.re == T(0) || isinf(z.re))) return complex<T>(z.re, not_a_number<T>());
-  const T c = cos(z.im), s = sin(z.im);
-  if (!exp_is_huge(abs(z.re))) return complex<T>(sinh(z.re) * c, cosh(z.re) * s);
-  return times_huge_exp(complex<T>(copysign(T(0.5f), z.re) * c, T(0.5f) * s), abs(z.re));
+template <typename Real>
+inline complex<Real> sinh(complex<Real> z) {
+  if (z.im == Real(0)) return complex<Real>(sinh(z.re), z.im);
+  if (!isfinite(z.im) && (z.re == Real(0) || isinf(z.re)))
+    return complex<Real>(z.re, not_a_number<Real>());
+  const Real c = cos(z.im), s = sin(z.im);
+  if (!exp_is_huge(abs(z.re))) return complex<Real>(sinh(z.re) * c, cosh(z.re) * s);
+  return times_huge_exp(complex<Real>(copysign(Real(0.5f), z.re) * c, Real(0.5f) * s), abs(z.re));
 }
 
-template <typename T>
-inline complex<T> cosh(complex<T> z) {
-  if (z.im == T(0)) return complex<T>(cosh(z.re), copysign(T(1), z.re) * z.im);
-  if (!isfinite(z.im) && z.re == T(0)) return complex<T>(not_a_number<T>(), T(0));
-  if (!isfinite(z.im) && isinf(z.re)) return complex<T>(infinity<T>(), not_a_number<T>());
-  const T c = cos(z.im), s = sin(z.im);
-  if (!exp_is_huge(abs(z.re))) return complex<T>(cosh(z.re) * c, sinh(z.re) * s);
-  return times_huge_exp(complex<T>(T(0.5f) * c, copysign(T(0.5f), z.re) * s), abs(z.re));
+template <typename Real>
+inline complex<Real> cosh(complex<Real> z) {
+  if (z.im == Real(0)) return complex<Real>(cosh(z.re), copysign(Real(1), z.re) * z.im);
+  if (!isfinite(z.im) && z.re == Real(0)) return complex<Real>(not_a_number<Real>(), Real(0));
+  if (!isfinite(z.im) && isinf(z.re)) return complex<Real>(infinity<Real>(), not_a_number<Real>());
+  const Real c = cos(z.im), s = sin(z.im);
+  if (!exp_is_huge(abs(z.re))) return complex<Real>(cosh(z.re) * c, sinh(z.re) * s);
+  return times_huge_exp(complex<Real>(Real(0.5f) * c, copysign(Real(0.5f), z.re) * s), abs(z.re));
 }
 
-template <typename T>
-inline complex<T> tanh(complex<T> z) {
-  if (z.im == T(0)) return complex<T>(tanh(z.re), z.im);
+template <typename Real>
+inline complex<Real> tanh(complex<Real> z) {
+  if (z.im == Real(0)) return complex<Real>(tanh(z.re), z.im);
   if (!isfinite(z.im)) {
-    if (isinf(z.re)) return complex<T>(sign(z.re), copysign(T(0), z.im));
-    return complex<T>(z.re == T(0) ? z.re : not_a_number<T>(), not_a_number<T>());
+    if (isinf(z.re)) return complex<Real>(sign(z.re), copysign(Real(0), z.im));
+    return complex<Real>(z.re == Real(0) ? z.re : not_a_number<Real>(), not_a_number<Real>());
   }
-  const T t = tan(z.im), secant_squared = T(1) + t * t;
-  if (abs(z.re) > T(Traits<T>::digits() / 2))
-    return complex<T>(sign(z.re), T(4) * t / secant_squared * exp(T(-2) * abs(z.re)));
-  const T s = sinh(z.re);
-  return complex<T>(secant_squared * sqrt(T(1) + s * s) * s, t) / (T(1) + secant_squared * s * s);
+  const Real t = tan(z.im), secant_squared = Real(1) + t * t;
+  if (abs(z.re) > Real(Traits<Real>::digits() / 2))
+    return complex<Real>(sign(z.re), Real(4) * t / secant_squared * exp(Real(-2) * abs(z.re)));
+  const Real s = sinh(z.re);
+  return complex<Real>(secant_squared * sqrt(Real(1) + s * s) * s, t) /
+         (Real(1) + secant_squared * s * s);
 }
 
-template <typename T>
-inline complex<T> sin(complex<T> z) {
+template <typename Real>
+inline complex<Real> sin(complex<Real> z) {
   return exchanged(sinh(exchanged(z)));
 }
-template <typename T>
-inline complex<T> cos(complex<T> z) {
-  return cosh(complex<T>(-z.im, z.re));
+template <typename Real>
+inline complex<Real> cos(complex<Real> z) {
+  return cosh(complex<Real>(-z.im, z.re));
 }
-template <typename T>
-inline complex<T> tan(complex<T> z) {
+template <typename Real>
+inline complex<Real> tan(complex<Real> z) {
   return exchanged(tanh(exchanged(z)));
 }
 
 // The inverse sine and cosine come from the roots of 1 - z and 1 + z, whose products do not cancel.
 
-template <typename T>
-inline complex<T> asin(complex<T> z) {
+template <typename Real>
+inline complex<Real> asin(complex<Real> z) {
   if (dwarfs_one(z))
-    return complex<T>(atan2(z.re, abs(z.im)), copysign(log_of_abs(z) + Constants<T>::ln2(), z.im));
-  if (z.re == T(0)) return complex<T>(z.re, asinh(z.im));
-  const complex<T> a = sqrt(T(1) - z), b = sqrt(T(1) + z);
-  return complex<T>(atan2(z.re, a.re * b.re - a.im * b.im), asinh(a.re * b.im - a.im * b.re));
+    return complex<Real>(atan2(z.re, abs(z.im)),
+                         copysign(log_of_abs(z) + Constants<Real>::ln2(), z.im));
+  if (z.re == Real(0)) return complex<Real>(z.re, asinh(z.im));
+  const complex<Real> a = sqrt(Real(1) - z), b = sqrt(Real(1) + z);
+  return complex<Real>(atan2(z.re, a.re * b.re - a.im * b.im), asinh(a.re * b.im - a.im * b.re));
 }
 
-template <typename T>
-inline complex<T> acos(complex<T> z) {
+template <typename Real>
+inline complex<Real> acos(complex<Real> z) {
   if (dwarfs_one(z))
-    return complex<T>(atan2(abs(z.im), z.re), -copysign(log_of_abs(z) + Constants<T>::ln2(), z.im));
-  if (z.re == T(0)) return complex<T>(Constants<T>::half_pi(), -asinh(z.im));
-  const complex<T> a = sqrt(T(1) - z), b = sqrt(T(1) + z);
-  return complex<T>(T(2) * atan2(a.re, b.re), asinh(b.re * a.im - b.im * a.re));
+    return complex<Real>(atan2(abs(z.im), z.re),
+                         -copysign(log_of_abs(z) + Constants<Real>::ln2(), z.im));
+  if (z.re == Real(0)) return complex<Real>(Constants<Real>::half_pi(), -asinh(z.im));
+  const complex<Real> a = sqrt(Real(1) - z), b = sqrt(Real(1) + z);
+  return complex<Real>(Real(2) * atan2(a.re, b.re), asinh(b.re * a.im - b.im * a.re));
 }
 
-template <typename T>
-inline complex<T> asinh(complex<T> z) {
+template <typename Real>
+inline complex<Real> asinh(complex<Real> z) {
   return exchanged(asin(exchanged(z)));
 }
 
-template <typename T>
-inline complex<T> acosh(complex<T> z) {
-  const complex<T> w = acos(z);
-  return complex<T>(abs(w.im), copysign(w.re, z.im));
+template <typename Real>
+inline complex<Real> acosh(complex<Real> z) {
+  const complex<Real> w = acos(z);
+  return complex<Real>(abs(w.im), copysign(w.re, z.im));
 }
 
-template <typename T>
-inline complex<T> atanh(complex<T> z) {
-  const T x = abs(z.re), y = abs(z.im);
-  T re, im;
+template <typename Real>
+inline complex<Real> atanh(complex<Real> z) {
+  const Real x = abs(z.re), y = abs(z.im);
+  Real re, im;
   if (dwarfs_one(z)) {
-    const T size = hypot(x * T(0.5f), y * T(0.5f));
-    re = isinf(z) ? T(0) : x / size * T(0.25f) / size;
-    im = isnan(y) || (isnan(x) && !isinf(y)) ? not_a_number<T>() : Constants<T>::half_pi();
-  } else if (x == T(1) && y < T(1)) {
-    re = (log(hypot(y, T(2))) - log(y)) * T(0.5f);
-    im = y == T(0) ? y : atan2(T(2), -y) * T(0.5f);
+    const Real size = hypot(x * Real(0.5f), y * Real(0.5f));
+    re = isinf(z) ? Real(0) : x / size * Real(0.25f) / size;
+    im = isnan(y) || (isnan(x) && !isinf(y)) ? not_a_number<Real>() : Constants<Real>::half_pi();
+  } else if (x == Real(1) && y < Real(1)) {
+    re = (log(hypot(y, Real(2))) - log(y)) * Real(0.5f);
+    im = y == Real(0) ? y : atan2(Real(2), -y) * Real(0.5f);
   } else {
-    re = x == T(0) ? x : log1p(T(4) * x / (square(T(1) - x) + y * y)) * T(0.25f);
-    im = atan2(y + y, (T(1) - x) * (T(1) + x) - y * y) * T(0.5f);
+    re = x == Real(0) ? x : log1p(Real(4) * x / (square(Real(1) - x) + y * y)) * Real(0.25f);
+    im = atan2(y + y, (Real(1) - x) * (Real(1) + x) - y * y) * Real(0.5f);
   }
-  return complex<T>(copysign(re, z.re), copysign(im, z.im));
+  return complex<Real>(copysign(re, z.re), copysign(im, z.im));
 }
 
-template <typename T>
-inline complex<T> atan(complex<T> z) {
+template <typename Real>
+inline complex<Real> atan(complex<Real> z) {
   return exchanged(atanh(exchanged(z)));
 }
 

@@ -7,7 +7,7 @@
 namespace metalcore {
 namespace math {
 
-template <typename T>
+template <typename Real>
 struct Constants {};
 
 template <>
