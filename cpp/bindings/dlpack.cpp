@@ -1,4 +1,4 @@
-// DLPack capsules that keep a buffer alive. The layouts are those of DLPack 1.
+// Making and taking DLPack capsules. The layouts are those of DLPack 1.
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -36,17 +36,21 @@ struct Versioned {
 using Extents = std::vector<std::int64_t>;
 
 template <class Managed>
-nb::object make_capsule(Managed managed, const Buffer& buffer, Extents shape, Extents strides) {
+nb::object make_capsule(Managed managed, nb::object owner, Extents shape, Extents strides) {
   struct Context {
     Managed managed;
-    Buffer buffer;
+    nb::object owner;
     Extents shape, strides;
   };
-  auto* context = new Context{managed, buffer, std::move(shape), std::move(strides)};
+  auto* context = new Context{managed, std::move(owner), std::move(shape), std::move(strides)};
   context->managed.tensor.shape = context->shape.data();
   context->managed.tensor.strides = context->strides.data();
   context->managed.context = context;
-  context->managed.deleter = [](Managed* self) { delete static_cast<Context*>(self->context); };
+  context->managed.deleter = [](Managed* self) {
+    if (!Py_IsInitialized()) return;
+    const nb::gil_scoped_acquire gil;
+    delete static_cast<Context*>(self->context);
+  };
   // A consumer renames the capsule, and then calls the deleter itself.
   return nb::steal(PyCapsule_New(&context->managed, Managed::kName, [](PyObject* capsule) {
     if (!PyCapsule_IsValid(capsule, Managed::kName)) return;
@@ -55,10 +59,40 @@ nb::object make_capsule(Managed managed, const Buffer& buffer, Extents shape, Ex
   }));
 }
 
+/// Takes over a capsule's tensor. The first item of the result keeps its memory alive.
+template <class Managed>
+nb::tuple take(nb::handle capsule, const char* used_name) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::kName));
+  if (!managed) throw nb::python_error();
+  std::uint64_t flags = 0;
+  if constexpr (std::is_same_v<Managed, Versioned>) {
+    if (managed->major != 1) throw nb::buffer_error("from_dlpack: expected a tensor of DLPack 1");
+    flags = managed->flags;
+  }
+  PyCapsule_SetName(capsule.ptr(), used_name);
+  const nb::capsule owner(managed, [](void* held) noexcept {
+    auto* self = static_cast<Managed*>(held);
+    if (self->deleter) self->deleter(self);
+  });
+  const Tensor& tensor = managed->tensor;
+  const auto extents = [&](const std::int64_t* first) {
+    return first ? Extents(first, first + tensor.ndim) : Extents();
+  };
+  return nb::make_tuple(owner, reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset,
+                        nb::make_tuple(tensor.device_type, tensor.device_id),
+                        nb::make_tuple(tensor.code, tensor.bits, tensor.lanes),
+                        extents(tensor.shape), extents(tensor.strides), flags);
+}
+
 }  // namespace
 
 void bind_dlpack(nb::module_& module) {
-  module.def("dlpack_capsule", [](const Buffer& buffer, std::uintptr_t address,
+  module.def("dlpack_take", [](nb::handle capsule) {
+    return PyCapsule_IsValid(capsule.ptr(), Versioned::kName)
+               ? take<Versioned>(capsule, "used_dltensor_versioned")
+               : take<Legacy>(capsule, "used_dltensor");
+  });
+  module.def("dlpack_capsule", [](nb::object buffer, std::uintptr_t address,
                                   std::pair<std::int32_t, std::int32_t> device,
                                   std::pair<std::uint8_t, std::uint8_t> dtype, Extents shape,
                                   Extents strides, bool versioned, std::uint64_t flags) {

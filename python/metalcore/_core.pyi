@@ -158,6 +158,9 @@ def vendor_gemm(
     result: Buffer,
     /,
 ) -> None: ...
+def dlpack_take(
+    capsule: object, /
+) -> tuple[object, int, tuple[int, int], tuple[int, int, int], list[int], list[int], int]: ...
 def dlpack_capsule(
     buffer: Buffer,
     address: int,

@@ -103,7 +103,7 @@ def plain(kernel: str, parameter: Parameter, value: object) -> object:
     """The core's form of anything but a NumPy array.
 
     Another kind of array takes part through `__metalcore_buffer__(context, writable)`, which
-    returns a Buffer over its own memory.
+    returns a Buffer over its own memory, and `__metalcore_queued__()`, which follows the call.
     """
     if isinstance(value, Buffer):
         return value

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from metalcore import _core
-from metalcore.runtime import checks
+from metalcore.runtime import checks, deferral
 from metalcore.runtime.buffer import RAW, Buffer, Shape, bytes_of, element_of, host_array
 from metalcore.runtime.graph import Graph
 from metalcore.runtime.kernel import Kernel
@@ -86,6 +86,13 @@ def macros(defines: Mapping[str, object] | None) -> dict[str, str]:
     }
 
 
+def _emulates_float64() -> bool:
+    mode = os.environ.get("METALCORE_FLOAT64") or "auto"
+    if mode not in ("auto", "native", "emulated"):
+        raise ValueError(f"METALCORE_FLOAT64: expected auto, native or emulated, got {mode!r}")
+    return mode == "emulated"
+
+
 class Device:
     """A CPU or GPU, from `metalcore.device`. Any thread may use it."""
 
@@ -100,6 +107,10 @@ class Device:
         """Among the driver's devices."""
         self.limits: Limits = Limits(*handle.limits())
         self.features: frozenset[str] = frozenset(handle.features())
+        self._macros: dict[str, str] = {}
+        if _emulates_float64():
+            self.features -= {"float64"}
+            self._macros["METALCORE_EMULATE_FLOAT64"] = "1"
 
     def _allocate(
         self, nbytes: int, storage: Storage, pooled: bool, label: str | None, zeroed: bool
@@ -194,7 +205,8 @@ class Device:
         """A library from MSL. A `str` is source and a `Path` is a file. Results are cached."""
         if isinstance(include_dirs, str | os.PathLike):
             include_dirs = [include_dirs]
-        options = macros(defines), [Path(folder) for folder in include_dirs], bool(fast_math)
+        folders = [Path(folder) for folder in include_dirs]
+        options = self._macros | macros(defines), folders, bool(fast_math)
         if isinstance(source, os.PathLike):
             return Library(self, self._handle.compile_file(Path(source), *options))
         if not isinstance(source, str):
@@ -219,10 +231,12 @@ class Device:
 
     def synchronize(self) -> None:
         """Waits for all queued work, and raises `KernelError` if any of it failed."""
+        deferral.settle(self._handle)
         self._handle.synchronize()
 
     def flush(self) -> None:
         """Hands queued work to the device now, without waiting for it."""
+        deferral.settle(self._handle)
         self._handle.flush()
 
     def memory(self) -> MemoryStats:
@@ -263,6 +277,7 @@ class Device:
         self._handle.begin_capture(Path(path))
         try:
             yield
+            deferral.settle(self._handle)
         finally:
             self._handle.end_capture()
 

@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 HOST = (1, 0)
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT = 4
-_READ_ONLY, _COPIED = 1, 2
+READ_ONLY, _COPIED = 1, 2
+
+
+def code_of(dtype: np.dtype[Any]) -> int | None:
+    """DLPack's number for the kind of a dtype."""
+    return _BFLOAT if dtype.name == "bfloat16" else _CODES.get(dtype.kind)
 
 
 def location(buffer: Buffer) -> tuple[int, int]:
@@ -40,7 +45,7 @@ def export(
     `strides` and `offset` count elements. Private storage that the consumer cannot address is lent
     as a read-only copy.
     """
-    code = _BFLOAT if dtype.name == "bfloat16" else _CODES.get(dtype.kind)
+    code = code_of(dtype)
     if code is None:
         raise BufferError(f"__dlpack__: expected a numeric dtype, got {dtype}")
     home = location(buffer)
@@ -64,7 +69,7 @@ def export(
 
     buffer._wait(True)
     start = buffer._view().ctypes.data if target == HOST else buffer._address()
-    flags = _READ_ONLY * read_only | _COPIED * bool(copy or unreachable)
+    flags = READ_ONLY * read_only | _COPIED * bool(copy or unreachable)
     return _core.dlpack_capsule(
         buffer,
         start + offset * dtype.itemsize,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from metalcore import _core
-from metalcore.runtime import arguments
+from metalcore.runtime import arguments, deferral
 from metalcore.runtime.arguments import Parameter
 from metalcore.runtime.buffer import Buffer
 
@@ -37,13 +38,23 @@ class Graph:
     def __enter__(self) -> Self:
         if self._handle is not None:
             raise _core.Error("record: expected a new graph, got one that was already recorded")
-        self._handle = self._device.record()
+        with ExitStack() as layers:
+            for layer in deferral.layers:
+                layers.enter_context(layer.recording())
+            self._handle = self._device.record()
+            self._layers = layers.pop_all()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        self._recorded("record").end()
-        if error is not None:
-            self._handle = None
+        handle, self._handle = self._recorded("record"), None
+        try:
+            self._layers.close()
+            # A layer may have been imported inside the block.
+            deferral.settle(self._device)
+        finally:
+            handle.end()
+        if error is None:
+            self._handle = handle
 
     def _recorded(self, operation: str) -> _core.Graph:
         if self._handle is None:
@@ -72,7 +83,9 @@ class Graph:
 
     def replay(self) -> None:
         """Queues the recorded work and returns at once."""
-        self._recorded("replay").replay()
+        handle = self._recorded("replay")
+        deferral.settle(self._device)
+        handle.replay()
 
     def rebind(
         self, old: Buffer | int | None = None, new: Buffer | None = None, /, **values: object

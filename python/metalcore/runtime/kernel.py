@@ -63,6 +63,9 @@ class Kernel(_core.Kernel):
         plain, launch, staging = self._prepare(args, named)
         self(*plain, **launch)
         staging.copy_back()
+        for value in (*args, *named.values()):
+            if queued := getattr(value, "__metalcore_queued__", None):
+                queued()
 
     def benchmark(
         self, /, *args: object, warmup: int = 3, repeats: int = 20, **named: object

@@ -6,6 +6,7 @@ import os
 from typing import NamedTuple, Self
 
 from metalcore import _core
+from metalcore.runtime import deferral
 
 
 class ProfileRecord(NamedTuple):
@@ -31,12 +32,14 @@ class Profile:
         self.records: list[ProfileRecord] = []
 
     def __enter__(self) -> Self:
+        deferral.settle(self._device)
         self._running = _core.Profile(self._device)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         running, self._running = self._running, None
         if error is None and running is not None:
+            deferral.settle(self._device)
             found = [ProfileRecord(*fields) for fields in running.end()]
             self.records = [r._replace(start=r.start - found[0].start) for r in found]
 

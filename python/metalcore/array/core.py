@@ -1,0 +1,378 @@
+"""The array type. Most methods are the namespace's functions of the same name."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+from collections.abc import Callable, Iterator
+from types import EllipsisType, NoneType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metalcore.array import dtypes, fusion, writes
+from metalcore.array.dtypes import DType
+from metalcore.array.exports import find
+from metalcore.array.forms import OPERATIONS, Operation
+from metalcore.array.fusion import combine, combine_pair, converted, term_of
+from metalcore.array.layout import dense, reinterpreted, selected
+from metalcore.array.storage import LOCK, catch_up, compute, defer, note, release
+from metalcore.array.view import View
+from metalcore.runtime import Buffer, Device
+
+__all__ = ["Array"]
+
+Binary = Callable[["Array", Any], "Array"]
+_PLAIN = frozenset([int, NoneType, EllipsisType])
+_BOUNDS = frozenset([int, NoneType])
+
+
+def apply(operation: Operation, *operands: Any) -> Array:
+    """The deferred result of an elementwise operation."""
+    with LOCK:
+        device, layout, term = combine(operation, operands)
+        return Array(defer(device, layout, term), layout, term[0].dtype)
+
+
+def _operator(name: str, swap: bool = False) -> Binary:
+    operation = OPERATIONS[name]
+
+    def method(self: Array, other: Any, /) -> Array:
+        with LOCK:
+            if quick := combine_pair(operation, self, other, swap):
+                layout, term = quick
+                return Array(defer(self._storage.device, layout, term), layout, term[0].dtype)
+        if not fusion.accepts(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        return apply(operation, other, self) if swap else apply(operation, self, other)
+
+    return method
+
+
+def _operators(name: str) -> tuple[Binary, Binary, Binary]:
+    """The plain, the reflected and the in-place method."""
+    operation = OPERATIONS[name]
+
+    def in_place(self: Array, other: Any, /) -> Array:
+        term = other._storage.expression if isinstance(other, View) else None
+        spent = term and self._storage in term[1] and writes.is_temporary(other)
+        writes.update(operation, self, other, other._storage if spent else None)
+        return self
+
+    return _operator(name), _operator(name, swap=True), in_place
+
+
+def _unary(name: str) -> Callable[[Array], Array]:
+    return lambda self, /: apply(OPERATIONS[name], self)
+
+
+def _method(name: str) -> Callable[..., Array]:
+    def method(self: Array, /, *args: Any, out: Any = None, **options: Any) -> Any:
+        result = find(name)(self, *args, **options)
+        return result if out is None else _module("protocols").deliver(name, result, out)
+
+    method.__name__, method.__doc__ = name, f"`metalcore.{name}` of this array."
+    return method
+
+
+def _module(name: str) -> Any:
+    """One of the modules that stand on this one."""
+    return importlib.import_module(f"metalcore.array.{name}")
+
+
+def _basic(key: Any) -> tuple[Any, ...] | None:
+    """A key in the form that `selected` takes, or `None` if it has arrays or bools."""
+    items: list[Any] = []
+    for item in key if type(key) is tuple else (key,):
+        if type(item) is slice:
+            start, stop, step = item = item.start, item.stop, item.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
+                item = tuple(None if bound is None else operator.index(bound) for bound in item)
+        elif type(item) not in _PLAIN:
+            if isinstance(item, bool | View | np.ndarray) or not hasattr(item, "__index__"):
+                return None
+            item = operator.index(item)
+        items.append(item)
+    return tuple(items)
+
+
+class Array(View):
+    """An n-dimensional array on a device, with NumPy's behaviour. Make one with `asarray`."""
+
+    __slots__ = ()
+    __array_priority__ = 100.0
+    __hash__ = None  # type: ignore[assignment]
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
+    __rpow__ = _operator("pow", swap=True)
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __neg__, __pos__ = _unary("negative"), _unary("positive")
+    __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
+
+    all, any, sum, prod = _method("all"), _method("any"), _method("sum"), _method("prod")
+    max, min, argmax, argmin = _method("max"), _method("min"), _method("argmax"), _method("argmin")
+    mean, std, var, trace = _method("mean"), _method("std"), _method("var"), _method("trace")
+    cumsum, cumprod, dot = _method("cumsum"), _method("cumprod"), _method("dot")
+    argsort, searchsorted = _method("argsort"), _method("searchsorted")
+    clip, round, conj, conjugate = (
+        _method("clip"),
+        _method("round"),
+        _method("conj"),
+        _method("conj"),
+    )
+    ravel, squeeze, swapaxes = _method("ravel"), _method("squeeze"), _method("swapaxes")
+    diagonal, repeat, take = _method("diagonal"), _method("repeat"), _method("take")
+    nonzero: Callable[..., Any] = _method("nonzero")
+
+    def __pow__(self, other: Any, /) -> Array:
+        return find("pow")(self, other) if fusion.accepts(other) else NotImplemented  # type: ignore[no-any-return]
+
+    def __ipow__(self, other: Any, /) -> Array:
+        return _module("protocols").deliver("pow in place", self**other, self)  # type: ignore[no-any-return]
+
+    def __matmul__(self, other: Any, /) -> Array:
+        return find("matmul")(self, other) if fusion.accepts(other) else NotImplemented  # type: ignore[no-any-return]
+
+    def __rmatmul__(self, other: Any, /) -> Array:
+        return find("matmul")(other, self) if fusion.accepts(other) else NotImplemented  # type: ignore[no-any-return]
+
+    def __imatmul__(self, other: Any, /) -> Array:
+        return _module("protocols").deliver("matmul in place", self @ other, self)  # type: ignore[no-any-return]
+
+    def __divmod__(self, other: Any, /) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any, /) -> tuple[Array, Array]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
+    def __getitem__(self, key: Any, /) -> Array:
+        basic = _basic(key)
+        if basic is None:
+            return _module("indexing").gather(self, key)  # type: ignore[no-any-return]
+        part = Array(self._storage, selected(self._layout, basic), self.dtype)
+        # One element is a value, as NumPy's scalars are.
+        return part if part._layout.shape or ... in basic else part.copy()
+
+    def __setitem__(self, key: Any, value: Any, /) -> None:
+        basic = _basic(key)
+        if basic is None:
+            _module("indexing").scatter(self, key, value)
+        else:
+            writes.assign(View(self._storage, selected(self._layout, basic), self.dtype), value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len: expected an array with an axis, got a 0-d one")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(find("any")(self == value))
+
+    def astype(self, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe") -> Array:
+        """The elements converted to `dtype`. `copy=False` gives this array if it has that dtype."""
+        target: DType = self.dtype if dtype is self.dtype else dtypes.canonical(dtype)
+        if casting != "unsafe" and not dtypes.can_cast(self.dtype, target, casting):
+            raise TypeError(f"astype: expected a {casting} cast, got {self.dtype} to {target}")
+        if target is self.dtype and not copy:
+            return self
+        layout = dense(self._layout.shape)
+        with LOCK:
+            term = converted(term_of(self), target)
+            if not term[0].fits():
+                compute(self._storage)
+                term = converted(term_of(self), target)
+            return Array(defer(self._storage.device, layout, term), layout, target)
+
+    def copy(self, order: str = "C") -> Array:
+        """An array of the same values that shares nothing with this one. It is always in C order."""
+        return self.astype(self.dtype)
+
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes as `dtype`. To change the width, the last axis must be contiguous."""
+        target = self.dtype if dtype is None else dtypes.canonical(dtype)
+        layout = reinterpreted(self._layout, self.dtype.itemsize, target.itemsize)
+        return Array(self._storage, layout, target)
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """The same elements under a shape given as a tuple or as sizes; a view if it can be."""
+        return find("reshape")(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)  # type: ignore[no-any-return]
+
+    def transpose(self, *axes: Any) -> Array:
+        """A view with the axes in this order, or reversed."""
+        return find("transpose")(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore[no-any-return]
+
+    def flatten(self) -> Array:
+        """A copy with one axis."""
+        return self.copy().reshape(-1)
+
+    def fill(self, value: Any) -> None:
+        """Sets every element."""
+        writes.assign(self, value)
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        """Sorts in place."""
+        writes.assign(self, find("sort")(self, axis=axis, **options))
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes exchanged."""
+        return find("matrix_transpose")(self)  # type: ignore[no-any-return]
+
+    @property
+    def real(self) -> Array:
+        """A view of the real parts."""
+        return find("real")(self)  # type: ignore[no-any-return]
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        writes.assign(self.real, value)
+
+    @property
+    def imag(self) -> Array:
+        """A view of the imaginary parts; zeros for a real array."""
+        return find("imag")(self)  # type: ignore[no-any-return]
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"imag: expected a complex array to assign to, got {self.dtype}")
+        writes.assign(self.imag, value)
+
+    @property
+    def flat(self) -> Any:
+        """The elements in C order, to index or iterate over."""
+        return _module("indexing").Flat(self)
+
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Array:
+        """This array if it is on `device`, else a copy there."""
+        return find("asarray")(self, device=device)  # type: ignore[no-any-return]
+
+    def item(self, *index: int) -> Any:
+        """The only element, or the one at `index`, as a Python number."""
+        if index:
+            return (self.flat[index[0]] if len(index) == 1 else self[index]).item()
+        if self.size != 1:
+            raise ValueError(f"item: expected an array of one element, got shape {self.shape}")
+        return self.read().item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.read().tolist()
+
+    def tobytes(self) -> bytes:
+        """The elements' bytes, in C order."""
+        return self.read().tobytes()
+
+    def _number(self, name: str) -> Any:
+        if self.size != 1:
+            raise TypeError(f"{name}: expected an array of one element, got shape {self.shape}")
+        return self.item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"bool: the truth value of an array of shape {self.shape} is ambiguous. "
+                "Use any() or all()."
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._number("int"))
+
+    def __float__(self) -> float:
+        return float(self._number("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex"))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"index: expected a 0-d integer array, got {self.dtype}{list(self.shape)}"
+            )
+        return int(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round"), digits)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._number("format"), spec) if spec else str(self)
+
+    def __str__(self) -> str:
+        return str(_module("printing").text_of(self))
+
+    def __repr__(self) -> str:
+        return str(_module("printing").representation_of(self))
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _module("exchange").restore, (self.read(), self.device.id)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(copy), dtype, copy=False if copy is False else None)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return _module("inspection").namespace(api_version)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return _module("protocols").call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _module("protocols").call_function(func, types, args, kwargs)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _module("exchange").location(self)  # type: ignore[no-any-return]
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return _module("exchange").export(self, max_version, dl_device, copy)
+
+    def __metalcore_buffer__(self, context: str, writable: bool) -> Buffer:
+        if not self.contiguous:
+            raise ValueError(
+                f"{context}: expected a C-contiguous array, got strides {self.strides} for shape "
+                f"{self.shape}. Copy it with ascontiguousarray."
+            )
+        with LOCK:
+            (release if writable else compute)(self._storage)
+            note(self._storage)
+        whole = Buffer(self._storage.data, self._layout.offset * self.itemsize, self.nbytes)
+        return whole._typed(self.device, self.dtype, self.shape)
+
+    def __metalcore_queued__(self) -> None:
+        if self._storage.loans and self._storage.lent():
+            catch_up(self._storage)

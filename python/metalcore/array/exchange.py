@@ -1,0 +1,114 @@
+"""Arrays to and from other libraries and processes: DLPack and pickles."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metalcore import _core, runtime
+from metalcore.array import dtypes
+from metalcore.array.core import Array
+from metalcore.array.creation import On, asarray, foreign
+from metalcore.array.layout import dense, layout_of
+from metalcore.array.storage import LOCK, compute, release
+from metalcore.runtime import Device, dlpack
+
+_DTYPES = {(dlpack.code_of(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.MSL_TYPES}
+_HOST_TYPES = (1, 3)
+"""Plain and pinned host memory."""
+
+
+def restore(host: NDArray[Any], device_id: str) -> Array:
+    """A pickled array: on its own device if this machine has it, else on the default one."""
+    try:
+        device = runtime.device(device_id)
+    except (_core.Error, ValueError):
+        device = runtime.device()
+    return Array._upload(device, host)
+
+
+def location(x: Array) -> tuple[int, int]:
+    with LOCK:
+        compute(x._storage)
+    return dlpack.location(x._storage.data)
+
+
+def export(
+    x: Array,
+    max_version: tuple[int, int] | None,
+    dl_device: tuple[int, int] | None,
+    copy: bool | None,
+) -> Any:
+    # PyTorch ends the process when it is handed a negative stride.
+    backwards = min(x._layout.strides, default=0) < 0
+    if backwards and copy is False:
+        raise BufferError(
+            f"__dlpack__: expected no negative stride with copy=False, got {x.strides}"
+        )
+    if backwards or (copy and not x.contiguous):
+        x = x.copy()
+    with LOCK:
+        release(x._storage)
+        part, layout = x._span(x._storage, x._layout)
+        loan = part.view(None)
+        x._storage.lend(loan)
+    options: dict[str, Any] = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
+    return dlpack.export(loan, x.dtype, layout.shape, layout.strides, layout.offset, **options)
+
+
+def _owner_of(place: tuple[int, int]) -> Device | None:
+    """The device whose own memory DLPack calls `place`."""
+    return next((d for d in runtime.devices() if (d._handle.dlpack_type, d.index) == place), None)
+
+
+def _capsule(x: Any, on_host: bool) -> Any:
+    if on_host:
+        return x.__dlpack__(max_version=(1, 0), dl_device=dlpack.HOST)
+    try:
+        return x.__dlpack__(max_version=(1, 0))
+    except TypeError:
+        return x.__dlpack__()
+
+
+def from_dlpack(x: Any, /, *, device: On = None, copy: bool | None = None) -> Array:
+    """An array in the memory of another library's, where the device can reach it, else a copy.
+
+    With no `device`, a GPU's tensor stays on it, and the host's goes to the default device.
+    """
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: expected an object with __dlpack__, got {type(x).__name__}")
+    kind, number = map(int, x.__dlpack_device__())
+    home = None if kind in _HOST_TYPES else _owner_of((kind, number))
+    target = home if device is None and home is not None else runtime.device(device)
+    reachable = "unified_memory" in target.features and kind in _HOST_TYPES
+    if copy is False and not reachable:
+        raise BufferError(f"from_dlpack: expected memory that {target} can use with copy=False")
+
+    capsule = _capsule(x, kind not in _HOST_TYPES)
+    owner, address, _, code, shape, strides, flags = _core.dlpack_take(capsule)
+    if code not in _DTYPES:
+        raise BufferError(
+            f"from_dlpack: expected one of our dtypes, got (code, bits, lanes) {code}"
+        )
+    dtype, width = _DTYPES[code], code[1] // 8
+    layout = layout_of(tuple(shape), tuple(strides), 0) if strides else dense(tuple(shape))
+    if not layout.size:
+        return Array._empty(target, layout.shape, dtype)
+    low, high = layout.span()
+    layout = layout_of(layout.shape, layout.strides, -low)
+    memory = (ctypes.c_char * ((high - low) * width)).from_address(address + low * width)
+    memory.owner = owner  # type: ignore[attr-defined]
+    host = np.frombuffer(memory, np.uint8)
+    if reachable and not copy and not flags & dlpack.READ_ONLY and not address % width:
+        return foreign(target.wrap(host), dtype, layout)
+    if copy is False:
+        raise BufferError("from_dlpack: expected writable, aligned memory with copy=False")
+    steps = [stride * width for stride in layout.strides]
+    return Array._upload(
+        target, np.ndarray(layout.shape, dtype, host, layout.offset * width, steps)
+    )

@@ -1,0 +1,48 @@
+"""The names of the array namespace, by the module that defines them. Modules load on first use."""
+
+import importlib
+from functools import cache
+from typing import Any
+
+MODULES = {
+    "core": "Array",
+    "creation": """arange ascontiguousarray asanyarray asarray astype copy empty empty_like eye full
+        full_like identity linspace meshgrid ones ones_like tril triu zeros zeros_like""",
+    "dtypes": """bfloat16 bool can_cast complex128 complex64 finfo float16 float32 float64 iinfo
+        int16 int32 int64 int8 isdtype result_type uint16 uint32 uint64 uint8""",
+    "elementwise": """abs absolute acos acosh add angle arccos arccosh arcsin arcsinh arctan arctan2
+        arctanh around asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift
+        bitwise_or bitwise_right_shift bitwise_xor ceil clip conj conjugate copysign cos cosh deg2rad
+        divide equal exp exp2 expm1 fabs floor floor_divide fmax fmin fmod greater greater_equal
+        hypot imag invert isclose isfinite isinf isnan less less_equal log log10 log1p log2 logaddexp
+        logical_and logical_not logical_or logical_xor maximum minimum mod multiply nan_to_num
+        negative nextafter not_equal positive pow power rad2deg real reciprocal remainder rint round
+        sign signbit sin sinh sqrt square subtract tan tanh true_divide trunc where""",
+    "exchange": "from_dlpack",
+    "indexing": "take take_along_axis",
+    "inspection": "__array_api_version__ __array_namespace_info__ e inf nan newaxis pi",
+    "joining": """append array_split concat concatenate diag diff dstack hstack pad repeat roll split
+        stack tile unstack vstack""",
+    "kernels": "eval",
+    "manipulation": """atleast_1d atleast_2d broadcast_arrays broadcast_shapes broadcast_to diagonal
+        expand_dims flip matrix_transpose moveaxis permute_dims ravel reshape squeeze swapaxes
+        transpose""",
+    "reductions": """all allclose amax amin any argmax argmin array_equal count_nonzero max mean min
+        nanmax nanmean nanmin nansum prod ptp std sum trace var""",
+    "linalg": "dot matmul outer tensordot vecdot",
+    "scan": "cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",
+    "sorting": """argsort isin searchsorted sort unique unique_all unique_counts unique_inverse
+        unique_values""",
+}
+NAMESPACES = ("fft", "linalg", "random")
+HOMES = {name: module for module, names in MODULES.items() for name in names.split()}
+
+
+@cache
+def find(name: str) -> Any:
+    """The public object of this name. Raises `AttributeError` if there is none."""
+    if name in NAMESPACES:
+        return importlib.import_module(f"metalcore.array.{name}")
+    if name not in HOMES:
+        raise AttributeError(f"module 'metalcore' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"metalcore.array.{HOMES[name]}"), name)

@@ -1,0 +1,230 @@
+"""New arrays made of the parts of others, and the parts of an array."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from metalcore.array import dtypes
+from metalcore.array.core import Array
+from metalcore.array.creation import arange, asarray, empty, empty_like, full, zeros
+from metalcore.array.exports import find
+from metalcore.array.indexing import take
+from metalcore.array.kernels import operands
+from metalcore.array.layout import axis_of, integers, shape_of
+from metalcore.array.manipulation import at_least, broadcast_to, diagonal, expand_dims, moveaxis
+
+
+def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
+    return *[slice(None)] * axis, slice(start, stop)
+
+
+def _resized(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
+    return *shape[:axis], size, *shape[axis + 1 :]
+
+
+def _several(name: str, arrays: Any) -> list[Array]:
+    if not (parts := operands(name, *arrays)):
+        raise ValueError(f"{name}: expected at least one array, got none")
+    return parts
+
+
+def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
+    """The arrays joined along an axis; with `None`, their elements in one row."""
+    parts = _several("concat", arrays)
+    if axis is None:
+        parts, axis = [part.reshape(-1) for part in parts], 0
+    first = parts[0]
+    axis = axis_of("concat", axis, first.ndim)
+    for part in parts:
+        if part.ndim != first.ndim or _resized(part.shape, axis, 0) != _resized(
+            first.shape, axis, 0
+        ):
+            raise ValueError(
+                f"concat: expected shapes that differ only on axis {axis}, got {first.shape} and "
+                f"{part.shape}"
+            )
+    edges = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
+    kind = dtypes.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
+    joined = empty(_resized(first.shape, axis, edges[-1]), kind, device=first.device)
+    for part, (start, stop) in zip(parts, itertools.pairwise(edges), strict=True):
+        joined[_along(axis, start, stop)] = part
+    return joined
+
+
+concatenate = concat
+
+
+def stack(arrays: Any, /, axis: int = 0, *, dtype: Any = None) -> Array:
+    """Arrays of one shape, joined along a new axis."""
+    parts = _several("stack", arrays)
+    if len(shapes := {part.shape for part in parts}) > 1:
+        raise ValueError(f"stack: expected arrays of one shape, got {sorted(shapes)}")
+    axis = axis_of("stack", axis, parts[0].ndim + 1)
+    return concat([expand_dims(part, axis) for part in parts], axis, dtype=dtype)
+
+
+def vstack(arrays: Any, /) -> Array:
+    """The arrays joined as rows."""
+    return concat([at_least(part, 2) for part in _several("vstack", arrays)])
+
+
+def hstack(arrays: Any, /) -> Array:
+    """The arrays joined as columns, or vectors end to end."""
+    parts = [at_least(part, 1) for part in _several("hstack", arrays)]
+    return concat(parts, int(parts[0].ndim > 1))
+
+
+def dstack(arrays: Any, /) -> Array:
+    """The arrays joined along their third axis."""
+    parts = _several("dstack", arrays)
+    return concat([at_least(p, 2)[..., None] if p.ndim < 3 else p for p in parts], 2)
+
+
+def append(x: Any, /, values: Any, axis: int | None = None) -> Array:
+    """`x`, and then `values`."""
+    return concat([x, values], axis)
+
+
+def unstack(x: Any, /, axis: int = 0) -> tuple[Array, ...]:
+    """A view for each place along an axis."""
+    array = moveaxis(x, axis, 0)
+    return tuple(array[place, ...] for place in range(len(array)))
+
+
+def array_split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views between the given places, or of that many parts of nearly one size."""
+    array = asarray(x)
+    axis = axis_of("split", axis, array.ndim)
+    cuts = integers("split", "the places", indices_or_sections)
+    if not np.ndim(indices_or_sections):
+        if cuts[0] < 1:
+            raise ValueError(f"split: expected at least one section, got {cuts[0]}")
+        size, longer = divmod(array.shape[axis], cuts[0])
+        cuts = tuple(part * size + min(part, longer) for part in range(1, cuts[0]))
+    return [array[_along(axis, *ends)] for ends in itertools.pairwise([0, *cuts, None])]
+
+
+def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views between the given places, or of that many parts of one size."""
+    parts = array_split(x, indices_or_sections, axis)
+    if not np.ndim(indices_or_sections) and parts[0].shape[axis] != parts[-1].shape[axis]:
+        raise ValueError(
+            f"split: expected a size that divides into {len(parts)}, got {np.shape(x)}"
+        )
+    return parts
+
+
+def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
+    """`x` shifted along axes, with what leaves one end entering at the other."""
+    array = asarray(x)
+    if axis is None:
+        return roll(array.reshape(-1), shift, 0).reshape(array.shape)
+    totals = [0] * array.ndim
+    given = integers("roll", "the shift", shift), integers("roll", "axes", axis)
+    for steps, place in np.broadcast(*(np.array(each, object) for each in given)):
+        totals[axis_of("roll", place, array.ndim)] += steps
+    choices = []
+    for size, total in zip(array.shape, totals, strict=True):
+        cut = total % (size or 1)
+        halves = (slice(cut, None), slice(size - cut)), (slice(cut), slice(size - cut, None))
+        choices.append(halves if cut else halves[:1])
+    rolled = empty_like(array)
+    for pairs in itertools.product(*choices):
+        rolled[*(pair[0] for pair in pairs), ...] = array[*(pair[1] for pair in pairs), ...]
+    return rolled
+
+
+def tile(x: Any, /, repetitions: Any) -> Array:
+    """`x` repeated as a whole, this many times along each axis."""
+    counts = shape_of("tile", repetitions)
+    array = at_least(x, len(counts))
+    pairs = list(zip((1,) * (array.ndim - len(counts)) + counts, array.shape, strict=True))
+    spread = array.reshape([size for pair in pairs for size in (1, pair[1])])
+    tiled = broadcast_to(spread, [size for pair in pairs for size in pair])
+    return tiled.reshape([count * size for count, size in pairs], copy=True)
+
+
+def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
+    """Each element of `x` repeated, all as often or each by its own count."""
+    array = asarray(x).reshape(-1) if axis is None else asarray(x)
+    axis = axis_of("repeat", axis or 0, array.ndim)
+    shape = array.shape
+    counts = repeats if isinstance(repeats, Array) else np.asarray(repeats)
+    if counts.size and counts.dtype.kind not in "biu":
+        raise TypeError(f"repeat: expected integer counts, got {counts.dtype}")
+    if counts.shape not in ((), (1,), (shape[axis],)):
+        raise ValueError(f"repeat: expected 1 or {shape[axis]} counts, got shape {counts.shape}")
+    if counts.size and (least := int(counts.min() if counts.size > 1 else counts.item())) < 0:
+        raise ValueError(f"repeat: expected no negative count, got {least}")
+    if counts.size <= 1:
+        count = int(counts.item()) if counts.size else 0
+        spread = expand_dims(array, axis + 1)
+        repeated = broadcast_to(spread, _resized(spread.shape, axis + 1, count))
+        return repeated.reshape(_resized(shape, axis, shape[axis] * count), copy=True)
+    if isinstance(counts, np.ndarray):
+        return take(array, np.arange(shape[axis]).repeat(counts.astype(np.int64)), axis)
+    ends = find("cumulative_sum")(counts.astype(dtypes.int64))
+    places = arange(int(ends[-1]), device=array.device)
+    return take(array, find("searchsorted")(ends, places, side="right"), axis)
+
+
+def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    """`x` with a border: of a `"constant"`, its `"edge"`, `"wrap"`, `"reflect"` or `"symmetric"`."""
+    array = asarray(x)
+    modes = ("constant", "edge", "wrap", "reflect", "symmetric")
+    if mode not in modes:
+        raise ValueError(f"pad: expected a mode of {modes}, got {mode!r}")
+    widths = [shape_of("pad", pair) for pair in np.broadcast_to(pad_width, (array.ndim, 2))]
+    if mode != "constant":
+        for axis, width in enumerate(widths):
+            if any(width):
+                places = np.pad(np.arange(array.shape[axis]), width, mode)  # type: ignore[call-overload]
+                array = take(array, places, axis)
+        return array.copy()
+    inner = [slice(w[0], w[0] + size) for w, size in zip(widths, array.shape, strict=True)]
+    shape = [part.stop + width[1] for part, width in zip(inner, widths, strict=True)]
+    padded = empty_like(array, shape=shape)
+    padded[*inner, ...] = array
+    for axis, (before, after) in enumerate(np.broadcast_to(constant_values, (array.ndim, 2))):
+        padded[_along(axis, 0, inner[axis].start)] = before
+        padded[_along(axis, inner[axis].stop, None)] = after
+    return padded
+
+
+def diag(x: Any, /, k: int = 0) -> Array:
+    """Diagonal `k` of a matrix, or the matrix that has a vector there."""
+    array = asarray(x)
+    if array.ndim == 2:
+        return diagonal(array, k)
+    if array.ndim != 1:
+        raise ValueError(f"diag: expected a vector or a matrix, got shape {array.shape}")
+    matrix = zeros((array.size + abs(k),) * 2, array.dtype, device=array.device)
+    diagonal(matrix, k)[...] = array
+    return matrix
+
+
+def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    """The differences between neighbours along an axis, taken `n` times."""
+    array = asarray(x)
+    axis = axis_of("diff", axis, array.ndim)
+    if operator.index(n) < 0:
+        raise ValueError(f"diff: expected an order of at least 0, got {n}")
+    if n and (prepend is not None or append is not None):
+        edge = _resized(array.shape, axis, 1)
+        parts = [
+            part
+            if np.ndim(part)
+            else full(edge, part, dtypes.result_type(array, part), device=array.device)
+            for part in (prepend, array, append)
+            if part is not None
+        ]
+        array = concat(parts, axis)
+    for _ in range(min(n, array.shape[axis])):
+        later, earlier = array[_along(axis, 1, None)], array[_along(axis, None, -1)]
+        array = later != earlier if array.dtype is dtypes.bool else later - earlier
+    return array

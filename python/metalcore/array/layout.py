@@ -1,0 +1,254 @@
+"""Where an array's elements lie in its storage, and the views that can be made of that."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from numpy.exceptions import AxisError
+
+Shape = tuple[int, ...]
+MAX_RANK = 64
+_CACHED = 1 << 14
+
+
+class Layout:
+    """Strides and offset count elements. Equal layouts from `layout_of` are mostly one object, so
+    caches key on identity."""
+
+    __slots__ = ("contiguous", "offset", "shape", "size", "strides")
+
+    def __init__(self, shape: Shape, strides: Shape, offset: int) -> None:
+        if len(shape) > MAX_RANK:
+            raise ValueError(f"array: expected at most {MAX_RANK} dimensions, got {len(shape)}")
+        self.shape = shape
+        self.strides = strides
+        self.size = math.prod(shape)
+        if self.size >= 1 << 55:
+            raise ValueError(f"array: expected fewer than 2**55 elements, got shape {shape}")
+        self.offset = offset if self.size else 0
+        self.contiguous = self.size == 0 or all(
+            extent == 1 or stride == wanted
+            for extent, stride, wanted in zip(shape, strides, _dense_strides(shape), strict=True)
+        )
+
+    def span(self) -> tuple[int, int]:
+        """The first element of the storage that it touches, and one past the last."""
+        if not self.size:
+            return 0, 0
+        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        return (
+            self.offset + sum(reach for reach in reaches if reach < 0),
+            self.offset + sum(reach for reach in reaches if reach > 0) + 1,
+        )
+
+    def repeats(self) -> bool:
+        """Whether it is broadcast, so that positions share an element."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self.size > 0 and any(extent > 1 and stride == 0 for extent, stride in pairs)
+
+
+layout_of = lru_cache(_CACHED)(Layout)
+
+
+def _dense_strides(shape: Shape) -> Shape:
+    strides, stride = [], 1
+    for extent in reversed(shape):
+        strides.append(stride)
+        stride *= extent or 1
+    return tuple(reversed(strides))
+
+
+@lru_cache(_CACHED)
+def dense(shape: Shape) -> Layout:
+    """C order, from the start of the storage."""
+    return layout_of(shape, _dense_strides(shape), 0)
+
+
+def integers(operation: str, what: str, given: Any) -> Shape:
+    """One integer, or a sequence of them, as a tuple."""
+    try:
+        if isinstance(given, tuple | list | range) or getattr(given, "ndim", 0):
+            return tuple(map(operator.index, given))
+        return (operator.index(given),)
+    except TypeError:
+        raise TypeError(f"{operation}: expected integers for {what}, got {given!r}") from None
+
+
+def shape_of(operation: str, given: Any) -> Shape:
+    shape = integers(operation, "the shape", given)
+    if shape and min(shape) < 0:
+        raise ValueError(f"{operation}: expected a shape with no negative size, got {shape}")
+    return shape
+
+
+def axis_of(operation: str, axis: Any, ndim: int) -> int:
+    """An axis counted from the front."""
+    index = operator.index(axis)
+    if not -ndim <= index < ndim:
+        raise AxisError(index, ndim, operation)
+    return index % ndim
+
+
+def axes_of(operation: str, axes: Any, ndim: int) -> Shape:
+    """Distinct axes counted from the front; `None` is all of them."""
+    if axes is None:
+        return tuple(range(ndim))
+    found = tuple(axis_of(operation, axis, ndim) for axis in integers(operation, "axes", axes))
+    if len(set(found)) < len(found):
+        raise ValueError(f"{operation}: expected distinct axes, got {axes}")
+    return found
+
+
+@lru_cache(_CACHED)
+def common_shape(operation: str, *shapes: Shape) -> Shape:
+    """What the shapes broadcast to."""
+    result = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, extent in enumerate(shape, len(result) - len(shape)):
+            if result[axis] == 1:
+                result[axis] = extent
+            elif extent not in (1, result[axis]):
+                listed = " and ".join(map(str, shapes))
+                raise ValueError(f"{operation}: expected shapes that broadcast, got {listed}")
+    return tuple(result)
+
+
+def stretched(layout: Layout, shape: Shape) -> Shape:
+    """The strides of `layout` when it is broadcast to `shape`, as it must be able to be."""
+    pairs = zip(layout.shape, layout.strides, strict=True)
+    return (0,) * (len(shape) - len(layout.shape)) + tuple(0 if n == 1 else s for n, s in pairs)
+
+
+@lru_cache(_CACHED)
+def broadcast(operation: str, layout: Layout, shape: Shape) -> Layout:
+    pairs = zip(reversed(layout.shape), reversed(shape), strict=False)
+    if len(layout.shape) > len(shape) or any(have not in (1, want) for have, want in pairs):
+        raise ValueError(
+            f"{operation}: expected a shape that broadcasts to {shape}, got {layout.shape}"
+        )
+    return layout_of(shape, stretched(layout, shape), layout.offset)
+
+
+def picked(layout: Layout, axes: Sequence[int]) -> Layout:
+    """These axes alone, in this order."""
+    return layout_of(
+        tuple(layout.shape[axis] for axis in axes),
+        tuple(layout.strides[axis] for axis in axes),
+        layout.offset,
+    )
+
+
+@lru_cache(_CACHED)
+def reshaped(layout: Layout, shape: Shape) -> Layout | None:
+    """The same elements under a shape of the same size, if strides can say that."""
+    if layout.contiguous:
+        return layout_of(shape, _dense_strides(shape), layout.offset)
+    runs: list[list[int]] = []
+    for extent, stride in zip(layout.shape, layout.strides, strict=True):
+        if runs and runs[-1][1] == extent * stride:
+            runs[-1] = [runs[-1][0] * extent, stride]
+        elif extent != 1:
+            runs.append([extent, stride])
+    strides = []
+    left, stride = runs.pop()
+    for extent in reversed(shape):
+        if left == 1 and runs:
+            left, stride = runs.pop()
+        if left % extent:
+            return None
+        strides.append(stride)
+        left, stride = left // extent, stride * extent
+    return layout_of(shape, tuple(reversed(strides)), layout.offset)
+
+
+def reinterpreted(layout: Layout, width: int, new_width: int) -> Layout:
+    """The same bytes, as elements of another width."""
+    if width == new_width:
+        return layout
+    shape, strides = layout.shape, layout.strides
+    counts = [n * width for n in (*shape[-1:], layout.offset, *strides[:-1])]
+    if not shape or (strides[-1] != 1 and shape[-1] > 1) or any(n % new_width for n in counts):
+        raise ValueError(
+            f"view: expected a contiguous last axis of whole {new_width}-byte elements, got shape "
+            f"{shape} with strides {tuple(n * width for n in strides)}"
+        )
+    last, offset, *outer = (n // new_width for n in counts)
+    return layout_of((*shape[:-1], last), (*outer, 1), offset)
+
+
+@lru_cache(_CACHED)
+def selected(layout: Layout, key: tuple[Any, ...]) -> Layout:
+    """Basic indexing. `key` has ints, `None`, `...`, and slices as (start, stop, step)."""
+    ndim = len(layout.shape)
+    used = len(key) - key.count(None) - key.count(...)
+    if key.count(...) > 1:
+        raise IndexError("index: expected at most one ellipsis")
+    if used > ndim:
+        raise IndexError(f"index: expected at most {ndim} indices for {layout.shape}, got {used}")
+    shape: list[int] = []
+    strides: list[int] = []
+    offset, axis = layout.offset, 0
+    for item in key if ... in key else (*key, ...):
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            shape += layout.shape[axis : axis + ndim - used]
+            strides += layout.strides[axis : axis + ndim - used]
+            axis += ndim - used
+        else:
+            extent, stride = layout.shape[axis], layout.strides[axis]
+            if isinstance(item, tuple):
+                chosen = range(*slice(*item).indices(extent))
+                shape.append(len(chosen))
+                strides.append(stride * chosen.step if len(chosen) > 1 else stride)
+                offset += chosen.start * stride
+            elif -extent <= item < extent:
+                offset += item % extent * stride
+            else:
+                raise IndexError(
+                    f"index {item} is out of bounds for axis {axis} with size {extent}"
+                )
+            axis += 1
+    return layout_of(tuple(shape), tuple(strides), offset)
+
+
+@lru_cache(_CACHED)
+def through(view: Layout, whole: Layout, layouts: tuple[Layout, ...]) -> tuple[Layout, ...] | None:
+    """What `view` of a dense result reads of each of the inputs that broadcast to it.
+
+    `None` if an axis of the view does not run along a single axis of the result.
+    """
+    if not view.size:
+        return None
+    if view.contiguous and view.size == whole.size:
+        found = [reshaped(broadcast("reshape", each, whole.shape), view.shape) for each in layouts]
+        if all(found):
+            return tuple(filter(None, found))
+    corner = [view.offset // s % n for n, s in zip(whole.shape, whole.strides, strict=True)]
+    low, high = list(corner), list(corner)
+    moves: list[tuple[int, int] | None] = []
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        if extent == 1 or stride == 0:
+            moves.append(None)
+            continue
+        axis = next(a for a, s in enumerate(whole.strides) if s <= abs(stride))
+        step, rest = divmod(stride, whole.strides[axis])
+        (high if step > 0 else low)[axis] += step * (extent - 1)
+        if rest or low[axis] < 0 or high[axis] >= whole.shape[axis]:
+            return None
+        moves.append((axis, step))
+
+    def follow(layout: Layout) -> Layout:
+        strides = stretched(layout, whole.shape)
+        return layout_of(
+            view.shape,
+            tuple(strides[move[0]] * move[1] if move else 0 for move in moves),
+            layout.offset + sum(map(operator.mul, corner, strides)),
+        )
+
+    return tuple(map(follow, layouts))

@@ -1,0 +1,167 @@
+"""NumPy's functions, called with arrays. What has no counterpart here is a `TypeError`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from metalcore.array import dtypes, exports, fusion, writes
+from metalcore.array.core import Array, apply
+from metalcore.array.creation import asarray
+from metalcore.array.exports import find
+from metalcore.array.forms import OPERATIONS
+from metalcore.array.layout import common_shape
+
+_UFUNCS = {operation.ufunc: name for name, operation in OPERATIONS.items() if operation.ufunc}
+_UFUNCS |= {np.degrees: "rad2deg", np.radians: "deg2rad"}
+_FOLDS = {
+    "reduce": {
+        np.add: "sum",
+        np.multiply: "prod",
+        np.maximum: "max",
+        np.minimum: "min",
+        np.fmax: "nanmax",
+        np.fmin: "nanmin",
+        np.logical_and: "all",
+        np.logical_or: "any",
+    },
+    "accumulate": {np.add: "cumsum", np.multiply: "cumprod"},
+}
+_RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
+_HOST_ONLY = ("order", "subok")
+"""Options that choose a memory order or a class, and no value."""
+
+
+def deliver(
+    name: str, result: Array, out: Any, where: Any = True, casting: str = "same_kind"
+) -> Array:
+    """Stores `result` in `out`, an array of ours or NumPy's, if there is one."""
+    if out is None:
+        return result
+    if not isinstance(out, Array | np.ndarray):
+        raise TypeError(f"{name}: expected an array for out, got {type(out).__name__}")
+    if common_shape(name, result.shape, out.shape) != out.shape:
+        raise ValueError(f"{name}: expected an output of shape {result.shape}, got {out.shape}")
+    if not dtypes.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(f"{name}: expected an output that holds {result.dtype}, got {out.dtype}")
+    if isinstance(out, np.ndarray):
+        np.copyto(out, result.read(), "unsafe", np.asarray(where))
+    elif where is True:
+        writes.assign(out, result.astype(out.dtype, copy=False))
+    else:
+        writes.assign(out, apply(OPERATIONS["where"], where, result.astype(out.dtype), out))
+    return out  # type: ignore[return-value]
+
+
+def _is_foreign(kind: type, protocol: str) -> bool:
+    """Whether another library's type should have the call."""
+    own = getattr(kind, protocol, None)
+    return not issubclass(kind, Array) and own not in (None, getattr(np.ndarray, protocol))
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    outputs = options.pop("out", (None,))
+    if any(_is_foreign(type(each), "__array_ufunc__") for each in (*inputs, *outputs)):
+        return NotImplemented
+    name = _UFUNCS.get(ufunc, ufunc.__name__)
+    if method in _FOLDS and ufunc in _FOLDS[method]:
+        given = {key: value for key, value in options.items() if key == "axis" or value is not None}
+        result = find(_FOLDS[method][ufunc])(*inputs, **{"axis": 0, **given})
+        return deliver(name, result, outputs[0], casting="unsafe")
+    if ufunc is np.divmod and method == "__call__" and not options and outputs == (None,):
+        return find("floor_divide")(*inputs), find("remainder")(*inputs)
+    if method not in ("__call__", "outer") or name not in exports.HOMES:
+        return NotImplemented
+    where, casting = options.pop("where", True), options.pop("casting", "same_kind")
+    dtype = options.pop("dtype", None)
+    if dtype is not None or method == "outer":
+        device = fusion.device_of(name, (*inputs, *outputs))
+        # A comparison's dtype is that of its result alone.
+        kind = None if dtype is None or np.dtype(dtype) == np.bool else dtype
+        inputs = [asarray(each, kind, device=device) for each in inputs]
+    if method == "outer":
+        inputs = inputs[0][..., *[None] * inputs[1].ndim], inputs[1]
+    options = {key: value for key, value in options.items() if key not in _HOST_ONLY}
+    return deliver(name, find(name)(*inputs, **options), outputs[0], where, casting)
+
+
+def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    kind = dtypes.result_type(dst, src) if type(src) in dtypes.DEFAULTS else None
+    device = fusion.device_of("copyto", (dst, src, where))
+    deliver("copyto", asarray(src, kind, device=device), dst, where, casting)
+
+
+def _may_share_memory(a: Any, b: Any) -> bool:
+    if not (isinstance(a, Array) and isinstance(b, Array)):
+        arrays = [each.numpy() if isinstance(each, Array) else each for each in (a, b)]
+        return bool(np.may_share_memory(*arrays))
+    (low, high), (start, end) = ([n * x.itemsize for n in x._layout.span()] for x in (a, b))
+    return a._storage is b._storage and max(low, start) < min(high, end)
+
+
+_SPECIAL: dict[Any, Callable[..., Any]] = {
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
+    np.iscomplexobj: lambda x: x.dtype.kind == "c",
+    np.isrealobj: lambda x: x.dtype.kind != "c",
+    np.copyto: _copyto,
+    np.may_share_memory: _may_share_memory,
+    np.fliplr: lambda m: m[:, ::-1],
+    np.flipud: lambda m: m[::-1],
+    np.array2string: lambda a, *args, **options: np.array2string(a.read(), *args, **options),
+}
+
+
+@cache
+def _counterpart(function: Any) -> tuple[Any, list[str], Mapping[str, inspect.Parameter]] | None:
+    """Our function, the names of NumPy's positional parameters, and our parameters."""
+    space = function.__module__.removeprefix("numpy").strip(".").partition(".")[0]
+    try:
+        ours = getattr(find(space), function.__name__) if space else find(function.__name__)
+    except AttributeError:
+        return None
+    try:
+        theirs = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        theirs = []
+    names = [each.name for each in theirs if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return ours, names, inspect.signature(ours).parameters
+
+
+def call_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
+    if any(_is_foreign(kind, "__array_function__") for kind in types):
+        return NotImplemented
+    if function in _SPECIAL:
+        return _SPECIAL[function](*args, **kwargs)
+    if function is np.array:
+        kwargs = {"copy": True, **kwargs}
+        function = np.asarray
+    found = _counterpart(function)
+    if found is None:
+        return NotImplemented
+    ours, names, parameters = found
+
+    # From `out` on, NumPy's positions are not ours. Our first parameters have no names.
+    count = names.index("out") if "out" in names else len(args)
+    args, options = (
+        list(args[:count]),
+        dict(zip(names[count:], args[count:], strict=False)) | kwargs,
+    )
+    for parameter in list(parameters.values())[len(args) : len(names)]:
+        if parameter.kind == parameter.POSITIONAL_ONLY and names[len(args)] in options:
+            args.append(options.pop(names[len(args)]))
+    out = options.pop("out", None)
+    options = {
+        key if key in parameters else _RENAMED.get(key, key): value
+        for key, value in options.items()
+        if value is not np._NoValue  # type: ignore[attr-defined]
+        and (key in parameters or (key not in _HOST_ONLY and value is not None))
+    }
+    if function.__name__ in ("zeros", "ones", "empty", "eye", "identity") and len(args) < 2:
+        options.setdefault("dtype", dtypes.float64)
+    return deliver(function.__name__, ours(*args, **options), out, casting="unsafe")

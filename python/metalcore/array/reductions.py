@@ -1,0 +1,245 @@
+"""Reductions over any axes. A deferred operand is computed inside the reduction's kernel."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from metalcore.array import dtypes, elementwise
+from metalcore.array.core import Array
+from metalcore.array.creation import asarray, full
+from metalcore.array.dtypes import DType, kind_of
+from metalcore.array.fusion import converted, term_of
+from metalcore.array.layout import axes_of
+from metalcore.array.manipulation import diagonal
+from metalcore.array.passes import plan_reduction
+from metalcore.array.storage import LOCK, catch_up, note, raw, recordings, state
+from metalcore.runtime import Buffer, Device
+
+
+@cache
+def _nothing(device: Device) -> Buffer:
+    """For the first pass, which reads no partial totals."""
+    return device.buffer(16)
+
+
+def _reduce(
+    name: str, fold: str, x: Array, axis: Any, keepdims: bool, dtype: DType, empty: Any = None
+) -> Array:
+    """Folds the values of `x`, as `dtype`. `empty` is the result for no values."""
+    shape, device = x.shape, x.device
+    over = axes_of(name, axis, len(shape))
+    kept = tuple(1 if a in over else n for a, n in enumerate(shape) if keepdims or a not in over)
+    result = dtypes.int64 if fold.startswith("arg") else dtype
+    if not x.size:
+        if empty is None and not builtins.all(shape[a] for a in over):
+            raise ValueError(f"{name}: expected at least one element to reduce, got shape {shape}")
+        return full(kept, empty or 0, result, device=device)
+
+    out = Array._empty(device, kept, result)
+    data = out._storage.data
+    with LOCK:
+        form, sources, layouts = converted(term_of(x), dtype)
+        numbers = tuple(map(sources.index, sources))
+        plan = plan_reduction(device, fold, result, form, shape, over, layouts, numbers)
+        arguments = [sources[leaf].data for leaf in plan.buffers]
+        if plan.constants:
+            arguments.append(b"".join([sources[leaf].data for leaf in plan.constants]))
+        partials = _nothing(device)
+        for fields, grid, threadgroup, partial_bytes in plan.passes:
+            totals = raw(device, partial_bytes) if partial_bytes else data
+            plan.kernel(
+                data, totals, partials, fields, *arguments, grid=grid, threadgroup=threadgroup
+            )
+            partials = totals
+        state.launches += 1
+        if recordings:
+            note(*sources)
+        if form.urgent:
+            catch_up(out._storage)
+    return out
+
+
+def _accumulator(x: Array, dtype: Any) -> DType:
+    if dtype is not None:
+        return dtypes.canonical(dtype)
+    return {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}.get(x.dtype.kind, x.dtype)
+
+
+def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The sum. Its rounding error grows with the logarithm of the length."""
+    array = asarray(x)
+    return _reduce("sum", "sum", array, axis, keepdims, _accumulator(array, dtype), 0)
+
+
+def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The product."""
+    array = asarray(x)
+    return _reduce("prod", "prod", array, axis, keepdims, _accumulator(array, dtype), 1)
+
+
+def max(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The largest value, or NaN if there is one."""
+    array = asarray(x)
+    return _reduce("max", "max", array, axis, keepdims, array.dtype)
+
+
+def min(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The smallest value, or NaN if there is one."""
+    array = asarray(x)
+    return _reduce("min", "min", array, axis, keepdims, array.dtype)
+
+
+amax, amin = max, min
+
+
+def _place(name: str, x: Any, axis: int | None, keepdims: bool) -> Array:
+    array = asarray(x)
+    if array.dtype.kind == "c" or isinstance(axis, tuple | list):
+        raise TypeError(f"{name}: expected a real dtype and one axis, got {array.dtype} and {axis}")
+    return _reduce(name, name, array, axis, keepdims, array.dtype)
+
+
+def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The first place of the largest value, or of a NaN."""
+    return _place("argmax", x, axis, keepdims)
+
+
+def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The first place of the smallest value, or of a NaN."""
+    return _place("argmin", x, axis, keepdims)
+
+
+def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether no value is zero."""
+    return _reduce("all", "min", asarray(x), axis, keepdims, dtypes.bool, True)
+
+
+def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether some value is not zero."""
+    return _reduce("any", "max", asarray(x), axis, keepdims, dtypes.bool, False)
+
+
+def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """How many values are not zero."""
+    return _reduce("count_nonzero", "sum", asarray(x, dtypes.bool), axis, keepdims, dtypes.int64, 0)
+
+
+def _averaging(name: str, x: Array, axis: Any, dtype: Any) -> tuple[int, DType, DType]:
+    """The number of terms, and the dtypes of the arithmetic and of the result."""
+    count = math.prod(x.shape[each] for each in axes_of(name, axis, x.ndim))
+    if dtype is None:
+        dtype = x.dtype if kind_of(x.dtype) in "fc" else dtypes.float64
+    result = dtypes.canonical(dtype)
+    return count, dtypes.result_type(result, dtypes.float32), result
+
+
+def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The arithmetic mean. That of integers is float64."""
+    array = asarray(x)
+    count, wide, result = _averaging("mean", array, axis, dtype)
+    return (sum(array, axis, wide, keepdims=keepdims) / count).astype(result, copy=False)
+
+
+def _variance(
+    name: str, x: Any, axis: Any, dtype: Any, lost: float, keepdims: bool
+) -> tuple[Array, DType]:
+    array = asarray(x)
+    count, wide, result = _averaging(name, array, axis, dtype)
+    centre = mean(array, axis, wide, keepdims=True)
+    deviations = array.astype(wide, copy=False) - centre
+    squares = elementwise.square(abs(deviations) if wide.kind == "c" else deviations)
+    total = sum(squares, axis, keepdims=keepdims)
+    return total / float(builtins.max(count - lost, 0)), dtypes.real_part(result)
+
+
+def var(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+) -> Array:
+    """The variance, from the deviations about the mean. `ddof` is NumPy's name for `correction`."""
+    variance, result = _variance("var", x, axis, dtype, correction or ddof, keepdims)
+    return variance.astype(result, copy=False)
+
+
+def std(
+    x: Any,
+    /,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    correction: float = 0.0,
+    ddof: float = 0.0,
+    keepdims: bool = False,
+) -> Array:
+    """The square root of `var`."""
+    variance, result = _variance("std", x, axis, dtype, correction or ddof, keepdims)
+    return elementwise.sqrt(variance).astype(result, copy=False)
+
+
+def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The largest value less the smallest."""
+    return max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
+
+
+def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+    """The sum of a diagonal."""
+    return sum(diagonal(x, offset, axis1, axis2), -1, dtype)
+
+
+def nansum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The sum of what is not NaN."""
+    array = asarray(x)
+    return sum(elementwise.where(array == array, array, False), axis, dtype, keepdims=keepdims)
+
+
+def nanmean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The mean of what is not NaN."""
+    array = asarray(x)
+    _, wide, result = _averaging("nanmean", array, axis, dtype)
+    counts = count_nonzero(array == array, axis, keepdims=keepdims).astype(wide)
+    return (nansum(array, axis, wide, keepdims=keepdims) / counts).astype(result, copy=False)
+
+
+def _extreme(name: str, x: Any, axis: Any, keepdims: bool) -> Array:
+    array = asarray(x)
+    fold = "f" + name[3:] if kind_of(array.dtype) in "fc" else name[3:]
+    return _reduce(name, fold, array, axis, keepdims, array.dtype)
+
+
+def nanmax(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The largest value that is not NaN."""
+    return _extreme("nanmax", x, axis, keepdims)
+
+
+def nanmin(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The smallest value that is not NaN."""
+    return _extreme("nanmin", x, axis, keepdims)
+
+
+def allclose(
+    a: Any, b: Any, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(all(elementwise.isclose(a, b, rtol, atol, equal_nan)))
+
+
+def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> bool:
+    """Whether two arrays have one shape and equal values."""
+    if np.shape(a) != np.shape(b):
+        return False
+    same = elementwise.equal(a, b)
+    if equal_nan:
+        on = same.device
+        same |= elementwise.isnan(asarray(a, device=on)) & elementwise.isnan(asarray(b, device=on))
+    return bool(all(same))

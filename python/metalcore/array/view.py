@@ -1,0 +1,157 @@
+"""The data of an array, and moving it to and from the host."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metalcore.array import dtypes
+from metalcore.array.dtypes import DType
+from metalcore.array.forms import LOADS
+from metalcore.array.layout import Layout, Shape, dense, layout_of
+from metalcore.array.storage import LOCK, Storage, compute, holding, raw, recording, release
+from metalcore.runtime import Buffer, Device
+from metalcore.runtime.buffer import bytes_of
+
+_SMALL_SPAN = 1 << 14
+
+
+class View:
+    """Elements of a storage. `Array` adds the operations."""
+
+    __slots__ = ("__weakref__", "_layout", "_storage", "dtype")
+
+    def __init__(self, storage: Storage, layout: Layout, dtype: DType) -> None:
+        self._storage = storage
+        self._layout = layout
+        self.dtype = dtype
+
+    @classmethod
+    def _empty(cls, device: Device, shape: Shape, dtype: DType) -> Self:
+        layout = dense(shape)
+        return cls(holding(raw(device, layout.size * dtype.itemsize), layout), layout, dtype)
+
+    @classmethod
+    def _upload(cls, device: Device, host: NDArray[Any]) -> Self:
+        dtype = dtypes.canonical(host.dtype)
+        data = bytes_of(np.asarray(host, dtype, order="C"))
+        made = cls._empty(device, host.shape, dtype)
+        if recording():
+            # Each replay must start from these values, whatever the last one made of them.
+            device.buffer(data).copy_to(made._storage.data)
+        else:
+            made._storage.data._write(data, 0)
+        return made
+
+    def _as(self, layout: Layout) -> Self:
+        return type(self)(self._storage, layout, self.dtype)
+
+    @property
+    def shape(self) -> Shape:
+        """The size of each axis."""
+        return self._layout.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in an element."""
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes in all the elements."""
+        return self._layout.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes between neighbours on each axis."""
+        return tuple(stride * self.dtype.itemsize for stride in self._layout.strides)
+
+    @property
+    def contiguous(self) -> bool:
+        """Whether the elements lie in C order with no gaps."""
+        return self._layout.contiguous
+
+    @property
+    def device(self) -> Device:
+        """Where the elements are."""
+        return self._storage.device
+
+    def _span(self, storage: Storage, layout: Layout) -> tuple[Buffer, Layout]:
+        """The part of a computed storage that a layout touches, and the layout within that."""
+        low, high = layout.span()
+        width = self.dtype.itemsize
+        part = storage.data
+        if (high - low) * width != part.nbytes:
+            part = Buffer(part, low * width, (high - low) * width)
+            part.device, part._dtype = storage.device, None
+        return part, layout_of(layout.shape, layout.strides, layout.offset - low)
+
+    def _over(self, memory: NDArray[np.uint8], layout: Layout) -> NDArray[Any]:
+        width = self.dtype.itemsize
+        strides = [stride * width for stride in layout.strides]
+        return np.ndarray(layout.shape, self.dtype, memory, layout.offset * width, strides)
+
+    def read(self) -> NDArray[Any]:
+        """The elements as a NumPy array of your own, in C order."""
+        storage, layout = self._storage, self._layout
+        result = np.empty(layout.shape, self.dtype)
+        if not layout.size:
+            return result
+        with LOCK:
+            term = storage.expression
+            copied = term and term[0] is LOADS[self.dtype] and term[2][0].shape == layout.shape
+            # A copy that is yet to be made is read from its source.
+            if term and copied and layout is storage.layout:
+                storage, layout = term[1][0], term[2][0]
+            compute(storage)
+            low, high = layout.span()
+            if high - low > max(2 * layout.size, _SMALL_SPAN) and not storage.data._shared:
+                term = LOADS[self.dtype], (storage,), (layout,)
+                layout = dense(layout.shape)
+                storage = Storage(storage.device, layout, term)
+                compute(storage)
+            part, layout = self._span(storage, layout)
+            if layout.contiguous:
+                part._read_into(bytes_of(result))
+            else:
+                result[...] = self._over(part.numpy(), layout)
+        return result
+
+    def numpy(self, copy: bool | None = None) -> NDArray[Any]:
+        """The elements, once queued work on them is done.
+
+        Shared storage gives a writable view. Private storage gives a read-only copy, so that a
+        write is never lost. `copy=True` gives an array of your own; `copy=False` insists on a view.
+        While a view lives, operations on this array are neither deferred nor left running.
+        """
+        storage = self._storage
+        if copy:
+            return self.read()
+        with LOCK:
+            compute(storage)
+            if storage.data._shared:
+                release(storage)
+                part, layout = self._span(storage, self._layout)
+                memory = part._view()
+                storage.lend(memory)
+                view = self._over(memory, layout)
+                if layout.repeats():
+                    view.flags.writeable = False
+                return view
+        if copy is False:
+            raise ValueError("numpy: expected shared storage with copy=False, got private storage")
+        result = self.read()
+        result.flags.writeable = False
+        return result
