@@ -5,6 +5,8 @@ The simulator's compiler is our own, so without this nothing would refuse what A
 """
 
 import importlib.util
+import re
+import shlex
 import sys
 
 import pytest
@@ -15,6 +17,12 @@ from metalcore.runtime.device import Device, macros
 _COMPILE_FOR_USERS = ("metalcore.cli.run", "metalcore.runtime.autotune")
 _seen = set()
 _pending = []
+
+
+def variants(path):
+    """The defines of each `// check: NAME=VALUE ...` line; for a file with no such line, none."""
+    lines = re.findall(r"^// check: (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return [dict(word.split("=", 1) for word in shlex.split(line)) for line in lines] or [{}]
 
 
 def _is_ours(module):

@@ -1,7 +1,5 @@
 """Every shader in the repository would build on macOS 14."""
 
-import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -18,19 +16,13 @@ FILES = sorted(
 )
 
 
-def variants(path):
-    """The defines of each `// check: NAME=VALUE ...` line; for a file with no such line, none."""
-    lines = re.findall(r"^// check: (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-    return [dict(word.split("=", 1) for word in shlex.split(line)) for line in lines] or [{}]
-
-
 def test_there_are_shaders():
     assert FILES
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_shader_passes(path):
-    for defines in variants(path):
+    for defines in strict_msl.variants(path):
         found = check(path, defines=defines, include_dirs=[SHADERS])
         hint = f"with {defines}:" if defines else "if it needs defines, add `// check: T=float N=4`"
         assert not found, "\n".join([hint, *map(str, found)])

@@ -8,7 +8,7 @@ using namespace metal;
 #endif
 
 // A row of 29 for each thread.
-kernel void inputs(
+[[max_total_threads_per_threadgroup(1024)]] kernel void inputs(
     device uint* out, uint3 position [[thread_position_in_grid]], uint3 grid [[threads_per_grid]],
     uint3 local [[thread_position_in_threadgroup]], uint3 size [[threads_per_threadgroup]],
     uint3 asked [[dispatch_threads_per_threadgroup]], uint3 group [[threadgroup_position_in_grid]],
@@ -27,11 +27,10 @@ kernel void inputs(
 }
 
 // A row of 8 for each thread: its place, then what it learns from the others.
-kernel void neighbours(device uint* out, uint3 position [[thread_position_in_grid]],
-                       uint3 grid [[threads_per_grid]],
-                       uint3 local [[thread_position_in_threadgroup]],
-                       uint3 size [[threads_per_threadgroup]],
-                       uint index [[thread_index_in_threadgroup]]) {
+[[max_total_threads_per_threadgroup(1024)]] kernel void neighbours(
+    device uint* out, uint3 position [[thread_position_in_grid]], uint3 grid [[threads_per_grid]],
+    uint3 local [[thread_position_in_threadgroup]], uint3 size [[threads_per_threadgroup]],
+    uint index [[thread_index_in_threadgroup]]) {
   threadgroup uint ids[1024];
   const uint id = (position.z * grid.y + position.y) * grid.x + position.x;
   ids[index] = id;

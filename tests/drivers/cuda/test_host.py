@@ -61,6 +61,7 @@ def mocked(mock_folder, run_python, tmp_path):
     def run(script, prologue=PROLOGUE, **environment):
         path = tmp_path / "trace"
         script = prologue + textwrap.dedent(script)
+        environment["METALCORE_DRIVER_PLUGIN"] = ""
         result = run_python(script, LD_LIBRARY_PATH=mock_folder, MOCK_TRACE=path, **environment)
         return Trace(path, result.stdout)
 

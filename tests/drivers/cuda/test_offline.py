@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import metalcore as mc
+import strict_msl
 from metalcore import _core
 
 TESTS = Path(__file__).parents[2]
@@ -26,8 +27,10 @@ def build_every_kernel(library):
 
 
 @pytest.mark.parametrize("shader", SHADERS)
-def test_built_in_shader_compiles(nvrtc, shader):
-    build_every_kernel(nvrtc.compile(f"#include <metalcore/{shader}>\n"))
+def test_built_in_shader_compiles(nvrtc, shader, exhaustive):
+    variants = strict_msl.variants(TESTS.parent / "cpp/shaders" / shader)
+    for defines in variants if exhaustive else variants[:1]:
+        build_every_kernel(nvrtc.compile(f"#include <metalcore/{shader}>\n", defines=defines))
 
 
 @pytest.mark.parametrize("path", ["drivers/conformance.metal", "shaders/matrix/tile.metal"])
