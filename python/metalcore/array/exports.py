@@ -30,9 +30,9 @@ MODULES = {
     "reductions": """all allclose amax amin any argmax argmin array_equal count_nonzero max mean min
         nanmax nanmean nanmin nansum prod ptp std sum trace var""",
     "linalg": "dot matmul outer tensordot vecdot",
-    "scan": "cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",
-    "sorting": """argsort isin searchsorted sort unique unique_all unique_counts unique_inverse
-        unique_values""",
+    "scan": "argwhere cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",
+    "sets": "isin unique unique_all unique_counts unique_inverse unique_values",
+    "sorting": "argsort lexsort searchsorted sort",
 }
 NAMESPACES = ("fft", "linalg", "random")
 HOMES = {name: module for module, names in MODULES.items() for name in names.split()}

@@ -1,0 +1,207 @@
+"""Sorts, searches and sets, against NumPy."""
+
+import numpy as np
+import pytest
+
+import metalcore as mc
+from metalcore.array import dtypes, scan_launch
+
+# Either side of each change of algorithm, and rows of several tiles and of several chunks.
+SHAPES = [(1,), (3, 2), (70, 9), (2, 128), (129,), (2048,), (2, 2049), (9000,)]
+LONG = (34_000,)
+
+
+def values(shape, dtype, seed=0):
+    """Random bit patterns, many of them repeated, and the special values."""
+    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
+    if dtype.kind == "b":
+        return rng.random(shape) < 0.5
+    if dtype.kind == "c":
+        parts = rng.choice([0.0, -0.0, 1, -2, np.inf, np.nan], (*shape, 2))
+        return parts.astype(dtypes.real_part(dtype)).view(dtype)[..., 0]
+    pool = np.frombuffer(rng.bytes(3000 * dtype.itemsize), dtype).copy()
+    if dtypes.kind_of(dtype) == "f":
+        pool[:600] = rng.choice([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf], 600)
+    else:
+        pool[:300] = rng.choice(np.array([0, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype), 300)
+    return rng.choice(pool, shape)
+
+
+def comparable(x):
+    with np.errstate(invalid="ignore"):
+        return x.astype(np.float32) if x.dtype == mc.bfloat16 else x
+
+
+def stable_order(x, descending=False):
+    if descending:
+        return x.shape[-1] - 1 - stable_order(x[..., ::-1])[..., ::-1]
+    return np.argsort(comparable(x), stable=True)
+
+
+def assert_same(got, expected):
+    np.testing.assert_array_equal(got.read(), expected, strict=True)
+
+
+def check_sorts(device, dtype, shapes):
+    for index, shape in enumerate(shapes):
+        host, descending = values(shape, dtype, index), index % 3 == 1
+        x, order = mc.asarray(host, device=device), stable_order(host, descending)
+        assert_same(mc.argsort(x, descending=descending), order)
+        got = mc.sort(x, descending=descending).read()
+        assert got.dtype == host.dtype
+        assert got.tobytes() == np.take_along_axis(host, order, -1).tobytes()
+
+
+# A kernel is compiled for each width, not for each dtype.
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "float32", "int64", "float64"])
+def test_sorts_match_numpy_bit_for_bit(device, dtype):
+    check_sorts(device, dtype, SHAPES if dtype in ("int8", "float32", "float64") else SHAPES[2::4])
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("dtype", [mc.float16, mc.bfloat16, mc.int16, mc.complex64], ids=str)
+def test_other_dtypes(device, dtype):
+    check_sorts(device, dtype, SHAPES)
+
+
+@pytest.mark.not_on("metal")
+def test_a_row_of_several_chunks(device):
+    check_sorts(device, "float32", [LONG])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", dtypes.MSL_TYPES, ids=str)
+def test_every_dtype(device, dtype):
+    is_quick = device.driver != "metal" and "sanitizer" not in device.features
+    check_sorts(device, dtype, [*SHAPES, LONG, *[(1030, 4200), (9_000_001,)] * is_quick])
+
+
+@pytest.mark.devices("sanitizer")
+def test_the_threadgroup_kernels_have_no_race(device, monkeypatch):
+    monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: True)
+    check_sorts(device, "int16", [(70, 9), (1100,)])
+    # Two tiles in a chunk, as in a row of many millions.
+    monkeypatch.setattr("metalcore.array.sort_launch.split", lambda *_: (8192, 2))
+    check_sorts(device, "int16", [(9000,)])
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_axes_views_and_numpys_spellings(device):
+    host = values((4, 5, 6), np.float32)
+    x = mc.asarray(host, device=device)
+    for axis in (0, 1, -1, None):
+        assert_same(np.sort(x[::-1], axis), np.sort(host[::-1], axis))
+        assert_same(np.argsort(x, axis, kind="stable"), np.argsort(host, axis, kind="stable"))
+    assert_same(mc.sort(x[:, :0]), host[:, :0])
+    assert_same(np.lexsort(tuple(x), axis=0), np.lexsort(tuple(host), axis=0))
+    x.sort()
+    assert_same(x, np.sort(host))
+
+
+def check_search(device, dtype):
+    for length in (0, 1, 2, 37, 1000):
+        host, needles = values((length,), dtype), values((7, 11), dtype)
+        host = host[stable_order(host)]
+        for side in ("left", "right"):
+            got = mc.searchsorted(mc.asarray(host, device=device), needles, side=side)
+            assert_same(got, np.searchsorted(comparable(host), comparable(needles), side))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float64", "complex64"])
+def test_searchsorted_matches_numpy(device, dtype):
+    check_search(device, dtype)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", dtypes.MSL_TYPES, ids=str)
+def test_search_of_every_dtype(device, dtype):
+    check_search(device, dtype)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_search_does_not_round_what_it_seeks(device):
+    host = np.array([0.3, 0.1, 0.2], np.float32)
+    x = mc.asarray(host, device=device)
+    got = mc.searchsorted(x, 0.1, side="right", sorter=mc.argsort(x))
+    assert got.shape == () and int(got) == 0  # float32(0.1) is above 0.1.
+    assert_same(np.isin(x, [0.1, float(host[2])]), np.array([False, False, True]))
+
+
+@pytest.fixture
+def repeats():
+    return np.random.default_rng(0).choice(np.float32([3, -1, 0.5, np.nan, np.inf]), (9, 2))
+
+
+@pytest.mark.not_on("sanitizer")
+def test_unique_matches_numpy(device, repeats):
+    for host in (repeats, repeats[:0], repeats[0, 0]):
+        x = mc.asarray(host, device=device)
+        values_, indices, inverse, counts = np.unique_all(host)
+        assert_same(mc.unique_values(x), values_)
+        expected = [values_, indices, inverse, counts, values_, counts, values_, inverse]
+        got = [*mc.unique_all(x), *mc.unique_counts(x), *mc.unique_inverse(x)]
+        for ours, theirs in zip(got, expected, strict=True):
+            assert_same(ours, theirs)
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_numpys_unique(device, repeats, axis):
+    host = repeats if axis is None else np.nan_to_num(repeats, nan=3, posinf=3)
+    got = np.unique(mc.asarray(host, device=device), True, True, True, axis)
+    for ours, theirs in zip(got, np.unique(host, True, True, True, axis), strict=True):
+        assert_same(ours, theirs)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_isin_matches_numpy(device, repeats):
+    x = mc.asarray(repeats, device=device)
+    for members in ([], [3], [np.nan, -1, 7, 0.5, -1]):
+        members = np.float32(members)
+        assert_same(mc.isin(x, members), np.isin(repeats, members))
+        assert_same(mc.isin(x, members, invert=True), np.isin(repeats, members, invert=True))
+
+
+@pytest.mark.devices("cpu")
+def test_bad_arguments_are_refused(device):
+    x = mc.asarray(np.float32([[2, 1], [4, 3]]), device=device)
+    with pytest.raises(np.exceptions.AxisError):
+        mc.sort(x, axis=2)
+    with pytest.raises(ValueError, match="kind"):
+        mc.argsort(x, kind="bogus")
+    with pytest.raises(ValueError, match="1-D"):
+        mc.searchsorted(x, 1)
+    with pytest.raises(ValueError, match="side"):
+        mc.searchsorted(x[0], 1, side="middle")
+    with pytest.raises(ValueError, match="sorter of shape"):
+        mc.searchsorted(x[0], 1, sorter=[0])
+    with pytest.raises(IndexError):
+        mc.searchsorted(x[0], x[1], sorter=[0, 2])
+    with pytest.raises(ValueError, match="one shape"):
+        mc.lexsort([x, x[0]])
+    with pytest.raises(ValueError, match="at most"):
+        mc.sort(mc.broadcast_to(x[0, 0], (2**32,)))
+
+
+@pytest.mark.parametrize(
+    ("shader", "names", "defines"),
+    [
+        ("sort/radix.metal", "count_digits scatter", {"BITS": "uint"}),
+        ("sort/short.metal", "sort_by_network", {"BITS": "ulong"}),
+        ("sort/search.metal", "find_places", {"BITS": "uint", "PARTS": 2, "BATCH": 1}),
+        ("scan/nonzero.metal", "count_true list_true", {"LANES": 32}),
+        (
+            "scan/scan.metal",
+            "scan_rows scan_columns",
+            dict.fromkeys(("IN", "ACC", "OUT"), dtypes.MSL_TYPES[mc.complex128])
+            | {"PRODUCT": 0, "WIDTH": 1},
+        ),
+    ],
+)
+def test_nvrtc_compiles_the_gpu_kernels(shader, names, defines):
+    try:
+        nvrtc = mc.device("nvrtc")
+    except mc.Error as absent:
+        pytest.skip(str(absent))
+    for name in names.split():
+        assert nvrtc.builtin(shader, name, **defines).parameters
