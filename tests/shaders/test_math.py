@@ -88,10 +88,11 @@ def cases(name, dtype, count=COUNT):
 
 
 def comparable(device, dtype, *arrays):
-    """Leaves out the floats that a device may flush to zero."""
+    """Leaves out the floats whose last digits a device may flush to zero."""
     if dtype == np.float64 or "denormals" in device.features:
         return np.full(len(arrays[0]), True)
-    return ~np.any([(x != 0) & (np.abs(x) < 2 * np.finfo(dtype).tiny) for x in arrays], axis=0)
+    least = np.finfo(dtype).tiny / np.finfo(dtype).eps
+    return ~np.any([(x != 0) & (np.abs(x) < least) for x in arrays], axis=0)
 
 
 @pytest.mark.parametrize("name", UNARY + BINARY)
