@@ -13,6 +13,7 @@ constexpr std::string_view kMatrixMarker = "MC_TARGET_MATRIX";
 std::map<std::string, std::string> target_macros(OpenOptions options) {
   if (options.like_apple_gpu) return {};
   return {{"METALCORE_NATIVE_DOUBLE", "1"},
+          {"METALCORE_LIMB_BITS", "64"},
           {"METALCORE_WIDE_VECTORS", std::to_string(vector_bytes())}};
 }
 

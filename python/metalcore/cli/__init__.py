@@ -14,6 +14,7 @@ _COMMANDS = {
     "run": "run a kernel of a .metal file on .npy files and numbers",
     "check": "find what Apple's compiler would refuse in .metal files",
     "selftest": "check the built-in kernels against NumPy, and print a report",
+    "verify": "verify a Groth16 proof from snarkjs",
 }
 
 

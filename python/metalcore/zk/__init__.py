@@ -1,0 +1,25 @@
+"""Exact field, curve and pairing arithmetic on a device. It is not constant-time, nor audited."""
+
+from metalcore.zk import groth16
+from metalcore.zk.curve import Curve, bls12_381, bn254
+from metalcore.zk.elements import Elements
+from metalcore.zk.field import Field, FieldArray, goldilocks
+from metalcore.zk.group import Group, PointArray
+from metalcore.zk.integers import InvalidElement
+from metalcore.zk.pairing import TargetArray, TargetGroup
+
+__all__ = [
+    "Curve",
+    "Elements",
+    "Field",
+    "FieldArray",
+    "Group",
+    "InvalidElement",
+    "PointArray",
+    "TargetArray",
+    "TargetGroup",
+    "bls12_381",
+    "bn254",
+    "goldilocks",
+    "groth16",
+]

@@ -1,0 +1,56 @@
+"""How work is cut into threads and dispatches."""
+
+import struct
+from collections.abc import Sequence
+
+from metalcore.runtime import Buffer, Device, Kernel
+
+__all__ = ["first_faults", "full_width", "launch", "new_faults", "run_length"]
+
+# A fraction of a second on a laptop's GPU, whose watchdog ends longer dispatches.
+_PRODUCTS_PER_DISPATCH = 2**28
+_ASSUMED_GPU_CORES = 32
+_NO_FAULT = 2**32 - 1
+
+
+def full_width(device: Device) -> int:
+    """About the fewest threads of arithmetic that leave no part of the device idle."""
+    if "gpu" in device.features:
+        return 128 * (device.limits.compute_units or _ASSUMED_GPU_CORES)
+    return 4 * max(device.limits.compute_units, 1)
+
+
+def run_length(device: Device, count: int, longest: int) -> int:
+    """How many items a thread should take, where longer runs save work."""
+    return max(1, min(count // full_width(device), longest))
+
+
+def launch(
+    kernel: Kernel, threads: int, cost: int, job: Sequence[int], *arguments: Buffer | bytes
+) -> None:
+    """Runs a kernel whose first argument is its first thread's number, followed by `job`.
+
+    `cost` is roughly a thread's work, in products of 256-bit numbers.
+    """
+    device = kernel.device
+    width = full_width(device)
+    step = max(_PRODUCTS_PER_DISPATCH // cost, 16 * width)
+    # Small threadgroups spread a few long threads over all of a GPU's cores.
+    group = min(32 if threads < 4 * width else 128, kernel.max_threads_per_threadgroup)
+    for first in range(0, threads, step):
+        if first:
+            device.flush()
+        header = struct.pack(f"{1 + len(job)}I", first, *job)
+        kernel(header, *arguments, grid=min(step, threads - first), threadgroup=group)
+
+
+def new_faults(device: Device) -> Buffer:
+    """Slots that a kernel lowers to the index of the first bad item of each kind."""
+    faults = device.empty(16)
+    faults.fill(0xFF)
+    return faults
+
+
+def first_faults(faults: Buffer) -> list[int | None]:
+    """Waits for the slots of `new_faults`."""
+    return [None if i == _NO_FAULT else i for i in faults.numpy("uint32").tolist()]

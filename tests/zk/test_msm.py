@@ -1,0 +1,85 @@
+import random
+
+import pytest
+
+from metalcore import zk
+from metalcore.zk import launch, msm
+from zk.oracle import edge_values, random_values, reference_for
+
+SPREADS = {
+    "random": lambda pick, r: pick.randrange(r),
+    "zeros": lambda pick, r: 0,
+    "equal": lambda pick, r: r // 3,
+    "witness": lambda pick, r: pick.choice((0, 0, 1, 1, 1, 1, r - 1, pick.randrange(r))),
+}
+
+
+def check(curve, group, scalars):
+    """The points repeat, and include opposites and infinity. Their logarithms are known."""
+    reference = reference_for(curve, group.degree)
+    logarithms = random.Random(1).choices(range(-6, 7), k=len(scalars))
+    distinct = group([reference.multiples[k] for k in range(-6, 7)])
+    total = curve.msm(curve.Fr.array(scalars), distinct.take([k + 6 for k in logarithms]))
+    expected = sum(k * scalar for k, scalar in zip(logarithms, scalars, strict=True))
+    assert total.tolist() == [reference.at(expected)]
+
+
+@pytest.mark.parametrize("spread", SPREADS)
+def test_any_spread_of_scalars(device, owner, group, spread):
+    pick = random.Random(0)
+    check(owner, group, [SPREADS[spread](pick, owner.Fr.modulus) for _ in range(150)])
+
+
+def test_scalars_at_the_limb_boundaries(device, owner, group):
+    check(owner, group, edge_values(owner.Fr.modulus))
+
+
+@pytest.mark.parametrize("count", [0, 1, 8, 9])
+def test_few_points(device, curve, count):
+    check(curve, curve.g1, random_values(curve.Fr.modulus, count))
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("spread", ["random", "equal", "witness"])
+def test_many_points(device, curve, spread):
+    pick, count = random.Random(0), 100_003 if "gpu" in device.features else 3001
+    check(curve, curve.g1, [SPREADS[spread](pick, curve.Fr.modulus) for _ in range(count)])
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("bits", [2, 3, 5, 8, 15, 16, 17])
+def test_any_window(device, curve, bits, monkeypatch):
+    monkeypatch.setattr(msm, "_choose_windows", lambda _, total: (bits, -(-total // bits)))
+    check(curve, curve.g1, edge_values(curve.Fr.modulus))
+
+
+def test_sums_that_meet_their_own_negative_or_double(device, curve):
+    reference, r = reference_for(curve, 1), curve.Fr.modulus
+    p, minus_p = reference.multiples[3], reference.multiples[-3]
+    assert curve.msm([5] * 64, curve.g1([p, minus_p] * 32)).tolist() == [None]
+    assert curve.msm([1, r - 1] * 32, curve.g1([p] * 64)).tolist() == [None]
+    assert curve.msm([1] * 64, curve.g1([p] * 64)).tolist() == [reference.at(192)]
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_long_work_is_split(device, monkeypatch):
+    monkeypatch.setattr(msm, "_MOST", 40)
+    monkeypatch.setattr(launch, "_PRODUCTS_PER_DISPATCH", 1)
+    monkeypatch.setattr(launch, "full_width", lambda device: 1)
+    check(zk.bn254, zk.bn254.g1, random_values(zk.bn254.Fr.modulus, 100))
+
+
+@pytest.mark.devices("cpu")
+def test_bad_input(device):
+    curve = zk.bn254
+    points = curve.g1([None, None])
+    with pytest.raises(ValueError, match="msm: expected equal lengths, got 2 and 3"):
+        curve.msm(curve.Fr.zeros(3), points)
+    with pytest.raises(ValueError, match=r"msm: index 1: .*modulus"):
+        curve.msm([0, curve.Fr.modulus], points)
+    with pytest.raises(TypeError, match="a scalar for each point"):
+        curve.msm(2, points)
+    with pytest.raises(TypeError, match=r"array of bn254\.g1, got one of bn254\.Fr"):
+        curve.msm(points, curve.Fr.zeros(2))
+    with pytest.raises(TypeError, match=r"bls12_381\.g1, got one of bn254\.g1"):
+        zk.bls12_381.msm([1, 1], points)
