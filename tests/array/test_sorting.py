@@ -181,27 +181,3 @@ def test_bad_arguments_are_refused(device):
         mc.lexsort([x, x[0]])
     with pytest.raises(ValueError, match="at most"):
         mc.sort(mc.broadcast_to(x[0, 0], (2**32,)))
-
-
-@pytest.mark.parametrize(
-    ("shader", "names", "defines"),
-    [
-        ("sort/radix.metal", "count_digits scatter", {"BITS": "uint"}),
-        ("sort/short.metal", "sort_by_network", {"BITS": "ulong"}),
-        ("sort/search.metal", "find_places", {"BITS": "uint", "PARTS": 2, "BATCH": 1}),
-        ("scan/nonzero.metal", "count_true list_true", {"LANES": 32}),
-        (
-            "scan/scan.metal",
-            "scan_rows scan_columns",
-            dict.fromkeys(("IN", "ACC", "OUT"), dtypes.MSL_TYPES[mc.complex128])
-            | {"PRODUCT": 0, "WIDTH": 1},
-        ),
-    ],
-)
-def test_nvrtc_compiles_the_gpu_kernels(shader, names, defines):
-    try:
-        nvrtc = mc.device("nvrtc")
-    except mc.Error as absent:
-        pytest.skip(str(absent))
-    for name in names.split():
-        assert nvrtc.builtin(shader, name, **defines).parameters

@@ -287,6 +287,15 @@ def test_valid_source_passes(version):
     assert not found, "\n".join(map(str, found))
 
 
+def test_a_conditional_on_one_class_passes_however_it_is_spelled():
+    source = """#include <metalcore/complex.h>
+    template <typename T> T flip(metalcore::complex<T> a, bool c) { return c ? -a.re : a.re; }
+    metalcore::f64 f(metalcore::complex<metalcore::f64> a) { return flip(a, true); }
+    struct A {}; struct B {};
+    void g(A a, B b, bool c) { c ? a : b; }"""
+    assert verdicts(source) == [(5, "type")]
+
+
 def test_the_limits_themselves_pass():
     assert check(HEAD + f"kernel void k({BUFFERS}) {{ threadgroup float x[8192]; }}") == []
 

@@ -2,8 +2,8 @@
 // threads, 1 or a SIMD group, takes each. `count_true` writes counts: [chunks]; `list_true` takes
 // their running sum from zero, starts: [chunks + 1].
 //
-// check: LANES=1
 // check: LANES=32
+// check: LANES=1
 #include <metal_stdlib>
 using namespace metal;
 

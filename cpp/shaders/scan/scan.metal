@@ -6,9 +6,9 @@
 // no threadgroup waits for another, which Metal does not allow. Nothing is combined with an
 // identity, since that would change -0 and complex infinities.
 //
-// check: IN=char ACC=ulong OUT=ulong PRODUCT=0 WIDTH=256
 // check: IN=bfloat ACC=float OUT=bfloat PRODUCT=1 WIDTH=1
 // check: IN=metalcore::f64 ACC=metalcore::f64 OUT=metalcore::f64 PRODUCT=0 WIDTH=1
+// check: IN=char ACC=ulong OUT=ulong PRODUCT=0 WIDTH=1024
 #include <metalcore/complex.h>
 
 #include <metal_stdlib>

@@ -2,8 +2,8 @@
 // element is PARTS numbers: two if it is complex. A thread runs BATCH searches in step, so that
 // their cache misses overlap.
 //
-// check: BITS=uchar PARTS=1 BATCH=16
 // check: BITS=ulong PARTS=2 BATCH=1
+// check: BITS=uchar PARTS=1 BATCH=16
 #include <metalcore/sort/order.h>
 using namespace metal;
 

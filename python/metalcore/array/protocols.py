@@ -15,6 +15,7 @@ from metalcore.array.creation import asarray
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS
 from metalcore.array.layout import common_shape
+from metalcore.array.manipulation import at_least
 
 _UFUNCS = {operation.ufunc: name for name, operation in OPERATIONS.items() if operation.ufunc}
 _UFUNCS |= {np.degrees: "rad2deg", np.radians: "deg2rad"}
@@ -140,6 +141,8 @@ def call_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[
         return _SPECIAL[function](*args, **kwargs)
     if function is np.array:
         kwargs = {"copy": True, **kwargs}
+        if ndmin := kwargs.pop("ndmin", 0):
+            return at_least(call_function(function, types, args, kwargs), ndmin)
         function = np.asarray
     found = _counterpart(function)
     if found is None:

@@ -136,8 +136,9 @@ def _is_artefact(message: str) -> bool:
     """True for valid Metal that clang refuses in OpenCL, or on classes posing as vectors."""
     types = [_bare(type_) for type_ in _types(message)]
     if re.match("incompatible operand types|conditional expression is ambiguous", message):
-        # OpenCL wants a common address space for the arms of `?:` if they are classes.
-        if len(set(types)) == 1 and "*" not in types[0]:
+        # OpenCL wants a common address space for the arms of `?:` if they are classes. Clang
+        # may spell one class in two ways, so namespaces and template arguments are left out.
+        if len({re.sub(r"\w*::|<.*>", "", type_) for type_ in types}) == 1 and "*" not in types[0]:
             return True
         vectors = {type_ for type_ in types if re.fullmatch(_VECTOR, type_)}
         return len(vectors) == 1 and all(re.fullmatch(_SCALAR, t) for t in set(types) - vectors)
