@@ -13,7 +13,7 @@ from metalcore.array import dtypes
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray, foreign
 from metalcore.array.layout import dense, layout_of
-from metalcore.array.storage import LOCK, compute, release
+from metalcore.array.storage import LOCK, compute, host_step, release
 from metalcore.runtime import Device, dlpack
 
 _DTYPES = {(dlpack.code_of(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.MSL_TYPES}
@@ -50,6 +50,7 @@ def export(
         )
     if backwards or (copy and not x.contiguous):
         x = x.copy()
+    host_step("read")
     with LOCK:
         release(x._storage)
         part, layout = x._span(x._storage, x._layout)

@@ -29,6 +29,7 @@ MODULES = {
         transpose""",
     "reductions": """all allclose amax amin any argmax argmin array_equal count_nonzero max mean min
         nanmax nanmean nanmin nansum prod ptp std sum trace var""",
+    "tracing": "jit",
     "linalg": "dot matmul outer tensordot vecdot",
     "scan": "argwhere cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",
     "sets": "isin unique unique_all unique_counts unique_inverse unique_values",

@@ -78,12 +78,15 @@ class Recording:
         self.touched: set[Storage] = set()
         self.checks: list[Callable[[], None]] = []
         """What `jit` verifies after each replay."""
+        self.strict = False
+        """Whether it is `jit`'s, whose replays must do all that the function would."""
 
 
 class _State:
     def __init__(self) -> None:
         self.pending: list[ref[Storage]] = []
         self.launches = 1
+        self.host_steps = 0
         self.allocated = 0
         """Bytes, since the last sweep."""
         self.aged: list[ref[Storage]] = []
@@ -96,6 +99,13 @@ recordings: dict[int, Recording] = {}
 
 def recording() -> Recording | None:
     return recordings.get(threading.get_ident()) if recordings else None
+
+
+def host_step(name: str) -> None:
+    """Notes a step that a replay could not repeat, such as reading a value."""
+    state.host_steps += 1
+    if recordings and (active := recording()) and active.strict:
+        raise _core.Error(f"jit: expected a function that does the same each time, got a new {name}")
 
 
 def _pending() -> list[ref[Storage]]:
@@ -226,24 +236,29 @@ def _others_lent(target: Storage, expression: Term) -> bool:
     return any(s is not target and isinstance(s, Storage) and s.lent() for s in expression[1])
 
 
+def settle(device: _core.Device | None) -> None:
+    """Computes all that is deferred on a device, or on every one."""
+    if pending := _pending():
+        with LOCK:
+            for storage in _deferred(pending):
+                if device is None or storage.device._handle is device:
+                    compute(storage)
+
+
 class _Arrays:
     """Keeps deferred work on the right side of waits, profiles, recordings and replays."""
 
     def settle(self, device: _core.Device | None) -> None:
-        if pending := _pending():
-            with LOCK:
-                for storage in _deferred(pending):
-                    if device is None or storage.device._handle is device:
-                        compute(storage)
+        settle(device)
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        self.settle(None)
+        settle(None)
         outermost = recording() is None
         recordings.setdefault(threading.get_ident(), Recording())
         try:
             yield
-            self.settle(None)
+            settle(None)
         finally:
             if outermost:
                 recordings.pop(threading.get_ident(), None)

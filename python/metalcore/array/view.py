@@ -11,7 +11,7 @@ from metalcore.array import dtypes
 from metalcore.array.dtypes import DType
 from metalcore.array.forms import LOADS
 from metalcore.array.layout import Layout, Shape, dense, layout_of
-from metalcore.array.storage import LOCK, Storage, compute, holding, raw, recording, release
+from metalcore.array.storage import LOCK, Storage, compute, holding, host_step, raw, recording, release
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.buffer import bytes_of
 
@@ -109,6 +109,7 @@ class View:
         result = np.empty(layout.shape, self.dtype)
         if not layout.size:
             return result
+        host_step("read")
         with LOCK:
             term = storage.expression
             copied = term and term[0] is LOADS[self.dtype] and term[2][0].shape == layout.shape
@@ -142,6 +143,7 @@ class View:
         with LOCK:
             compute(storage)
             if storage.data._shared:
+                host_step("read")
                 release(storage)
                 part, layout = self._span(storage, self._layout)
                 memory = part._view()

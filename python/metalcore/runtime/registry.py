@@ -17,6 +17,11 @@ def _adopt(handle: _core.Device) -> Device:
     return _opened.get(handle.id) or _opened.setdefault(handle.id, Device(handle))
 
 
+def opened() -> list[Device]:
+    """The devices in use, listed or not."""
+    return list(_opened.values())
+
+
 def devices() -> list[Device]:
     """Every device present, the best first."""
     toolchain.announce()

@@ -1,0 +1,214 @@
+"""`jit`: records the device work of a function as a graph, and replays that."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+from weakref import ref
+
+import numpy as np
+
+from metalcore.array.core import Array
+from metalcore.array.dtypes import DType
+from metalcore.array.layout import Layout
+from metalcore.array.storage import (
+    LOCK,
+    Storage,
+    catch_up,
+    compute,
+    holding,
+    raw,
+    recording,
+    settle,
+    state,
+)
+from metalcore.runtime import Buffer, Device, registry
+
+P = ParamSpec("P")
+R = TypeVar("R")
+_MAX_SIGNATURES = 16
+
+
+class _Place(NamedTuple):
+    """Stands for an array, by the number of its storage."""
+
+    number: int
+    layout: Layout
+    dtype: DType
+
+
+def _mapped(tree: Any, leaf: Callable[[Any], Any]) -> Any:
+    kind = type(tree)
+    if kind is tuple or kind is list:
+        return kind([_mapped(item, leaf) for item in tree])
+    if kind is dict:
+        return {key: _mapped(item, leaf) for key, item in tree.items()}
+    if isinstance(tree, tuple) and hasattr(kind, "_make") and kind is not _Place:
+        return kind._make([_mapped(item, leaf) for item in tree])
+    return leaf(tree)
+
+
+def _placed(tree: Any, storages: dict[Storage, int]) -> Any:
+    """`tree` with places for its arrays, whose storages are added to `storages`."""
+
+    def leaf(x: Any) -> Any:
+        if not isinstance(x, Array):
+            return x
+        return _Place(storages.setdefault(x._storage, len(storages)), x._layout, x.dtype)
+
+    return _mapped(tree, leaf)
+
+
+def _filled(tree: Any, storages: list[Storage]) -> Any:
+    return _mapped(
+        tree, lambda x: Array(storages[x.number], x.layout, x.dtype) if type(x) is _Place else x
+    )
+
+
+def _signature(tree: Any) -> Any:
+    if type(tree) is _Place:
+        return tree
+    if type(tree) is dict:
+        return dict, *((key, _signature(item)) for key, item in tree.items())
+    if isinstance(tree, tuple | list):
+        return type(tree), *map(_signature, tree)
+    if isinstance(tree, float | complex | np.generic):
+        return repr(tree)
+    if type(tree).__hash__ is None:
+        raise TypeError(f"jit: expected metalcore arrays and hashable values, got {type(tree).__name__}")
+    return type(tree), tree
+
+
+class _Trace:
+    """The graphs of one signature. Their buffers for arguments and new results change each call."""
+
+    def __init__(self, devices: list[Device]) -> None:
+        self.devices = devices
+        self.recorded = False
+        self.refused = False
+
+    def record(self, function: Callable[..., Any], call: Any, inputs: list[Storage]) -> bool:
+        """False if the function keeps an array that it made, as a replay would not."""
+        # With stand-ins, an argument is told apart from the same array in the function's closure.
+        stand_ins = [holding(raw(s.device, s.data.nbytes), s.layout) for s in inputs]
+        with ExitStack() as stack:
+            self.graphs = {device: stack.enter_context(device.record()) for device in self.devices}
+            active = recording()
+            assert active is not None
+            active.strict = True
+            args, kwargs = _filled(call, stand_ins)
+            numbered = {storage: number for number, storage in enumerate(stand_ins)}
+            self.result = _placed(function(*args, **kwargs), numbered)
+            del args, kwargs
+        made = {entry() for entry in active.made}
+        self.checks = active.checks
+        self.captured = active.touched - made - set(stand_ins)
+        self.fixed = [None if s in made or s in stand_ins else s for s in numbered]
+        self.layouts = [storage.layout for storage in numbered]
+        self.bound = [storage.data for storage in numbered]
+        self.recorded = True
+
+        self.locals = [*map(ref, numbered)]
+        watched = [*map(ref, stand_ins), *active.made]
+        active.touched.clear()
+        del made, numbered, stand_ins
+        return not any(entry() for entry in watched)
+
+    def _bind(self, number: int, buffer: Buffer) -> None:
+        old, self.bound[number] = self.bound[number], buffer
+        graph = self.graphs.get(buffer.device)
+        if graph is not None and buffer.nbytes:
+            try:
+                graph.rebind(old, buffer)
+            except ValueError as error:
+                if "that the graph uses" not in str(error):
+                    raise
+
+    def _renew(self, number: int) -> Buffer:
+        self._bind(number, raw(self.bound[number].device, self.bound[number].nbytes))
+        return self.bound[number]
+
+    def replay(self, inputs: list[Storage]) -> Any:
+        storages = list(inputs)
+        for number in range(len(inputs), len(self.bound)):
+            kept = self.fixed[number] or self.locals[number]()
+            storages.append(kept or holding(self._renew(number), self.layouts[number]))
+        for number, storage in enumerate(inputs):
+            if self.bound[number] is not storage.data:
+                for other, buffer in enumerate(self.bound):
+                    if buffer is storage.data:
+                        self._renew(other)
+                self._bind(number, storage.data)
+            if stand_in := self.locals[number]():
+                stand_in.data = storage.data
+                stand_in.lend(storage.data)
+                storage.lend(stand_in)
+        for graph in self.graphs.values():
+            graph.replay()
+        state.launches += 1
+        for storage in self.captured:
+            if storage.loans and storage.lent():
+                catch_up(storage)
+        for check in self.checks:
+            check()
+        return _filled(self.result, storages)
+
+
+def jit(function: Callable[P, R]) -> Callable[P, R]:
+    """Makes repeated calls of a step function skip its Python.
+
+    The first call with given shapes, dtypes and other argument values runs as usual. The second
+    records the device's work, and that and later ones replay it. So the function must do the same
+    each time: what it takes from a closure or an object stays as it was when it was recorded,
+    though it may read and write the contents of such arrays. One that reads a value on the host,
+    or keeps an array that it made, runs as usual, with a warning.
+    """
+    traces: OrderedDict[Any, _Trace] = OrderedDict()
+
+    def refuse(trace: _Trace, reason: str) -> None:
+        trace.refused = True
+        name = getattr(function, "__name__", repr(function))
+        warnings.warn(f"jit: {name} is not replayed, because it {reason}", stacklevel=3)
+
+    @functools.wraps(function)
+    def jitted(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if recording():
+            return function(*args, **kwargs)
+        numbered: dict[Storage, int] = {}
+        call = _placed((args, kwargs), numbered)
+        inputs = list(numbered)
+        with LOCK:
+            for storage in inputs:
+                compute(storage)
+            key = _signature(call), *((s.device, s.data.nbytes) for s in inputs)
+            trace = traces.get(key)
+            if trace and not trace.refused and not any(s.loans and s.lent() for s in inputs):
+                traces.move_to_end(key)
+                if not trace.recorded:
+                    if not trace.record(function, call, inputs):
+                        refuse(trace, "keeps an array that it made. Update arrays in place.")
+                    return trace.replay(inputs)
+                if trace.captured.isdisjoint(inputs):
+                    return trace.replay(inputs)
+        if trace:
+            return function(*args, **kwargs)
+
+        settle(None)
+        before = {device: device.counters().commands for device in registry.opened()}
+        steps = state.host_steps
+        result = function(*args, **kwargs)
+        settle(None)
+        used = [d for d in registry.opened() if d.counters().commands != before.get(d, 0)]
+        with LOCK:
+            traces[key] = trace = _Trace(used or [registry.device()])
+            if len(traces) > _MAX_SIGNATURES:
+                traces.popitem(last=False)
+        if state.host_steps != steps:
+            refuse(trace, "reads an array on the host or draws random numbers")
+        return result
+
+    return jitted
