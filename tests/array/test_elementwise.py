@@ -36,6 +36,8 @@ def operands_of(rng, name, dtypes):
     hosts = [values(rng, (3, 67), dtype, edges=True) for dtype in dtypes[: UFUNCS[name].nin]]
     if name == "pow" and hosts[1].dtype.kind == "i":
         hosts[1] &= 7
+    if name == "reciprocal" and hosts[0].dtype.kind in "biu":
+        hosts[0][hosts[0] == 0] = 1
     return hosts
 
 

@@ -108,8 +108,8 @@ def test_two_arrays_over_the_same_foreign_memory(device):
     host = np.arange(3000, dtype="f4")
     expected = host.copy()
     expected[1:] += expected[:-1]
-    later, earlier = (mc.from_dlpack(part, device=device) for part in (host[1:], host[:-1]))
-    later += earlier
+    whole, later = (mc.from_dlpack(part, device=device) for part in (host, host[1:]))
+    later += whole[:-1]
     np.testing.assert_array_equal(host, expected)
 
 
@@ -141,7 +141,7 @@ def test_arrays_move_between_devices_and_share_buffers(device, host):
 
 
 def test_the_namespace_has_every_name_that_it_lists():
-    assert all(hasattr(mc, name) for name in mc.__all__)
+    assert [name for name in mc.__all__ if not hasattr(mc, name)] == []
     assert set(exports.HOMES) <= set(dir(mc))
     assert mc.empty(0, device="cpu").__array_namespace__(api_version="2024.12") is mc
     assert not hasattr(mc, "no_such_name")

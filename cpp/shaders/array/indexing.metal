@@ -1,12 +1,8 @@
 // Reads and writes through an array of offsets. Elements are WORDs. The operands of the Box are the
 // values, the offsets, and the indexed array, to whose place the offset is added. The grid is
 // (extent 0, extent 1, planes).
+// check: WORD=uint CAPACITY=6
 #include <metalcore/array/axes.h>
-
-#ifndef WORD
-#define WORD uint
-#define CAPACITY 6
-#endif
 
 using namespace metalcore::array;
 using Geometry = Axes<long, 3, CAPACITY>;

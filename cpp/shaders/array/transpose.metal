@@ -1,14 +1,8 @@
 // Copies between layouts whose fastest axes differ: the output's is axis 0 of the Box and the
 // input's is axis 1. Elements are WORDs. Tiles of TILE by TILE keep both sides in whole cache
 // lines.
+// check: WORD=uint INDEX=int CAPACITY=6 TILE=64
 #include <metalcore/array/axes.h>
-
-#ifndef WORD
-#define WORD uint
-#define INDEX long
-#define CAPACITY 6
-#define TILE 32
-#endif
 
 using namespace metalcore::array;
 using Geometry = Axes<INDEX, 2, CAPACITY>;

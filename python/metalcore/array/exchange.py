@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -106,9 +107,11 @@ def from_dlpack(x: Any, /, *, device: On = None, copy: bool | None = None) -> Ar
     memory.owner = owner  # type: ignore[attr-defined]
     host = np.frombuffer(memory, np.uint8)
     if reachable and not copy and not flags & dlpack.READ_ONLY and not address % width:
-        return foreign(target.wrap(host), dtype, layout)
+        # Memory that partly overlaps another import is refused.
+        with suppress(ValueError):
+            return foreign(target.wrap(host), dtype, layout)
     if copy is False:
-        raise BufferError("from_dlpack: expected writable, aligned memory with copy=False")
+        raise BufferError("from_dlpack: expected writable, aligned memory that no other import partly overlaps, with copy=False")
     steps = [stride * width for stride in layout.strides]
     return Array._upload(
         target, np.ndarray(layout.shape, dtype, host, layout.offset * width, steps)

@@ -16,9 +16,8 @@ from metalcore.array.forms import OPERATIONS
 from metalcore.array.generator import WORDS
 from metalcore.array.layout import Layout, Shape, axis_of, common_shape, dense, layout_of
 from metalcore.array.storage import LOCK, catch_up, note, recording, release
-from metalcore.runtime import Buffer
+from metalcore.runtime import Buffer, Kernel
 
-_SHADER = "array/indexing.metal"
 _NOWHERE = -(2**56)
 """The offset of no element, as in `ops::offset`."""
 
@@ -42,6 +41,10 @@ class _Selection(NamedTuple):
     """How many of the result's axes follow those."""
     rest: Layout
     """In the result's shape: each element's place, before the picks' offset is added."""
+
+
+def _kernel(x: Array, name: str, width: int = 4, capacity: int = 6) -> Kernel:
+    return x.device.builtin("array/indexing.metal", name, WORD=WORDS[width], CAPACITY=capacity)
 
 
 def _item(item: Any, x: Array) -> Any:
@@ -153,7 +156,7 @@ def _offsets(picks: list[_Pick]) -> Any:
 def _verify(offsets: Array, picks: list[_Pick]) -> None:
     """Raises if any offset is of no element. The kernels skip those, so a graph can go on."""
     flag = zeros(1, dtypes.uint32, device=offsets.device)._storage.data
-    offsets.device.builtin(_SHADER, "verify")(kernels.reading(offsets), flag, grid=offsets.size)
+    _kernel(offsets, "verify")(kernels.reading(offsets), flag, grid=offsets.size)
     extents = [pick.extent for pick in picks]
 
     def check() -> None:
@@ -180,7 +183,7 @@ def _move(
     planes = geometry.extent_of(axes[2:])
     origins = [layout.offset for layout in layouts]
     box = geometry.packed(device, "long", capacity, [planes], origins, axes)
-    kernel = device.builtin(_SHADER, name, WORD=WORDS[x.itemsize], CAPACITY=capacity)
+    kernel = _kernel(x, name, x.itemsize, capacity)
     grid = axes[0].extent, axes[1].extent, planes
     kernel(values, kernels.reading(offsets), x._storage.data, box, grid=grid)
     note(x._storage)
@@ -221,8 +224,8 @@ def _last_of_each(offsets: Any, selection: _Selection, x: Array) -> Array:
         ]
         slots = kernels.reading(_offsets(renumbered))
         winners = kernels.writing(zeros(grid.size, dtypes.uint32, device=x.device))
-        x.device.builtin(_SHADER, "claim")(slots, winners, grid=offsets.size)
-        withdraw = x.device.builtin(_SHADER, "withdraw")
+        _kernel(x, "claim")(slots, winners, grid=offsets.size)
+        withdraw = _kernel(x, "withdraw")
         withdraw(slots, winners, kernels.writing(offsets), grid=offsets.size)
     return offsets
 

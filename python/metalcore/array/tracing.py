@@ -208,7 +208,7 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
             if len(traces) > _MAX_SIGNATURES:
                 traces.popitem(last=False)
         if state.host_steps != steps:
-            refuse(trace, "reads an array on the host or draws random numbers")
+            refuse(trace, "reads an array on the host")
         return result
 
     return jitted
