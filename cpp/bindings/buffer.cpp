@@ -80,6 +80,16 @@ void bind_buffer(nb::module_& module) {
              const auto held = std::make_shared<HostBytes>(memory, writable);
              new (self) Buffer(device.wrap(held->bytes(), held, writable));
            })
+      .def("__init__",
+           [](Buffer* self, const Device& device, nb::handle owner, std::uintptr_t address,
+              std::uint64_t nbytes) {
+             const std::shared_ptr<void> held(owner.inc_ref().ptr(), [](PyObject* object) {
+               if (!Py_IsInitialized()) return;
+               const nb::gil_scoped_acquire gil;
+               Py_DECREF(object);
+             });
+             new (self) Buffer(device.adopt(address, nbytes, held));
+           })
       .def_prop_ro("nbytes", &Buffer::nbytes, "The size in bytes.")
       .def_prop_ro("writable", &Buffer::writable, "False for wrapped read-only memory.")
       .def_prop_ro("_shared", [](const Buffer& self) { return self.storage() == Storage::shared; })

@@ -31,7 +31,18 @@ std::uint64_t bucket_size(int bucket) {
          << (kFineShift + fine / kSteps - kStepsShift);
 }
 
-std::byte* start_of(const Block& block) { return block.allocation->host + block.origin; }
+/// A device that has addresses shares one address space with the host.
+std::byte* start_of(const Block& block) {
+  const driver::Allocation& memory = *block.allocation;
+  return (memory.host ? memory.host : reinterpret_cast<std::byte*>(memory.address)) + block.origin;
+}
+
+std::unique_ptr<driver::Allocation> device_memory(std::span<std::byte> memory) {
+  auto allocation = std::make_unique<driver::Allocation>();
+  allocation->address = reinterpret_cast<std::uintptr_t>(memory.data());
+  allocation->size = memory.size();
+  return allocation;
+}
 
 }  // namespace
 
@@ -153,16 +164,22 @@ Block* Allocator::overlapping(std::span<std::byte> memory) const {
   return found;
 }
 
-Block* Allocator::wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable) {
-  auto block = std::make_unique<Block>(
-      Block{.owner = owner, .size = memory.size(), .wrapped = true, .writable = writable});
+Block* Allocator::wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable,
+                       Storage storage) {
+  auto block = std::make_unique<Block>(Block{.owner = owner,
+                                             .size = memory.size(),
+                                             .storage = storage,
+                                             .wrapped = true,
+                                             .writable = writable});
 
   // Two allocations over the same bytes would hide their hazards, from us and from the device.
   for (bool waited = false;; waited = true) {
     std::unique_lock lock(mutex_);
     const Block* other = overlapping(memory);
     if (!other) {
-      block->allocation = device_.wrap(memory.data(), memory.size(), writable);
+      block->allocation = storage == Storage::shared
+                              ? device_.wrap(memory.data(), memory.size(), writable)
+                              : device_memory(memory);
       block->usage = std::make_shared<Usage>();
     } else if (start_of(*other) <= memory.data() &&
                memory.data() + memory.size() <= start_of(*other) + other->size &&
@@ -181,7 +198,7 @@ Block* Allocator::wrap(std::span<std::byte> memory, std::shared_ptr<void> owner,
       collect();
       continue;
     }
-    block->origin = static_cast<std::uint64_t>(memory.data() - block->allocation->host);
+    block->origin = static_cast<std::uint64_t>(memory.data() - start_of(*block));
     return adopt(std::move(block));
   }
 }

@@ -34,7 +34,8 @@ class Allocator {
   /// Returns a block of at least `bytes`. Throws OutOfMemoryError, after waiting for the device and
   /// emptying the cache.
   Block* acquire(std::uint64_t bytes, Storage storage, bool pooled);
-  Block* wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable);
+  Block* wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable,
+              Storage storage);
   /// The block returns to its bucket once the device has finished every command that names it.
   void release(Block* block);
 

@@ -122,9 +122,21 @@ Buffer Device::wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bo
     core::fail<ValueError>("wrap: expected at most ", info().limits.max_buffer_size,
                            " bytes, the largest buffer on ", info().name, ", got ", memory.size());
   }
-  core::Block* block = device.allocator.wrap(memory, std::move(owner), writable);
+  core::Block* block = device.allocator.wrap(memory, std::move(owner), writable, Storage::shared);
   return {std::make_shared<core::Lease>(device_, device.allocator, block, memory.size()), 0,
           memory.size()};
+}
+
+Buffer Device::adopt(std::uintptr_t address, std::uint64_t nbytes,
+                     std::shared_ptr<void> owner) const {
+  core::Device& device = use(device_);
+  if (!info().dlpack_type) {
+    core::fail<ValueError>("adopt: expected a device that has addresses, got ", info().name);
+  }
+  if (nbytes == 0) return empty(0);
+  core::Block* block = device.allocator.wrap({reinterpret_cast<std::byte*>(address), nbytes},
+                                             std::move(owner), true, Storage::private_);
+  return {std::make_shared<core::Lease>(device_, device.allocator, block, nbytes), 0, nbytes};
 }
 
 void Device::flush() const { use(device_).queue.flush(); }

@@ -47,7 +47,7 @@ template <typename Real>
 inline complex<Real> operator/(complex<Real> a, complex<Real> b) {
   const Real zero = Real(0);
   if (b.re == zero && b.im == zero) return complex<Real>(a.re / zero, a.im / zero);
-  if ((b.re < zero ? -b.re : b.re) >= (b.im < zero ? -b.im : b.im)) {
+  if ((b.re < zero ? -b.re : +b.re) >= (b.im < zero ? -b.im : +b.im)) {
     const Real ratio = b.im / b.re, scale = Real(1) / (b.re + b.im * ratio);
     return complex<Real>((a.re + a.im * ratio) * scale, (a.im - a.re * ratio) * scale);
   }

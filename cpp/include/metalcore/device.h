@@ -65,6 +65,8 @@ class Device {
   }
   /// Adopts host memory without a copy. `owner` is held for as long as the device may use it.
   Buffer wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable = true) const;
+  /// The same for another library's memory on this device, by its `Buffer::address`.
+  Buffer adopt(std::uintptr_t address, std::uint64_t nbytes, std::shared_ptr<void> owner) const;
 
   Library compile(std::string source, const CompileOptions& options = {}) const;
   Library compile_file(const std::filesystem::path& path, const CompileOptions& options = {}) const;

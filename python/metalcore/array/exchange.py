@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,10 @@ from metalcore import _core, runtime
 from metalcore.array import dtypes
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray, foreign
-from metalcore.array.layout import dense, layout_of
+from metalcore.array.dtypes import DType
+from metalcore.array.layout import Layout, dense, layout_of
 from metalcore.array.storage import LOCK, compute, host_step, release
-from metalcore.runtime import Device, dlpack
+from metalcore.runtime import Buffer, Device, dlpack
 
 _DTYPES = {(dlpack.code_of(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.MSL_TYPES}
 _HOST_TYPES = (1, 3)
@@ -66,13 +67,50 @@ def _owner_of(place: tuple[int, int]) -> Device | None:
     return next((d for d in runtime.devices() if (d._handle.dlpack_type, d.index) == place), None)
 
 
-def _capsule(x: Any, on_host: bool) -> Any:
-    if on_host:
-        return x.__dlpack__(max_version=(1, 0), dl_device=dlpack.HOST)
-    try:
-        return x.__dlpack__(max_version=(1, 0))
-    except TypeError:
-        return x.__dlpack__()
+class _Tensor(NamedTuple):
+    """Another library's memory, from the lowest element, which lives as long as `owner`."""
+
+    owner: object
+    address: int
+    nbytes: int
+    dtype: DType
+    layout: Layout
+    read_only: bool
+
+    def on_host(self) -> NDArray[np.uint8]:
+        if not self.nbytes:
+            return np.empty(0, np.uint8)
+        memory = (ctypes.c_char * self.nbytes).from_address(self.address)
+        memory.owner = self.owner  # type: ignore[attr-defined]
+        return np.frombuffer(memory, np.uint8)
+
+
+def _take(x: Any, to_host: bool) -> _Tensor:
+    if to_host:
+        capsule = x.__dlpack__(max_version=(1, 0), dl_device=dlpack.HOST)
+    else:
+        try:
+            capsule = x.__dlpack__(max_version=(1, 0))
+        except TypeError:
+            capsule = x.__dlpack__()
+    owner, address, _, code, shape, strides, flags = _core.dlpack_take(capsule)
+    if code not in _DTYPES:
+        raise BufferError(
+            f"from_dlpack: expected one of our dtypes, got (code, bits, lanes) {code}"
+        )
+    dtype, width = _DTYPES[code], code[1] // 8
+    layout = layout_of(tuple(shape), tuple(strides), 0) if strides else dense(tuple(shape))
+    low, high = layout.span()
+    layout = layout_of(layout.shape, layout.strides, -low)
+    read_only = bool(flags & dlpack.READ_ONLY)
+    return _Tensor(owner, address + low * width, (high - low) * width, dtype, layout, read_only)
+
+
+def _shared(tensor: _Tensor, device: Device, on_device: bool) -> Array:
+    if on_device:
+        buffer = Buffer(device._handle, tensor.owner, tensor.address, tensor.nbytes)
+        return foreign(buffer._typed(device, None, ()), tensor.dtype, tensor.layout)
+    return foreign(device.wrap(tensor.on_host()), tensor.dtype, tensor.layout)
 
 
 def from_dlpack(x: Any, /, *, device: On = None, copy: bool | None = None) -> Array:
@@ -87,32 +125,21 @@ def from_dlpack(x: Any, /, *, device: On = None, copy: bool | None = None) -> Ar
     kind, number = map(int, x.__dlpack_device__())
     home = None if kind in _HOST_TYPES else _owner_of((kind, number))
     target = home if device is None and home is not None else runtime.device(device)
-    reachable = "unified_memory" in target.features and kind in _HOST_TYPES
-    if copy is False and not reachable:
-        raise BufferError(f"from_dlpack: expected memory that {target} can use with copy=False")
-
-    capsule = _capsule(x, kind not in _HOST_TYPES)
-    owner, address, _, code, shape, strides, flags = _core.dlpack_take(capsule)
-    if code not in _DTYPES:
-        raise BufferError(
-            f"from_dlpack: expected one of our dtypes, got (code, bits, lanes) {code}"
-        )
-    dtype, width = _DTYPES[code], code[1] // 8
-    layout = layout_of(tuple(shape), tuple(strides), 0) if strides else dense(tuple(shape))
-    if not layout.size:
-        return Array._empty(target, layout.shape, dtype)
-    low, high = layout.span()
-    layout = layout_of(layout.shape, layout.strides, -low)
-    memory = (ctypes.c_char * ((high - low) * width)).from_address(address + low * width)
-    memory.owner = owner  # type: ignore[attr-defined]
-    host = np.frombuffer(memory, np.uint8)
-    if reachable and not copy and not flags & dlpack.READ_ONLY and not address % width:
+    in_place = target is home or ("unified_memory" in target.features and kind in _HOST_TYPES)
+    if in_place and (target is home or not copy):
         # Memory that partly overlaps another import is refused.
         with suppress(ValueError):
-            return foreign(target.wrap(host), dtype, layout)
+            tensor = _take(x, to_host=False)
+            if not tensor.read_only and not tensor.address % tensor.dtype.itemsize:
+                shared = _shared(tensor, target, on_device=target is home)
+                return shared.copy() if copy else shared
     if copy is False:
-        raise BufferError("from_dlpack: expected writable, aligned memory that no other import partly overlaps, with copy=False")
-    steps = [stride * width for stride in layout.strides]
-    return Array._upload(
-        target, np.ndarray(layout.shape, dtype, host, layout.offset * width, steps)
-    )
+        raise BufferError(
+            f"from_dlpack: expected, with copy=False, writable and aligned memory that {target} can "
+            "reach and that no other import partly overlaps"
+        )
+    tensor = _take(x, to_host=kind not in _HOST_TYPES)
+    layout, width = tensor.layout, tensor.dtype.itemsize
+    strides = [stride * width for stride in layout.strides]
+    host = np.ndarray(layout.shape, tensor.dtype, tensor.on_host(), layout.offset * width, strides)
+    return Array._upload(target, host)
