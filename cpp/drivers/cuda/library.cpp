@@ -8,6 +8,7 @@ namespace {
 std::map<std::string, std::string> macros_for(const Target& target) {
   std::map<std::string, std::string> macros = {{"METALCORE_NATIVE_DOUBLE", "1"},
                                                {"METALCORE_LIMB_BITS", "32"}};
+  macros["METALCORE_INTEGER_DOT"] = "1";
   if (target.architecture >= 80) macros["METALCORE_CUDA_TILES"] = "1";
   return macros;
 }

@@ -1,7 +1,7 @@
 // vec<T, 8> and longer, as the CPU compiler's own vector types: the METALCORE_WIDE_VECTORS
 // extension. They need only their element's alignment, so any element of a buffer can start one.
 
-// provides: mc_wide_vectors
+// provides: mc_wide_vectors mc_native
 #if defined(MC_TARGET_CPU)
 namespace mc_types {
 template <class T, int N>

@@ -1,0 +1,95 @@
+// Weights times one vector or a few, on a GPU. See product.h for the parameters.
+//
+// A threadgroup of up to 8 SIMD groups takes a strip of ROWS rows and BATCH tokens; ROWS * BATCH is
+// a power of two up to 32. Its threads share out the columns in pieces of PIECE, so that each loads
+// and prepares its part of x once for all the rows. `columns` is a multiple of PIECE.
+// Threadgroups: (strips, tokens / BATCH).
+// check: FORMAT=Q4_0 ROWS=16 BATCH=1 PIECE=16
+// check: FORMAT=Q5_K ROWS=8 BATCH=4 PIECE=16
+// check: FORMAT=F16 ROWS=8 BATCH=1 PIECE=8
+#pragma METAL fp contract(fast)
+
+#include <metalcore/llm/pieces.h>
+#include <metalcore/llm/product.h>
+
+// Adds each of `Count` values over the SIMD group, in a shuffle each: lanes swap half of them at
+// every step. Lane i ends with the sum of value i % Count.
+template <uint Count>
+METAL_FUNC float sum_each(thread float* values, uint lane) {
+#pragma unroll
+  for (uint bit = Count / 2; bit > 0; bit /= 2) {
+    const bool upper = lane & bit;
+#pragma unroll
+    for (uint i = 0; i < Count / 2; ++i) {
+      if (i >= bit) continue;
+      const float kept = upper ? values[i + bit] : values[i],
+                  sent = upper ? values[i] : values[i + bit];
+      values[i] = kept + simd_shuffle_xor(sent, ushort(bit));
+    }
+  }
+#pragma unroll
+  for (uint bit = Count; bit < 32; bit *= 2) values[0] += simd_shuffle_xor(values[0], ushort(bit));
+  return values[0];
+}
+
+#ifndef THREAD_BOUND
+#define THREAD_BOUND 256
+#endif
+
+[[max_total_threads_per_threadgroup(THREAD_BOUND)]] kernel void matvec(
+    LLM_PRODUCT(float), uint2 group [[threadgroup_position_in_grid]],
+    uint2 size [[dispatch_threads_per_threadgroup]], uint rank [[thread_index_in_threadgroup]]) {
+  using Piece = llm::Piece<llm::Format, PIECE>;
+  const llm::Strip<ROWS> strip(first, second, third, rows, columns, steps, group.x);
+  const uint first_token = group.y * BATCH;
+
+  float sums[BATCH * ROWS] = {}, squares[BATCH] = {};
+  for (uint index = rank; index < columns / PIECE; index += size.x) {
+    Piece pieces[ROWS];
+#pragma unroll
+    for (uint r = 0; r < ROWS; ++r) pieces[r].load(strip.blocks(r), strip.first_block(r), index);
+#pragma unroll
+    for (uint t = 0; t < BATCH; ++t) {
+      device const float* const vector = x + ulong(min(first_token + t, tokens - 1)) * columns;
+      float4 values[PIECE / 4];
+#pragma unroll
+      for (uint i = 0; i < PIECE / 4; ++i) {
+        values[i] = *reinterpret_cast<device const float4*>(vector + Piece::column(index, i));
+      }
+      if (steps & llm::kNorm) {
+#pragma unroll
+        for (uint i = 0; i < PIECE / 4; ++i) {
+          squares[t] += dot(values[i], values[i]);
+          values[i] *= *reinterpret_cast<device const float4*>(norm + Piece::column(index, i));
+        }
+      }
+      const Piece::Input input(values);
+#pragma unroll
+      for (uint r = 0; r < ROWS; ++r) sums[t * ROWS + r] = pieces[r].dot(input, sums[t * ROWS + r]);
+    }
+  }
+
+  threadgroup float partial_sums[8][BATCH * ROWS];
+  threadgroup float partial_squares[8][BATCH];
+  const uint lane = rank % 32;
+  const float sum = sum_each<BATCH * ROWS>(sums, lane);
+  if (lane < BATCH * ROWS) partial_sums[rank / 32][lane] = sum;
+  if (steps & llm::kNorm) {
+    const float square = sum_each<BATCH>(squares, lane);
+    if (lane < BATCH) partial_squares[rank / 32][lane] = square;
+  }
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+
+  const uint token = rank / ROWS, row = rank % ROWS;
+  if (token >= BATCH || first_token + token >= tokens || row >= strip.results) return;
+  float value = 0, other = 0, square = 0;
+  for (uint i = 0; i < size.x / 32; ++i) {
+    value += partial_sums[i][rank];
+    other += partial_sums[i][rank ^ (ROWS / 2)];
+    if (steps & llm::kNorm) square += partial_squares[i][token];
+  }
+  const float scale = steps & llm::kNorm ? rsqrt(square / float(columns) + eps) : 1.0f;
+  value *= scale;
+  if (steps & llm::kGate) value = llm::silu(value) * (other * scale);
+  llm::store(value, bias, out + ulong(first_token + token) * stride, strip.origin + row, steps);
+}

@@ -1,0 +1,1 @@
+"""Reads a model's files into one description, a `Checkpoint`."""

@@ -1,0 +1,110 @@
+"""Builds a `tokenizers` pipeline from the vocabulary in a GGUF file."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tokenizers
+from gguf import TokenType
+from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers
+
+from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.text.tokenizer import Tokenizer
+
+# A file names its way of cutting text into words, and does not spell it out.
+_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}%s"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+_STYLES = {
+    **dict.fromkeys(["default", "gpt-2"], "gpt2"),
+    **dict.fromkeys(["smollm", "starcoder"], "smollm"),
+    **dict.fromkeys(["llama3", "llama-v3", "llama-bpe", "falcon3", "lfm2"], "llama3"),
+    **dict.fromkeys(["qwen2", "deepseek-r1-qwen"], "qwen2"),
+}
+
+
+def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:
+    style = _STYLES.get(settings.get("ggml.pre", str, "default"))
+    if style is None:
+        raise settings.error("ggml.pre", f"one of {', '.join(_STYLES)}")
+    merges = [str(merge).partition(" ")[::2] for merge in settings.get("ggml.merges", list, [])]
+    if not all(a in ids and b in ids and a + b in ids for a, b in merges):
+        raise settings.error("ggml.merges", "pairs of tokens that make tokens")
+    pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=style == "llama3"))
+    steps: list[Any] = []
+    if style == "smollm":
+        steps.append(pre_tokenizers.Digits(individual_digits=True))
+    elif style != "gpt2":
+        words = Regex(_WORDS % ("{1,3}" if style == "llama3" else ""))
+        steps.append(pre_tokenizers.Split(words, "isolated"))
+    steps.append(
+        pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=style in ("gpt2", "smollm"))
+    )
+    pipeline.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    if style == "qwen2":
+        pipeline.normalizer = normalizers.NFC()
+    pipeline.decoder = decoders.ByteLevel()
+    return pipeline
+
+
+def _sentence_piece(settings: Settings, ids: dict[str, int], kinds: list[int]) -> Any:
+    scores = settings.get("ggml.scores", list)
+    if len(scores) != len(kinds):
+        raise settings.error("ggml.scores", f"{len(kinds)} scores")
+    # SentencePiece joins whichever neighbours make the token with the best score.
+    normal = [token for token, id in ids.items() if kinds[id] == TokenType.NORMAL]
+    merges = [
+        (token[:cut], token[cut:])
+        for token in sorted(normal, key=lambda token: -scores[ids[token]])
+        for cut in range(1, len(token))
+        if token[:cut] in ids and token[cut:] in ids
+    ]
+    unknown = next((token for token, id in ids.items() if kinds[id] == TokenType.UNKNOWN), None)
+    pipeline = tokenizers.Tokenizer(
+        models.BPE(ids, merges, unk_token=unknown, fuse_unk=True, byte_fallback=True)
+    )
+    into: list[Any] = [normalizers.Replace(" ", "▁")]
+    back: list[Any] = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    if settings.get("ggml.add_space_prefix", bool, True):
+        into.insert(0, normalizers.Prepend("▁"))
+        back.append(decoders.Strip(" ", 1, 0))
+    pipeline.normalizer = normalizers.Sequence(into)
+    pipeline.decoder = decoders.Sequence(back)
+    return pipeline
+
+
+def tokenizer_of(settings: Settings) -> Tokenizer:
+    """`settings` is the metadata under `tokenizer.`."""
+    model = settings.get("ggml.model", str, "none")
+    if model not in ("gpt2", "llama"):
+        raise settings.error("ggml.model", "a tokenizer of kind gpt2 or llama")
+    tokens = [str(token) for token in settings.get("ggml.tokens", list)]
+    kinds = settings.get("ggml.token_type", list, [TokenType.NORMAL] * len(tokens))
+    if len(kinds) != len(tokens):
+        raise settings.error("ggml.token_type", f"{len(tokens)} types")
+    ids = {token: id for id, token in enumerate(tokens)}
+    pipeline = (
+        _byte_level(settings, ids) if model == "gpt2" else _sentence_piece(settings, ids, kinds)
+    )
+    pipeline.add_tokens(
+        [
+            AddedToken(token, normalized=False, special=kind != TokenType.USER_DEFINED)
+            for token, kind in zip(tokens, kinds, strict=True)
+            if kind in (TokenType.CONTROL, TokenType.UNKNOWN, TokenType.USER_DEFINED)
+        ]
+    )
+
+    def special(name: str) -> int | None:
+        id = settings.get(f"ggml.{name}_token_id", int, -1)
+        return id if 0 <= id < len(tokens) else None
+
+    usual = model == "llama" or _STYLES[settings.get("ggml.pre", str, "default")] == "llama3"
+    return Tokenizer(
+        pipeline,
+        bos=special("bos"),
+        eos=special("eos"),
+        adds_bos=settings.get("ggml.add_bos_token", bool, usual),
+        stops=[special("eot"), special("eom")],
+        template=settings.get("chat_template", str, ""),
+    )

@@ -1,0 +1,110 @@
+"""One run of text generation."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from metalcore.llm.engine import Engine
+from metalcore.llm.sampling import Sampler
+from metalcore.llm.text.tokenizer import TextStream, Tokenizer
+
+__all__ = ["Generation"]
+
+
+@dataclass
+class Session:
+    """An engine that several generations may take turns on."""
+
+    engine: Engine
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    held: list[int] | None = None
+    """The context list of the generation whose tokens the engine holds."""
+    reusable: int = 0
+    """How many of them a later turn of a chat must start with, to go on from them."""
+
+
+class Generation(Iterator[str]):
+    """Text as it is written: an iterator of pieces that never split a character."""
+
+    def __init__(
+        self,
+        session: Session,
+        tokenizer: Tokenizer,
+        prompt: list[int],
+        max_tokens: int | None,
+        sampler: Sampler,
+        is_chat: bool,
+    ) -> None:
+        self.ids: list[int] = []
+        """The tokens so far, without the one that ends the text."""
+        self.text = ""
+        """The pieces so far."""
+        self.finish_reason: Literal["stop", "length"] | None = None
+        self.prefill_tokens = 0
+        """Of the prompt, less those that the cache already held."""
+        self.prefill_seconds = 0.0
+        self.decode_tokens = 0
+        self.decode_seconds = 0.0
+        self._session = session
+        self._tokenizer = tokenizer
+        self._sampler = sampler
+        self._is_chat = is_chat
+        self._max_tokens = max_tokens
+        self._context = prompt
+        self._stream = TextStream(tokenizer, [] if is_chat else prompt)
+
+    def _prefill(self) -> None:
+        session, context = self._session, self._context
+        held, session.held = session.held or [], None
+        pairs = zip(held[: session.engine.length], context[:-1], strict=False)
+        shared = next((i for i, (a, b) in enumerate([*pairs, (0, 1)]) if a != b))
+        # Only a conversation that has grown goes on, so that a repeated call repeats its result.
+        session.engine.rewind(shared if self._is_chat and shared >= session.reusable else 0)
+        fresh = context[session.engine.length :]
+        session.engine.prefill(fresh)
+        session.reusable = len(context)
+        self.prefill_tokens += len(fresh)
+
+    def _next_id(self) -> int:
+        session, engine = self._session, self._session.engine
+        with session.lock:
+            start = time.perf_counter()
+            decodes = session.held is self._context
+            if decodes:
+                session.held = None  # Until the step is whole, in case of Ctrl-C.
+                if engine.length == engine.context:
+                    del self._context[engine.shift()]
+                    session.reusable = engine.context
+                engine.decode(self._context[-1])
+            else:
+                if len(self._context) > engine.context:
+                    del self._context[engine.dropped(engine.context)]
+                self._prefill()
+            id = engine.best() if self._sampler.greedy else self._sampler(engine.next_logits())
+            self._context.append(id)
+            session.held = self._context
+        elapsed = time.perf_counter() - start
+        if decodes:
+            self.decode_tokens += 1
+            self.decode_seconds += elapsed
+        else:
+            self.prefill_seconds += elapsed
+        return id
+
+    def __next__(self) -> str:
+        while self.finish_reason is None:
+            if len(self.ids) == self._max_tokens:
+                self.finish_reason = "length"
+            elif (id := self._next_id()) in self._tokenizer.stops:
+                self.finish_reason = "stop"
+            else:
+                self.ids.append(id)
+            piece = self._stream.rest() if self.finish_reason else self._stream.push(id)
+            if piece:
+                self.text += piece
+                return piece
+        raise StopIteration

@@ -1,0 +1,1 @@
+"""Launches the kernels of shaders/llm on buffers. The callers check shapes."""

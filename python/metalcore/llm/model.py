@@ -1,0 +1,186 @@
+"""A language model: text in, text out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from metalcore.llm.architectures import ARCHITECTURES
+from metalcore.llm.engine import Engine
+from metalcore.llm.files.checkpoint import Checkpoint, Config
+from metalcore.llm.files.locate import open_checkpoint
+from metalcore.llm.formats import FORMATS, Format
+from metalcore.llm.generation import Generation, Session
+from metalcore.llm.sampling import Sampler, whole_number
+from metalcore.llm.text.tokenizer import Tokenizer
+from metalcore.runtime import Device
+from metalcore.runtime import device as find_device
+
+__all__ = ["Model", "load"]
+
+Message = Mapping[str, object]
+
+_USUAL_CONTEXT = 4096
+_LONGEST_CONTEXT = 2**24
+
+
+def load(
+    path_or_repo: str | os.PathLike[str],
+    device: Device | str | None = None,
+    context: int | None = None,
+    *,
+    quantize: str | None = None,
+) -> Model:
+    """Opens a GGUF file, a Hugging Face folder, or a repository such as `"owner/name"`.
+
+    `context` is the most tokens that the model holds: by default 4,096, or what it was trained on
+    if that is less. `quantize`, `"q4_0"` or `"q8_0"`, rounds weights that are not yet quantised.
+    """
+    if not isinstance(path_or_repo, str | os.PathLike):
+        raise TypeError(f"load: expected a path or a repository, got {type(path_or_repo).__name__}")
+    if context is not None and whole_number("load", "context", context, 1) > _LONGEST_CONTEXT:
+        raise ValueError(f"load: expected a context of at most {_LONGEST_CONTEXT}, got {context}")
+    if quantize is not None and str(quantize).lower() not in ("q4_0", "q8_0"):
+        raise ValueError(f"load: expected quantize='q4_0', 'q8_0' or None, got {quantize!r}")
+    format = None if quantize is None else FORMATS[quantize.upper()]
+    chosen = device if isinstance(device, Device) else find_device(device)
+    return Model(open_checkpoint(path_or_repo, list(ARCHITECTURES)), chosen, context, format)
+
+
+class Model:
+    """From `load`. Any thread may use it; generations that overlap take turns on its one context."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: Device,
+        context: int | None = None,
+        quantize: Format | None = None,
+    ) -> None:
+        self.config: Config = checkpoint.config
+        self.device = device
+        self.context = int(context or min(self.config.trained_context, _USUAL_CONTEXT))
+        """The most tokens that the model holds."""
+        self._name = checkpoint.name
+        self._make_tokenizer = checkpoint.tokenizer
+        self._session = Session(Engine(checkpoint, device, self.context, quantize))
+        self.weight_bytes = self._session.engine.weight_bytes
+        self.cache_bytes = self._session.engine.cache_bytes
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer = self._make_tokenizer()
+        del self._make_tokenizer  # It holds the vocabulary a second time.
+        return tokenizer
+
+    def _ids(self, operation: str, ids: ArrayLike | Iterable[int]) -> list[int]:
+        array = np.asarray(ids)
+        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+            raise TypeError(f"{operation}: expected a list of token ids, got {ids!r:.60}")
+        outside = array[(array < 0) | (array >= self.config.vocabulary)] if array.size else array
+        if outside.size:
+            raise ValueError(
+                f"{operation}: expected token ids from 0 to {self.config.vocabulary - 1}, "
+                f"got {outside[0]}"
+            )
+        return list(array.tolist())
+
+    def _prompt(self, operation: str, ids: ArrayLike) -> list[int]:
+        checked = self._ids(operation, ids)
+        if len(checked) > self.context:
+            raise ValueError(
+                f"{operation}: the prompt is longer than the context: expected at most "
+                f"{self.context} tokens, got {len(checked)}. Load the model with a larger context."
+            )
+        return checked
+
+    def tokenize(self, text: str) -> list[int]:
+        """The ids of `text`, after the start token if the model has one before every text."""
+        if not isinstance(text, str):
+            raise TypeError(f"tokenize: expected a str, got {type(text).__name__}")
+        return self._tokenizer.prefix + self._tokenizer.encode(text)
+
+    def tokenize_chat(self, messages: Sequence[Message]) -> list[int]:
+        """The prompt that `chat` makes of `messages`."""
+        if not isinstance(messages, list | tuple):
+            raise TypeError(f"chat: expected a list of messages, got {type(messages).__name__}")
+        if not messages:
+            raise ValueError("chat: expected at least one message, got none")
+        for message in messages:
+            if not isinstance(message, Mapping) or not all(
+                isinstance(message.get(key), str) for key in ("role", "content")
+            ):
+                raise TypeError(
+                    f"chat: expected a dict with a str for 'role' and 'content', got {message!r:.80}"
+                )
+        return self._tokenizer.encode_chat(messages)
+
+    def detokenize(self, ids: ArrayLike) -> str:
+        """The text of `ids`, with special tokens spelled out."""
+        return self._tokenizer.decode(self._ids("detokenize", ids))
+
+    def logits(self, ids: ArrayLike) -> NDArray[np.float32]:
+        """[tokens, vocabulary]: row i scores what follows `ids[: i + 1]`, from an empty context."""
+        prompt = self._prompt("logits", ids)
+        rows = np.empty((len(prompt), self.config.vocabulary), np.float32)
+        with self._session.lock:
+            self._session.held = None
+            self._session.engine.rewind(0)
+            self._session.engine.prefill(prompt, rows)
+        return rows
+
+    def _start(
+        self, operation: str, ids: ArrayLike, max_tokens: int | None, sampler: Sampler
+    ) -> Generation:
+        if max_tokens is not None:
+            max_tokens = whole_number(operation, "max_tokens", max_tokens)
+        tokenizer = self._tokenizer
+        prompt = self._prompt(operation, ids) or self._prompt(operation, [tokenizer.start or 0])
+        is_chat = operation == "chat"
+        return Generation(self._session, tokenizer, prompt, max_tokens, sampler, is_chat)
+
+    def generate(
+        self,
+        prompt: str | ArrayLike,
+        max_tokens: int | None = 256,
+        *,
+        temperature: float = 0.8,
+        top_k: int | None = 40,
+        top_p: float = 0.95,
+        seed: int | None = None,
+    ) -> Generation:
+        """Continues a text or a list of ids, until the model ends it or `max_tokens` are written.
+
+        A temperature of 0 always takes the likeliest token. `top_k=0` and `top_p=1` keep every
+        token. When the context is full its older half is dropped, and the text goes on.
+        """
+        sampler = Sampler("generate", temperature, top_k, top_p, seed)
+        ids = self.tokenize(prompt) if isinstance(prompt, str) else prompt
+        return self._start("generate", ids, max_tokens, sampler)
+
+    def chat(
+        self,
+        messages: Sequence[Message],
+        max_tokens: int | None = 256,
+        *,
+        temperature: float = 0.8,
+        top_k: int | None = 40,
+        top_p: float = 0.95,
+        seed: int | None = None,
+    ) -> Generation:
+        """Replies to messages such as `{"role": "user", "content": "Hi"}`, sampling as `generate`.
+
+        If they continue the last conversation, only the new part is computed.
+        """
+        sampler = Sampler("chat", temperature, top_k, top_p, seed)
+        return self._start("chat", self.tokenize_chat(messages), max_tokens, sampler)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self._name!r}: {self.config.architecture}, {self.weight_bytes / 1e6:,.0f} MB, "
+            f"context {self.context}, on {self.device.name}>"
+        )
