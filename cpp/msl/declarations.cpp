@@ -119,11 +119,12 @@ class Splitter {
 
   /// The function whose parameters the `(` at `open` starts; kNone if it starts something else.
   Index function_name(Index open, Index first) const {
-    if (open == first || one_of(s_[open + 1], {"*", "&", "-"}) ||
+    if (open == first || one_of(s_[open + 1], {"*", "&", "-"}) || s_[s_.next(open)] == "(" ||
         s_.is(open + 1, Token::Kind::number) || s_.is(open + 1, Token::Kind::string)) {
       return kNone;
     }
     Index name = open - 1;
+    if (s_[name] == ")" && s_.partner(name) == name - 2) --name;
     if (s_[name] == "]" && s_.skip_attribute(s_.partner(name)) == open) name = s_.partner(name) - 1;
     if (s_.closes(name) && s_[name].starts_with('>')) name = s_.partner(name) - 1;
     const bool plain = name >= first && s_.is_word(name) && !is_specifier(s_[name]) &&
@@ -142,7 +143,7 @@ class Splitter {
     if (d.name == kNone) d.name = name;
     d.names.push_back(s_[name]);
     // A member that is defined outside its class comes with the class.
-    if (s_[name - 1] != "::" || d.kind == Kind::type) return;
+    if (s_[name - 1] != "::" || d.kind == Kind::type || starts_name(s_, name - 1)) return;
     const Index owner = s_.closes(name - 2) ? s_.partner(name - 2) - 1 : name - 2;
     if (s_.is_word(owner)) d.names.push_back(s_[owner]);
   }
@@ -155,14 +156,16 @@ class Splitter {
   void name_objects(Declaration& d, Range rest) const {
     const Index value = s_.find(rest, "=");
     Index key = rest.begin;
-    while (key < value && !one_of(s_[key], {"struct", "class", "union", "enum"})) key = s_.next(key);
+    while (key < value && !one_of(s_[key], {"struct", "class", "union", "enum"}))
+      key = s_.next(key);
     bool has_type = true;
     if (key < value) {
       const Index open = s_.find({key, value}, "{");
       Index name = key + 1 + one_of(s_[key + 1], {"class", "struct"});
       while (s_.skip_attribute(name) != name) name = s_.skip_attribute(name);
       while (s_[name + 1] == "::") name += 2;
-      if (open < value || s_.next(name + 1) >= rest.end || s_[name + 1] == ":") {
+      const Index after = s_[name + 1] == "<" ? s_.next(name + 1) : name + 1;
+      if (open < value || after >= rest.end || s_[after] == ":") {
         d.kind = Kind::type;
         add_name(d, name);
         if (open >= value) return;
@@ -204,7 +207,8 @@ Index declared_name(const Syntax& s, Range declarator, bool has_type) {
     if (one_of(text, {"=", "[", "{", ":"}) || (text == "(" && name != kNone)) break;
     if (is_type_keyword(text)) {
       typed = true;
-    } else if (s.is_word(i) && !is_specifier(text) && s[s[i + 1] == "<" ? s.next(i + 1) : i + 1] != "::") {
+    } else if (s.is_word(i) && !is_specifier(text) &&
+               s[s[i + 1] == "<" ? s.next(i + 1) : i + 1] != "::") {
       if (typed) name = i;
       typed = true;
     }

@@ -76,6 +76,11 @@ std::string in_terms_of_msl(std::string_view message) {
     for (std::size_t at = 0; (at = text.find(from, at)) != std::string_view::npos;)
       text.replace(at, from.size(), to);
   }
+  if (text.find("mc_gives") != text.npos) {
+    text =
+        "the overloads of this function differ by address space, and none fits or the space of an "
+        "argument cannot be told here; cast the argument, as in (device const T*)p";
+  }
   if (text.size() > kMaxMessage) text = text.substr(0, kMaxMessage) + "...";
   return text;
 }

@@ -15,6 +15,11 @@ void Draft::discard(Range range) {
   for (Index i = range.begin; i < range.end; ++i) edit(i) = {.text = ""};
 }
 
+void Draft::move(Range range, Index after) {
+  edit(range.begin).moved_until = range.end;
+  edit(after).moved_here.push_back(range);
+}
+
 bool Draft::is_erased(Index i) const {
   const auto found = edits_.find(i);
   return found != edits_.end() && found->second.text && found->second.text->empty();
@@ -47,12 +52,17 @@ std::string Draft::line_of(Index i) const {
 void Draft::print(Range range, std::string& out) {
   Location previous{kNone, 0, 0};
   for (Index i = range.begin; i < range.end; ++i) {
+    const auto edit = edits_.find(i);
+    if (edit != edits_.end() && edit->second.moved_until && i > range.begin) {
+      i = edit->second.moved_until - 1;
+      continue;
+    }
     const std::string piece = text(i);
     if (piece.empty()) continue;
     const Location at = s.token(i).location;
     // The tokens of a macro's body share one place, and simply follow one another.
-    const bool placed = at.column <= kMaxPaddedColumn &&
-                        (at.line != previous.line || at.column > previous.column);
+    const bool placed =
+        at.column <= kMaxPaddedColumn && (at.line != previous.line || at.column > previous.column);
     if (at.file != at_.file || at.line < at_.line || at.line > at_.line + 8) {
       out += line_of(i);
       at_ = {at.file, at.line, 1};
@@ -64,14 +74,17 @@ void Draft::print(Range range, std::string& out) {
       at_.column = 1;
     }
     const Token& before = s.token(i - 1);
-    const bool adjacent = at_.column == 1 || (before.location.line == at.line && piece == s[i] &&
-                                              before.location.column + before.text.size() == at.column &&
-                                              before.text.data() + before.text.size() == s[i].data() &&
-                                              out.ends_with(before.text));
+    const bool adjacent =
+        at_.column == 1 ||
+        (before.location.line == at.line && piece == s[i] &&
+         before.location.column + before.text.size() == at.column &&
+         before.text.data() + before.text.size() == s[i].data() && out.ends_with(before.text));
     const std::uint32_t gap = placed && at.column > at_.column ? at.column - at_.column : !adjacent;
     out.append(gap, ' ') += piece;
     at_.column += gap + static_cast<std::uint32_t>(piece.size());
     previous = at;
+    if (edit == edits_.end()) continue;
+    for (const Range moved : edit->second.moved_here) print(moved, out);
   }
 }
 

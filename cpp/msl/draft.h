@@ -22,6 +22,8 @@ class Draft {
   void discard(Range range);
   void prepend(Index i, const std::string& text) { edit(i).before.insert(0, text); }
   void append(Index i, const std::string& text) { edit(i).after += text; }
+  /// Prints the range after token `after`, not where it stands.
+  void move(Range range, Index after);
   bool is_erased(Index i) const;
 
   /// The qualified name of something in the standard library, which will now be included.
@@ -43,6 +45,8 @@ class Draft {
   struct Edit {
     std::string before, after;
     std::optional<std::string> text;
+    Index moved_until = 0;
+    std::vector<Range> moved_here;
   };
   Edit& edit(Index i) { return edits_[i]; }
 

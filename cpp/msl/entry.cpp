@@ -1,6 +1,7 @@
-// A kernel's signature: the `mc_target::Kernel` that calls it, and the reflection read back from that.
+// A kernel's signature: the `mc_target::Kernel` that calls it, and the reflection read back from
+// that.
 #include "metalcore/error.h"
-#include "msl/rewrite.h"
+#include "msl/address_spaces.h"
 
 namespace metalcore::msl {
 namespace {
@@ -32,8 +33,10 @@ constexpr Input kInputs[] = {
     {"thread_execution_width", "32"},
     {"simdgroups_per_threadgroup", "(MC_VOLUME(threads_per_threadgroup) + 31) / 32"},
     {"quadgroups_per_threadgroup", "(MC_VOLUME(threads_per_threadgroup) + 3) / 4"},
-    {"dispatch_simdgroups_per_threadgroup", "(MC_VOLUME(dispatch_threads_per_threadgroup) + 31) / 32"},
-    {"dispatch_quadgroups_per_threadgroup", "(MC_VOLUME(dispatch_threads_per_threadgroup) + 3) / 4"},
+    {"dispatch_simdgroups_per_threadgroup",
+     "(MC_VOLUME(dispatch_threads_per_threadgroup) + 31) / 32"},
+    {"dispatch_quadgroups_per_threadgroup",
+     "(MC_VOLUME(dispatch_threads_per_threadgroup) + 3) / 4"},
 };
 
 std::string for_each_axis(std::string_view value) {
@@ -54,7 +57,8 @@ void number_implicitly(std::vector<Parameter>& parameters, const std::vector<boo
       if (implicit[n] != numbering) continue;
       Parameter& p = parameters[n];
       if (numbering) p.index = 0;
-      while (!taken.emplace(p.space == AddressSpace::threadgroup, p.index).second && numbering) ++p.index;
+      while (!taken.emplace(p.space == AddressSpace::threadgroup, p.index).second && numbering)
+        ++p.index;
     }
   }
 }
@@ -62,35 +66,43 @@ void number_implicitly(std::vector<Parameter>& parameters, const std::vector<boo
 class EntryWriter {
  public:
   EntryWriter(Lowering& lowering, const KernelEntry& kernel)
-      : lowering_(lowering), s_(lowering.s), draft_(lowering.draft), function_(*kernel.function),
+      : lowering_(lowering),
+        s_(lowering.s),
+        draft_(lowering.draft),
+        function_(*kernel.function),
         instance_(*kernel.instance) {}
 
   std::string write() {
     const std::string max_threads = thread_limit();
     std::vector<Range> parameters = s_.split(s_.inside(function_.parameters));
     if (parameters.size() == 1 && s_.spell(parameters[0]) == "void") parameters.clear();
-    if (parameters.size() > 255) s_.fail(function_.name, "a kernel has at most 255 parameters here");
+    if (parameters.size() > 255)
+      s_.fail(function_.name, "a kernel has at most 255 parameters here");
     for (std::size_t n = 0; n < parameters.size(); ++n) parameter(parameters[n], n);
     number_implicitly(lowering_.result.parameters, implicit_);
 
     const std::string count = std::to_string(implicit_.size());
     const std::string scope = kGlobal + instance_.scope;
-    std::string text = draft_.line_of(instance_.name) + attribute_functions_ + open(instance_.scope) +
-                       "using mc_signature = " + signature() + "; ";
+    std::string text = draft_.line_of(instance_.name) + attribute_functions_ +
+                       open(instance_.scope) + "using mc_signature = " + signature() + "; ";
     text += "constexpr unsigned long mc_values[] = {" + max_threads + values_ + "}; ";
-    text += "template <class... A> MC_FN void mc_call(A&&... a) { " + callee() + "(static_cast<A&&>(a)...); } ";
+    text += "template <class... A> MC_FN void mc_call(A&&... a) { " + callee() +
+            "(static_cast<A&&>(a)...); } ";
     text += close(instance_.scope) + "}}\nnamespace mc_target {\n";
     text += "#define MC_VOLUME(size) thread.size(0) * thread.size(1) * thread.size(2)\n";
-    text += "template <int I> using KernelParameter =" + draft_.library("mc_parameter") + "<I, " + scope + "mc_signature>;\n";
+    text += "template <int I> using KernelParameter =" + draft_.library("mc_parameter") + "<I, " +
+            scope + "mc_signature>;\n";
     text += "template <unsigned I> struct BufferParameter;" + descriptions_;
     text += "\nstruct Kernel {\n  static constexpr unsigned parameter_count = " + count +
-            ", max_threads = " + scope + "mc_values[0], fact_count = 1 + " + std::to_string(kFacts) + " * " + count + ";\n";
+            ", max_threads = " + scope + "mc_values[0], fact_count = 1 + " +
+            std::to_string(kFacts) + " * " + count + ";\n";
     text += "  static constexpr unsigned long facts[fact_count] = {max_threads" + facts_ + "};\n";
-    text += "  template <unsigned I> struct Parameter : BufferParameter<I> {};\n"
-            "  template <class Thread, class Arguments>\n"
-            "  static MC_INLINE void run(const Thread& thread, const Arguments& arguments) {";
-    return text + draft_.line_of(instance_.name) + scope + "mc_call(" + arguments_ + ");\n  }\n};\n}\n" +
-           "#line 1 \"<entry point>\"\n";
+    text +=
+        "  template <unsigned I> struct Parameter : BufferParameter<I> {};\n"
+        "  template <class Thread, class Arguments>\n"
+        "  static MC_INLINE void run(const Thread& thread, const Arguments& arguments) {";
+    return text + draft_.line_of(instance_.name) + scope + "mc_call(" + arguments_ +
+           ");\n  }\n};\n}\n" + "#line 1 \"<entry point>\"\n";
   }
 
  private:
@@ -102,14 +114,22 @@ class EntryWriter {
   /// The instance's name, with any qualifiers before it and template arguments after it.
   Range full_name() const {
     Index begin = instance_.name;
-    while (s_[begin - 1] == "::" && s_.is_word(begin - 2)) begin -= 2;
-    return {begin, s_[instance_.name + 1] == "<" ? s_.next(instance_.name + 1) : instance_.name + 1};
+    while (s_[begin - 1] == "::" && !starts_name(s_, begin - 1)) begin -= 2;
+    if (s_[begin - 1] == "::") --begin;
+    return {begin,
+            s_[instance_.name + 1] == "<" ? s_.next(instance_.name + 1) : instance_.name + 1};
   }
-  std::string callee() const { return draft_.text(full_name()); }
+  /// Qualified, because a kernel may have the name of one of the library's functions.
+  std::string callee() const {
+    const Range name = full_name();
+    const bool bare = name.begin == instance_.name && instance_.scope == function_.scope;
+    return (bare ? " " + kGlobal + instance_.scope : "") + draft_.text(name);
+  }
 
   std::string signature() const {
     if (instance_.kind != Declaration::Kind::instantiation) return "decltype(" + callee() + ")";
-    if (instance_.parameters == kNone) return draft_.text(Range{instance_.range.begin + 1, full_name().begin});
+    if (instance_.parameters == kNone)
+      return draft_.text(Range{instance_.range.begin + 1, full_name().begin});
     return "void" + draft_.text(Range{instance_.parameters, s_.next(instance_.parameters)});
   }
 
@@ -124,15 +144,18 @@ class EntryWriter {
     for (Index i = expression.begin; i < expression.end; ++i) dependent |= head.contains(s_[i]);
     if (!dependent) return text;
     const std::string name = "mc_attribute" + std::to_string(++attribute_count_);
-    attribute_functions_ += open(owner.scope) + draft_.text(owner.head) + "constexpr unsigned long " +
-                            name + "() { return " + text + "; } " + close(owner.scope);
-    return kGlobal + owner.scope + name + draft_.text(Range{instance_.name + 1, full_name().end}) + "()";
+    attribute_functions_ += open(owner.scope) + draft_.text(owner.head) +
+                            "constexpr unsigned long " + name + "() { return " + text + "; } " +
+                            close(owner.scope);
+    return kGlobal + owner.scope + name + draft_.text(Range{instance_.name + 1, full_name().end}) +
+           "()";
   }
 
   std::string thread_limit() {
     for (const Declaration* d : {&instance_, &function_}) {
       for (const Attribute& attribute : s_.attributes(d->range)) {
-        if (attribute.name == "max_total_threads_per_threadgroup") return value_of(attribute.arguments, *d);
+        if (attribute.name == "max_total_threads_per_threadgroup")
+          return value_of(attribute.arguments, *d);
       }
     }
     return "0";
@@ -141,39 +164,51 @@ class EntryWriter {
   void parameter(Range range, std::size_t position) {
     const std::string type = "KernelParameter<" + std::to_string(position) + ">";
     const Index name = declared_name(s_, range, true);
-    const std::string quoted = "parameter '" + (name == kNone ? s_.spell(range) : std::string(s_[name])) + "'";
+    const std::string quoted =
+        "parameter '" + (name == kNone ? s_.spell(range) : std::string(s_[name])) + "'";
     if (position) arguments_ += ", ";
     Range index, condition;
     for (const Attribute& attribute : s_.attributes(range)) {
-      if (const auto* input = std::ranges::find(kInputs, attribute.name, &Input::name); input != std::end(kInputs)) {
-        arguments_ += draft_.library("mc_input") + "<" + type + ">(" + for_each_axis(input->value) + ")";
+      if (const auto* input = std::ranges::find(kInputs, attribute.name, &Input::name);
+          input != std::end(kInputs)) {
+        arguments_ +=
+            draft_.library("mc_input") + "<" + type + ">(" + for_each_axis(input->value) + ")";
         return;
       }
       if (one_of(attribute.name, {"buffer", "threadgroup", "function_constant"})) {
-        if (attribute.arguments.empty()) s_.fail(attribute.at, "[[" + std::string(attribute.name) + "]] needs an argument");
+        if (attribute.arguments.empty())
+          s_.fail(attribute.at, "[[" + std::string(attribute.name) + "]] needs an argument");
         (attribute.name == "function_constant" ? condition : index) = attribute.arguments;
-      } else if (!one_of(attribute.name, {"maybe_unused", "unused", "raster_order_group"})) {
-        s_.fail(attribute.at, "[[" + std::string(attribute.name) + "]] on " + quoted + " is not supported in a kernel on this device");
+      } else if (space_in(lowering_, range).empty() ||
+                 one_of(attribute.name, {"stage_in", "texture", "sampler", "payload"})) {
+        // Like Metal's compiler, pass over any other attribute of a buffer.
+        if (one_of(attribute.name, {"maybe_unused", "unused"})) continue;
+        s_.fail(attribute.at, "[[" + std::string(attribute.name) + "]] on " + quoted +
+                                  " is not supported in a kernel on this device");
       }
     }
     Parameter p = describe(range, name, quoted);
     if (!index.empty()) {
-      const auto value = evaluate_integer(std::span(s_.source().tokens).subspan(index.begin, index.size()));
+      const auto value =
+          evaluate_integer(std::span(s_.source().tokens).subspan(index.begin, index.size()));
       if (value && (*value < 0 || *value >= kSlots)) {
-        s_.fail(index.begin, "the index of " + quoted + " must be from 0 to 30, not " + std::to_string(*value));
+        s_.fail(index.begin,
+                "the index of " + quoted + " must be from 0 to 30, not " + std::to_string(*value));
       }
       p.index = static_cast<std::uint32_t>(value.value_or(0));
     }
-    const std::string slot = std::to_string(implicit_.size()), described = "BufferParameter<" + slot + ">::";
+    const std::string slot = std::to_string(implicit_.size()),
+                      described = "BufferParameter<" + slot + ">::";
     for (const auto& [written, otherwise] : {std::pair{condition, "1"}, std::pair{index, "~0ul"}}) {
       values_ += ", " + (written.empty() ? otherwise : value_of(written, function_));
-      facts_ += ", " + kGlobal + instance_.scope + "mc_values[" + std::to_string(++value_count_) + "]";
+      facts_ +=
+          ", " + kGlobal + instance_.scope + "mc_values[" + std::to_string(++value_count_) + "]";
     }
     for (const char* fact : {"writable", "scalar", "lanes", "size", "alignment", "reference"}) {
       facts_ += ", " + described + fact;
     }
-    descriptions_ += draft_.line_of(range.begin) + "template <> struct BufferParameter<" + slot + "> :" +
-                     draft_.library("mc_describe") + "<" + type + "> {};";
+    descriptions_ += draft_.line_of(range.begin) + "template <> struct BufferParameter<" + slot +
+                     "> :" + draft_.library("mc_describe") + "<" + type + "> {};";
     arguments_ += described + "bind(arguments.template pointer<" + slot + ">())";
     lowering_.result.uses_threadgroup_memory |= p.space == AddressSpace::threadgroup;
     lowering_.result.parameters.push_back(std::move(p));
@@ -186,7 +221,8 @@ class EntryWriter {
     if (name != kNone) p.name = s_[name];
     std::string_view space;
     bool is_const = false, indirect = false;
-    for (Index i = range.begin; i < range.end && s_[i] != "="; i = std::max(s_.next(i), s_.skip_attribute(i))) {
+    for (Index i = range.begin; i < range.end && s_[i] != "=";
+         i = std::max(s_.next(i), s_.skip_attribute(i))) {
       if (i == name || s_.skip_attribute(i) != i) continue;
       const bool tight = one_of(s_[i], {"*", "&", "<", "::", "["}) || s_[i - 1] == "::";
       p.type += (p.type.empty() || tight ? "" : " ") + s_.spell({i, s_.next(i)});
@@ -198,10 +234,13 @@ class EntryWriter {
     }
     if (space.empty() || space == "thread") {
       s_.fail(name == kNone ? range.begin : name,
-              quoted + " must point or refer to device, constant or threadgroup memory, or have an "
-                       "attribute such as [[thread_position_in_grid]]");
+              quoted +
+                  " must point or refer to device, constant or threadgroup memory, or have an "
+                  "attribute such as [[thread_position_in_grid]]");
     }
-    p.space = space == "device" ? AddressSpace::device : space == "constant" ? AddressSpace::constant : AddressSpace::threadgroup;
+    p.space = space == "device"     ? AddressSpace::device
+              : space == "constant" ? AddressSpace::constant
+                                    : AddressSpace::threadgroup;
     p.writable = !is_const && p.space != AddressSpace::constant;
     return p;
   }
@@ -221,13 +260,15 @@ std::string write_entry(Lowering& lowering, const KernelEntry& kernel) {
   return EntryWriter(lowering, kernel).write();
 }
 
-Reflection reflect(const std::string& kernel, const Lowered& lowered, std::span<const std::uint64_t> facts) {
+Reflection reflect(const std::string& kernel, const Lowered& lowered,
+                   std::span<const std::uint64_t> facts) {
   if (facts.size() != 1 + kFacts * lowered.parameters.size()) {
     throw CompileError("kernel '" + kernel + "': the compiled code does not match its signature");
   }
   Reflection reflection;
   reflection.info.name = kernel;
-  reflection.info.max_threads_per_threadgroup = facts[0] && facts[0] < 1024 ? static_cast<std::uint32_t>(facts[0]) : 1024;
+  reflection.info.max_threads_per_threadgroup =
+      facts[0] && facts[0] < 1024 ? static_cast<std::uint32_t>(facts[0]) : 1024;
   std::vector<Parameter> parameters = lowered.parameters;
   std::vector<bool> implicit;
   for (std::size_t n = 0; n < parameters.size(); ++n) {
@@ -249,9 +290,11 @@ Reflection reflect(const std::string& kernel, const Lowered& lowered, std::span<
     if (!facts[1 + kFacts * n + kEnabled]) continue;
     const std::string subject = "kernel '" + kernel + "', parameter '" + p.name + "': ";
     if (p.index >= kSlots) throw CompileError(subject + "indices go from 0 to 30");
-    const auto [other, fresh] = taken.emplace(std::pair{p.space == AddressSpace::threadgroup, p.index}, p.name);
+    const auto [other, fresh] =
+        taken.emplace(std::pair{p.space == AddressSpace::threadgroup, p.index}, p.name);
     if (!fresh) {
-      throw CompileError(subject + "index " + std::to_string(p.index) + " already belongs to '" + other->second + "'");
+      throw CompileError(subject + "index " + std::to_string(p.index) + " already belongs to '" +
+                         other->second + "'");
     }
     reflection.info.parameters.push_back(p);
     reflection.slots.push_back(n);

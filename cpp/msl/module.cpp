@@ -24,15 +24,39 @@ Contraction contraction_of(const Syntax& s) {
   return contraction;
 }
 
+/// Where the source has a global of a library name, that is the one it means unless it qualifies
+/// it.
+void leave_out_shadowed(Lowering& lowering) {
+  const Syntax& s = lowering.s;
+  Names shadowed;
+  for (const Declaration* d : lowering.declarations) {
+    for (const std::string_view name : d->names) {
+      const bool overloads =
+          d->kind == Declaration::Kind::function && !one_of(name, {"move", "forward", "declval"});
+      if (d->scope.empty() && !overloads && s[d->name - 1] != "::" &&
+          StandardLibrary::get().provides(name))
+        shadowed.insert(name);
+    }
+  }
+  for (const Declaration* d : lowering.declarations) {
+    for (Index i = d->range.begin; !shadowed.empty() && i < d->range.end; ++i) {
+      if (s[i - 1] == "::" || d->scope.starts_with("metal::")) shadowed.erase(s[i]);
+    }
+  }
+  for (const std::string_view name : shadowed) lowering.draft.names.erase(name);
+}
+
 void rewrite(Lowering& lowering) {
   rewrite_declarations(lowering);
   for (const Declaration* d : lowering.declarations) rewrite_tokens(lowering, d->range);
   rewrite_overloads(lowering);
+  rewrite_classes(lowering);
   for (const Declaration* d : lowering.declarations) rewrite_expressions(lowering, d->range);
   const bool short_floats = std::ranges::any_of(lowering.draft.names, [](std::string_view name) {
     return name.find("half") != name.npos || name.find("bfloat") != name.npos;
   });
   if (!short_floats) return;
+  prefer_scalar_overloads(lowering);
   for (const Declaration* d : lowering.declarations) rewrite_conditionals(lowering, d->range);
 }
 
@@ -77,6 +101,7 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   const KernelEntry& entry = found->second;
   Lowering lowering{syntax, outline, constants, outline.reach({entry.function, entry.instance})};
   rewrite(lowering);
+  rewrite_lockstep(lowering);
   rewrite_convergence(lowering);
   const std::string ending = write_entry(lowering, entry);
   std::string body;
@@ -86,6 +111,7 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   if (lowering.draft.names.contains("vec") || lowering.draft.names.contains("packed_vec")) {
     lowering.draft.names.insert("mc_wide_vectors");
   }
+  leave_out_shadowed(lowering);
   const StandardLibrary::Selection library = StandardLibrary::get().select(lowering.draft.names);
 
   Lowered& result = lowering.result;
@@ -93,6 +119,7 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   result.uses_atomics = library.uses_atomics;
   result.contraction = contraction;
   if (contraction == Contraction::off) result.code += "#define MC_NO_CONTRACTION 1\n";
+  if (lowering.draft.names.contains("volatile")) result.code += "#define MC_VOLATILE 1\n";
   if (lowering.draft.names.contains("MC_COLOURS")) result.code += "#define MC_COLOURS 1\n";
   result.code += "#line 1 \"<metal_stdlib>\"\nnamespace {\nnamespace mc_source {\n" + library.code;
   for (const auto& [name, definition] : lowering.accessors) result.code += definition;

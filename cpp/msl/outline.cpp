@@ -47,6 +47,7 @@ Outline::Outline(const Syntax& syntax) : declarations(split_declarations(syntax)
     }
   }
   for (Index i = 0; i < s_.size(); ++i) {
+    overloads_shifts |= s_[i] == "operator" && one_of(s_[i + 1], {"<<", ">>", "<<=", ">>="});
     if (s_[i] == "is_function_constant_defined" && s_[i + 1] == "(") {
       optional_constants.insert(s_[s_.partner(i + 1) - 1]);
     }
@@ -87,9 +88,9 @@ const Declaration* Outline::definition_of(const Declaration& instance) const {
   int best_score = -1;
   for (const Declaration* d : found->second) {
     if (d->kind != Kind::function || d->head.size() <= 3) continue;
-    const bool same_count = instance.parameters != kNone &&
-                            s_.split(s_.inside(instance.parameters)).size() ==
-                                s_.split(s_.inside(d->parameters)).size();
+    const bool same_count =
+        instance.parameters != kNone && s_.split(s_.inside(instance.parameters)).size() ==
+                                            s_.split(s_.inside(d->parameters)).size();
     const int score = 4 * (d->scope == instance.scope) + 2 * same_count + (d->body != kNone);
     if (score > best_score) best = d, best_score = score;
   }

@@ -18,22 +18,29 @@ struct Lowering {
   Names member_names{};                            ///< Of the data members of its classes.
   std::unordered_set<Index> declared_functions{};  ///< Where a function is named, not called.
   std::map<std::string, std::string> accessors{};  ///< Definitions that rewritten code calls.
+  std::unordered_set<Index> meetings{};            ///< Statements before which lanes meet.
   std::uint32_t sites = 0;
   std::size_t copied_bytes = 0;
 };
 
 /// Literals, attributes, address spaces, pragmas, `::name`; refuses what is not supported.
 void rewrite_tokens(Lowering& lowering, Range range);
-/// Swizzles, divisors, the sites of SIMD calls, os_log.
+/// Swizzles, divisors, shifts, the sites of SIMD calls, os_log.
 void rewrite_expressions(Lowering& lowering, Range range);
 /// `threadgroup` variables and ranges in initialisers.
 void rewrite_statements(Lowering& lowering, Range body);
 /// Program-scope constants, function constants, members, and the parameters of SIMD overloads.
 void rewrite_declarations(Lowering& lowering);
+/// Anonymous structs, and specialisations inside a class.
+void rewrite_classes(Lowering& lowering);
 /// Functions and specialisations that differ only by address space.
 void rewrite_overloads(Lowering& lowering);
+/// Lets a half choose f(float) over f(float4).
+void prefer_scalar_overloads(Lowering& lowering);
 /// `?:` between a half and another scalar. It copies text, so it comes last.
 void rewrite_conditionals(Lowering& lowering, Range range);
+/// Keeps the lanes of a SIMD group in step where they share threadgroup memory with no barrier.
+void rewrite_lockstep(Lowering& lowering);
 /// Marks that let a target tell where the lanes of a SIMD group are. It follows all the others.
 void rewrite_convergence(Lowering& lowering);
 

@@ -1,5 +1,5 @@
-// half converts to float and back, so C++ cannot choose between the two in `?:`. Each arm is cast to
-// mc_arm<its type, the other's>, which changes only such pairs.
+// half converts to float and back, so C++ cannot choose between the two in `?:`. Each arm is cast
+// to mc_arm<its type, the other's>, which changes only such pairs.
 #include "msl/rewrite.h"
 
 namespace metalcore::msl {
@@ -21,7 +21,8 @@ std::optional<Conditional> conditional_at(const Syntax& s, Index question, Index
     if (colon != kNone && (own_colon || s[i] == "..." || (s[i] == "," && nested == 0))) break;
     if (own_colon) colon = i, nested = 0;
   }
-  if (colon == kNone || colon == question + 1 || i == colon + 1 || i - question > 2 * kMaxArmTokens) {
+  if (colon == kNone || colon == question + 1 || i == colon + 1 ||
+      i - question > 2 * kMaxArmTokens) {
     return std::nullopt;
   }
   return Conditional{question, colon, i};
@@ -39,17 +40,31 @@ bool needs_casts(const Draft& draft, const Conditional& c) {
   return named;
 }
 
-/// An expression with the type of `range`, in which no arm is written twice.
+/// An expression with the type of `range`, in which no arm is written twice. It leaves conditions
+/// out, since g++ fails on some of those in a template's `decltype`.
 std::string typed_like(Draft& draft, Range range, std::size_t depth = 0) {
+  const Syntax& s = draft.s;
   std::string text;
+  struct Level {
+    Index bracket;
+    std::size_t condition;  ///< Where one would start in `text`.
+  };
+  std::vector<Level> opened = {{kNone, 0}};
   for (Index i = range.begin; i < range.end; ++i) {
-    text += draft.text(i) + ' ';
-    if (draft.s[i] != "?") continue;
-    if (depth > kMaxNesting) draft.s.fail(i, "conditional expressions nest too deeply");
-    const auto c = conditional_at(draft.s, i, range.end);
-    if (!c || !needs_casts(draft, *c)) continue;
-    text += kLibrary + "mc_either((" + typed_like(draft, {i + 1, c->colon}, depth + 1) + "), (" +
-            typed_like(draft, {c->colon + 1, c->end}, depth + 1) + ")) : " + kLibrary + "mc_any() ";
+    const auto c = s[i] == "?" ? conditional_at(s, i, range.end) : std::nullopt;
+    if (!c) {
+      text += draft.text(i) + ' ';
+      if (s.opens(i)) opened.push_back({i, text.size()});
+      while (opened.size() > 1 && s.partner(opened.back().bracket) == i) opened.pop_back();
+      if (s[i] == "," || is_assignment(s[i])) opened.back().condition = text.size();
+      continue;
+    }
+    if (depth > kMaxNesting) s.fail(i, "conditional expressions nest too deeply");
+    const std::string a = "(" + typed_like(draft, {i + 1, c->colon}, depth + 1) + ")";
+    const std::string b = "(" + typed_like(draft, {c->colon + 1, c->end}, depth + 1) + ")";
+    text.resize(opened.back().condition);
+    text += needs_casts(draft, *c) ? kLibrary + "mc_either(" + a + ", " + b + ")"
+                                   : "true ? " + a + " : " + b;
     i = c->end - 1;
   }
   return text;

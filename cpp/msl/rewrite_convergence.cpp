@@ -13,7 +13,8 @@ class Marker {
   Marker(Lowering& lowering, const Names& callees, Index body)
       : s_(lowering.s), draft_(lowering.draft), body_(body) {
     for (Index i = body; i < s_.partner(body); ++i) {
-      if (s_.is_word(i) && callees.contains(s_[i])) calls_.push_back(i);
+      if ((s_.is_word(i) && callees.contains(s_[i])) || lowering.meetings.contains(i))
+        calls_.push_back(i);
     }
   }
 
@@ -116,7 +117,7 @@ void rewrite_convergence(Lowering& lowering) {
       callees.insert(name);
     }
   }
-  if (callees.empty()) return;
+  if (callees.empty() && lowering.meetings.empty()) return;
   std::vector<const Declaration*> functions;
   for (const Declaration* d : lowering.declarations) collect_functions(lowering, *d, functions);
   // Callees mostly come first, and what a few passes miss is not worth quadratic time.

@@ -3,6 +3,7 @@
 #include "msl/rewrite.h"
 #include "msl/standard_library.h"
 #include "msl/type_names.h"
+#include "msl/variables.h"
 
 namespace metalcore::msl {
 namespace {
@@ -29,6 +30,7 @@ class DeclarationRewriter {
         draft_.erase(d.range);
       }
     }
+    if (d.kind == Kind::type && d.body != kNone && !d.head.empty()) vector_lengths(d);
     if (owner && d.kind == Kind::type)
       lowering_.member_names.insert(d.names.begin(), d.names.end());
     for (const Declaration& member : d.members) run(member, &d);
@@ -49,12 +51,66 @@ class DeclarationRewriter {
       }
       draft_.prepend(first, "MC_INLINE ");
     }
+    if (!d.head.empty() && !lowering_.outline.is_kernel(d)) vector_lengths(d);
+    if (!d.head.empty()) constexpr_functions_[s_[d.name]] |= has(d, "constexpr");
+    if (d.head.empty() && d.body != kNone) relax_constexpr(d);
     // The address space of `this`. A `constant` object is a const one, which needs no new word
     // where there is one, and no word at all on a constructor.
     const bool constructs = owner && s_[d.name] == s_[owner->name];
     for (Index i = s_.next(d.parameters); s_.is_word(i); ++i) {
       if (s_[i] == "constant" && constructs) draft_.erase({i, i + 1});
     }
+  }
+
+  // Metal deduces the N of vec<T, N> as any integer type; C++ only as the template's own, int.
+  void vector_lengths(const Declaration& d) {
+    const Index open = d.parameters != kNone ? d.parameters : d.name + 1;
+    if (!s_.opens(open) || s_[open] == "{") return;
+    for (const Range part : s_.split(s_.inside(d.head.begin + 1))) {
+      const Index name = declared_name(s_, part, true);
+      if (name == kNone || !one_of(s_[name - 1], {"uint", "ushort", "short", "size_t", "ulong",
+                                                  "unsigned", "uint32_t", "uint16_t"}))
+        continue;
+      for (Index i = open; i < s_.partner(open); ++i) {
+        if (!one_of(s_[i], {"vec", "packed_vec"}) || !s_.opens(i + 1) ||
+            s_[s_.partner(i + 1) - 1] != s_[name])
+          continue;
+        draft_.erase({part.begin, name});
+        draft_.replace(name - 1, "int");
+      }
+    }
+  }
+
+  // Metal's compiler takes a constexpr function that always calls one that is not; g++ does not.
+  void relax_constexpr(const Declaration& d) {
+    const Index keyword = s_.find({d.range.begin, d.name}, "constexpr");
+    bool constant = keyword < d.name;
+    for (Index i = d.body; constant && i < d.range.end && !one_of(s_[i], {"if", "?"}); ++i) {
+      const auto callee = constexpr_functions_.find(s_[i]);
+      const bool is_math =
+          one_of(s_[i], {"sqrt", "rsqrt", "pow", "exp", "exp2", "log", "log2", "sin", "cos", "tan",
+                         "tanh", "floor", "ceil", "round", "fabs", "fmax", "fmin", "fma"});
+      constant =
+          s_[i + 1] != "(" || (callee == constexpr_functions_.end() ? !is_math : callee->second);
+    }
+    if (keyword < d.name && !constant) draft_.replace(keyword, has(d, "inline") ? "" : "inline");
+    constexpr_functions_[s_[d.name]] |= constant;
+  }
+
+  /// Whether any code that the kernel reaches means the constant, not a variable of that name.
+  bool mentions(const Declaration& d, const Declaration& constant) const {
+    if (&d == &constant) return false;
+    if (!d.members.empty()) {
+      return std::ranges::any_of(d.members,
+                                 [&](const Declaration& m) { return mentions(m, constant); });
+    }
+    std::optional<Variables> locals;
+    for (Index i = d.range.begin; i < d.range.end; ++i) {
+      if (s_[i] != s_[constant.name] || one_of(s_[i - 1], {".", "->"}) || i == d.name) continue;
+      if (!locals) locals.emplace(s_, d);
+      if (!locals->find(i)) return true;
+    }
+    return false;
   }
 
   void make_constexpr(const Declaration& d) {
@@ -115,7 +171,9 @@ class DeclarationRewriter {
       s_.fail(d.name,
               "function constant '" + constant.name + "' was given a value of another type");
     }
-    if (!defined && !lowering_.outline.optional_constants.contains(constant.name)) {
+    if (!defined && !lowering_.outline.optional_constants.contains(constant.name) &&
+        std::ranges::any_of(lowering_.declarations,
+                            [&](const Declaration* user) { return mentions(*user, d); })) {
       s_.fail(d.name, "function constant '" + constant.name + "' (index " +
                           std::to_string(constant.index) +
                           ") has no value; pass it in `constants`");
@@ -140,6 +198,7 @@ class DeclarationRewriter {
   const Syntax& s_;
   Draft& draft_;
   Names computed_;
+  std::map<std::string_view, bool> constexpr_functions_;  ///< Whether any of the name is.
 };
 
 }  // namespace

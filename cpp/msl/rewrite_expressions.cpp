@@ -26,8 +26,8 @@ Index end_of_operand(const Syntax& s, Index i) {
     if (s[i] != "(") break;
     // Parentheses are a cast if an operand follows; before a sign, only if they hold a known type.
     const Index after = s.next(i);
-    const bool operand = s.is_word(after) || s.is(after, Token::Kind::number) ||
-                         one_of(s[after], {"!", "~", "::"});
+    const bool operand =
+        s.is_word(after) || s.is(after, Token::Kind::number) || one_of(s[after], {"!", "~", "::"});
     if (!operand && one_of(s[after], {"-", "+", "*", "&"}) && s[i - 1] != "sizeof") {
       const Index last = after - 2;
       if (one_of(s[last], {"*", "&", "unsigned"}) || builtin_type(s[last])) {
@@ -55,22 +55,6 @@ Index end_of_operand(const Syntax& s, Index i) {
   }
 }
 
-/// The start of the postfix expression that ends before `end`.
-Index start_of_object(const Syntax& s, Index end) {
-  for (Index i = end - 1;; --i) {
-    if (s.closes(i)) {
-      i = s.partner(i);
-      const bool called = s.is_word(i - 1) && !precedes_expression(s[i - 1]);
-      const bool chained = s.closes(i - 1) && s[i - 1] != "}" && (s[i] != "(" || s[i - 1] != ")");
-      if (!called && !chained) return i;
-    } else if (is_access(s[i - 1]) || s[i - 1] == "::") {
-      --i;
-    } else {
-      return i;
-    }
-  }
-}
-
 bool is_written(const Syntax& s, Index access, Index after) {
   while (s[after] == ")" && !s.is_word(s.partner(after) - 1)) ++after;
   if (s[after] == "[") after = s.next(after);
@@ -88,6 +72,8 @@ class Rewriter {
       const std::string_view text = s_[i];
       if (s_.is(i, Token::Kind::punctuation)) {
         if (one_of(text, {"/", "%", "/=", "%="}) && s_[i - 1] != "operator") divisor(i, range.end);
+        if (one_of(text, {"<<", ">>", "<<=", ">>="}) && !s_.closes(i)) shift(i, range.end);
+        if (text == "*") field_read(i);
       } else if (!s_.is_word(i) || draft_.is_erased(i)) {
         continue;
       } else if (s_[i + 1] != "(") {
@@ -115,6 +101,44 @@ class Rewriter {
     draft_.append(end - 1, ")");
   }
 
+  void shift(Index i, Index limit) {
+    if (draft_.is_erased(i) || lowering_.outline.overloads_shifts) return;
+    Index end = i;
+    bool variable = false;
+    do {
+      const Index begin = end + 1;
+      end = s_.is(begin, Token::Kind::number) ? begin + 1 : end_of_operand(s_, begin);
+      if (end > limit) return;
+      for (Index j = begin; j < end; ++j) variable |= s_.is_word(j);
+    } while (one_of(s_[end], {"+", "-", "*", "/", "%"}));
+    if (!variable || (s_[i].size() == 3 && !one_of(s_[end], {";", ")", ","}))) return;
+    draft_.append(i, draft_.library("mc_shift") + "(");
+    draft_.append(end - 1, ")");
+  }
+
+  // `*(device const T*)a.b` and `*((device const T*)a->b)`, for a scalar T.
+  void field_read(Index i) {
+    const bool unary = s_.is_word(i - 1)
+                           ? precedes_expression(s_[i - 1])
+                           : !s_.closes(i - 1) && !s_.is(i - 1, Token::Kind::number) &&
+                                 !one_of(s_[i - 1], {"&", "++", "--"});
+    const Index cast = i + 1 + (s_[i + 2] == "(");
+    if (!unary || s_[i + 1] != "(" || s_.partner(cast) != cast + 5 || s_[cast + 4] != "*") return;
+    const auto type = builtin_type(s_[cast + 3]);
+    const std::string qualifiers = s_.spell({cast + 1, cast + 3});
+    const Index end = end_of_operand(s_, cast + 6);
+    if (!one_of(qualifiers, {"device const", "const device"}) || !type || !type->global ||
+        type->lanes != 1 || end == kNone || !is_access(s_[end - 2]) || !s_.is_word(cast + 6) ||
+        (cast > i + 1 && (end != s_.partner(i + 1) || one_of(s_[end + 1], {"++", "--", "["})))) {
+      return;
+    }
+    draft_.erase({i, i + 1});
+    draft_.replace(cast, draft_.library("mc_read_as") + "<");
+    draft_.replace(cast + 4, ">");
+    draft_.replace(cast + 5, "(");
+    draft_.append(end - 1, ")");
+  }
+
   void swizzle(Index i) {
     std::string lanes = lanes_of(s_[i]);
     if (lanes.size() == 1 && std::string_view("rgba").find(s_[i]) != std::string_view::npos) {
@@ -123,9 +147,11 @@ class Rewriter {
     if (lanes.size() < 2 || one_of(s_[i - 2], {"{", ","})) return;
     if (lowering_.member_names.contains(s_[i])) return member_or_swizzle(i, lanes);
     Index last = i;
-    for (std::string more; s_[last + 1] == "." && !(more = lanes_of(s_[last + 2])).empty(); last += 2) {
+    for (std::string more; s_[last + 1] == "." && !(more = lanes_of(s_[last + 2])).empty();
+         last += 2) {
       for (char& lane : more) {
-        if (std::size_t(lane - '0') >= lanes.size()) s_.fail(last + 2, "the vector has no such component");
+        if (std::size_t(lane - '0') >= lanes.size())
+          s_.fail(last + 2, "the vector has no such component");
         lane = lanes[lane - '0'];
       }
       lanes = more;
@@ -147,12 +173,14 @@ class Rewriter {
   void member_or_swizzle(Index i, const std::string& lanes) {
     const bool written = is_written(s_, i - 1, i + 1 + 2 * (s_[i + 1] == "."));
     const std::string name = (written ? "mc_set_" : "mc_get_") + std::string(s_[i]);
-    lowering_.accessors[name] =
-        "template <class S> MC_FN constexpr decltype(auto) " + name + "(S&& s) { if constexpr (" +
-        kLibrary + "mc_lanes<" + kLibrary + "mc_plain<S>> > 1) return s." + selection(lanes, written) +
-        "; else if constexpr (" + kLibrary + "mc_same<S, S&>) return (s." + std::string(s_[i]) +
-        "); else return s." + std::string(s_[i]) + "; }\n";
-    draft_.prepend(start_of_object(s_, i - 1), " " + kGlobal + name + (s_[i - 1] == "." ? "(" : "(*"));
+    lowering_.accessors[name] = "template <class S> MC_FN constexpr decltype(auto) " + name +
+                                "(S&& s) { if constexpr (" + kLibrary + "mc_lanes<" + kLibrary +
+                                "mc_plain<S>> > 1) return s." + selection(lanes, written) +
+                                "; else if constexpr (" + kLibrary + "mc_same<S, S&>) return (s." +
+                                std::string(s_[i]) + "); else return s." + std::string(s_[i]) +
+                                "; }\n";
+    draft_.prepend(start_of_object(s_, i - 1),
+                   " " + kGlobal + name + (s_[i - 1] == "." ? "(" : "(*"));
     draft_.replace(i - 1, ")");
     draft_.replace(i, "");
   }
@@ -181,13 +209,17 @@ class Rewriter {
 
   void constant_test(Index i) {
     const Index name = s_.partner(i + 1) - 1;
-    if (!std::ranges::count(lowering_.outline.function_constants, s_[name], &FunctionConstant::name)) {
+    if (!std::ranges::count(lowering_.outline.function_constants, s_[name],
+                            &FunctionConstant::name)) {
       s_.fail(name, "'" + std::string(s_[name]) + "' is not a function constant");
     }
     draft_.erase({i, name + 2});
-    draft_.replace(i, std::ranges::any_of(lowering_.constants, [&](const ConstantValue& value) {
-                        return value.constant.name == s_[name];
-                      }) ? "true" : "false");
+    draft_.replace(i, std::ranges::any_of(lowering_.constants,
+                                          [&](const ConstantValue& value) {
+                                            return value.constant.name == s_[name];
+                                          })
+                          ? "true"
+                          : "false");
   }
 
   void log(Index i) {

@@ -1,5 +1,10 @@
 // Address spaces are no part of a C++ type, so overloads that differ only by them collide.
-#include "msl/rewrite.h"
+//
+// Where they do the same thing, one is kept. Where they do not, every function of that name gets a
+// first parameter, mc_takes, that lists its spaces, and every call an mc_gives that lists those of
+// the arguments.
+#include "msl/address_spaces.h"
+#include "msl/type_names.h"
 
 namespace metalcore::msl {
 namespace {
@@ -13,56 +18,162 @@ Index definition_of(const Syntax& s, const Declaration& d) {
   return equals < d.range.end && one_of(s[equals + 1], {"default", "delete"}) ? equals : kNone;
 }
 
-/// The declaration up to its body, without address spaces and the names of parameters.
-std::string signature_of(const Lowering& lowering, const Declaration& d) {
-  const Syntax& s = lowering.s;
-  std::unordered_set<Index> names;
-  if (d.parameters != kNone) {
-    for (const Range part : s.split(s.inside(d.parameters)))
-      names.insert(declared_name(s, part, true));
-  }
-  const Index body = definition_of(s, d);
-  const Index end = d.parameters != kNone ? s.find({d.parameters, body}, ":") : body;
-  std::string text = d.scope;
-  int pending_const = 0;
-  for (Index i = d.range.begin; i < end; ++i) {
-    const std::string piece = lowering.draft.text(i);
-    if (piece == "const") {
-      pending_const = 1;
-    } else if (!lowering.draft.is_erased(i) && !names.contains(i)) {
-      if (pending_const && one_of(s[i], {"*", "&"})) text += "const ";
-      if (one_of(s[i], {"*", "&", ",", ")", "("})) pending_const = 0;
-      text += std::string(s[i]) + ' ';
+/// A definition without its address spaces, and with its parameters' positions for their names.
+struct Overload {
+  Overload(const Lowering& lowering, const Declaration& d) : signature(d.scope), shape(d.scope) {
+    const Syntax& s = lowering.s;
+    std::map<std::string_view, std::size_t> positions;
+    std::unordered_set<Index> names;
+    for (const Range part :
+         d.parameters == kNone ? std::vector<Range>{} : s.split(s.inside(d.parameters))) {
+      const Index name = declared_name(s, part, true);
+      names.insert(name);
+      positions.emplace(s[name], names.size());
+    }
+    const Index start = definition_of(s, d);
+    const Index end = d.parameters != kNone ? s.find({d.parameters, start}, ":") : start;
+    const bool is_template = !d.head.empty();
+    bool pending_const = false;
+    for (Index i = d.range.begin; i < end; ++i) {
+      if (is_address_space(s[i])) spaces += std::string(s[i]) + ' ';
+      // What a function returns tells only templates apart.
+      if (d.parameters != kNone && !is_template && i < d.name) continue;
+      if (lowering.draft.text(i) == "const") {
+        pending_const = true;
+      } else if (!lowering.draft.is_erased(i) && !names.contains(i)) {
+        if (pending_const && one_of(s[i], {"*", "&"})) signature += "const ";
+        if (one_of(s[i], {"*", "&", ",", ")", "("})) pending_const = false;
+        signature += std::string(s[i]) + ' ';
+        shape += std::string(s[i]) + ' ';
+      }
+    }
+    if (pending_const) signature += "const";
+    for (Index i = end; i < d.range.end; ++i) {
+      if (is_address_space(s[i]) || s[i] == "const") continue;
+      const auto position = positions.find(s[i]);
+      const bool parameter = position != positions.end() && !one_of(s[i - 1], {".", "->"});
+      behaviour += (parameter ? "@" + std::to_string(position->second) : std::string(s[i])) + ' ';
     }
   }
-  return pending_const ? text + "const" : text;
-}
 
-std::string spaces_of(const Syntax& s, const Declaration& d) {
-  std::string spaces;
-  for (Index i = d.range.begin, end = definition_of(s, d); i < end; ++i) {
-    if (is_address_space(s[i])) spaces += std::string(s[i]) + ' ';
+  std::string signature;  ///< As C++ sees it.
+  std::string shape;      ///< The same without `const`.
+  std::string spaces, behaviour;
+};
+
+class OverloadRewriter {
+ public:
+  explicit OverloadRewriter(Lowering& lowering)
+      : lowering_(lowering), s_(lowering.s), draft_(lowering.draft) {}
+
+  void run() {
+    merge(lowering_.declarations, nullptr);
+    if (selected_.empty()) return;
+    for (const Declaration* d : lowering_.declarations) select(*d);
   }
-  return spaces;
-}
 
-void merge(Lowering& lowering, const std::vector<const Declaration*>& declarations) {
-  std::map<std::string, const Declaration*> seen;
-  for (const Declaration* d : declarations) {
-    if (definition_of(lowering.s, *d) == kNone) continue;
-    const auto [first, fresh] = seen.emplace(signature_of(lowering, *d), d);
-    if (!fresh && spaces_of(lowering.s, *d) != spaces_of(lowering.s, *first->second)) {
-      lowering.draft.discard(d->range);
-      continue;
+ private:
+  void merge(const std::vector<const Declaration*>& declarations, const Declaration* owner) {
+    std::vector<std::pair<const Declaration*, Overload>> all;
+    for (const Declaration* d : declarations) {
+      if (definition_of(s_, *d) != kNone) all.emplace_back(d, Overload(lowering_, *d));
     }
-    std::vector<const Declaration*> members;
-    for (const Declaration& member : d->members) members.push_back(&member);
-    merge(lowering, members);
+    const auto can_select = [&](const Declaration& d) {
+      return d.kind == Kind::function && s_[d.name] != "operator" &&
+             !(owner && s_[d.name] == s_[owner->name]);
+    };
+    const auto differ = [](const Overload& a, const Overload& b) {
+      return a.spaces != b.spaces && a.behaviour != b.behaviour;
+    };
+    std::map<std::string_view, const Overload*> by_shape, by_signature;
+    for (const auto& [d, overload] : all) {
+      const Overload& first = *by_shape.emplace(overload.shape, &overload).first->second;
+      if (can_select(*d) && differ(overload, first)) selected_.insert(s_[d->name]);
+    }
+    for (const auto& [d, overload] : all) {
+      const Overload& first = *by_signature.emplace(overload.signature, &overload).first->second;
+      if (first.spaces != overload.spaces && !(can_select(*d) && selected_.contains(s_[d->name]))) {
+        if (differ(overload, first)) {
+          s_.fail(d->name,
+                  "operators, constructors and specializations that differ only by address space "
+                  "are supported only where they have the same body");
+        }
+        draft_.discard(d->range);
+        continue;
+      }
+      std::vector<const Declaration*> members;
+      for (const Declaration& member : d->members) members.push_back(&member);
+      merge(members, d);
+    }
   }
-}
+
+  void add_first(Index open, const std::string& text) {
+    draft_.append(open, text + (s_[open + 1] == ")" ? "" : ", "));
+  }
+
+  void select(const Declaration& d, bool member = false) {
+    for (const Declaration& inner : d.members) select(inner, true);
+    if (d.kind != Kind::function || draft_.is_erased(d.name)) return;
+    if (selected_.contains(s_[d.name])) {
+      const bool has_this = (member && s_.find({d.range.begin, d.name}, "static") == d.name) ||
+                            s_[d.name - 1] == "::";
+      std::string codes = code_of_space(has_this ? space_of_this(s_, d) : "");
+      for (const Range part : s_.split(s_.inside(d.parameters))) {
+        codes += ", " + code_of_space(space_in(lowering_, part));
+      }
+      add_first(d.parameters, draft_.library("mc_takes") + "<" + codes + ">");
+    }
+    if (d.body == kNone) return;
+    std::optional<AddressSpaces> spaces;
+    for (Index i = s_.next(d.parameters); i < d.range.end; ++i) {
+      const Index open = s_[i + 1] == "<" ? s_.next(i + 1) : i + 1;
+      if (!selected_.contains(s_[i]) || s_[open] != "(") continue;
+      if (!spaces) spaces.emplace(lowering_, d);
+      const Index access = i - 1 - (s_[i - 1] == "template");
+      std::string codes = one_of(s_[access], {".", "->"})
+                              ? spaces->of({start_of_object(s_, access), access})
+                              : code_of_space(space_of_this(s_, d));
+      for (const Range part : s_.split(s_.inside(open))) codes += ", " + spaces->of(part);
+      add_first(open, draft_.library("mc_gives") + "<" + codes + ">()");
+    }
+  }
+
+  Lowering& lowering_;
+  const Syntax& s_;
+  Draft& draft_;
+  Names selected_;
+};
 
 }  // namespace
 
-void rewrite_overloads(Lowering& lowering) { merge(lowering, lowering.declarations); }
+void rewrite_overloads(Lowering& lowering) { OverloadRewriter(lowering).run(); }
+
+// A half converts to a float and to a float4 by means that C++ cannot rank, and a function that is
+// no template wins such a tie.
+void prefer_scalar_overloads(Lowering& lowering) {
+  const Syntax& s = lowering.s;
+  std::set<std::pair<std::string, std::size_t>> scalars;
+  for (const bool marking : {false, true}) {
+    for (const Declaration* d : lowering.declarations) {
+      if (d->kind != Kind::function || !d->head.empty() || s[d->name - 1] == "::" ||
+          s[d->name] == "operator" || lowering.draft.is_erased(d->name) ||
+          lowering.outline.is_kernel(*d)) {
+        continue;
+      }
+      const std::vector<Range> parts = s.split(s.inside(d->parameters));
+      for (std::size_t n = 0; n < parts.size(); ++n) {
+        const auto type = builtin_type(s[parts[n].begin + (s[parts[n].begin] == "const")]);
+        if (!type || !type->global) continue;
+        const std::pair place{d->scope + std::string(s[d->name]), n};
+        if (type->lanes == 1) {
+          scalars.insert(place);
+        } else if (marking && scalars.contains(place)) {
+          lowering.draft.prepend(d->range.begin, "template <int = 0> ");
+          break;
+        }
+      }
+    }
+  }
+}
 
 }  // namespace metalcore::msl

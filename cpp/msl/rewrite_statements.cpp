@@ -1,4 +1,5 @@
 #include "msl/rewrite.h"
+#include "msl/type_names.h"
 
 namespace metalcore::msl {
 namespace {
@@ -26,21 +27,26 @@ void threadgroup_variables(Lowering& lowering, Index keyword, Index limit) {
   const Index begin = start_of_specifiers(s, keyword);
   if (begin == kNone) return;
   Index after = keyword + 1;
-  while (s.is_word(after) || s[after] == "::" || (s[after] == "<" && s.opens(after))) after = s.next(after);
-  if (one_of(s[after], {"*", "&", "&&"}) || (s[after] == "(" && one_of(s[after + 1], {"*", "&"}))) return;
+  while (s.is_word(after) || s[after] == "::" || (s[after] == "<" && s.opens(after)))
+    after = s.next(after);
+  if (one_of(s[after], {"*", "&", "&&"}) || (s[after] == "(" && one_of(s[after + 1], {"*", "&"})))
+    return;
   const Index end = s.find({keyword, limit}, ";");
   if (end == limit) return;
   std::string references;
   for (const Range part : s.split({begin, end})) {
     const Index name = declared_name(s, part, part.begin == begin);
     if (name == kNone) return;
-    const std::string written(s[name]), type = "mc_type_of_" + written, tag = "mc_tag_of_" + written;
+    const std::string written(s[name]), type = "mc_type_of_" + written,
+                                        tag = "mc_tag_of_" + written;
     if (const Index value = std::min(s.find(part, "="), s.find(part, "{")); value < part.end) {
-      s.fail(value, "threadgroup variable '" + written + "' cannot have an initializer");
+      // Metal takes an initializer here, and leaves the memory uninitialised.
+      draft.erase({value, part.end});
     }
     draft.replace(name, type);
     references += " struct " + tag + " {}; " + type + "& " + written +
-                  " = ::mc_target::threadgroup_variable<" + type + ", " + tag + ">(\"" + written + "\");";
+                  " = ::mc_target::threadgroup_variable<" + type + ", " + tag + ">(\"" + written +
+                  "\");";
   }
   for (Index i = begin; i < end; i = s.next(i)) {
     if (s[i] == "static") draft.erase({i, i + 1});
@@ -68,12 +74,25 @@ void range_initializer(Lowering& lowering, Index dots, Index open) {
   draft.replace(s.partner(brace), "");
 }
 
+// In `uint4 v = {a, b, c};` the components that are left out are zero.
+void short_initializer(Lowering& lowering, Index brace) {
+  const Syntax& s = lowering.s;
+  const auto type = builtin_type(s[brace - 3]);
+  if (!type || !type->global || !s.is_word(brace - 2)) return;
+  const std::size_t parts = s.split(s.inside(brace)).size();
+  if (parts < 2 || parts >= type->lanes || s[s.partner(brace) - 1] == ",") return;
+  lowering.draft.replace(
+      brace, lowering.draft.library("mc_padded") + "<" + std::string(s[brace - 3]) + ">(");
+  lowering.draft.replace(s.partner(brace), ")");
+}
+
 }  // namespace
 
 void rewrite_statements(Lowering& lowering, Range body) {
   const Syntax& s = lowering.s;
   for (Index i = body.begin; i < body.end; ++i) {
     if (s[i] == "threadgroup") threadgroup_variables(lowering, i, body.end);
+    if (s[i] == "{" && s[i - 1] == "=") short_initializer(lowering, i);
     if (s[i] == "[" && s[i - 1] == "{") {
       const Index dots = s.find(s.inside(i), "...");
       if (dots < s.partner(i)) range_initializer(lowering, dots, i);

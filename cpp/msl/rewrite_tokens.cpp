@@ -46,7 +46,8 @@ bool is_const_already(const Syntax& s, Index i) {
   const auto note = [&](Index j) {
     if (is_const(j)) (s[j] == "const" ? qualified : constant_expression) = true;
   };
-  for (Index j = i - 1, n = 0; n < 32 && (in_type(j) || (s.closes(j) && s[j].starts_with('>'))); ++n) {
+  for (Index j = i - 1, n = 0; n < 32 && (in_type(j) || (s.closes(j) && s[j].starts_with('>')));
+       ++n) {
     note(j);
     j = (s.closes(j) ? s.partner(j) : j) - 1;
   }
@@ -77,15 +78,6 @@ void refuse_unsupported(const Lowering& lowering, Index i) {
                 std::string(feature));
 }
 
-/// Whether the `::` at `i` starts a name, and so means the global namespace.
-bool starts_name(const Syntax& s, Index i) {
-  if (s.closes(i - 1) && s[i - 1].starts_with('>')) return false;
-  if (s[i - 1] == ")") return s[s.partner(i - 1) - 1] != "decltype";
-  return !s.is_word(i - 1) || precedes_expression(s[i - 1]) || is_address_space(s[i - 1]) ||
-         one_of(s[i - 1], {"const", "constexpr", "using", "namespace", "typename", "static",
-                           "inline", "typedef", "public", "volatile"});
-}
-
 }  // namespace
 
 void rewrite_tokens(Lowering& lowering, Range range) {
@@ -107,10 +99,13 @@ void rewrite_tokens(Lowering& lowering, Range range) {
       refuse_unsupported(lowering, i);
       if (text == "constant" && !is_const_already(s, i)) {
         draft.replace(i, "const");
-      } else if (is_address_space(text) || text == "kernel") {
+      } else if (is_address_space(text) || one_of(text, {"kernel", "__extension__"})) {
         draft.erase({i, i + 1});
-      } else if (text == "coherent" && s[i + 1] == "(" && s[i + 2] == "device") {
+      } else if (text == "coherent" && s[i + 1] == "(" &&
+                 one_of(s[i + 2], {"device", "threadgroup", "system"})) {
         draft.erase({i, s.next(i + 1)});
+      } else if (text == "coherent" && is_address_space(s[i + 1])) {
+        draft.erase({i, i + 1});
       } else if (text == "restrict" && one_of(s[i - 1], {"*", "&"})) {
         draft.replace(i, "__restrict");
       }

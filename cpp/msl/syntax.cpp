@@ -1,6 +1,7 @@
 #include "msl/syntax.h"
 
 #include "msl/standard_library.h"
+#include "msl/type_names.h"
 #include "msl/unsupported.h"
 
 namespace metalcore::msl {
@@ -65,8 +66,9 @@ Names Syntax::template_names() const {
       }
       if (one_of(text, {";", "}", ")", "]"})) break;
       if (depth <= 0 && one_of(text, {"{", "=", ":", "("}) && (*this)[i - 1] != "decltype") break;
-      if (text == "<" && is_word(i - 1) && (depth == 0 || !is(i + 1, Token::Kind::number) ||
-                                            one_of((*this)[i + 2], {",", ">", ">>"}))) {
+      if (text == "<" && is_word(i - 1) &&
+          (depth == 0 || !is(i + 1, Token::Kind::number) ||
+           one_of((*this)[i + 2], {",", ">", ">>"}))) {
         ++depth;
       }
       if (text == ">" || text == ">>") depth = std::max(0, depth - static_cast<int>(text.size()));
@@ -81,8 +83,9 @@ void Syntax::pair_angles() {
   const Names templates = template_names();
   const auto takes_arguments = [&](Index i) {
     const std::string_view name = (*this)[i];
-    return is_word(i) && (templates.contains(name) || (*this)[i - 1] == "template" ||
-                          StandardLibrary::get().provides(name) || !unsupported_feature(name).empty());
+    return is_word(i) &&
+           (templates.contains(name) || (*this)[i - 1] == "template" ||
+            StandardLibrary::get().provides(name) || !unsupported_feature(name).empty());
   };
   std::vector<Index> open;
   const auto in_angle = [&] { return !open.empty() && (*this)[open.back()] == "<"; };
@@ -152,6 +155,33 @@ std::string Syntax::spell(Range range) const {
 
 void Syntax::fail(Index at, const std::string& message) const {
   source_.fail(size() ? token(std::min(at, size() - 1)).location : Location{0, 1, 1}, message);
+}
+
+Index start_of_object(const Syntax& s, Index end) {
+  for (Index i = end - 1; i < end; --i) {
+    if (s.closes(i)) {
+      i = s.partner(i);
+      const bool called = s.is_word(i - 1) && !precedes_expression(s[i - 1]);
+      const bool chained = s.closes(i - 1) && s[i - 1] != "}" && (s[i] != "(" || s[i - 1] != ")");
+      if (!called && !chained) return i;
+    } else if (one_of(s[i - 1], {".", "->", "::"})) {
+      --i;
+    } else {
+      return i;
+    }
+  }
+  return end;
+}
+
+bool starts_name(const Syntax& s, Index i) {
+  if (s.closes(i - 1) && s[i - 1].starts_with('>')) return s[s.partner(i - 1) - 1] == "template";
+  if (s[i - 1] == ")") return s[s.partner(i - 1) - 1] != "decltype";
+  const auto builtin = builtin_type(s[i - 1]);
+  return !s.is_word(i - 1) || precedes_expression(s[i - 1]) || is_address_space(s[i - 1]) ||
+         (builtin && builtin->global) ||
+         one_of(s[i - 1],
+                {"const", "constexpr", "using", "namespace", "typename", "static", "inline",
+                 "typedef", "public", "volatile", "void", "kernel", "template", "operator"});
 }
 
 }  // namespace metalcore::msl

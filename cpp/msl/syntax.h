@@ -85,4 +85,9 @@ class Syntax {
   Token nothing_;
 };
 
+/// The start of the postfix expression that ends before `end`.
+Index start_of_object(const Syntax& s, Index end);
+/// Whether the `::` at `i` starts a name, and so means the global namespace.
+bool starts_name(const Syntax& s, Index i);
+
 }  // namespace metalcore::msl

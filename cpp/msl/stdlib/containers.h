@@ -99,3 +99,29 @@ struct mc_limits<T, mc_integer> : mc_limits<T, 0> {
 };
 template <class T>
 struct numeric_limits : mc_limits<mc_plain<T>> {};
+
+// provides: initializer_list
+// The language builds these, and looks for the class in the real `std`. NVRTC has it built in.
+}  // namespace metal
+}  // namespace mc_source
+}  // namespace
+#if !defined(MC_TARGET_CUDA)
+namespace std {
+template <class T>
+class initializer_list {
+  const T* items_ = nullptr;
+  unsigned long count_ = 0;
+  constexpr initializer_list(const T* items, unsigned long count) : items_(items), count_(count) {}
+
+ public:
+  constexpr initializer_list() = default;
+  constexpr unsigned long size() const { return count_; }
+  constexpr const T* begin() const { return items_; }
+  constexpr const T* end() const { return items_ + count_; }
+};
+}  // namespace std
+#endif
+namespace {
+namespace mc_source {
+namespace metal {
+using ::std::initializer_list;

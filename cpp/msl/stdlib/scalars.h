@@ -11,12 +11,15 @@
 #pragma GCC diagnostic ignored "-Wnarrowing"
 #endif
 #define MC_FN static MC_INLINE
-#if defined(MC_TARGET_CUDA) || defined(__clang__)
 #define MC_PRAGMA(text) _Pragma(#text)
+#if defined(MC_FIBERS) && MC_FIBERS
+// Switching fibers is what such a kernel spends its time on, and unrolling only slows its build.
+#define MC_UNROLL
+#define MC_UNROLL_BY(count)
+#elif defined(MC_TARGET_CUDA) || defined(__clang__)
 #define MC_UNROLL _Pragma("unroll")
 #define MC_UNROLL_BY(count) MC_PRAGMA(unroll count)
 #else
-#define MC_PRAGMA(text) _Pragma(#text)
 #define MC_UNROLL _Pragma("GCC unroll 16")
 #define MC_UNROLL_BY(count) MC_PRAGMA(GCC unroll count)
 #endif
@@ -25,6 +28,27 @@
 #if defined(__F16C__) || defined(__aarch64__)
 #define MC_NATIVE_HALF 1
 #endif
+#endif
+
+// g++ does not vectorise its own conversions, so it gets them only where threads are no loop.
+#if defined(MC_NATIVE_HALF) || (defined(__F16C__) && defined(MC_FIBERS) && MC_FIBERS)
+#define MC_SCALAR_HALF 1
+#endif
+
+// MC_VOLATILE is defined where the source has that word. Metal's half and vectors are built in, and
+// so can be read and written when volatile.
+#if defined(MC_VOLATILE)
+#define MC_VOLATILE_ACCESS(Self, Word, count)                                            \
+  template <class V, mc_if<mc_same<const V, const volatile Self>, char> = 0>             \
+  MC_INLINE Self(V& from) {                                                              \
+    for (int i = 0; i < count; ++i) ((Word*)this)[i] = ((const volatile Word*)&from)[i]; \
+  }                                                                                      \
+  template <int = 0>                                                                     \
+  MC_INLINE void operator=(const Self& from) volatile {                                  \
+    for (int i = 0; i < count; ++i) ((volatile Word*)this)[i] = ((const Word*)&from)[i]; \
+  }
+#else
+#define MC_VOLATILE_ACCESS(Self, Word, count)
 #endif
 
 namespace mc_types {
@@ -224,15 +248,19 @@ struct half {
             class = decltype(static_cast<float>(mc_value<T>())), mc_if<!__is_base_of(half, T)> = 0>
   MC_INLINE constexpr explicit half(T value) : bits(mc_narrowed<half>(value, 0)) {}
   MC_INLINE constexpr operator float() const { return widen(bits); }
+  MC_VOLATILE_ACCESS(half, unsigned short, 1)
+#if defined(MC_VOLATILE)
+  MC_INLINE operator float() const volatile { return widen(bits); }
+#endif
 
   MC_FN constexpr unsigned short narrow(float value) {
-#if defined(MC_TARGET_CUDA) || defined(MC_NATIVE_HALF)
+#if defined(MC_TARGET_CUDA) || defined(MC_SCALAR_HALF)
     if (!__builtin_is_constant_evaluated()) return hardware_narrow(value);
 #endif
     return mc_narrow_bits(value);
   }
   MC_FN constexpr float widen(unsigned short bits) {
-#if defined(MC_TARGET_CUDA) || defined(MC_NATIVE_HALF)
+#if defined(MC_TARGET_CUDA) || defined(MC_SCALAR_HALF)
     if (!__builtin_is_constant_evaluated()) return hardware_widen(bits);
 #endif
     return mc_widen_bits(bits);
@@ -248,7 +276,7 @@ struct half {
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
     return value;
   }
-#elif defined(MC_NATIVE_HALF)
+#elif defined(MC_SCALAR_HALF)
   MC_FN unsigned short hardware_narrow(float value) {
     return __builtin_bit_cast(unsigned short, _Float16(value));
   }
@@ -295,6 +323,10 @@ struct bfloat {
   MC_INLINE constexpr operator float() const {
     return __builtin_bit_cast(float, unsigned(bits) << 16);
   }
+  MC_VOLATILE_ACCESS(bfloat, unsigned short, 1)
+#if defined(MC_VOLATILE)
+  MC_INLINE operator float() const volatile { return bfloat(*this); }
+#endif
 
   MC_FN constexpr unsigned short narrow(float value) {
 #if defined(MC_TARGET_CUDA) && __CUDA_ARCH__ >= 800
@@ -333,14 +365,14 @@ MC_FN constexpr auto mc_operand(T value) {
   }
 }
 
-#define MC_SHORT_ARITHMETIC(op)                                               \
-  template <class A, class B, class R = mc_short_result<A, B>>                \
-  MC_FN constexpr R operator op(A a, B b) {                                   \
-    return R(mc_operand<R>(a) op mc_operand<R>(b));                           \
-  }                                                                           \
-  template <class A, class B, class = mc_short_result<A, B>>                  \
-  MC_FN constexpr mc_if<mc_short_float<A>, A&> operator op## = (A & a, B b) { \
-    return a = A(a op b);                                                     \
+#define MC_SHORT_ARITHMETIC(op)                                                         \
+  template <class A, class B, class R = mc_short_result<A, B>>                          \
+  MC_FN constexpr R operator op(A a, B b) {                                             \
+    return R(mc_operand<R>(a) op mc_operand<R>(b));                                     \
+  }                                                                                     \
+  template <class A, class B, class = mc_short_result<mc_plain<A>, B>>                  \
+  MC_FN constexpr mc_if<mc_short_float<mc_plain<A>>, A&> operator op## = (A & a, B b) { \
+    return a = mc_plain<A>(a op b), a;                                                  \
   }
 MC_SHORT_ARITHMETIC(+)
 MC_SHORT_ARITHMETIC(-)
@@ -414,14 +446,10 @@ struct mc_arm_of<int, B, int, T*, false> {
 template <class A, class B>
 using mc_arm = typename mc_arm_of<A, B>::type;
 
-// Only ever unevaluated: `c ? mc_either(a, b) : mc_any()` has the type of `c ? a : b`.
+// Only ever unevaluated: `mc_either(a, b)` has the type of `c ? a : b`.
 template <class A, class B>
 auto mc_either(A&& a, B&& b)
     -> decltype(true ? (mc_arm<A, B>)mc_value<A>() : (mc_arm<B, A>)mc_value<B>());
-struct mc_any {
-  template <class T>
-  operator T() const;
-};
 
 // provides: mc_divisor
 // On a GPU an integer divided by zero is some value; a CPU traps, and its compilers delete the
@@ -433,3 +461,39 @@ MC_FN constexpr T mc_divisor(T value) {
 #endif
   return value;
 }
+
+// provides: mc_shift
+// A shift's amount counts modulo the width of what is shifted, where C++ leaves it undefined.
+namespace mc_types {
+template <class U>
+struct mc_amount {
+  U value;
+};
+#define MC_MODULAR_SHIFT(op)                                     \
+  template <class A, class U>                                    \
+  MC_FN constexpr auto operator op(A a, mc_amount<U> n) {        \
+    if constexpr (mc_lanes<A> > 1) {                             \
+      return a op n.value;                                       \
+    } else {                                                     \
+      return a op(unsigned(n.value) & (8 * sizeof(+a) - 1));     \
+    }                                                            \
+  }                                                              \
+  template <class A, class U>                                    \
+  MC_FN constexpr A&& operator op## = (A && a, mc_amount<U> n) { \
+    return a = a op n, static_cast<A&&>(a);                      \
+  }
+MC_MODULAR_SHIFT(<<)
+MC_MODULAR_SHIFT(>>)
+}  // namespace mc_types
+template <class U>
+MC_FN constexpr auto mc_shift(U amount) {
+  if constexpr (mc_lanes<U> == 1) {
+    return mc_amount<U>{amount};
+  } else {
+    return amount;
+  }
+}
+
+// provides: mc_dependent
+template <class Owner, class T>
+using mc_dependent = typename mc_branch<mc_same<Owner*, Owner*>>::template type<T, T>;

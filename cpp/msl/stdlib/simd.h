@@ -30,6 +30,14 @@ MC_FN void threadgroup_barrier(mem_flags, mc_site at) { ::mc_target::threadgroup
 // provides: simdgroup_barrier
 MC_FN void simdgroup_barrier(mem_flags, mc_site at) { ::mc_target::simdgroup_barrier(at.id); }
 
+// provides: mc_in_step
+// The language promises no such thing, so the sanitizer still sees the race.
+MC_FN void mc_in_step(mc_site at) {
+#if !defined(MC_SANITIZE) || !MC_SANITIZE
+  ::mc_target::simdgroup_barrier(at.id);
+#endif
+}
+
 // provides: mc_lane_index
 MC_FN unsigned short mc_lane_index() { return (unsigned short)::mc_target::simd_lane(); }
 

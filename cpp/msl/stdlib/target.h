@@ -8,6 +8,8 @@
 //   MC_INLINE            Specifiers for a function that must be inlined.
 //   MC_CONSTANT          Specifiers for a program-scope `constant` variable, beside `const` or
 //                        `constexpr`, such that it can be indexed at run time.
+//   MC_FIBERS            Optional: 1 where threads are not the iterations of a loop on a CPU.
+//   MC_SANITIZE          Optional: 1 where races are being looked for.
 //   MC_TARGET_CPU or MC_TARGET_CUDA is defined to 1. Scalar arithmetic that differs between the two
 //   (half conversion, libm, bit counts, atomics) is the standard library's, under these macros.
 //   MC_FRAME, MC_ITERATION, MC_AT(n)   Optional; msl/rewrite_convergence.cpp says where they stand.

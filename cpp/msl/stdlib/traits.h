@@ -123,6 +123,11 @@ MC_TRAIT(is_rvalue_reference, mc_form<T>::rvalue);
 MC_TRAIT(is_const, mc_same<T, const T> && !mc_reference<T>);
 MC_TRAIT(is_volatile, mc_same<T, volatile T> && !mc_reference<T>);
 MC_TRAIT(is_trivially_copyable, __is_trivially_copyable(T));
+MC_TRAIT(is_empty, __is_empty(T));
+MC_TRAIT(__is_valid_simdgroup_type,
+         mc_rank<mc_number<T>>&& mc_rank<mc_number<T>> != mc_bfloat &&
+             !mc_same<mc_number<T>, bool> &&
+             sizeof(mc_pick<mc_lanes<T> != 0, mc_element<T>, long>) <= 4);
 MC_TRAIT2(is_same, mc_same<A, B>);
 MC_TRAIT2(is_base_of, __is_base_of(A, B));
 MC_TRAIT2(is_convertible, mc_converts<A, B>);

@@ -56,6 +56,7 @@ constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ... + 0);
   MC_INLINE constexpr vec(const vec<T, N, !Packed>& v) : LIST(MC_CONVERT) {}                  \
   template <class U, bool P, mc_if<!mc_same<T, U>> = 0>                                       \
   MC_INLINE constexpr explicit vec(vec<U, N, P> v) : LIST(MC_CONVERT) {}                      \
+  MC_VOLATILE_ACCESS(vec, T, N)                                                               \
   MC_INLINE constexpr T& operator[](int i) {                                                  \
     if (__builtin_is_constant_evaluated())                                                    \
       return i == 0 ? x : i == 1 ? y : i == 2 ? THIRD : FOURTH;                               \
@@ -195,6 +196,17 @@ MC_UNARY(!, bool)
 MC_VECTOR_STEP(++, +=)
 MC_VECTOR_STEP(--, -=)
 }  // namespace mc_types
+
+// provides: mc_padded
+template <class V, class... A>
+MC_FN constexpr V mc_padded(A... parts) {
+  if constexpr (mc_total_lanes<A...> < mc_lanes<V>) {
+    return mc_padded<V>(parts..., 0);
+  } else {
+    return V(parts...);
+  }
+}
+using mc_padded_needs = vec<int, 2>;
 
 // provides: packed_vec
 template <class T, int N>

@@ -1,0 +1,76 @@
+"""The share of llama.cpp's Metal kernels that pass the check, and build on each driver.
+
+It compiles over a thousand kernels twice, on every core, so it runs only by name.
+"""
+
+import multiprocessing
+import os
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import metalcore as mc
+from bench import Result
+from metalcore.check import check
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+SLOW = True
+
+
+def _build(task: tuple[str, Path, str]) -> str | None:
+    from corpus import sweep
+
+    spec, path, name = task
+    try:
+        sweep.build(mc.device(spec), path, name)
+    except mc.Error as error:
+        return f"{name}: {str(error).splitlines()[0]}"
+    return None
+
+
+def _check(path: Path) -> list[str]:
+    from corpus import download, sweep
+
+    include_dirs = download.fetch_llama_cpp().include_dirs
+    return [str(found) for found in check(path, defines=sweep.DEFINES, include_dirs=include_dirs)]
+
+
+def _share(name: str, passed: int, total: int) -> Result:
+    return Result(f"llama.cpp: {name} ({passed}/{total})", 100 * passed / total, "%", at_least=95)
+
+
+def measure(device: mc.Device) -> Iterator[Result]:
+    from corpus import sweep
+
+    names = {path: sweep.library(mc.device("cpu"), path).names for path in sweep.files()}
+    total = sum(map(len, names.values()))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
+        for spec in ("nvrtc", "cpu"):
+            try:
+                mc.device(spec)
+            except mc.Error as absent:
+                print(f"  skipped {spec}: {absent}")
+                continue
+            start = time.perf_counter()
+            tasks = [(spec, path, name) for path in names for name in names[path]]
+            failures = 0
+            for failure in filter(None, pool.map(_build, tasks, chunksize=4)):
+                print(f"  {spec}: {failure}", flush=True)
+                failures += 1
+            yield _share(f"build on {spec}", total - failures, total)
+            yield Result(f"llama.cpp: sweep on {spec}", time.perf_counter() - start, "s")
+
+        try:
+            diagnostics = dict(zip(names, pool.map(_check, names), strict=True))
+        except (ImportError, mc.Error) as absent:
+            print(f"  skipped the check: {absent}")
+            return
+    for line in (line for lines in diagnostics.values() for line in lines):
+        print(f"  {line}")
+    # One diagnostic counts against every kernel of its file.
+    passed = sum(len(names[path]) for path in names if not diagnostics[path])
+    yield _share("pass the check", passed, total)
