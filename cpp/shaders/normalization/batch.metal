@@ -64,7 +64,9 @@ kernel void channel_moments(device const float2* moments, device float* mean,
 struct Affine {
   float mean, scale, bias;
 
-  METAL_FUNC Lanes operator()(Lanes x, uint) const thread { return (x - mean) * scale + bias; }
+  METAL_FUNC Lanes operator()(Lanes x, uint, uint) const thread {
+    return (x - mean) * scale + bias;
+  }
 };
 
 METALCORE_ROW_KERNEL void row_affine(device const T* x, device T* out, device const S* mean,

@@ -16,12 +16,11 @@ struct Normalised {
   Options options;
   device const W* weight;
   device const W* bias;
-  uint width;
 
-  METAL_FUNC Lanes operator()(Lanes x, uint at) const thread {
+  METAL_FUNC Lanes operator()(Lanes x, uint at, uint count) const thread {
     Lanes y = deviation(x) * scale;
-    if (options.has_weight != 0) y *= load_chunk(weight, at, width);
-    if (CENTRED && options.has_bias != 0) y += load_chunk(bias, at, width);
+    if (options.has_weight != 0) y *= Lanes(load_chunk(weight + at, count));
+    if (CENTRED && options.has_bias != 0) y += Lanes(load_chunk(bias + at, count));
     return y;
   }
 };
@@ -33,5 +32,5 @@ METALCORE_ROW_KERNEL void row_norm(device const T* x, device T* out, device cons
   Deviation deviation{0, 0};
   if (CENTRED) deviation = deviation_in(row);
   const float scale = precise::rsqrt(mean_square(row, deviation) + options.eps);
-  write(row, out, Normalised{deviation, scale, options, weight, bias, row.width});
+  write(row, out, Normalised{deviation, scale, options, weight, bias});
 }

@@ -19,26 +19,32 @@ struct Rows {
   uint count, width, team;
 };
 
-/// The chunk at `at` of a row; lanes past its end are zero.
+// Constant indices keep a short vector in registers; a wide one compiles sooner with a plain loop.
+#if LANES == 4
+#define METALCORE_EACH_LANE(count) \
+  _Pragma("unroll") for (uint lane = 0; lane < 4; ++lane) if (lane < count)
+#else
+#define METALCORE_EACH_LANE(count) for (uint lane = 0; lane < count; ++lane)
+#endif
+
+/// Whether a full chunk moves as one vector. Wide vectors need no alignment.
+constant constexpr bool kAsVector = WHOLE || LANES > 4;
+
+/// `count` elements; the other lanes are zero.
 template <typename Stored>
-METAL_FUNC Lanes load_chunk(device const Stored* row, uint at, uint width) {
-  // Wide vectors need no alignment.
-  if (WHOLE || (LANES > 4 && at + LANES <= width))
-    return Lanes(*(device const vec<Stored, LANES>*)(row + at));
-  Lanes chunk(0.0f);
-  for (uint lane = 0; lane < LANES; ++lane) {
-    if (at + lane < width) chunk[lane] = float(row[at + lane]);
-  }
+METAL_FUNC vec<Stored, LANES> load_chunk(device const Stored* from, uint count = LANES) {
+  if (kAsVector && count == LANES) return *(device const vec<Stored, LANES>*)from;
+  vec<Stored, LANES> chunk(Stored(0.0f));
+  METALCORE_EACH_LANE(count) chunk[lane] = from[lane];
   return chunk;
 }
 
-METAL_FUNC void store_chunk(device T* row, uint at, uint width, Lanes chunk) {
-  if (WHOLE || (LANES > 4 && at + LANES <= width)) {
-    *(device vec<T, LANES>*)(row + at) = vec<T, LANES>(chunk);
-    return;
-  }
-  for (uint lane = 0; lane < LANES; ++lane) {
-    if (at + lane < width) row[at + lane] = T(chunk[lane]);
+METAL_FUNC void store_chunk(device T* to, Lanes values, uint count = LANES) {
+  const vec<T, LANES> chunk(values);
+  if (kAsVector && count == LANES) {
+    *(device vec<T, LANES>*)to = chunk;
+  } else {
+    METALCORE_EACH_LANE(count) to[lane] = chunk[lane];
   }
 }
 
@@ -58,11 +64,11 @@ struct Greatest {
   }
 };
 
-/// One thread's part in a row.
+/// One thread's part in a row. Full chunks end at `full`; the team's first thread takes the `rest`.
 struct Row {
   device const T* x;
   ulong start;
-  uint number, width, team, member;
+  uint number, width, full, rest, team, member;
   threadgroup float* partials;
   vec<T, LANES> held[TEAMS ? kHeld : 1];
 
@@ -73,22 +79,19 @@ struct Row {
 METAL_FUNC Row row_of(device const T* x, Rows rows, uint2 position, uint2 grid,
                       threadgroup float* partials) {
   Row row;
-  const uint number = position.y * (grid.x / rows.team) + position.x / rows.team;
   row.team = TEAMS ? rows.team : 1;
   row.member = position.x % row.team;
+  const uint number = position.y * (grid.x / row.team) + position.x / row.team;
   row.number = min(number, rows.count - 1);
   row.width = number < rows.count ? rows.width : 0;
+  row.full = row.width - row.width % LANES;
+  row.rest = WHOLE || row.member != 0 ? 0 : row.width % LANES;
   row.start = ulong(row.number) * rows.width;
   row.x = x + row.start;
   row.partials = partials;
 #pragma unroll
   for (uint c = 0; c < kHeld; ++c) {
-    if (row.at(c) >= row.width) continue;
-    if (WHOLE) {
-      row.held[c] = *(device const vec<T, LANES>*)(row.x + row.at(c));
-    } else {
-      row.held[c] = vec<T, LANES>(load_chunk(row.x, row.at(c), row.width));
-    }
+    if (row.at(c) < row.full) row.held[c] = load_chunk(row.x + row.at(c));
   }
   return row;
 }
@@ -97,29 +100,22 @@ METAL_FUNC Row row_of(device const T* x, Rows rows, uint2 position, uint2 grid,
 template <typename Operation, typename Term>
 METAL_FUNC float reduce(thread const Row& row, Term term) {
   Lanes total(Operation::identity());
-#define METALCORE_INCLUDE(into, at, chunk)                             \
-  Lanes value = term(chunk);                                           \
-  if (!WHOLE && at + LANES > row.width) {                              \
-    for (uint lane = 0; lane < LANES; ++lane) {                        \
-      if (at + lane >= row.width) value[lane] = Operation::identity(); \
-    }                                                                  \
-  }                                                                    \
-  into = Operation::of(into, value)
+  if (row.rest != 0) {
+    const Lanes last = term(Lanes(load_chunk(row.x + row.full, row.rest)));
+    METALCORE_EACH_LANE(row.rest) total[lane] = last[lane];
+  }
 #pragma unroll
   for (uint c = 0; c < kHeld; ++c) {
-    if (row.at(c) >= row.width) break;
-    METALCORE_INCLUDE(total, row.at(c), Lanes(row.held[c]));
+    if (row.at(c) >= row.full) break;
+    total = Operation::of(total, term(Lanes(row.held[c])));
   }
-  for (uint at = row.at(kHeld); at < row.width;) {
+  for (uint at = row.at(kHeld); at < row.full;) {
     Lanes part(Operation::identity());
-    const uint end = min(row.width, at + kChunksInPart * row.team * LANES);
-#pragma unroll 4
-    for (; at < end; at += row.team * LANES) {
-      METALCORE_INCLUDE(part, at, load_chunk(row.x, at, row.width));
-    }
+    const uint end = min(row.full, at + kChunksInPart * row.team * LANES);
+    for (; at < end; at += row.team * LANES)
+      part = Operation::of(part, term(Lanes(load_chunk(row.x + at))));
     total = Operation::of(total, part);
   }
-#undef METALCORE_INCLUDE
 
   float4 four(Operation::identity());
 #pragma unroll
@@ -145,18 +141,21 @@ METAL_FUNC float reduce(thread const Row& row, Term term) {
   return result;
 }
 
-/// Writes `result(x, at)` for each chunk to the same row of `out`.
+/// Writes `result(x, at, count)` for each chunk to the same row of `out`.
 template <typename Result>
 METAL_FUNC void write(thread const Row& row, device T* out, Result result) {
   out += row.start;
 #pragma unroll
   for (uint c = 0; c < kHeld; ++c) {
-    if (row.at(c) >= row.width) break;
-    store_chunk(out, row.at(c), row.width, result(Lanes(row.held[c]), row.at(c)));
+    if (row.at(c) >= row.full) break;
+    store_chunk(out + row.at(c), result(Lanes(row.held[c]), row.at(c), LANES));
   }
-#pragma unroll 4
-  for (uint at = row.at(kHeld); at < row.width; at += row.team * LANES) {
-    store_chunk(out, at, row.width, result(load_chunk(row.x, at, row.width), at));
+  for (uint at = row.at(kHeld); at < row.full; at += row.team * LANES) {
+    store_chunk(out + at, result(Lanes(load_chunk(row.x + at)), at, LANES));
+  }
+  if (row.rest != 0) {
+    const Lanes last(load_chunk(row.x + row.full, row.rest));
+    store_chunk(out + row.full, result(last, row.full, row.rest), row.rest);
   }
 }
 

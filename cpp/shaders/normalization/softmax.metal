@@ -12,7 +12,7 @@ struct Itself {
 struct Exponential {
   float greatest, scale;
 
-  METAL_FUNC Lanes operator()(Lanes x, uint = 0) const thread {
+  METAL_FUNC Lanes operator()(Lanes x, uint = 0, uint = 0) const thread {
     // The quick form's error is far below the last digit of a short float.
     return (sizeof(T) == 2 ? fast::exp(x - greatest) : precise::exp(x - greatest)) * scale;
   }
@@ -21,7 +21,7 @@ struct Exponential {
 struct Logarithm {
   float greatest, log_of_total;
 
-  Lanes operator()(Lanes x, uint) const thread { return x - greatest - log_of_total; }
+  Lanes operator()(Lanes x, uint, uint) const thread { return x - greatest - log_of_total; }
 };
 
 METALCORE_ROW_KERNEL void row_softmax(device const T* x, device T* out, constant uint& logarithm,
