@@ -11,23 +11,6 @@
 #define GEMM_REGISTERS 3
 #define GEMM_TILES 4
 
-#ifndef ELEMENT
-#define ELEMENT float
-#define SUM float
-#define RESULT float
-#define RESULT_WIDTH 1
-#endif
-
-#ifndef ENGINE
-#define ENGINE GEMM_PLAIN
-#define COLUMNS 1
-#define THREADS 1
-#define LEFT_ALONG_DEPTH 1
-#define LEFT_WIDTH 1
-#define RIGHT_ALONG_DEPTH 0
-#define RIGHT_WIDTH 1
-#endif
-
 // A bound above the real number of threads leaves each of them fewer registers.
 #ifdef THREAD_BOUND
 #define GEMM_KERNEL [[max_total_threads_per_threadgroup(THREAD_BOUND)]] kernel

@@ -1,4 +1,8 @@
 // Batched matrix products of any strides. The grid is the engine's: see gemm.h.
+// clang-format off
+// check: ELEMENT=float SUM=float RESULT=float RESULT_WIDTH=4 LEFT_ALONG_DEPTH=1 LEFT_WIDTH=4 RIGHT_ALONG_DEPTH=0 RIGHT_WIDTH=4 ENGINE=3 ROWS=64 COLUMNS=64 DEPTH=16 PART_ROWS=4 PART_COLUMNS=4
+// check: ELEMENT=half SUM=float RESULT=half RESULT_WIDTH=4 LEFT_ALONG_DEPTH=1 LEFT_WIDTH=8 RIGHT_ALONG_DEPTH=0 RIGHT_WIDTH=8 ENGINE=4 ROWS=64 COLUMNS=64 DEPTH=32 PART_ROWS=32 PART_COLUMNS=32 THREAD_BOUND=128
+// clang-format on
 #if WIDE_SUMS
 #include <metalcore/complex.h>
 #include <metalcore/float64.h>

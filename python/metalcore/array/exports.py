@@ -30,10 +30,12 @@ MODULES = {
     "reductions": """all allclose amax amin any argmax argmin array_equal count_nonzero max mean min
         nanmax nanmean nanmin nansum prod ptp std sum trace var""",
     "tracing": "jit",
-    "linalg": "dot matmul outer tensordot vecdot",
     "scan": "argwhere cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",
     "sets": "isin unique unique_all unique_counts unique_inverse unique_values",
     "sorting": "argsort lexsort searchsorted sort",
+    "files": "load save",
+    "linalg.numpy_names": "cross outer",
+    "linalg.products": "dot inner matmul tensordot vdot vecdot",
 }
 NAMESPACES = ("fft", "linalg", "random")
 HOMES = {name: module for module, names in MODULES.items() for name in names.split()}

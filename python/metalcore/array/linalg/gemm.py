@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from metalcore import _core
+from metalcore.array.dtypes import DType
 from metalcore.array.linalg.schedule import Destination, Layout, Numbers, Schedule, problem_of
 from metalcore.runtime import Buffer, Device
 
@@ -37,6 +38,11 @@ NUMBERS = {
 _VENDOR_SCALARS = {"half": "float16", "bfloat": "bfloat16", "float": "float32", _F64: "float64"}
 _LEAST_FOR_VENDOR = 1 << 22
 """Multiply-adds. A smaller product takes less time than the call into the vendor's library."""
+
+
+def numbers_of(device: Device, dtype: DType) -> Numbers:
+    numbers = NUMBERS[dtype.name]
+    return numbers._replace(software=_F64 in numbers.sum and "float64" not in device.features)
 
 
 def _vendor_layout(

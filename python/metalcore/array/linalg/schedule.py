@@ -7,8 +7,10 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from metalcore.array.dtypes import DType
 from metalcore.array.linalg import tiling
 from metalcore.array.linalg.tiling import Access, Problem, divide_up
+from metalcore.array.storage import raw
 from metalcore.runtime import Buffer, Device
 
 BATCH_AXES = 3
@@ -37,13 +39,12 @@ class Numbers(NamedTuple):
         return self.sum in ("float", "metalcore::f64") and not self.software
 
     def defines(self) -> dict[str, object]:
-        names: dict[str, object] = {
+        return {
             "ELEMENT": self.element,
             "SUM": self.sum,
             "RESULT": self.result,
             "WIDE_SUMS": "::" in self.sum,
         }
-        return names | {"METALCORE_EMULATE_FLOAT64": 1} if self.software else names
 
 
 class Layout(NamedTuple):
@@ -98,6 +99,11 @@ def divisor(value: int) -> tuple[int, int, int]:
     return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
+def is_aligned(offset: int, dtype: DType) -> bool:
+    """Whether this element of an array's storage lies on 16 bytes, as the first always does."""
+    return offset * dtype.itemsize % 16 == 0
+
+
 def problem_of(
     numbers: Numbers,
     sizes: tuple[int, int, int, int],
@@ -127,7 +133,6 @@ class Schedule:
         problem: Problem,
         batch_shape: Sequence[int],
         to: Destination,
-        operands: Mapping[str, object] | None = None,
         epilogue: Mapping[str, object] | None = None,
     ) -> None:
         rows, columns, depth, batches = problem[:4]
@@ -149,7 +154,6 @@ class Schedule:
 
         defines = {
             **tiles.defines,
-            **(operands or {}),
             "LEFT_ALONG_DEPTH": tiles.left.along_depth,
             "LEFT_WIDTH": tiles.left.width,
             "RIGHT_ALONG_DEPTH": tiles.right.along_depth,
@@ -182,7 +186,7 @@ class Schedule:
             )
             return
         to, nbytes = self._partials
-        partials = self._device.empty(nbytes)
+        partials = raw(self._device, nbytes)
         self._kernel(
             *operands, self._product, partials, to, *no_epilogue, grid=grid, threadgroup=group
         )

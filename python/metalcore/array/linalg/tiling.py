@@ -110,7 +110,7 @@ def divide_up(number: int, by: int) -> int:
     return -(-number // by)
 
 
-def _round_up(number: int, to: int) -> int:
+def round_up(number: int, to: int) -> int:
     return divide_up(number, to) * to
 
 
@@ -143,7 +143,7 @@ def _skinny(device: Device, problem: Problem) -> Tiling:
     splits = min(max(splits, divide_up(depth, _LONGEST_SUM)), _MOST_SPLITS)
     defines = {"ENGINE": engine, "THREADS": threads, "COLUMNS": across}
     return Tiling(
-        defines, left, right, (1, across), threads, across, _round_up(divide_up(depth, splits), 8)
+        defines, left, right, (1, across), threads, across, round_up(divide_up(depth, splits), 8)
     )
 
 
@@ -157,7 +157,7 @@ def _panels(device: Device, problem: Problem) -> Tiling:
 
     def sizes(extent: int, most: int, step: int) -> set[int]:
         fewest = divide_up(extent, most)
-        return {_round_up(divide_up(extent, n), step) for n in range(fewest, fewest + 2 * cores)}
+        return {round_up(divide_up(extent, n), step) for n in range(fewest, fewest + 2 * cores)}
 
     def cost(block: tuple[int, int]) -> tuple[int, tuple[int, int]]:
         high, wide = block
@@ -169,7 +169,7 @@ def _panels(device: Device, problem: Problem) -> Tiling:
     busy = divide_up(rows, block[0]) * divide_up(columns, block[1]) * batches
     splits = max(min(cores // busy, depth // 4096), 1)
     defines = {"ENGINE": PANELS, "ROWS": most_rows, "COLUMNS": most_columns, "DEPTH": 256}
-    return Tiling(defines, left, right, block, 1, 4, _round_up(divide_up(depth, splits), 256))
+    return Tiling(defines, left, right, block, 1, 4, round_up(divide_up(depth, splits), 256))
 
 
 def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
@@ -202,7 +202,7 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
 
     shape, split_depth = min(
         (
-            (shape, _round_up(divide_up(depth, splits), shape.depth))
+            (shape, round_up(divide_up(depth, splits), shape.depth))
             for shape in shapes
             if shape.memory(problem) <= device.limits.max_threadgroup_memory
             for splits in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)

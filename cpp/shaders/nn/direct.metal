@@ -1,0 +1,60 @@
+// Convolution by its definition, for images and filters of any strides. A thread sums kStrip
+// neighbours in a row of one channel of the result. Grid: (strips of an image, filters, images), or
+// with `by_channel` the first two swapped, so that neighbouring threads touch neighbouring memory.
+// check: ELEMENT=float RESULT=float RESULT_WIDTH=1
+#pragma METAL fp contract(fast)
+
+#include <metalcore/nn/epilogue.h>
+#include <metalcore/nn/window.h>
+
+enum : uint { kStrip = 4 };
+
+struct Direct {
+  nn::Images x;
+  nn::Images w;
+  nn::Window window;
+  gemm::Divisor strips;   // Of a row.
+  gemm::Divisor filters;  // Of one group, as are the channels.
+  uint channels;
+  uint by_channel;
+};
+
+kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, device const ELEMENT* w,
+                          constant long& w_offset, constant Direct& how, NN_RESULT_PARAMETERS,
+                          uint3 position [[thread_position_in_grid]]) {
+  const nn::Slide down = how.window.down, across = how.window.across;
+  const uint filter = how.by_channel ? position.x : position.y;
+  const uint strip = how.by_channel ? position.y : position.x;
+  const uint row = gemm::divide(strip, how.strips),
+             column = (strip - row * how.strips.value) * kStrip;
+  const long image = x_offset + position.z * how.x.image +
+                     gemm::divide(filter, how.filters) * how.channels * how.x.channel;
+
+  float sums[kStrip] = {};
+  for (int i = 0; i < down.window; ++i) {
+    const int y = down.first(row) + i * down.dilation;
+    if (!down.holds(y)) continue;
+    for (int j = 0; j < across.window; ++j) {
+      const int left = across.first(column) + j * across.dilation;
+      long pixel = image + y * how.x.row + left * how.x.column;
+      long tap = w_offset + filter * how.w.image + i * how.w.row + j * how.w.column;
+      for (uint c = 0; c < how.channels; ++c, pixel += how.x.channel, tap += how.w.channel) {
+        const float weight = float(w[tap]);
+#pragma unroll
+        for (int s = 0; s < int(kStrip); ++s) {
+          if (across.holds(left + s * across.stride)) {
+            sums[s] += weight * float(x[pixel + s * across.stride * how.x.column]);
+          }
+        }
+      }
+    }
+  }
+
+  const auto epilogue = NN_EPILOGUE(0, 0, 0);
+  const uint first = (position.z * down.results.value + row) * across.results.value + column;
+#pragma unroll
+  for (uint s = 0; s < kStrip; ++s) {
+    if (column + s < across.results.value)
+      epilogue.store(epilogue.row(first + s), filter, sums + s);
+  }
+}

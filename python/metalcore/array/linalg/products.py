@@ -1,0 +1,182 @@
+"""Sums of products. Each is a batch of matrix products over views of its operands."""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import lru_cache
+from typing import Any
+
+from metalcore.array import dtypes, kernels, layout
+from metalcore.array import elementwise as ew
+from metalcore.array.core import Array
+from metalcore.array.creation import zeros
+from metalcore.array.dtypes import DType
+from metalcore.array.layout import Shape
+from metalcore.array.linalg import gemm
+from metalcore.array.linalg.schedule import BATCH_AXES, Layout, is_aligned
+from metalcore.array.manipulation import broadcast_to, moveaxis, permute_dims, reshape
+from metalcore.array.storage import raw
+from metalcore.runtime import Device
+
+__all__ = ["dot", "inner", "matmul", "tensordot", "vdot", "vecdot"]
+
+_View = tuple[Shape, Shape, bool]
+"""A shape, its strides, and whether the first element lies on 16 bytes."""
+
+
+def promoted(operation: str, a: Any, b: Any) -> tuple[Array, Array]:
+    a, b = kernels.operands(operation, a, b)
+    if a.dtype is b.dtype:
+        return a, b
+    dtype = dtypes.result_type(a, b)
+    return a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+
+
+def _batch_axes(batch: Shape, a: _View, b: _View) -> list[tuple[int, int, int]]:
+    """The size and the two strides of as few axes as walk the batch, innermost first."""
+    strides = [layout.stretched(layout.layout_of(s[:-2], t[:-2], 0), batch) for s, t, _ in (a, b)]
+    axes: list[tuple[int, int, int]] = []
+    for size, left, right in reversed(list(zip(batch, *strides, strict=True))):
+        if axes and (left, right) == (axes[-1][0] * axes[-1][1], axes[-1][0] * axes[-1][2]):
+            axes[-1] = axes[-1][0] * size, *axes[-1][1:]
+        elif size > 1:
+            axes.append((size, left, right))
+    return axes
+
+
+@lru_cache(maxsize=4096)
+def _plan(device: Device, dtype: DType, batch: Shape, a: _View, b: _View) -> gemm.Multiply | None:
+    """`None` if the batch has more axes than the kernel walks."""
+    (rows, depth), columns = a[0][-2:], b[0][-1]
+    row_stride, depth_stride = a[1][-2:]
+    axes = _batch_axes(batch, a, b)
+    # Matrices that share their right operand are the rows of one product.
+    if axes and axes[0][2] == 0 and (rows == 1 or axes[0][1] == rows * row_stride):
+        size, stride, _ = axes.pop(0)
+        rows, row_stride = rows * size, stride if rows == 1 else row_stride
+    if len(axes) > BATCH_AXES:
+        return None
+    sizes, left, right = zip(*axes, strict=True) if axes else ((), (), ())
+    return gemm.plan(
+        device,
+        gemm.numbers_of(device, dtype),
+        (rows, columns, depth),
+        sizes,
+        Layout(row_stride, depth_stride, left, a[2]),
+        Layout(b[1][-1], b[1][-2], right, b[2]),
+    )
+
+
+def _multiply(a: Array, b: Array, batch: Shape, shape: Shape) -> Array:
+    """Takes stacks of matrices of one dtype. `shape` is any of the result's size."""
+    device, dtype = a.device, a.dtype
+    if not a.size or not b.size:
+        return zeros(shape, dtype=dtype, device=device)
+    left, left_offset, left_strides = kernels.strided(a)
+    right, right_offset, right_strides = kernels.strided(b)
+    out = raw(device, math.prod(shape) * dtype.itemsize)
+    run = _plan(
+        device,
+        dtype,
+        batch,
+        (a.shape, left_strides, is_aligned(left_offset, dtype)),
+        (b.shape, right_strides, is_aligned(right_offset, dtype)),
+    )
+    if run is None:
+        a, b = (broadcast_to(x, batch + x.shape[-2:]).copy() for x in (a, b))
+        return _multiply(a, b, batch, shape)
+    run(left, left_offset, right, right_offset, out)
+    return kernels.adopt(out, dtype, shape)
+
+
+@lru_cache(maxsize=4096)
+def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape]:
+    """Of the batch and of the result."""
+    if not a or not b:
+        raise ValueError(f"matmul: expected at least one dimension, got shapes {a} and {b}")
+    if a[-1] != b[-min(len(b), 2)]:
+        raise ValueError(f"matmul: expected shapes (..., n, k) and (..., k, m), got {a} and {b}")
+    try:
+        batch = layout.common_shape("matmul", a[:-2], b[:-2])
+    except ValueError:
+        raise ValueError(f"matmul: expected batches that broadcast, got {a} and {b}") from None
+    return batch, batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
+
+
+def matmul(x1: Any, x2: Any, /) -> Array:
+    """The matrix product, over leading axes that broadcast. 16-bit floats are summed in float32."""
+    a, b = promoted("matmul", x1, x2)
+    batch, shape = _shapes(a.shape, b.shape)
+    return _multiply(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b, batch, shape)
+
+
+def _contract(operation: str, a: Array, b: Array, a_axes: Any, b_axes: Any) -> Array:
+    left, right = (
+        layout.axes_of(operation, a_axes, a.ndim),
+        layout.axes_of(operation, b_axes, b.ndim),
+    )
+    summed = [a.shape[axis] for axis in left]
+    if summed != [b.shape[axis] for axis in right]:
+        raise ValueError(
+            f"{operation}: expected equal sizes along axes {left} and {right}, got shapes "
+            f"{a.shape} and {b.shape}"
+        )
+    a = permute_dims(a, (*(axis for axis in range(a.ndim) if axis not in left), *left))
+    b = permute_dims(b, (*right, *(axis for axis in range(b.ndim) if axis not in right)))
+    rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
+    a = reshape(a, (math.prod(rows), math.prod(summed)))
+    b = reshape(b, (math.prod(summed), math.prod(columns)))
+    return _multiply(a, b, (), rows + columns)
+
+
+def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
+    """Sums over a pair of lists of axes, or over the last `axes` of `x1` and the first of `x2`."""
+    a, b = promoted("tensordot", x1, x2)
+    if isinstance(axes, tuple | list):
+        if len(axes) != 2:
+            raise ValueError(f"tensordot: expected a count or two lists of axes, got {axes}")
+        return _contract("tensordot", a, b, *axes)
+    count = operator.index(axes)
+    if not 0 <= count <= min(a.ndim, b.ndim):
+        raise ValueError(
+            f"tensordot: expected from 0 to {min(a.ndim, b.ndim)} axes for shapes {a.shape} and "
+            f"{b.shape}, got {count}"
+        )
+    return _contract("tensordot", a, b, range(-count, 0), range(count))
+
+
+def dot(a: Any, b: Any) -> Array:
+    """NumPy's `dot`: a sum over the last axis of `a` and the last but one, or only, axis of `b`."""
+    x, y = promoted("dot", a, b)
+    if not x.ndim or not y.ndim:
+        return x * y
+    return _contract("dot", x, y, -1, -min(y.ndim, 2))
+
+
+def inner(a: Any, b: Any, /) -> Array:
+    """A sum over the last axis of each."""
+    x, y = promoted("inner", a, b)
+    return _contract("inner", x, y, -1, -1) if x.ndim and y.ndim else x * y
+
+
+def conjugate(x: Array) -> Array:
+    return ew.conj(x) if dtypes.kind_of(x.dtype) == "c" else x
+
+
+def vdot(a: Any, b: Any, /) -> Array:
+    """The dot product of the flattened arrays, the first conjugated."""
+    x, y = promoted("vdot", a, b)
+    return _contract("vdot", reshape(conjugate(x), (-1,)), reshape(y, (-1,)), 0, 0)
+
+
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
+    """Dot products along `axis`, with `x1` conjugated. The other axes broadcast."""
+    a, b = promoted("vecdot", x1, x2)
+    x, y = (moveaxis(v, layout.axis_of("vecdot", axis, v.ndim), -1) for v in (conjugate(a), b))
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError(
+            f"vecdot: expected equal sizes along axis {axis}, got shapes {a.shape} and {b.shape}"
+        )
+    batch = layout.common_shape("vecdot", x.shape[:-1], y.shape[:-1])
+    return _multiply(x[..., None, :], y[..., None], batch, batch)

@@ -1,0 +1,94 @@
+"""Activations. Each is an elementwise expression in float32, so it fuses with its neighbours."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from metalcore.array import dtypes
+from metalcore.array import elementwise as ew
+from metalcore.array.core import Array, apply
+from metalcore.array.forms import Operation
+from metalcore.nn.arguments import floats
+
+__all__ = ["elu", "gelu", "leaky_relu", "relu", "relu6", "sigmoid", "silu", "swish", "tanh"]
+
+
+def _apply(
+    name: str, input: Any, formula: Callable[[Array], Array], inplace: bool = False
+) -> Array:
+    x: Array = floats(name, input=input)[0]
+    result = formula(x.astype(dtypes.float32, copy=False)).astype(x.dtype, copy=False)
+    return stored(name, input, result) if inplace else result
+
+
+def stored(operation: str, input: Any, result: Array) -> Array:
+    """`input`, with `result` written to it."""
+    if not isinstance(input, Array):
+        raise TypeError(f"{operation}: expected an Array with inplace, got {type(input).__name__}")
+    input[...] = result
+    return input
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + ew.exp(-x))
+
+
+def relu(input: Any, inplace: bool = False) -> Array:
+    """max(x, 0)."""
+    return _apply("relu", input, lambda x: ew.maximum(x, 0), inplace)
+
+
+def relu6(input: Any, inplace: bool = False) -> Array:
+    """x, held between 0 and 6."""
+    return _apply("relu6", input, lambda x: ew.minimum(ew.maximum(x, 0), 6), inplace)
+
+
+def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Array:
+    """x, times `negative_slope` where it is negative."""
+    slope = float(negative_slope)
+    return _apply("leaky_relu", input, lambda x: ew.where(x < 0, x * slope, x), inplace)
+
+
+def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Array:
+    """x where it is positive, else alpha (e^x - 1)."""
+    return _apply("elu", input, lambda x: ew.where(x > 0, x, float(alpha) * ew.expm1(x)), inplace)
+
+
+def sigmoid(input: Any) -> Array:
+    """1 / (1 + e^-x)."""
+    return _apply("sigmoid", input, _sigmoid)
+
+
+def tanh(input: Any) -> Array:
+    """The hyperbolic tangent."""
+    return _apply("tanh", input, ew.tanh)
+
+
+def silu(input: Any, inplace: bool = False) -> Array:
+    """x sigmoid(x). Also called `swish`."""
+    return _apply("silu", input, lambda x: x * _sigmoid(x), inplace)
+
+
+swish = silu
+
+# NumPy has no erf; its dtypes follow those of tanh.
+_ERF = Operation("erf", np.tanh, f="math::erf")
+_GELUS: dict[str, Callable[[Array], Array]] = {
+    "none": lambda x: 0.5 * x * (1 + apply(_ERF, x * math.sqrt(0.5))),
+    "tanh": lambda x: x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
+}
+
+
+def gelu_form(approximate: str) -> str:
+    if approximate not in tuple(_GELUS):
+        raise ValueError(f"gelu: expected 'none' or 'tanh' for approximate, got {approximate!r}")
+    return approximate
+
+
+def gelu(input: Any, approximate: str = "none") -> Array:
+    """x times the normal distribution function, exactly or with `approximate="tanh"`."""
+    return _apply("gelu", input, _GELUS[gelu_form(approximate)])

@@ -1,0 +1,69 @@
+"""What the algorithms of `conv2d` are told, and what their estimates of time rest on."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from metalcore.array.dtypes import DType
+from metalcore.array.linalg.schedule import Destination
+from metalcore.nn.window import Window
+from metalcore.runtime import Device
+
+
+class Convolution(NamedTuple):
+    """No size is zero."""
+
+    device: Device
+    dtype: DType
+    images: int
+    groups: int
+    channels: int
+    """Of one group, as are the filters."""
+    filters: int
+    window: Window
+    channels_last: bool
+    """The layout of the result."""
+
+    @property
+    def pixels(self) -> int:
+        """Of the results, over all images."""
+        return self.images * self.window.results
+
+    @property
+    def taps(self) -> int:
+        return self.window.down.window * self.window.across.window
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        down, across = self.window
+        return self.images, self.groups * self.filters, down.results, across.results
+
+    @property
+    def destination(self) -> Destination:
+        """The result as a matrix of pixels by filters for each group."""
+        plane, filters = self.window.results, self.groups * self.filters
+        if self.channels_last or plane == 1:
+            return Destination(self.filters if self.groups > 1 else 0, filters, 1)
+        return Destination(self.filters * plane, 1, plane, filters * plane, plane)
+
+
+class Rates(NamedTuple):
+    """A nanosecond's worth of each kind of work, as `python -m bench nn` shows them."""
+
+    float_products: float
+    """Multiply-adds in a matrix product."""
+    half_products: float
+    loose_products: float
+    """Multiply-adds whose operands each come from the cache."""
+    bytes: float
+    dispatches: float
+    columns: int
+    """A matrix product works on a multiple of this many."""
+
+
+def rates(device: Device) -> Rates:
+    units = device.limits.compute_units or 16
+    if "gpu" not in device.features:
+        return Rates(40 * units, 35 * units, 1.2 * units, 4 * units, 1 / 5000, 32)
+    half = 800 if "tensor_cores" in device.features else 120
+    return Rates(110 * units, half * units, 12 * units, 15 * units, 1 / 3000, 64)

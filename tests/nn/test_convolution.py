@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+import torch.nn.functional as F
+
+import metalcore as mc
+from metalcore import nn
+from metalcore.nn.convolution import ALGORITHMS
+from operands import LAYOUTS, assert_close, posing
+
+FLOATS = [mc.float32, mc.float16, mc.bfloat16]
+TRANSFORMS = {"winograd": 256, "fft": 256}
+"""Their errors, in units of float32's eps times the largest result."""
+
+
+def check(draw, algorithm, dtype, images, filters, layouts=("plain", "plain"), on=None, **how):
+    where = {} if on is None else {"on": on}
+    x, tx = draw(images, dtype, layouts[0], **where)
+    w, tw = draw(filters, dtype, layouts[1], **where)
+    b, tb = draw(filters[:1], dtype, **where)
+    got = nn.conv2d(x, w, b, algorithm=algorithm, **how)
+    slack = TRANSFORMS.get(algorithm, 32) * 2**-23 / mc.finfo(dtype).eps
+    assert_close(got, F.conv2d(tx, tw, tb, **how), dtype, slack)
+    return got
+
+
+def random_case(rng, algorithm, widest=9):
+    groups = int(rng.choice([1, 1, 2, 3]))
+    channels, filters = rng.integers(1, widest, 2).tolist()
+    size, stride, dilation = (tuple(rng.integers(1, top, 2).tolist()) for top in (5, 4, 3))
+    if algorithm == "winograd":
+        size, stride, dilation = (3, 3), 1, 1
+    images = int(rng.integers(1, 3)), groups * channels, *rng.integers(7, 14, 2).tolist()
+    padding = tuple(rng.integers(0, 4, 2).tolist())
+    how = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    return images, (groups * filters, channels, *size), how
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "im2col", "winograd"])
+def test_random_shapes_and_layouts(draw, rng, algorithm):
+    for layouts in zip(LAYOUTS, LAYOUTS[::-1], strict=True):
+        images, filters, how = random_case(rng, algorithm)
+        check(draw, algorithm, mc.float32, images, filters, layouts, **how)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "dtype"), [("im2col", mc.float16), ("direct", mc.bfloat16)], ids=str
+)
+def test_channels_last_is_kept(draw, algorithm, dtype):
+    layouts = "channels_last", "plain"
+    got = check(draw, algorithm, dtype, (2, 16, 9, 7), (24, 8, 2, 3), layouts, padding=1, groups=2)
+    assert got.strides[1] == 2
+
+
+@pytest.mark.devices("sanitizer")
+def test_gpu_engine_has_no_races(device, draw):
+    on = posing(device, ["gpu"])
+    check(draw, "im2col", mc.float16, (1, 3, 9, 11), (9, 3, 3, 3), on=on, padding=2, stride=2)
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("algorithm", ["auto", "direct", "im2col"])
+def test_named_padding_and_unusual_batches(draw, algorithm):
+    check(draw, algorithm, mc.float32, (3, 8, 9), (5, 3, 2, 4), padding="same", dilation=(3, 1))
+    check(draw, algorithm, mc.float32, (0, 3, 8, 9), (5, 3, 3, 3), padding="valid")
+    check(draw, algorithm, mc.float32, (2, 3, 2, 2), (5, 3, 2, 2))
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "im2col", "winograd"])
+def test_bias_residual_and_activation_are_fused(draw, algorithm):
+    (x, tx), (w, tw), (b, tb) = draw((2, 6, 7, 5)), draw((10, 3, 3, 3)), draw((10,))
+    skipped, tskipped = draw((2, 10, 7, 5))
+    want = F.relu6(F.conv2d(tx, tw, tb, padding=1, groups=2) + tskipped)
+    how = {"algorithm": algorithm, "activation": nn.relu6, "residual": skipped}
+    for last in (False, True):
+        got = nn.conv2d(x, w, b, padding=1, groups=2, channels_last=last, **how)
+        assert_close(got, want, mc.float32, slack=512)
+
+
+@pytest.mark.devices("metal", "cuda")
+def test_a_split_sum_runs_the_epilogue_once(device, draw):
+    (x, tx), (w, tw), (b, tb) = draw((1, 128, 3, 3)), draw((16, 64, 3, 3)), draw((16,))
+    with device.profile() as profile:
+        got = nn.conv2d(x, w, b, padding=1, groups=2, algorithm="im2col", activation="relu")
+    assert profile.records[-1].name == "add_splits"
+    assert_close(got, F.relu(F.conv2d(tx, tw, tb, padding=1, groups=2)), mc.float32)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(
+    ("images", "filters", "how", "message"),
+    [
+        ((1, 3, 8, 8), (4, 2, 3, 3), {}, r"2 channels for weight \(4, 2, 3, 3\).*\(1, 3, 8, 8\)"),
+        ((1, 4, 8, 8), (3, 2, 3, 3), {"groups": 2}, r"2 groups.*\(3, 2, 3, 3\).*\(1, 4, 8, 8\)"),
+        ((8, 8), (4, 2, 3, 3), {}, r"\(N, C, H, W\).*\(8, 8\)"),
+        ((1, 2, 8, 8), (4, 2, 3), {}, r"\(1, 2, 8, 8\), got \(4, 2, 3\)"),
+        ((1, 2, 2, 8), (4, 2, 3, 3), {}, r"\(3, 3\).*\(1, 2, 2, 8\)"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"bias": np.ones(3, "f4")}, r"\(4,\).*\(3,\)"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"residual": np.ones(3, "f4")}, r"\(1, 4, 6, 6\).*\(3,\)"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"stride": 0}, "at least 1 for stride"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"padding": -1}, "at least 0 for padding"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"padding": 2**31}, "at most"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"padding": "same", "stride": 2}, "stride 1"),
+        ((1, 2, 8, 8), (4, 2, 5, 5), {"algorithm": "winograd"}, r"3 x 3.*\(5, 5\)"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"algorithm": "best"}, "among auto, direct"),
+        ((1, 2, 8, 8), (4, 2, 3, 3), {"activation": abs}, "among relu"),
+    ],
+)
+def test_bad_input_is_named(device, images, filters, how, message):
+    with pytest.raises(ValueError, match=f"conv2d: .*{message}"):
+        nn.conv2d(mc.empty(images, device=device), mc.empty(filters, device=device), **how)
+
+
+@pytest.mark.devices("cpu")
+def test_dtypes_are_never_converted_silently(device):
+    x = mc.empty((1, 1, 3, 3), device=device)
+    with pytest.raises(TypeError, match="expected float32 for weight, as for input, got float16"):
+        nn.conv2d(x, np.ones((1, 1, 3, 3), np.float16))
+    with pytest.raises(TypeError, match="bfloat16 for input, got float64"):
+        nn.conv2d(np.ones((1, 1, 3, 3)), x)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_algorithm_and_dtype(device, draw, rng, algorithm, dtype):
+    for _ in range(12):
+        images, filters, how = random_case(rng, algorithm, 70 if device.driver == "cuda" else 20)
+        layouts = rng.choice([*LAYOUTS, "channels_last", "channels_last"], 2)
+        check(draw, algorithm, dtype, images, filters, layouts, **how)
