@@ -323,3 +323,12 @@ def test_the_library_needs_its_header_and_its_namespace():
     body = "kernel void k(device float4* v) {\nv[0] = sqrt(v[1].x);\n}"
     assert verdicts(body) == [(2, "undeclared")]
     assert verdicts("#include <metal_stdlib>\n" + body) == [(3, "undeclared")]
+
+
+def test_a_template_is_deduced_from_a_temporary_and_a_variable():
+    source = """
+        template <class T> struct Box { T x; };
+        template <class T> Box<T> twice(thread const Box<T>& a) { return {a.x * 2}; }
+        template <class T> T sum(thread const Box<T>& a, thread const Box<T>& b) { return a.x + b.x; }
+        kernel void k(device uint* out) { Box<uint> a = {1}; *out = sum(twice(a), a); }"""
+    assert not verdicts(source)

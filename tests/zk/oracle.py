@@ -107,3 +107,21 @@ class Reference:
 
 
 reference_for = functools.cache(Reference)
+
+
+def in_py_ecc(curve, value):
+    """py_ecc's Fq12 is Fq[w], in which v = w^2 and u = w^6 less the real part of xi."""
+    coefficients, real = [0] * 12, 9 if curve is zk.bn254 else 1
+    for i in range(2):
+        for j in range(3):
+            c0, c1 = value[6 * i + 2 * j :][:2]
+            coefficients[2 * j + i], coefficients[2 * j + i + 6] = c0 - real * c1, c1
+    return py_ecc(curve).FQ12(coefficients)
+
+
+@functools.cache
+def generators_paired(curve):
+    ecc = py_ecc(curve)
+    value = ecc.pairing(ecc.G2, ecc.G1)
+    # py_ecc ignores that the seed of BLS12-381 is negative, and so has the inverse.
+    return value if curve is zk.bn254 else value.inv()

@@ -140,8 +140,9 @@ ZK_OUTLINE Fp2<Fq2<C>> quartic_square(thread const Fq2<C>& a, thread const Fq2<C
 
 /// (x, y) = 3 (s, t) - 2 (x, -y).
 template <class F>
-ZK_OUTLINE void cyclotomic_step(thread F& x, thread F& y, thread const F& s, thread const F& t) {
-  const F dx = s - x, dy = t + y;
+ZK_OUTLINE void cyclotomic_step(thread Fp2<F>& x, thread Fp2<F>& y, thread const Fp2<F>& s,
+                                thread const Fp2<F>& t) {
+  const Fp2<F> dx = s - x, dy = t + y;
   x = dx + dx + s;
   y = dy + dy + t;
 }

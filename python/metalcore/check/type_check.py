@@ -16,7 +16,8 @@ from metalcore.check.unit import Unit
 from metalcore.check.vocabulary import TEMPORARY, THREADGROUP_METHOD
 
 _STRICT = f"#define {TEMPORARY} __private\n#define {THREADGROUP_METHOD}\n"
-_LENIENT = f"#define {TEMPORARY} __generic\n#define {THREADGROUP_METHOD} volatile\n"
+# Left unsaid, the space is generic too, and does not get in the way of template deduction.
+_LENIENT = f"#define {TEMPORARY}\n#define {THREADGROUP_METHOD} volatile\n"
 _WRONG_SPACE = re.compile(
     r"(in address space|(expression|value) of type) '[^']*(__local|__global|_space\(33)"
 )

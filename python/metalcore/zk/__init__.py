@@ -1,7 +1,7 @@
 """Exact field, curve and pairing arithmetic on a device. It is not constant-time, nor audited."""
 
 from metalcore.zk import groth16
-from metalcore.zk.curve import Curve, bls12_381, bn254
+from metalcore.zk.curve import Curve, bls12_381, bn254, curve_named
 from metalcore.zk.elements import Elements
 from metalcore.zk.field import Field, FieldArray, goldilocks
 from metalcore.zk.group import Group, PointArray
@@ -20,6 +20,7 @@ __all__ = [
     "TargetGroup",
     "bls12_381",
     "bn254",
+    "curve_named",
     "goldilocks",
     "groth16",
 ]

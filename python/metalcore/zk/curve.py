@@ -61,8 +61,8 @@ bls12_381 = Curve(BLS12_381)
 _NAMES = {"bn254": bn254, "bn128": bn254, "altbn128": bn254, "bls12381": bls12_381}
 
 
-def curve_named(context: str, name: object) -> Curve:
-    """A curve by any of its usual names, whatever the case and punctuation."""
+def curve_named(name: object, context: str = "curve_named") -> Curve:
+    """A curve by any of its usual names, whatever the case and punctuation. `context` opens an error."""
     key = "".join(filter(str.isalnum, name)).lower() if isinstance(name, str) else ""
     if key not in _NAMES:
         raise ValueError(f"{context}: expected 'bn128', 'bn254' or 'bls12381', got {name!r:.80}")

@@ -36,11 +36,12 @@ class Field:
         self.generator = generator
         """The least generator of the multiplicative group."""
         self.two_adicity = ((modulus - 1) & (1 - modulus)).bit_length() - 1
-        """The longest transform has `2 ** two_adicity` elements."""
+        """There are roots of unity up to the order `2 ** two_adicity`."""
         self.limbs = -(-modulus.bit_length() // 64)
         """The uint64 limbs of an element."""
         self.itemsize = 8 * self.limbs
-        self._shader_type = shader_type
+        self.shader_type = shader_type
+        """The type of an element, in the shaders' namespace `metalcore::zk`."""
         self._radix = 256**self.itemsize if montgomery else 1
         self._twiddles: dict[Device, Buffer] = {}
 
@@ -161,7 +162,7 @@ class Field:
             longest = 1024 if operation == _Op.INVERT else 32 * longest
         run = run_length(device, count, longest)
         launch(
-            device.builtin("zk/field.metal", "field_map", ZK_FIELD=self._shader_type),
+            device.builtin("zk/field.metal", "field_map", ZK_FIELD=self.shader_type),
             -(-count // run),
             run * (3 + 2 * exponent.bit_length()),
             (operation, count, run),

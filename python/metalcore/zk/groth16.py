@@ -30,7 +30,7 @@ class VerifyingKey:
     def __init__(self, key: Json, device: Device | str | None = None) -> None:
         root = load("key", key)
         name = root.member("curve")
-        self.curve: Curve = curve_named(name.place, name.value)
+        self.curve: Curve = curve_named(name.value, name.place)
         self.device: Device = resolve(device)
         root.check_header(self.curve)
         inputs = root.member("IC")

@@ -43,7 +43,7 @@ def _twiddles(field: Field, device: Device, length: int) -> Buffer:
 def transform(field: Field, source: Buffer, *, reverse: bool) -> Buffer:
     """The transform of `source`; with `reverse`, its inverse times its length."""
     device, length = source.device, source.nbytes // field.itemsize
-    kernel = device.builtin("zk/ntt.metal", "ntt_pass", ZK_FIELD=field._shader_type)
+    kernel = device.builtin("zk/ntt.metal", "ntt_pass", ZK_FIELD=field.shader_type)
     twiddles = _twiddles(field, device, length)
     total = length.bit_length() - 1
     starts = range(0, total, _LEVELS_PER_PASS)

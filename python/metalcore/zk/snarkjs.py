@@ -107,7 +107,7 @@ class Node(NamedTuple):
         """Refuses a key or proof that says it is for another protocol or curve."""
         if (protocol := self.optional("protocol")) and protocol.value != "groth16":
             raise protocol.refuse("'groth16'")
-        if (name := self.optional("curve")) and curve_named(name.place, name.value) is not curve:
+        if (name := self.optional("curve")) and curve_named(name.value, name.place) is not curve:
             raise name.refuse(f"the key's curve, {curve.name}")
 
 
