@@ -18,6 +18,7 @@ void bind_dlpack(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_arrays(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_msl(nb::module_& module);
 

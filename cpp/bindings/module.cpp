@@ -11,5 +11,6 @@ NB_MODULE(_core, module) {
   bind_gemm(module);
   bind_graph(module);
   bind_device(module);
+  bind_arrays(module);
   bind_msl(module);
 }

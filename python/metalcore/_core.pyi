@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+_Function = TypeVar("_Function")
 _Size3 = tuple[int, int, int]
 _Counts = int | Sequence[int] | None
 
@@ -160,6 +161,8 @@ def vendor_gemm(
     result: Buffer,
     /,
 ) -> None: ...
+def shortcut(function: _Function, operation: object = None, /) -> _Function: ...
+def enable_shortcuts(names: dict[str, object], /) -> None: ...
 def dlpack_take(
     capsule: object, /
 ) -> tuple[object, int, tuple[int, int], tuple[int, int, int], list[int], list[int], int]: ...

@@ -6,9 +6,10 @@ import threading
 
 import numpy as np
 import pytest
-from array_oracle import dispatches, same, values
 
 import metalcore as mc
+from array_oracle import dispatches, same, values
+from metalcore.array import storage
 
 
 def pair(device, shape=(6, 7), seed=0):
@@ -74,6 +75,12 @@ def run_program(device, seed, steps, operations):
 
 def test_a_random_program(device):
     run_program(device, len(device.features), 22, ["sub"])
+
+
+def test_the_same_program_with_no_shortcut(device, monkeypatch):
+    # The shortcuts decline while any thread records.
+    monkeypatch.setitem(storage.recordings, -1, storage.Recording())
+    test_a_random_program(device)
 
 
 @pytest.mark.exhaustive

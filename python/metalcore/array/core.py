@@ -5,17 +5,19 @@ from __future__ import annotations
 import importlib
 import operator
 from collections.abc import Callable, Iterator
+from functools import cache
 from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.array import dtypes, fusion, writes
+from metalcore import _core
+from metalcore.array import dtypes, fusion, storage, writes
 from metalcore.array.dtypes import DType
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, Operation
-from metalcore.array.fusion import combine, combine_pair, converted, term_of
+from metalcore.array.fusion import combine, converted, term_of
 from metalcore.array.layout import dense, reinterpreted, selected
 from metalcore.array.storage import LOCK, catch_up, compute, defer, note, release
 from metalcore.array.view import View
@@ -28,6 +30,7 @@ _PLAIN = frozenset([int, NoneType, EllipsisType])
 _BOUNDS = frozenset([int, NoneType])
 
 
+@_core.shortcut
 def apply(operation: Operation, *operands: Any) -> Array:
     """The deferred result of an elementwise operation."""
     with LOCK:
@@ -38,16 +41,13 @@ def apply(operation: Operation, *operands: Any) -> Array:
 def _operator(name: str, swap: bool = False) -> Binary:
     operation = OPERATIONS[name]
 
-    def method(self: Array, other: Any, /) -> Array:
-        with LOCK:
-            if quick := combine_pair(operation, self, other, swap):
-                layout, term = quick
-                return Array(defer(self._storage.device, layout, term), layout, term[0].dtype)
-        if not fusion.accepts(other):
-            return NotImplemented  # type: ignore[no-any-return]
-        return apply(operation, other, self) if swap else apply(operation, self, other)
+    def plain(self: Array, other: Any, /) -> Any:
+        return apply(operation, self, other) if fusion.accepts(other) else NotImplemented
 
-    return method
+    def reflected(self: Array, other: Any, /) -> Any:
+        return apply(operation, other, self) if fusion.accepts(other) else NotImplemented
+
+    return _core.shortcut(reflected if swap else plain, operation)
 
 
 def _operators(name: str) -> tuple[Binary, Binary, Binary]:
@@ -60,7 +60,7 @@ def _operators(name: str) -> tuple[Binary, Binary, Binary]:
         writes.update(operation, self, other, other._storage if spent else None)
         return self
 
-    return _operator(name), _operator(name, swap=True), in_place
+    return _operator(name), _operator(name, swap=True), _core.shortcut(in_place, operation)
 
 
 def _unary(name: str) -> Callable[[Array], Array]:
@@ -76,6 +76,7 @@ def _method(name: str) -> Callable[..., Array]:
     return method
 
 
+@cache
 def _module(name: str) -> Any:
     """One of the modules that stand on this one."""
     return importlib.import_module(f"metalcore.array.{name}")
@@ -159,6 +160,7 @@ class Array(View):
     def __rdivmod__(self, other: Any, /) -> tuple[Array, Array]:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
+    @_core.shortcut
     def __getitem__(self, key: Any, /) -> Array:
         basic = _basic(key)
         if basic is None:
@@ -167,6 +169,7 @@ class Array(View):
         # One element is a value, as NumPy's scalars are.
         return part if part._layout.shape or ... in basic else part.copy()
 
+    @_core.shortcut
     def __setitem__(self, key: Any, value: Any, /) -> None:
         basic = _basic(key)
         if basic is None:
@@ -376,3 +379,7 @@ class Array(View):
     def __metalcore_queued__(self) -> None:
         if self._storage.loans and self._storage.lent():
             catch_up(self._storage)
+
+
+# The shortcuts, in cpp/bindings/array_shortcuts.cpp, work with these modules' objects.
+_core.enable_shortcuts(vars(storage) | vars(fusion) | globals())

@@ -68,6 +68,8 @@ def asarray(
     Host data is copied unless `copy=False`, which shares a contiguous NumPy array's memory where
     the device can. An array, or a `Buffer`, is copied only if it must be or `copy=True`.
     """
+    if type(obj) is Array and dtype is None and device is None and not copy:
+        return obj
     wanted = None if dtype is None else dtypes.canonical(dtype)
     if isinstance(obj, Buffer):
         held = dtypes.uint8 if obj.dtype is None else dtypes.canonical(obj.dtype)

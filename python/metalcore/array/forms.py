@@ -33,12 +33,14 @@ class Form:
         "nodes",
         "sliced",
         "urgent",
+        "width",
     )
 
     def __init__(self, name: str, dtype: DType, children: tuple[Form, ...], urgent: bool) -> None:
         self.name = name
         """A leaf, `cast`, `sliced`, or an MSL function."""
         self.dtype = dtype
+        self.width = dtype.itemsize
         self.children = children
         self.leaves: tuple[Form, ...] = sum((child.leaves for child in children), ()) or (self,)
         self.inputs: int = sum(leaf.name != "constant" for leaf in self.leaves)

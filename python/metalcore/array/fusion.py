@@ -12,7 +12,7 @@ import numpy as np
 from metalcore.array import dtypes
 from metalcore.array.dtypes import DType
 from metalcore.array.forms import COSTLY, LOADS, URGENT_LOADS, Operation, cast, form_of, packer
-from metalcore.array.layout import Layout, broadcast, common_shape, dense, layout_of, through
+from metalcore.array.layout import Layout, broadcast, dense, layout_of, result_layout, through
 from metalcore.array.storage import Constant, Storage, Term, compute, state
 from metalcore.array.view import View
 from metalcore.runtime import Device, device
@@ -20,7 +20,7 @@ from metalcore.runtime import Device, device
 SCALAR = dense(())
 NUMBERS = frozenset([bool, int, float, complex, *(dtype.type for dtype in dtypes.MSL_TYPES)])
 """The types that become a kernel's constants."""
-_WORTH_KEEPING = 8
+WORTH_KEEPING = 8
 """The cost above which a value is stored, and not computed for each place it is broadcast to."""
 
 
@@ -48,7 +48,7 @@ def _inlined(x: View, storage: Storage, term: Term) -> Term | None:
     if x._layout is storage.layout:
         return term
     # A stencil of stencils would grow with each step, and each view computes its own values.
-    if form.sliced or form.cost >= (COSTLY if x.size <= storage.layout.size else _WORTH_KEEPING):
+    if form.sliced or form.cost >= (COSTLY if x.size <= storage.layout.size else WORTH_KEEPING):
         return None
     layouts = through(x._layout, storage.layout, term[2])
     if layouts is None:
@@ -106,10 +106,10 @@ def combine(operation: Operation, operands: Sequence[Any]) -> tuple[Device, Layo
     on = device_of(name, operands)
     operands = [operand_of(name, operand, on) for operand in operands]
     arrays = [operand for operand in operands if isinstance(operand, View)]
-    layout = dense(common_shape(name, *[array._layout.shape for array in arrays]))
+    layout = result_layout(name, *[array._layout for array in arrays])
     for array in arrays:
         pending = array._storage.expression
-        if pending and array.size < layout.size and pending[0].cost >= _WORTH_KEEPING:
+        if pending and array.size < layout.size and pending[0].cost >= WORTH_KEEPING:
             compute(array._storage)
     while True:
         terms = [term_of(each) if isinstance(each, View) else None for each in operands]
@@ -140,32 +140,6 @@ def _widened(value: int) -> Any:
     if -(2**63) <= value < 2**64:
         return np.int64(value) if value < 2**63 else np.uint64(value)
     return np.float64(np.inf if value > 0 else -np.inf)
-
-
-def combine_pair(operation: Operation, a: View, b: Any, swap: bool) -> tuple[Layout, Term] | None:
-    """`combine`, quickly, where `b` is a number or has the shape of `a`. Else `None`."""
-    shape = a._layout.shape
-    if isinstance(b, View):
-        if b._layout.shape != shape or b._storage.device is not a._storage.device or swap:
-            return None
-        first, second = term_of(a), term_of(b)
-        rule = operation.rules.get((first[0], second[0]))
-        if rule is None:
-            return None
-        return dense(shape), (rule[0], first[1] + second[1], first[2] + second[2])
-    if type(b) not in NUMBERS:
-        return None
-    form, sources, layouts = term_of(a)
-    rule = operation.rules.get((type(b), form) if swap else (form, type(b)))
-    if rule is None:
-        return None
-    try:
-        number = Constant(rule[1][not swap](b))
-    except OverflowError:
-        return None
-    if swap:
-        return dense(shape), (rule[0], (number, *sources), (SCALAR, *layouts))
-    return dense(shape), (rule[0], (*sources, number), (*layouts, SCALAR))
 
 
 @cache

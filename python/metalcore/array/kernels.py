@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from metalcore import _core
 from metalcore.array import dtypes, fusion
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray
@@ -20,6 +21,7 @@ def operands(name: str, *values: Any) -> list[Any]:
     return [v if v is None or type(v) is Array else asarray(v, device=device) for v in values]
 
 
+@_core.shortcut
 def eval(*arrays: Array) -> None:
     """Queues the work that is deferred for these arrays. It does not wait."""
     with LOCK:

@@ -43,8 +43,10 @@ def _runs_along(kept: list[Axis], reduced: list[Axis], gpu: bool) -> bool:
     across, along = kept[0], reduced[0]
     if across.extent == 1 or along.extent == 1:
         return across.extent == 1
-    if not gpu and min(across.extent, along.extent) < 8 and max(across.extent, along.extent) >= 64:
-        return along.extent > across.extent
+    if not gpu and along.extent < 48 and across.extent >= 64:
+        return False
+    if not gpu and across.extent < 8 and along.extent >= 64:
+        return True
     return _pace(along) <= _pace(across)
 
 
@@ -108,7 +110,9 @@ def plan_reduction(
             lanes, terms = _gpu_lanes(kept, reduced, along, size)
             chunk = lanes * terms
         else:
-            lanes = min(length, _CPU_LANES_ALONG) if along else _CPU_LANES_ACROSS
+            # Lanes that are far apart must still fit the first-level cache.
+            across = _CPU_LANES_ACROSS if steps else _CPU_LANES_ALONG
+            lanes = min(length, _CPU_LANES_ALONG) if along else across
             chunk = _TERMS * (lanes if along else 1)
         if length * rows <= 2 * chunk:
             chunk *= 2

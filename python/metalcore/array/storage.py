@@ -26,8 +26,8 @@ from metalcore.runtime import Buffer, Device, deferral
 
 LOCK = threading.RLock()
 """Held from reading an expression until its successor is registered or launched."""
-_MAX_PENDING = 128
-_SWEEP_BYTES = 128 << 20
+MAX_PENDING = 128
+SWEEP_BYTES = 128 << 20
 
 
 class Constant:
@@ -83,6 +83,8 @@ class Recording:
 
 
 class _State:
+    __slots__ = ("aged", "allocated", "host_steps", "launches", "pending")
+
     def __init__(self) -> None:
         self.pending: list[ref[Storage]] = []
         self.launches = 1
@@ -105,7 +107,9 @@ def host_step(name: str) -> None:
     """Notes a step that a replay could not repeat, such as reading a value."""
     state.host_steps += 1
     if recordings and (active := recording()) and active.strict:
-        raise _core.Error(f"jit: expected a function that does the same each time, got a new {name}")
+        raise _core.Error(
+            f"jit: expected a function that does the same each time, got a new {name}"
+        )
 
 
 def _pending() -> list[ref[Storage]]:
@@ -113,6 +117,7 @@ def _pending() -> list[ref[Storage]]:
     return state.pending if active is None else active.pending
 
 
+@_core.shortcut
 def raw(device: Device, nbytes: int) -> Buffer:
     state.allocated += nbytes
     return device._allocate(nbytes, "auto", True, None, False)
@@ -136,7 +141,7 @@ def defer(device: Device, layout: Layout, expression: Term) -> Storage:
     pending = _pending() if recordings else state.pending
     if pending and pending[-1]() is None:
         pending.pop()
-    if len(pending) > 2 * _MAX_PENDING or state.allocated > _SWEEP_BYTES:
+    if len(pending) > 2 * MAX_PENDING or state.allocated > SWEEP_BYTES:
         _sweep(pending)
     pending.append(ref(storage))
     return storage
@@ -144,8 +149,8 @@ def defer(device: Device, layout: Layout, expression: Term) -> Storage:
 
 def _sweep(pending: list[ref[Storage]]) -> None:
     """Computes what has waited long. That keeps writes quick, and lets go of large inputs."""
-    overdue = _deferred(pending)[:-_MAX_PENDING]
-    if state.allocated > _SWEEP_BYTES:
+    overdue = _deferred(pending)[:-MAX_PENDING]
+    if state.allocated > SWEEP_BYTES:
         if pending is state.pending:
             overdue += _deferred(state.aged)
             state.aged = pending.copy()
@@ -162,6 +167,7 @@ def _deferred(pending: list[ref[Storage]]) -> list[Storage]:
     return alive
 
 
+@_core.shortcut
 def launch(target: Storage, data: Buffer, layout: Layout, expression: Term) -> bool:
     """Queues storing `expression` in `data`, the memory of `target`. False if they overlap."""
     if not layout.size:
@@ -188,6 +194,7 @@ def note(*sources: Any) -> None:
         active.touched.update(source for source in sources if isinstance(source, Storage))
 
 
+@_core.shortcut
 def compute(storage: Storage) -> None:
     """Gives a deferred storage its memory."""
     expression = storage.expression

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+import operator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,16 @@ from metalcore.array import dtypes
 from metalcore.array.dtypes import DType
 from metalcore.array.forms import LOADS
 from metalcore.array.layout import Layout, Shape, dense, layout_of
-from metalcore.array.storage import LOCK, Storage, compute, holding, host_step, raw, recording, release
+from metalcore.array.storage import (
+    LOCK,
+    Storage,
+    compute,
+    holding,
+    host_step,
+    raw,
+    recording,
+    release,
+)
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.buffer import bytes_of
 
@@ -21,12 +31,20 @@ _SMALL_SPAN = 1 << 14
 class View:
     """Elements of a storage. `Array` adds the operations."""
 
-    __slots__ = ("__weakref__", "_layout", "_storage", "dtype")
+    __slots__ = ("__weakref__", "_dtype", "_layout", "_storage")
+
+    if TYPE_CHECKING:
+
+        @property
+        def dtype(self) -> DType: ...
+
+    else:
+        dtype = property(operator.attrgetter("_dtype"), doc="The type of the elements.")
 
     def __init__(self, storage: Storage, layout: Layout, dtype: DType) -> None:
         self._storage = storage
         self._layout = layout
-        self.dtype = dtype
+        self._dtype = dtype
 
     @classmethod
     def _empty(cls, device: Device, shape: Shape, dtype: DType) -> Self:

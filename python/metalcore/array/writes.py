@@ -10,7 +10,7 @@ import numpy as np
 
 from metalcore.array import fusion
 from metalcore.array.forms import LOADS, Operation
-from metalcore.array.fusion import NUMBERS, combine, combine_pair, converted, term_of
+from metalcore.array.fusion import NUMBERS, combine, converted, term_of
 from metalcore.array.storage import LOCK, Storage, Term, compute, release, store
 from metalcore.array.view import View
 
@@ -95,8 +95,7 @@ def update(operation: Operation, target: View, value: Any, spent: Storage | None
     with LOCK:
         if storage.expression is None or not _whole_and_deferred(target):
             release(storage, spent)
-        quick = combine_pair(operation, target, value, False)
-        layout, term = quick or combine(operation, (target, value))[1:]
+        _, layout, term = combine(operation, (target, value))
         if layout.shape != target._layout.shape:
             raise ValueError(
                 f"{operation.name} in place: expected a shape that broadcasts to {target.shape}, "
