@@ -296,6 +296,22 @@ def test_a_conditional_on_one_class_passes_however_it_is_spelled():
     assert verdicts(source) == [(5, "type")]
 
 
+def test_one_type_is_deduced_from_a_variable_and_a_temporary():
+    source = """struct A {}; A make();
+    template <class F> void both(thread const F& x, thread const F& y) {}
+    void good(A a) { both(a, make()); }
+    void bad(A a) { both(a, 1); }"""
+    (found,) = check(source)
+    assert found.line == 4 and "'A' vs. 'int'" in found.message
+
+
+def test_only_pedantic_refuses_an_initialised_threadgroup_array():
+    source = HEAD + KERNEL % "threadgroup float x[4] = {0}, y[2]; d[0] = x[0] + y[0];"
+    assert verdicts(source) == []
+    assert verdicts(source, pedantic=True) == [(5, "threadgroup-variable")]
+    assert verdicts(source.replace("[4]", "[8191]")) == [(5, "threadgroup-memory")]
+
+
 def test_the_limits_themselves_pass():
     assert check(HEAD + f"kernel void k({BUFFERS}) {{ threadgroup float x[8192]; }}") == []
 

@@ -75,9 +75,15 @@ def _threadgroup_variables(unit: Unit, at: int) -> tuple[list[int], int]:
     name = specifiers[-1]
     if tokens[name + 1] == "(" and tokens[name + 2] in ("*", "&"):
         return [], at
-    names = []
+    names, skipped = [], 0
     for end in unit.outermost(name, _block_end(unit, at)):
-        if tokens[end] in ("=", "{") or (tokens[end] == "(" and end == name + 1):
+        if tokens[end - 1 : end + 2] == ["]", "=", "{"] and not unit.pedantic:
+            # The specification allows no initialiser, but MLX ships arrays that have one.
+            skipped = unit.partner[end + 1] + 1
+            unit.rewritten[end:skipped] = [""] * (skipped - end)
+        elif end < skipped:
+            continue
+        elif tokens[end] in ("=", "{") or (tokens[end] == "(" and end == name + 1):
             unit.report(end, "threadgroup-variable", "a threadgroup variable cannot be initialised")
             break
         if tokens[end] in (",", ";"):

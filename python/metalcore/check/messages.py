@@ -32,6 +32,10 @@ _SCALAR = r"(?:bool|u?char|u?short|u?int|u?long|half|b?float)"
 # A value in OpenCL's generic space, such as the result of an implicit `operator=`, is in some
 # space that clang has lost track of.
 _FROM_GENERIC = re.compile(r"(value of type |expression of type |from |argument \()'[^']*__generic")
+# Nor does it deduce one type from a variable and a temporary.
+_ONE_TYPE_DEDUCED_TWICE = re.compile(
+    r"conflicting types for parameter '\w+' \('(?:__private )?([^']*)' vs\. '(?:__private )?\1'\)"
+)
 
 # The first pattern that matches the message names the rule.
 _RULES = (
@@ -74,6 +78,8 @@ def explain(error: str, notes: list[str]) -> Finding | None:
     is_echo = any(re.search(r"substitution failure( \[.*\])?$", note) for note in notes)
     if is_echo or _is_artefact(message) or any(map(_FROM_GENERIC.search, (error, *notes))):
         return None
+    if any(map(_ONE_TYPE_DEDUCED_TWICE.search, notes)):
+        return None
     reasons = [in_metal_terms(note) for note in notes if "not viable" in note]
     rule = next((rule for pattern, rule in _RULES if re.search(pattern, message)), None)
     if rule is None and message.startswith("no matching"):
@@ -81,6 +87,8 @@ def explain(error: str, notes: list[str]) -> Finding | None:
         reasons = [reason for reason in reasons if _differ_in_space(reason)] or reasons
         if len(reasons) == 1 or (reasons and _differ_in_space(reasons[0])):
             message += ": " + reasons[0].partition("not viable: ")[2]
+        elif len(notes) == 1 and "deduce" in notes[0]:
+            message += ": " + in_metal_terms(notes[0].partition("ignored: ")[2])
     if rule == "vector-element":
         message = "a component of a vector has no address, so nothing can point or refer to it"
     elif rule is None and _differ_in_space(message):

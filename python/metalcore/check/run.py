@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from metalcore import _core
+from metalcore._core import CompileError
+from metalcore._core import Source as Text
 from metalcore.check.diagnostic import Diagnostic
 from metalcore.check.scopes import check_scopes
 from metalcore.check.type_check import check_types
@@ -33,7 +34,7 @@ def check(
     """The reasons why Apple's compiler would refuse `source`; an empty list if there are none.
 
     A `str` is source text and a `Path` is a file, as for `Device.compile`. MSL 3.1 is what macOS 14
-    has. `pedantic` also reports the newer C++ that Apple's compiler takes with a warning.
+    has. `pedantic` also reports what Apple's compiler takes with a warning.
     """
     if version not in VERSIONS:
         raise ValueError(f"check: expected an MSL version among {list(VERSIONS)}, got {version!r}")
@@ -41,17 +42,17 @@ def check(
         preprocessed = _read(source, defines, include_dirs).preprocess(
             {"__METAL_VERSION__": str(VERSIONS[version])}
         )
-    except _core.CompileError as error:
+    except CompileError as error:
         return [_preprocessor_diagnostic(str(error))]
 
-    unit = Unit(preprocessed, VERSIONS[version])
+    unit = Unit(preprocessed, VERSIONS[version], pedantic)
     if not unit.diagnostics and len(unit.tokens) > 1:
         check_vocabulary(unit)
         # A keyword used as a name derails every later stage.
         if all(diagnostic.rule != "reserved-name" for diagnostic in unit.diagnostics):
             respell(unit)
             check_scopes(unit)
-            check_types(unit, library=preprocessed.includes_metal_header, pedantic=pedantic)
+            check_types(unit, library=preprocessed.includes_metal_header)
 
     first_on_line: dict[tuple[str, int], Diagnostic] = {}
     for diagnostic in unit.diagnostics:
@@ -77,18 +78,18 @@ def check_many(
         return list(pool.map(one, sources))
 
 
-def _read(source: Source, defines: Defines | None, include_dirs: Sequence[Source]) -> _core.Source:
+def _read(source: Source, defines: Defines | None, include_dirs: Sequence[Source]) -> Text:
     if isinstance(include_dirs, str | os.PathLike):
         include_dirs = [include_dirs]
     options = macros(defines), [Path(folder) for folder in include_dirs]
     if isinstance(source, os.PathLike):
         os.stat(source)  # A file that is not there is the caller's mistake, not the shader's.
-        return _core.Source.from_file(Path(source), *options)
+        return Text.from_file(Path(source), *options)
     if not isinstance(source, str):
         raise TypeError(f"check: expected source text or a Path, got {type(source).__name__}")
     if source.endswith(".metal") and "\n" not in source:
         raise TypeError(f"check: expected source text, got a file name. Pass Path({source!r}).")
-    return _core.Source.from_text(source.encode(errors="replace"), *options)
+    return Text.from_text(source.encode(errors="replace"), *options)
 
 
 def _preprocessor_diagnostic(error: str) -> Diagnostic:

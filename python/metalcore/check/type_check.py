@@ -31,7 +31,7 @@ class _Error(NamedTuple):
     original: str  # Clang's words, with its notes.
 
 
-def check_types(unit: Unit, *, library: bool, pedantic: bool) -> None:
+def check_types(unit: Unit, *, library: bool) -> None:
     """Reports clang's errors, and what its syntax tree shows that only OpenCL allows."""
     names = {token for token in set(unit.tokens) if token.isidentifier()}
     declarations = prelude(names, unit.version, library=library)
@@ -43,7 +43,7 @@ def check_types(unit: Unit, *, library: bool, pedantic: bool) -> None:
     source = "\n".join(unit.rewritten)
 
     def errors_of(tree: Any) -> list[_Error]:
-        return [error for found in tree.diagnostics if (error := _error(unit, found, pedantic))]
+        return [error for found in tree.diagnostics if (error := _error(unit, found))]
 
     if (tree := clang.parse(declarations + _STRICT, source, warnings)) is None:
         unit.report(0, "internal", "clang crashed on this source, so it could not be checked")
@@ -71,10 +71,12 @@ def _reconcile(strict: list[_Error], lenient: list[_Error]) -> list[_Error]:
     ]
 
 
-def _error(unit: Unit, diagnostic: Any, pedantic: bool) -> _Error | None:
+def _error(unit: Unit, diagnostic: Any) -> _Error | None:
     text, position = diagnostic.spelling, clang.line_index(diagnostic)
     if diagnostic.severity < diagnostic.Error:
-        finding = None if position is None else explain_warning(text, diagnostic.option, pedantic)
+        finding = (
+            None if position is None else explain_warning(text, diagnostic.option, unit.pedantic)
+        )
     else:
         finding = explain(text, [note.spelling for note in diagnostic.children])
     if finding is None:

@@ -38,8 +38,9 @@ class Unit:
     `rewritten` holds, for each position, what clang is to see there.
     """
 
-    def __init__(self, source: Preprocessed, version: int) -> None:
+    def __init__(self, source: Preprocessed, version: int, pedantic: bool) -> None:
         self.version = version
+        self.pedantic = pedantic
         self.diagnostics: list[Diagnostic] = []
         self.tokens: list[str] = []
         self.origins: list[int] = []

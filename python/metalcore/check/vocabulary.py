@@ -80,7 +80,7 @@ _ATTRIBUTES = (
     | INDEX_ATTRIBUTES
     | set(
         f"""{_STANDARD_ATTRIBUTES} kernel vertex fragment visible stitchable mesh object
-        intersection buffer threadgroup texture sampler id stage_in attribute function_constant
+        intersection access buffer threadgroup texture sampler id stage_in attribute function_constant
         host_name max_total_threads_per_threadgroup required_threads_per_threadgroup
         max_total_threadgroups_per_mesh_grid user_annotation raster_order_group payload position
         point_size point_coord clip_distance color index depth stencil user flat invariant

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the language version (default: %(default)s, that of macOS 14)",
     )
     parser.add_argument(
-        "--pedantic", action="store_true", help="also report newer C++ that only draws a warning"
+        "--pedantic", action="store_true", help="also report what only draws a warning"
     )
     parser.add_argument("--json", action="store_true", help="print a JSON list")
 

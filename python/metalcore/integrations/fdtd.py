@@ -79,7 +79,7 @@ class MetalcoreBackend(Backend):  # type: ignore[misc]
         return fft.fft(self.asarray(array))
 
     def divide(self, a: Any, b: Any, out: Array | None = None, where: Any = True) -> Array:
-        quotient = self.asarray(a) / b
+        quotient: Array = self.asarray(a) / b
         if out is None:
             return quotient
         out[...] = quotient if where is True else mc.where(where, quotient, out)
