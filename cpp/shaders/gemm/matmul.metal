@@ -9,6 +9,7 @@
 #endif
 #include <metalcore/gemm/gemm.h>
 
+#ifdef ENGINE
 using LeftMatrix = gemm::Strided<ELEMENT, LEFT_ALONG_DEPTH, LEFT_WIDTH>;
 using RightMatrix = gemm::Strided<ELEMENT, RIGHT_ALONG_DEPTH, RIGHT_WIDTH>;
 
@@ -25,6 +26,7 @@ GEMM_KERNEL void matmul(device const ELEMENT* a, constant long& a_offset,
   const auto store = gemm::store_to<RESULT_WIDTH>(out, to, position.y, position.z);
   GEMM_MULTIPLY(LeftMatrix, RightMatrix, left, right, store, product, position);
 }
+#endif
 
 kernel void add_splits(device const SUM* partials, constant uint& splits, device RESULT* out,
                        constant gemm::Destination& to, uint3 position [[thread_position_in_grid]],

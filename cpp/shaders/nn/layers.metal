@@ -7,6 +7,7 @@
 #include <metalcore/nn/epilogue.h>
 #include <metalcore/nn/patches.h>
 
+#ifdef ENGINE
 using LeftMatrix = gemm::Strided<ELEMENT, LEFT_ALONG_DEPTH, LEFT_WIDTH>;
 using LeftPatches = nn::Patches<ELEMENT, LEFT_WIDTH>;
 using Weights = gemm::Strided<ELEMENT, RIGHT_ALONG_DEPTH, RIGHT_WIDTH>;
@@ -37,6 +38,7 @@ GEMM_KERNEL void conv2d_im2col(device const ELEMENT* x, constant long& x_offset,
   const auto epilogue = NN_EPILOGUE(position.y, position.z, product.columns);
   GEMM_MULTIPLY(LeftPatches, Weights, left, right, epilogue, product, position);
 }
+#endif
 #endif
 
 kernel void add_splits(device const float* partials, constant uint& splits, NN_RESULT_PARAMETERS,

@@ -5,25 +5,78 @@ from metalcore.nn.attention import scaled_dot_product_attention
 from metalcore.nn.convolution import conv2d
 from metalcore.nn.dense import linear
 from metalcore.nn.lookup import embedding
+from metalcore.nn.modules.base import Module, Sequential
+from metalcore.nn.modules.fusion import FusedConv2d, fuse
+from metalcore.nn.modules.multihead import MultiheadAttention
+from metalcore.nn.modules.normalizing import BatchNorm2d, LayerNorm, RMSNorm
+from metalcore.nn.modules.stateless import (
+    ELU,
+    GELU,
+    AdaptiveAvgPool2d,
+    AvgPool2d,
+    Dropout,
+    Flatten,
+    Identity,
+    LeakyReLU,
+    MaxPool2d,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Tanh,
+)
+from metalcore.nn.modules.weighted import Conv2d, Embedding, Linear
 from metalcore.nn.noise import dropout
+from metalcore.nn.normalization import batch_norm, layer_norm, rms_norm
 from metalcore.nn.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
+from metalcore.nn.softmax import log_softmax, softmax
 
 __all__ = [
+    "ELU",
+    "GELU",
+    "AdaptiveAvgPool2d",
+    "AvgPool2d",
+    "BatchNorm2d",
+    "Conv2d",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "FusedConv2d",
+    "Identity",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "MaxPool2d",
+    "Module",
+    "MultiheadAttention",
+    "RMSNorm",
+    "ReLU",
+    "ReLU6",
+    "Sequential",
+    "SiLU",
+    "Sigmoid",
+    "Tanh",
     "adaptive_avg_pool2d",
     "avg_pool2d",
+    "batch_norm",
     "conv2d",
     "dropout",
     "elu",
     "embedding",
+    "fuse",
     "gelu",
+    "layer_norm",
     "leaky_relu",
     "linear",
+    "log_softmax",
     "max_pool2d",
     "relu",
     "relu6",
+    "rms_norm",
     "scaled_dot_product_attention",
     "sigmoid",
     "silu",
+    "softmax",
     "swish",
     "tanh",
 ]

@@ -1,0 +1,1 @@
+"""Layers that hold their weights, with the names and state dicts of `torch.nn`."""

@@ -1,0 +1,181 @@
+"""What every module has: a mode, children, and state that can be saved and loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+from metalcore.array import dtypes, kernels
+from metalcore.array.core import Array
+from metalcore.array.creation import On, asarray
+from metalcore.nn.arguments import FLOATS
+
+__all__ = ["Module", "Sequential"]
+
+
+class Keys(NamedTuple):
+    """What `load_state_dict(strict=False)` passed over."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def weight_dtype(operation: str, dtype: Any) -> dtypes.DType:
+    found = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
+    if found not in FLOATS:
+        raise TypeError(f"{operation}: expected float32, float16 or bfloat16, got {found}")
+    return found
+
+
+class Module:
+    """A layer or a model. Attributes that are arrays are its state, and those that are modules its
+    children. A subclass defines `forward`."""
+
+    training = True
+
+    def forward(self, *args: Any, **named: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__}: expected a forward method, got none")
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        return self.forward(*args, **named)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules among its attributes."""
+        return ((name, x) for name, x in vars(self).items() if isinstance(x, Module))
+
+    def modules(self) -> Iterator[Module]:
+        """Itself and all that lie under it."""
+        yield self
+        for _, child in self.named_children():
+            yield from child.modules()
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets the mode here and below. Dropout and batch statistics apply only in training."""
+        for module in self.modules():
+            module.training = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`."""
+        return self.train(False)
+
+    def _own_state(self) -> dict[str, Array]:
+        return {name: x for name, x in vars(self).items() if isinstance(x, Array)}
+
+    def state_dict(self) -> dict[str, Array]:
+        """Its arrays themselves, not copies, under dotted names."""
+        state = self._own_state()
+        for prefix, child in self.named_children():
+            state |= {f"{prefix}.{name}": x for name, x in child.state_dict().items()}
+        return state
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Keys:
+        """Copies arrays of ours, NumPy's or PyTorch's into its own, converting dtype and device.
+
+        It raises `ValueError`, and changes nothing, if a shape differs, or with `strict` if a name
+        is missing or unknown.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
+        own = self.state_dict()
+        keys = Keys(
+            # PyTorch too does without this counter, which older checkpoints lack.
+            [n for n in own if n not in state_dict and not n.endswith("num_batches_tracked")],
+            [n for n in state_dict if n not in own],
+        )
+        given = {
+            name: asarray(
+                x.detach() if hasattr(x, "detach") else x, device=own[name].device, copy=True
+            )
+            for name, x in state_dict.items()
+            if name in own
+        }
+        faults = [
+            f"expected {name!r} of shape {own[name].shape}, got {x.shape}"
+            for name, x in given.items()
+            if x.shape != own[name].shape
+        ]
+        if strict:
+            faults += [
+                f"expected {n!r} of shape {own[n].shape}, got none" for n in keys.missing_keys
+            ]
+            faults += [f"expected no {n!r}, got one" for n in keys.unexpected_keys]
+        if faults:
+            raise ValueError(f"load_state_dict of {type(self).__name__}: " + ";\n  ".join(faults))
+        for name, x in given.items():
+            own[name][...] = x.astype(own[name].dtype, copy=False)
+        return keys
+
+    def to(self, *targets: Any, device: On = None, dtype: Any = None) -> Self:
+        """Moves its state to a device, and converts the floats in it to a dtype."""
+        for target in targets:
+            is_device = hasattr(target, "driver") or (
+                isinstance(target, str) and "float" not in target
+            )
+            device, dtype = (target, dtype) if is_device else (device, target)
+        wanted = None if dtype is None else weight_dtype("to", dtype)
+        for module in self.modules():
+            for name, x in module._own_state().items():
+                moved = asarray(x, wanted if x.dtype in FLOATS else None, device=device)
+                kernels.eval(moved)
+                setattr(module, name, moved)
+            module._moved()
+        return self
+
+    def _moved(self) -> None:
+        """Called once `to` has replaced its arrays with ones in C order."""
+
+    def __repr__(self) -> str:
+        parts = [f"{name}={x.dtype}{list(x.shape)}" for name, x in self._own_state().items()]
+        lines = "".join(f"\n({name}): {child!r}" for name, child in self.named_children())
+        below = lines.replace("\n", "\n  ") + "\n" if lines else ""
+        return f"{type(self).__name__}({', '.join(parts)}{below})"
+
+
+class Sequential(Module):
+    """Modules applied in turn, given as arguments or as one dict by name."""
+
+    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
+        self._layers: dict[str, Module] = {}
+        named = modules[0] if len(modules) == 1 and isinstance(modules[0], Mapping) else None
+        for name, module in (dict(enumerate(modules)) if named is None else named).items():
+            self._add(str(name), module)
+
+    def _add(self, name: str, module: object) -> None:
+        if not isinstance(module, Module):
+            raise TypeError(f"Sequential: expected modules, got {type(module).__name__}")
+        self._layers[name] = module
+
+    def append(self, module: Module) -> Self:
+        """Adds a last module."""
+        self._add(str(len(self)), module)
+        return self
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        yield from self._layers.items()
+        yield from super().named_children()
+
+    def forward(self, input: Any) -> Any:
+        for module in self._layers.values():
+            input = module(input)
+        return input
+
+    def __getattr__(self, name: str) -> Module:
+        try:
+            return vars(self)["_layers"][name]  # type: ignore[no-any-return]
+        except KeyError:
+            raise AttributeError(f"Sequential has no attribute {name!r}") from None
+
+    def __len__(self) -> int:
+        return len(self._layers)
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self._layers.values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return Sequential(dict(list(self._layers.items())[index]))
+        return list(self)[index]
+
+    def __setitem__(self, index: int, module: Module) -> None:
+        self._add(list(self._layers)[index], module)

@@ -1,0 +1,145 @@
+"""Modules with no weights: activations, pooling, dropout and reshaping."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from metalcore.array.core import Array
+from metalcore.array.creation import asarray
+from metalcore.array.layout import axis_of
+from metalcore.nn import activations, pooling
+from metalcore.nn.arguments import probability
+from metalcore.nn.epilogue import ACTIVATIONS, Activation
+from metalcore.nn.modules.base import Module
+from metalcore.nn.noise import dropout
+
+__all__ = [
+    "ELU",
+    "GELU",
+    "AdaptiveAvgPool2d",
+    "AvgPool2d",
+    "Dropout",
+    "Flatten",
+    "Identity",
+    "LeakyReLU",
+    "MaxPool2d",
+    "ReLU",
+    "ReLU6",
+    "SiLU",
+    "Sigmoid",
+    "Tanh",
+]
+
+
+class _Function(Module):
+    """A function with all its arguments but the first, which become attributes."""
+
+    _function: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls, of: Callable[..., Any] | None = None) -> None:
+        if of is not None:
+            cls._function = of
+            cls.__doc__ = f"`{of.__name__}`, given its other arguments in advance."
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        try:
+            bound = inspect.signature(type(self)._function).bind(None, *args, **named)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}: {error}") from None
+        bound.apply_defaults()
+        self._names = list(bound.arguments)[1:]
+        vars(self).update({name: bound.arguments[name] for name in self._names})
+
+    def forward(self, input: Any) -> Any:
+        return type(self)._function(input, **{name: vars(self)[name] for name in self._names})
+
+
+class _Activation(_Function):
+    @property
+    def fused(self) -> Activation:
+        """What `activation=` makes of it."""
+        options, name = vars(self), type(self)._function.__name__
+        if activations.gelu_form(options.get("approximate", "none")) == "tanh":
+            name = "gelu_tanh"
+        negative = options.get("negative_slope", options.get("alpha", 1))
+        return ACTIVATIONS[name]._replace(negative=float(negative))
+
+
+class ReLU(_Activation, of=activations.relu): ...
+
+
+class ReLU6(_Activation, of=activations.relu6): ...
+
+
+class LeakyReLU(_Activation, of=activations.leaky_relu): ...
+
+
+class ELU(_Activation, of=activations.elu): ...
+
+
+class Sigmoid(_Activation, of=activations.sigmoid): ...
+
+
+class Tanh(_Activation, of=activations.tanh): ...
+
+
+class SiLU(_Activation, of=activations.silu): ...
+
+
+class GELU(_Activation, of=activations.gelu): ...
+
+
+class AvgPool2d(_Function, of=pooling.avg_pool2d): ...
+
+
+class AdaptiveAvgPool2d(_Function, of=pooling.adaptive_avg_pool2d): ...
+
+
+class MaxPool2d(_Function, of=pooling.max_pool2d):
+    # PyTorch's module has the last two the other way round from its function.
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+class Dropout(Module):
+    """`dropout`, in training mode."""
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        self.p, self.inplace = probability("Dropout", "p", p), inplace
+
+    def forward(self, input: Any) -> Array:
+        return dropout(input, self.p, self.training, self.inplace)
+
+
+class Flatten(Module):
+    """Joins the axes from `start_axis` to `end_axis`."""
+
+    def __init__(self, start_axis: int = 1, end_axis: int = -1) -> None:
+        self.start_axis, self.end_axis = start_axis, end_axis
+
+    def forward(self, input: Any) -> Array:
+        x = asarray(input)
+        first, last = (axis_of("Flatten", a, x.ndim) for a in (self.start_axis, self.end_axis))
+        if first > last:
+            raise ValueError(f"Flatten: expected axes in order, got {first} and {last}")
+        return x.reshape(
+            *x.shape[:first], math.prod(x.shape[first : last + 1]), *x.shape[last + 1 :]
+        )
+
+
+class Identity(Module):
+    """Returns its input."""
+
+    def forward(self, input: Any) -> Any:
+        return input
