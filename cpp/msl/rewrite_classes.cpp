@@ -37,6 +37,23 @@ void find_anonymous_fields(const Syntax& s, const Declaration& d, bool inside,
   }
 }
 
+/// `struct Name` elsewhere, now that Name is an alias of the template `self`.
+void name_template_instead(Lowering& lowering, const Declaration& type, const std::string& self) {
+  const Syntax& s = lowering.s;
+  for (const Declaration* d : lowering.declarations) {
+    for (Index i = d->range.begin; i < d->range.end; ++i) {
+      if (s[i] != s[type.name] || i == type.name || s[i - 1] != s[type.name - 1] ||
+          !one_of(s[i - 1], {"struct", "class", "union"}))
+        continue;
+      const std::string ahead = "template <class> " + std::string(s[i - 1]) + " " + self + "; ";
+      lowering.draft.prepend(
+          d->range.begin,
+          d < &type ? ahead + "using " + std::string(s[i]) + " = " + self + "<void>; " : "");
+      lowering.draft.erase({i - 1, d->range.size() == 3 ? i + 1 : i});
+    }
+  }
+}
+
 // g++ refuses a field with constructors, such as a half, in an anonymous struct. It does not look
 // again at one whose type depends on a template's parameter, so the class becomes a template.
 void anonymous_structs(Lowering& lowering, const Declaration& d) {
@@ -59,6 +76,7 @@ void anonymous_structs(Lowering& lowering, const Declaration& d) {
   draft.prepend(key, "template <class = void> ");
   if (named) {
     draft.replace(d.name, self);
+    name_template_instead(lowering, d, self);
     draft.append(d.body, " using " + name + " = " + self + "; ");
     for (const Declaration& member : d.members) {
       if (member.kind == Kind::function && s[member.name] == name) draft.replace(member.name, self);

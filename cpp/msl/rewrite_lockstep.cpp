@@ -16,14 +16,18 @@ class LockstepMarker {
     for (Index i = function_.body; i < s_.partner(function_.body); ++i) {
       follow_statements(i);
       if (!s_.is_word(i) || one_of(s_[i - 1], {".", "->"})) continue;
-      if (s_[i + 1] == "(" && StandardLibrary::get().takes_site(s_[i])) accesses_.clear();
+      if (s_[i + 1] == "(" && StandardLibrary::get().takes_site(s_[i])) {
+        accesses_.clear();
+        for (Block& block : blocks_) block.synchronizes = true;
+      }
       if (s_[i + 1] == "[") access(i);
     }
   }
 
  private:
   struct Block {
-    Index close, statement = 0;
+    Index close, first = 0, statement = 0;
+    bool shares = false, synchronizes = false;
   };
   struct Access {
     Index at;
@@ -34,12 +38,18 @@ class LockstepMarker {
     const Block* block = blocks_.empty() ? nullptr : &blocks_.back();
     if (block && i == block->close) {
       boundary_ = s_[s_.partner(i) - 1] == "do" ? kNone : i;
+      // A loop's next turn follows its last statement.
+      const Index before = s_.partner(i) - 1;
+      const bool loop = s_[before] == "do" ||
+                        (s_[before] == ")" && one_of(s_[s_.partner(before) - 1], {"for", "while"}));
+      if (loop && block->shares && !block->synchronizes && block->first) meet_before(block->first);
       return blocks_.pop_back();
     }
     const bool starts = boundary_ == i - 1;
     if (starts && (s_.is_word(i) || one_of(s_[i], {"{", "#pragma"})) &&
         !one_of(s_[i], {"else", "while", "case", "default"})) {
       blocks_.back().statement = i;
+      if (!block->first) blocks_.back().first = i;
     }
     if (s_[i] == "for") header_end_ = s_.partner(i + 1);
     if (s_[i] == ";" && i > header_end_) boundary_ = i;
@@ -62,10 +72,11 @@ class LockstepMarker {
     for (const Access& other : earlier) {
       const auto block =
           std::ranges::find_if(blocks_, [&](Block b) { return b.statement > other.at; });
-      if (other.writes == writes || block == blocks_.end()) continue;
+      if (other.writes == writes) continue;
       const bool same_element = s_.spell(s_.inside(other.at + 1)) == s_.spell(s_.inside(i + 1));
       const bool own = same_element && !s_.is(i + 2, Token::Kind::number);
-      if (own && s_[block->statement] != "if") continue;
+      for (Block& around : blocks_) around.shares |= !own && s_.partner(around.close) < other.at;
+      if (block == blocks_.end() || (own && s_[block->statement] != "if")) continue;
       meet_before(block->statement);
       break;
     }

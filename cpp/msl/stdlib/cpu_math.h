@@ -1,20 +1,42 @@
 // The common float functions for the CPU. They have no branch and no call, so that a loop over
 // threads vectorises, and they stay within the specification's bounds for precise math. The
-// polynomials are least-squares fits at Chebyshev nodes.
+// polynomials are least-squares fits at Chebyshev nodes. F is float, or the
+// register of a wide vector of floats.
 
-// provides: mc_polynomial mc_fused
+// provides: mc_polynomial mc_fused mc_ints mc_to_bits mc_of_bits
 #if defined(MC_TARGET_CPU)
-MC_FN float mc_fused(float a, float b, float c) {
+template <class F>
+using mc_ints = mc_pick<mc_same<F, float>, int, decltype(F() < F())>;
+template <class F>
+MC_FN mc_ints<F> mc_to_bits(F x) {
+  return __builtin_bit_cast(mc_ints<F>, x);
+}
+template <class F>
+MC_FN F mc_of_bits(mc_ints<F> bits) {
+  return __builtin_bit_cast(F, bits);
+}
+
+// Taking away zero makes a register of a constant.
+template <class F, class B, class C>
+MC_FN F mc_fused(F a, B b, C c) {
 #if defined(__FMA__) || defined(__aarch64__)
-  return __builtin_fmaf(a, b, c);
+  if constexpr (mc_same<F, float>) {
+    return __builtin_fmaf(a, b, c);
+  } else {
+    using V = mc_types::vec<float, sizeof(F) / 4>;
+    return V::mc_fma(V::mc_of(a), V::mc_of(b - F()), V::mc_of(c - F())).lanes;
+  }
 #else
   return a * b + c;
 #endif
 }
-MC_FN float mc_polynomial(float, float constant) { return constant; }
-template <class... Rest>
-MC_FN float mc_polynomial(float x, float constant, float next, Rest... rest) {
-  return mc_fused(mc_polynomial(x, next, rest...), x, constant);
+template <class F, class... Rest>
+MC_FN F mc_polynomial(F x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return constant - F();
+  } else {
+    return mc_fused(mc_polynomial(x, rest...), x, constant);
+  }
 }
 #endif
 
@@ -24,21 +46,23 @@ MC_FN float mc_polynomial(float x, float constant, float next, Rest... rest) {
 constexpr float mc_rounder = 0x1.8p23f;
 
 // e^r * 2^n, for |r| <= ln(2) / 2 and n + mc_rounder. Two factors reach subnormals and infinity.
-MC_FN float mc_scaled_exp(float r, float rounded) {
-  const int n = __builtin_bit_cast(int, rounded) - 0x4b400000, part = n >> 1;
-  const float near_one = mc_polynomial(r, 1.0f, 1.0f, 0.5f, 0.166665763f, 0.0416664667f,
-                                       0.00836317986f, 0.00139336509f);
-  return near_one * __builtin_bit_cast(float, unsigned(part + 127) << 23) *
-         __builtin_bit_cast(float, unsigned(n - part + 127) << 23);
+template <class F>
+MC_FN F mc_scaled_exp(F r, F rounded) {
+  const auto n = mc_to_bits(rounded) - 0x4b400000, part = n >> 1;
+  const F near_one = mc_polynomial(r, 1.0f, 1.0f, 0.5f, 0.166665763f, 0.0416664667f, 0.00836317986f,
+                                   0.00139336509f);
+  return near_one * mc_of_bits<F>((part + 127) << 23) * mc_of_bits<F>((n - part + 127) << 23);
 }
-MC_FN float mc_exp(float x) {
-  const float above = -105.0f > x ? -105.0f : x, within = 89.0f < above ? 89.0f : above;
-  const float rounded = mc_fused(within, 1.44269504f, mc_rounder), n = rounded - mc_rounder;
+template <class F>
+MC_FN F mc_exp(F x) {
+  const F above = -105.0f > x ? -105.0f - F() : x, within = 89.0f < above ? 89.0f - F() : above;
+  const F rounded = mc_fused(within, 1.44269504f, mc_rounder), n = rounded - mc_rounder;
   return mc_scaled_exp(mc_fused(n, 2.12194440e-4f, mc_fused(n, -0.693359375f, within)), rounded);
 }
-MC_FN float mc_exp2(float x) {
-  const float above = -152.0f > x ? -152.0f : x, within = 129.0f < above ? 129.0f : above;
-  const float rounded = within + mc_rounder;
+template <class F>
+MC_FN F mc_exp2(F x) {
+  const F above = -152.0f > x ? -152.0f - F() : x, within = 129.0f < above ? 129.0f - F() : above;
+  const F rounded = within + mc_rounder;
   return mc_scaled_exp((within - (rounded - mc_rounder)) * 0.693147181f, rounded);
 }
 #endif
@@ -46,20 +70,21 @@ MC_FN float mc_exp2(float x) {
 // provides: mc_log
 #if defined(MC_TARGET_CPU)
 // x is 2^n * (1 + f), with 1 + f within a factor of sqrt(2) of 1.
-template <bool Binary>
-MC_FN float mc_log(float x) {
-  const bool tiny = x < 0x1p-126f;
-  const int offset = __builtin_bit_cast(int, x*(tiny ? 0x1p23f : 1.0f)) - 0x3f3504f3;
-  const float n = float(offset >> 23) - (tiny ? 23.0f : 0.0f);
-  const float f = __builtin_bit_cast(float, (offset & 0x7fffff) + 0x3f3504f3) - 1;
-  const float near = mc_fused(
+template <bool Binary, class F>
+MC_FN F mc_log(F x) {
+  const F zero = F(), scaled = x < 0x1p-126f ? x * 0x1p23f : x;
+  const auto offset = mc_to_bits(scaled) - 0x3f3504f3;
+  const F n = mc_of_bits<F>((offset >> 23) + 0x4b400000) -
+              (x < 0x1p-126f ? 0x1.8p23f + 23 - zero : 0x1.8p23f - zero);
+  const F f = mc_of_bits<F>((offset & 0x7fffff) + 0x3f3504f3) - 1;
+  const F near = mc_fused(
       f * f,
       mc_polynomial(f, -0.49999997f, 0.333333224f, -0.250007749f, 0.200019777f, -0.166275516f,
                     0.14188759f, -0.131019086f, 0.128237173f, -0.0786841139f),
       f);
-  const float result = Binary ? mc_fused(near, 1.44269504f, n) : mc_fused(n, 0.693147181f, near);
-  const float outside = x == 0 ? -__builtin_inff() : __builtin_nanf("");
-  const float inside = x < __builtin_inff() ? result : x;
+  const F result = Binary ? mc_fused(near, 1.44269504f, n) : mc_fused(n, 0.693147181f, near);
+  const F outside = x == 0 ? -__builtin_inff() - zero : __builtin_nanf("") - zero;
+  const F inside = x < __builtin_inff() ? result : x;
   return x > 0 ? inside : outside;
 }
 #endif
@@ -97,13 +122,14 @@ MC_FN float mc_sine(float x) {
 
 // provides: mc_tanh
 #if defined(MC_TARGET_CPU)
-MC_FN float mc_tanh(float x) {
-  const float size = __builtin_fabsf(x), s = x * x;
-  const float near = mc_fused(
+template <class F>
+MC_FN F mc_tanh(F x) {
+  const F size = mc_of_bits<F>(mc_to_bits(x) & 0x7fffffff), s = x * x;
+  const F near = mc_fused(
       size * s,
       mc_polynomial(s, -0.333333284f, 0.133327812f, -0.0538524389f, 0.0210033599f, -0.00610453589f),
       size);
-  const float far = 1 - 2 / (mc_exp(2 * size) + 1);
-  return __builtin_copysignf(size < 0.625f ? near : far, x);
+  const F far = 1 - 2 / (mc_exp(2 * size) + 1), result = size < 0.625f ? near : far;
+  return mc_of_bits<F>(mc_to_bits(result) | (mc_to_bits(x) ^ mc_to_bits(size)));
 }
 #endif

@@ -122,13 +122,13 @@ MC_LIBM2(copysign);
 MC_LIBM2(fdim);
 MC_LIBM2(fmod);
 MC_LIBM2(pow);
-MC_HOT1(exp, mc_exp(x), __expf(x));
-MC_HOT1(exp2, mc_exp2(x), mc_exp2_instruction(x));
-MC_HOT1(log, mc_log<false>(x), __logf(x));
-MC_HOT1(log2, mc_log<true>(x), __log2f(x));
+MC_WIDE(exp, 1, mc_exp(x)) MC_HOT1(exp, mc_exp(x), __expf(x));
+MC_WIDE(exp2, 1, mc_exp2(x)) MC_HOT1(exp2, mc_exp2(x), mc_exp2_instruction(x));
+MC_WIDE(log, 1, mc_log<false>(x)) MC_HOT1(log, mc_log<false>(x), __logf(x));
+MC_WIDE(log2, 1, mc_log<true>(x)) MC_HOT1(log2, mc_log<true>(x), __log2f(x));
 MC_HOT1(sin, mc_sine<0>(x), __sinf(x));
 MC_HOT1(cos, mc_sine<1>(x), __cosf(x));
-MC_TUNED1(tanh, mc_tanh(x));
+MC_WIDE(tanh, 1, mc_tanh(x)) MC_TUNED1(tanh, mc_tanh(x));
 MC_FORMULA1(exp10, T(mc_math::pow(T(10), x)));
 MC_FORMULA1(sinpi, T(mc_sinpi(x)));
 MC_FORMULA1(cospi, T(mc_cospi(x)));
@@ -153,6 +153,8 @@ MC_LIBM2(fmin)
 #else
 MC_SCALAR2(fmax, (x < y) | (x != x) ? y : x, (x < y) | (x != x) ? y : x)
 MC_SCALAR2(fmin, (y < x) | (x != x) ? y : x, (y < x) | (x != x) ? y : x)
+MC_WIDE(fmax, 2, mc_wide_larger(x, y))
+MC_WIDE(fmin, 2, mc_wide_smaller(x, y))
 MC_REAL2(fmax)
 MC_REAL2(fmin)
 #endif

@@ -6,9 +6,9 @@ namespace fast {}
 template <class... A>
 using mc_whole = mc_if<mc_rank<mc_element<mc_any_number<A...>>> == mc_integer, mc_any_number<A...>>;
 template <class T>
-using mc_unsigned =
-    mc_pick<sizeof(T) == 1, unsigned char,
-            mc_pick<sizeof(T) == 2, unsigned short, mc_pick<sizeof(T) == 4, unsigned, unsigned long>>>;
+using mc_unsigned = mc_pick<
+    sizeof(T) == 1, unsigned char,
+    mc_pick<sizeof(T) == 2, unsigned short, mc_pick<sizeof(T) == 4, unsigned, unsigned long>>>;
 template <class T>
 using mc_flags = mc_with<T, bool>;
 
@@ -36,14 +36,14 @@ using mc_flags = mc_with<T, bool>;
 // provides: mc_larger mc_smaller
 // A NaN loses to a number.
 #if defined(MC_TARGET_CUDA)
-#define MC_EXTREME(name, op, instruction)                              \
-  template <class T>                                                   \
-  MC_FN constexpr T name(T x, T y) {                                   \
-    if constexpr (mc_rank<T> > mc_integer) {                           \
-      using Wide = mc_pick<mc_short_float<T>, float, T>;               \
+#define MC_EXTREME(name, op, instruction)                                              \
+  template <class T>                                                                   \
+  MC_FN constexpr T name(T x, T y) {                                                   \
+    if constexpr (mc_rank<T> > mc_integer) {                                           \
+      using Wide = mc_pick<mc_short_float<T>, float, T>;                               \
       if (!__builtin_is_constant_evaluated()) return T(instruction(Wide(x), Wide(y))); \
-    }                                                                  \
-    return y op x || x != x ? y : x;                                   \
+    }                                                                                  \
+    return y op x || x != x ? y : x;                                                   \
   }
 #else
 #define MC_EXTREME(name, op, instruction) \
@@ -54,6 +54,18 @@ using mc_flags = mc_with<T, bool>;
 #endif
 MC_EXTREME(mc_larger, >, ::max)
 MC_EXTREME(mc_smaller, <, ::min)
+
+// provides: mc_wide_larger mc_wide_smaller
+template <class F>
+MC_FN F mc_wide_larger(F x, F y) {
+  const F plain = y > x ? y : x;
+  return x != x ? y : plain;
+}
+template <class F>
+MC_FN F mc_wide_smaller(F x, F y) {
+  const F plain = y < x ? y : x;
+  return x != x ? y : plain;
+}
 
 // provides: mc_magnitude
 template <class T>
@@ -91,12 +103,15 @@ MC_FN constexpr int mc_leading_zeros(T value) {
   auto x = mc_unsigned<T>(value);
   constexpr int width = 8 * sizeof(T);
 #if defined(MC_TARGET_CUDA)
-  if (!__builtin_is_constant_evaluated()) return width == 64 ? __clzll(x) : __clz(int(x)) - (32 - width);
+  if (!__builtin_is_constant_evaluated())
+    return width == 64 ? __clzll(x) : __clz(int(x)) - (32 - width);
   int count = width;
   for (; x; x >>= 1) --count;
   return count;
 #else
-  return x == 0 ? width : width == 64 ? __builtin_clzl(x) : __builtin_clz(unsigned(x)) - (32 - width);
+  return x == 0        ? width
+         : width == 64 ? __builtin_clzl(x)
+                       : __builtin_clz(unsigned(x)) - (32 - width);
 #endif
 }
 template <class T>
@@ -178,13 +193,16 @@ MC_FN constexpr T mc_infinity() {
 // provides: mc_smallest_normal
 template <class T>
 MC_FN constexpr T mc_smallest_normal() {
-  return mc_rank<T> == mc_half ? T(0x1p-14f) : mc_rank<T> == mc_double ? T(0x1p-1022) : T(0x1p-126f);
+  return mc_rank<T> == mc_half     ? T(0x1p-14f)
+         : mc_rank<T> == mc_double ? T(0x1p-1022)
+                                   : T(0x1p-126f);
 }
 
 // provides: each
-MC_NUMBER(abs, 1, mc_magnitude(x));
-MC_NUMBER(max, 2, mc_larger(x, y));
-MC_NUMBER(min, 2, mc_smaller(x, y));
+MC_WIDE(abs, 1, (decltype(x))((decltype(x < x))x & 0x7fffffff)) MC_NUMBER(abs, 1, mc_magnitude(x));
+MC_WIDE(max, 2, mc_wide_larger(x, y)) MC_NUMBER(max, 2, mc_larger(x, y));
+MC_WIDE(min, 2, mc_wide_smaller(x, y)) MC_NUMBER(min, 2, mc_smaller(x, y));
+MC_WIDE(clamp, 3, mc_wide_smaller(mc_wide_larger(x, y), z))
 MC_NUMBER(clamp, 3, mc_smaller(mc_larger(x, y), z));
 MC_NUMBER(max3, 3, mc_larger(mc_larger(x, y), z));
 MC_NUMBER(min3, 3, mc_smaller(mc_smaller(x, y), z));
@@ -226,7 +244,8 @@ MC_FN constexpr T extract_bits(A x, unsigned offset, unsigned bits) {
   using E = mc_element<T>;
   constexpr unsigned width = 8 * sizeof(E);
   if (bits == 0) return T(0);
-  return T(T(mc_with<T, mc_unsigned<E>>(x) << ((width - offset - bits) % width)) >> ((width - bits) % width));
+  return T(T(mc_with<T, mc_unsigned<E>>(x) << ((width - offset - bits) % width)) >>
+           ((width - bits) % width));
 }
 
 // provides: insert_bits
@@ -252,18 +271,18 @@ MC_FN constexpr T select(A otherwise, B chosen, C condition) {
 }
 
 // provides: all any
-#define MC_ACROSS(name, op)                                  \
-  template <class... A, class T = mc_any_number<A...>>       \
-  MC_FN constexpr bool name(A... flags) {                    \
-    const T v(flags...);                                     \
-    if constexpr (mc_lanes<T> == 1) {                        \
-      return bool(v);                                        \
-    } else {                                                 \
-      bool result = bool(v[0]);                              \
-      MC_UNROLL                                              \
+#define MC_ACROSS(name, op)                                       \
+  template <class... A, class T = mc_any_number<A...>>            \
+  MC_FN constexpr bool name(A... flags) {                         \
+    const T v(flags...);                                          \
+    if constexpr (mc_lanes<T> == 1) {                             \
+      return bool(v);                                             \
+    } else {                                                      \
+      bool result = bool(v[0]);                                   \
+      MC_UNROLL                                                   \
       for (int i = 1; i < mc_lanes<T>; ++i) result op bool(v[i]); \
-      return result;                                         \
-    }                                                        \
+      return result;                                              \
+    }                                                             \
   }
 MC_ACROSS(all, &=)
 MC_ACROSS(any, |=)

@@ -39,7 +39,7 @@ MC_FN vec<T, sizeof...(Widths)> mc_unpack(unsigned word) {
 }
 
 #define MC_PACK(name, Word, T, lanes, ...) \
-  MC_FN Word name(vec<T, lanes> v) { return Word(mc_pack<__VA_ARGS__>(v)); }
+  MC_FN Word name(vec<T, lanes> v) { return mc_pack<__VA_ARGS__>(v); }
 #define MC_UNPACK(name, ...) \
   MC_FN auto name(unsigned word) { return mc_unpack<__VA_ARGS__>(word); }
 

@@ -264,6 +264,22 @@ struct mc_lanes_of {
 };
 }  // namespace mc_types
 
+// provides: MC_WIDE
+// An overload of `name` for wide vectors of floats, as an expression of the registers x, y and z.
+#if defined(MC_TARGET_CPU)
+#define MC_WIDE(name, count, ...)                                                                 \
+  template <                                                                                      \
+      class V, class... A,                                                                        \
+      mc_if<(mc_lanes<V> > 4 && sizeof...(A) + 1 == count && mc_same<mc_element<V>, float>)> = 0> \
+  MC_FN V name(V first, A... rest) {                                                              \
+    const V all[3] = {first, V(rest)...};                                                         \
+    const auto x = all[0].mc_values(), y = all[1].mc_values(), z = all[2].mc_values();            \
+    return V::mc_of(__VA_ARGS__);                                                                 \
+  }
+#else
+#define MC_WIDE(name, count, ...)
+#endif
+
 // provides: mc_map MC_LIFT MC_LAMBDA mc_real mc_any_number
 // Applies f lane by lane. R and the arguments are all scalars, or all vectors of one length.
 template <class R, class F, class... V>

@@ -84,6 +84,21 @@ struct vec {
       }
     }
 #endif
+#if !defined(__clang__) && defined(__AVX512F__)
+    if constexpr (sizeof(U) == 4 && mc_rank<U> == mc_integer && sizeof(Value) < 4 && N == 16) {
+      constexpr bool is_signed = Value(-1) < 0;
+      constexpr mc_native<int, N> none = {};
+      if constexpr (sizeof(Value) == 1) {
+        const auto bytes = (mc_native<char, N>)lanes;
+        return (mc_native<U, N>)(is_signed ? __builtin_ia32_pmovsxbd512_mask(bytes, none, -1)
+                                           : __builtin_ia32_pmovzxbd512_mask(bytes, none, -1));
+      } else {
+        const auto words = (mc_native<short, N>)lanes;
+        return (mc_native<U, N>)(is_signed ? __builtin_ia32_pmovsxwd512_mask(words, none, -1)
+                                           : __builtin_ia32_pmovzxwd512_mask(words, none, -1));
+      }
+    }
+#endif
     return __builtin_convertvector(mc_values(), mc_native<U, N>);
   }
 
@@ -96,6 +111,10 @@ struct vec {
       return __builtin_convertvector((mc_native<mc_pick<true, _Float16, T>, N>)lanes, Values);
 #else
       Values result;
+#if defined(__AVX512F__)
+      if constexpr (N == 16)
+        return __builtin_ia32_vcvtph2ps512_mask((mc_native<short, N>)lanes, Values{}, -1, 4);
+#endif
 #if defined(__F16C__)
       MC_UNROLL
       for (int i = 0; i < N / 8; ++i) {
@@ -120,6 +139,10 @@ struct vec {
     } else if constexpr (mc_rank<T> == mc_half) {
       v.lanes = (Native) __builtin_convertvector(values, mc_native<mc_pick<true, _Float16, T>, N>);
 #elif defined(__F16C__)
+#if defined(__AVX512F__)
+    } else if constexpr (mc_rank<T> == mc_half && N == 16) {
+      v.lanes = (Native)__builtin_ia32_vcvtps2ph512_mask(values, 0, mc_native<short, N>{}, -1);
+#endif
     } else if constexpr (mc_rank<T> == mc_half) {
       MC_UNROLL
       for (int i = 0; i < N / 8; ++i) {
@@ -135,6 +158,13 @@ struct vec {
 
   template <class M>
   MC_FN vec mc_of_mask(M mask) {
+#if !defined(__clang__) && defined(__AVX512F__)
+    if constexpr (sizeof(M) == 64 && N == 16) {
+      return mc_of(
+          (Values)__builtin_ia32_pmovdb512_mask((mc_native<int, N>)mask, mc_native<char, N>{}, -1) &
+          1);
+    }
+#endif
     return mc_of(__builtin_convertvector(mask, Values) & 1);
   }
 
