@@ -88,6 +88,10 @@ template <class T> constexpr bool crosses_lanes =
     __is_arithmetic(T) && sizeof(T) <= 4 && !__is_same(T, bool) && !__is_same(T, __bf16);
 template <class T, int N> constexpr bool crosses_lanes<vec<T, N>> = crosses_lanes<T>;
 template <class T, int N> constexpr bool crosses_lanes<packed_vec<T, N>> = crosses_lanes<T>;
+}
+namespace metal {
+template <class T, class = void>
+struct __is_valid_simdgroup_type : bool_constant<__msl::crosses_lanes<T>> {};
 }"""
 
 _TILE = "simdgroup_matrix<{}, 8, 8>"

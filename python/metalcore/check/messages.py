@@ -32,8 +32,9 @@ _SCALAR = r"(?:bool|u?char|u?short|u?int|u?long|half|b?float)"
 # A value in OpenCL's generic space, such as the result of an implicit `operator=`, is in some
 # space that clang has lost track of.
 _FROM_GENERIC = re.compile(r"(value of type |expression of type |from |argument \()'[^']*__generic")
-# Nor does it deduce one type from a variable and a temporary.
-_ONE_TYPE_DEDUCED_TWICE = re.compile(
+# Nor does it deduce one type from a variable and a temporary, or evaluate a braced vector.
+_NOTE_OF_AN_ARTEFACT = re.compile(
+    r"initializer_list<.*has unexpected layout|"
     r"conflicting types for parameter '\w+' \('(?:__private )?([^']*)' vs\. '(?:__private )?\1'\)"
 )
 
@@ -78,7 +79,7 @@ def explain(error: str, notes: list[str]) -> Finding | None:
     is_echo = any(re.search(r"substitution failure( \[.*\])?$", note) for note in notes)
     if is_echo or _is_artefact(message) or any(map(_FROM_GENERIC.search, (error, *notes))):
         return None
-    if any(map(_ONE_TYPE_DEDUCED_TWICE.search, notes)):
+    if any(map(_NOTE_OF_AN_ARTEFACT.search, notes)):
         return None
     reasons = [in_metal_terms(note) for note in notes if "not viable" in note]
     rule = next((rule for pattern, rule in _RULES if re.search(pattern, message)), None)

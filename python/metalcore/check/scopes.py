@@ -138,7 +138,7 @@ class _Walker:
             if attribute.name == "function_constant":
                 self.function_constant(declaration, attribute)
                 return
-        defined_elsewhere = "extern" in words or "static" in words
+        defined_elsewhere = "extern" in words or "static" in words or unit.tokens[name - 1] == "::"
         if declaration.initializer is None and not defined_elsewhere and "sampler" not in words:
             unit.report(name, "global-variable", f"'{unit.tokens[name]}' needs an initialiser")
 

@@ -173,7 +173,9 @@ def respell(unit: Unit) -> None:
         if "*" not in after and (("const" in words and "&" in after) or "&&" in after):
             rewritten[position] = TEMPORARY
     for position in unit.find("coherent"):
-        if unit.version >= 320 and tokens[position + 1 : position + 4] == ["(", "device", ")"]:
+        scope = "".join(tokens[position + 1 : position + 4])
+        is_known = scope == "(device)" or (scope == "(system)" and unit.is_internal(position))
+        if unit.version >= 320 and is_known:
             rewritten[position : position + 4] = [""] * 4
 
 

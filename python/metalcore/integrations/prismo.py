@@ -159,7 +159,8 @@ class MetalBackend(Backend):  # type: ignore[misc]
             each if is_number and not all(numbers) else self._operand(each)
             for each, is_number in zip((x, y), numbers, strict=True)
         )
-        return elementwise.where(self._operand(condition, np.bool), x, y)
+        chosen: Array = elementwise.where(self._operand(condition, np.bool), x, y)
+        return chosen
 
     def synchronize(self) -> None:
         self.device.synchronize()

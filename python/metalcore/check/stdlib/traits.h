@@ -145,9 +145,22 @@ template <class... B>
 struct conjunction : _conjunction<B...> {};
 template <class... B>
 struct disjunction : _disjunction<B...> {};
+template <class... B>
+constexpr bool conjunction_v = conjunction<B...>::value;
+template <class... B>
+constexpr bool disjunction_v = disjunction<B...>::value;
+MSL_PREDICATE(negation, !T::value);
 
+template <class T, class... A>
+struct is_constructible : bool_constant<__is_constructible(T, A...)> {};
+template <class T, class... A>
+constexpr bool is_constructible_v = __is_constructible(T, A...);
 template <class T>
-struct numeric_limits {
+T declval();
+
+// Shipping shaders specialise this for their own types.
+template <class T, class = void>
+struct _numeric_limits_impl {
   static constexpr bool is_specialized = __is_arithmetic(T), is_signed = __is_signed(T),
                         is_integer = __is_integral(T), is_exact = is_integer,
                         has_infinity = __is_floating_point(T), has_quiet_NaN = has_infinity;
@@ -175,6 +188,8 @@ struct numeric_limits {
   static constexpr T quiet_NaN() { return T(1); }
   static constexpr T denorm_min() { return T(1); }
 };
+template <class T>
+struct numeric_limits : _numeric_limits_impl<T> {};
 }  // namespace metal
 
 template <class T>

@@ -100,6 +100,24 @@ struct packed_vec : __msl::operations<T, N> {
   T __data[N];
 };
 
+template <class T>
+struct vec_elements : integral_constant<int, 1> {};
+template <class T, int N>
+struct vec_elements<vec<T, N>> : integral_constant<int, N> {};
+template <class T, int N>
+struct vec_elements<packed_vec<T, N>> : integral_constant<int, N> {};
+template <class T>
+constexpr int vec_elements_v = vec_elements<T>::value;
+
+template <class T>
+struct make_scalar : remove_cv<T> {};
+template <class T, int N>
+struct make_scalar<vec<T, N>> : remove_cv<T> {};
+template <class T, int N>
+struct make_scalar<packed_vec<T, N>> : remove_cv<T> {};
+template <class T>
+using make_scalar_t = typename make_scalar<T>::type;
+
 template <class T, class U, int N, enable_if_t<__is_integral(T) && __is_integral(U), int> = 0>
 vec<T, N> operator<<(vec<T, N>, vec<U, N>);
 template <class T, class U, int N, enable_if_t<__is_integral(T) && __is_integral(U), int> = 0>
