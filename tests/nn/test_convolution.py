@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 import metalcore as mc
 from metalcore import nn
-from metalcore.nn.convolution import ALGORITHMS
+from metalcore.nn.convolution import ALGORITHMS, fft
 from operands import LAYOUTS, assert_close, posing
 
 FLOATS = [mc.float32, mc.float16, mc.bfloat16]
@@ -35,7 +35,7 @@ def random_case(rng, algorithm, widest=9):
     return images, (groups * filters, channels, *size), how
 
 
-@pytest.mark.parametrize("algorithm", ["direct", "im2col", "winograd"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_random_shapes_and_layouts(draw, rng, algorithm):
     for layouts in zip(LAYOUTS, LAYOUTS[::-1], strict=True):
         images, filters, how = random_case(rng, algorithm)
@@ -51,6 +51,12 @@ def test_channels_last_is_kept(draw, algorithm, dtype):
     assert got.strides[1] == 2
 
 
+@pytest.mark.devices("cpu", "cuda")
+def test_fft_takes_its_filters_in_portions(draw, monkeypatch):
+    monkeypatch.setattr(fft, "_PORTION_BYTES", 60_000)
+    check(draw, "fft", mc.float16, (2, 6, 20, 17), (22, 3, 9, 7), padding=(2, 0), groups=2)
+
+
 @pytest.mark.devices("sanitizer")
 def test_gpu_engine_has_no_races(device, draw):
     on = posing(device, ["gpu"])
@@ -59,14 +65,14 @@ def test_gpu_engine_has_no_races(device, draw):
 
 @pytest.mark.devices("cpu", "cuda")
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
-@pytest.mark.parametrize("algorithm", ["auto", "direct", "im2col"])
+@pytest.mark.parametrize("algorithm", ["auto", "direct", "im2col", "fft"])
 def test_named_padding_and_unusual_batches(draw, algorithm):
     check(draw, algorithm, mc.float32, (3, 8, 9), (5, 3, 2, 4), padding="same", dilation=(3, 1))
     check(draw, algorithm, mc.float32, (0, 3, 8, 9), (5, 3, 3, 3), padding="valid")
     check(draw, algorithm, mc.float32, (2, 3, 2, 2), (5, 3, 2, 2))
 
 
-@pytest.mark.parametrize("algorithm", ["direct", "im2col", "winograd"])
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_bias_residual_and_activation_are_fused(draw, algorithm):
     (x, tx), (w, tw), (b, tb) = draw((2, 6, 7, 5)), draw((10, 3, 3, 3)), draw((10,))
     skipped, tskipped = draw((2, 10, 7, 5))

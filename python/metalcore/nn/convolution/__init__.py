@@ -13,7 +13,7 @@ from metalcore.array.linalg.schedule import LARGEST_AXIS
 from metalcore.array.manipulation import permute_dims
 from metalcore.array.storage import raw
 from metalcore.nn.arguments import count, floats, pair, require_shape
-from metalcore.nn.convolution import direct, im2col, winograd
+from metalcore.nn.convolution import direct, fft, im2col, winograd
 from metalcore.nn.convolution.problem import Convolution, Rates, rates
 from metalcore.nn.epilogue import Epilogue, activation_of
 from metalcore.nn.window import Window, adopt_images, is_channels_last, require_images, sliding
@@ -35,7 +35,12 @@ class Algorithm(Protocol):
         """Takes arrays of any strides, and fills `out` as `conv.destination` says."""
 
 
-ALGORITHMS: dict[str, Algorithm] = {"direct": direct, "im2col": im2col, "winograd": winograd}
+ALGORITHMS: dict[str, Algorithm] = {
+    "direct": direct,
+    "im2col": im2col,
+    "winograd": winograd,
+    "fft": fft,
+}
 
 
 @lru_cache(maxsize=1024)
