@@ -36,7 +36,7 @@ def _peer(device: mc.Device, hosts: list[Any], calls: int) -> tuple[str | None, 
         return "OpenBLAS", elapsed
     if (peer := torch_for(device)) is None:
         return None, None
-    torch, place, wait = peer
+    torch, place, wait = peer.torch, peer.device, peer.wait
     torch.backends.cuda.matmul.allow_tf32 = False
     a, b = (torch.from_numpy(host).to(place) for host in hosts)
     multiply: Callable[[], object] = lambda: a @ b  # noqa: E731

@@ -22,7 +22,7 @@ def _normal(device: mc.Device, shape: tuple[int, ...], dtype: Any) -> mc.Array:
 
 
 def _tensor(peer: Torch, x: mc.Array) -> Any:
-    torch, place, _ = peer
+    torch, place = peer.torch, peer.device
     return torch.from_numpy(x.read()).to(place)
 
 
@@ -41,7 +41,7 @@ def _rates(
 
 
 def _peer_seconds(peer: Torch, work: Any, calls: int) -> float:
-    elapsed = seconds(work, peer[2], calls=calls)
+    elapsed = seconds(work, peer.wait, calls=calls)
     time.sleep(0.05)  # Its threads spin for a while, and would take the cores from ours.
     return elapsed
 
@@ -53,7 +53,7 @@ def _attention(device: mc.Device, peer: Torch | None) -> Iterator[Result]:
     ours, theirs = partial(nn.scaled_dot_product_attention, *arrays, is_causal=True), None
     if peer:
         tensors = [_tensor(peer, x) for x in arrays]
-        work = partial(peer[0].nn.functional.scaled_dot_product_attention, *tensors, is_causal=True)
+        work = partial(peer.torch.nn.functional.scaled_dot_product_attention, *tensors, is_causal=True)
         _check(ours()[-1, -4:], work()[-1, -4:], 2e-3 if gpu else 1e-5)
         theirs = _peer_seconds(peer, work, 5)
     name = f"causal attention {' x '.join(map(str, shape))} {dtype}"
@@ -108,7 +108,7 @@ def _convolutions(device: mc.Device) -> Iterator[Result]:
 
 def _torch_resnet(peer: Torch, state: dict[str, mc.Array], dtype: Any) -> Any:
     """The usual eager model, as a function over plain tensors."""
-    layers = peer[0].nn.functional
+    layers = peer.torch.nn.functional
     held = {name: _tensor(peer, x.astype(dtype)) for name, x in state.items()}
     parts = "running_mean", "running_var", "weight", "bias"
 

@@ -28,7 +28,12 @@ struct Panels {
   static METAL_FUNC void unpack(thread Sum* to, const thread Operand& operand,
                                 typename Operand::Line line, typename Operand::Step step) {
     const auto run = operand.load(line, step);
-#pragma unroll
+    // As a whole where it can be: GCC vectorises the loops around single elements into gathers.
+    if (Stride == 1 && sizeof(typename Operand::Element) == sizeof(Sum)) {
+      *reinterpret_cast<thread decltype(run.bits)*>(to) = run.bits;
+      return;
+    }
+    ACROSS_RUN
     for (uint e = 0; e < Operand::width; ++e) to[e * Stride] = Sum(run.get(e));
   }
 
@@ -43,7 +48,7 @@ struct Panels {
     for (uint i = 0; i < Outers / outer_step; ++i) lines[i] = operand.line(outer + i * outer_step);
     for (ulong k = 0; k < depth / depth_step; ++k) {
       const auto step = steps[k];
-#pragma unroll 4
+#pragma unroll 8
       for (ulong i = 0; i < Outers / outer_step; ++i) {
         unpack<(along_depth ? DepthStride : OuterStride)>(
             to + i * outer_step * OuterStride + k * depth_step * DepthStride, operand, lines[i],

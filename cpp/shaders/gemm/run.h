@@ -4,12 +4,32 @@
 #include <metal_stdlib>
 using namespace metal;
 
+// Before a loop over a run. A CPU's compiler turns choices into vector selects only in a loop that
+// is still a loop, and a GPU's keeps arrays in registers only if it is not.
+#ifdef METALCORE_WIDE_VECTORS
+#define ACROSS_RUN _Pragma("unroll 1")
+#else
+#define ACROSS_RUN _Pragma("unroll")
+#endif
+
 namespace gemm {
 
 template <typename T, uint Count, uint Bytes = Count == 1 ? 0 : Count * sizeof(T)>
 struct Word {
+  struct type {
+    T elements[Count];
+  };
+};
+template <typename T>
+struct Word<T, 1, 0> {
   using type = T;
 };
+#ifdef METALCORE_WIDE_VECTORS
+template <>
+struct Word<float, 16, 64> {
+  using type = vec<float, 16>;
+};
+#endif
 template <typename T, uint Count>
 struct Word<T, Count, 8> {
   using type = uint2;
@@ -23,7 +43,8 @@ struct Word<float, 4, 16> {
   using type = float4;
 };
 
-// One element, or 8 or 16 bytes of them at an address that is a multiple of that size.
+// One element, or 8 or 16 bytes of them at an address that is a multiple of that size. A CPU also
+// takes longer runs, at any address.
 template <typename T, uint Count>
 struct Run {
   using Bits = typename Word<T, Count>::type;

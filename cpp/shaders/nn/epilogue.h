@@ -71,7 +71,7 @@ struct Epilogue {
     if (finish.has_bias) added = Run::load(bias + column);
     if (finish.has_residual) skipped = Run::load(residual + plain.offset(row, column));
     float values[Width];
-#pragma unroll
+ACROSS_RUN
     for (uint i = 0; i < Width; ++i) {
       values[i] = activate(sums[i] + float(added.get(i)) + float(skipped.get(i)), finish);
     }

@@ -8,7 +8,7 @@ namespace nn {
 
 struct Gather {
   long image_stride;
-  int row_stride;  // One image spans fewer than 2^31 elements.
+  int row_stride;
   int column_stride;
   Window window;
   gemm::Divisor channels;  // Of one group.
@@ -20,15 +20,16 @@ struct Patches {
   using Element = T;
   enum : uint { along_depth = true, width = Width };
 
+  // The corner of a patch, which may lie in the padding.
   struct Line {
-    device const T* image;
+    device const T* corner;
     int row;
     int column;
   };
   struct Step {
+    long offset;
     int row;
     int column;
-    int channel;
   };
 
   device const T* data;
@@ -36,28 +37,26 @@ struct Patches {
   uint outers;
   uint depths;
 
+  long offset(int row, int column) const thread {
+    return long(row) * gather.row_stride + long(column) * gather.column_stride;
+  }
   Line line(uint outer) const thread {
     const Window window = gather.window;
-    const Pixel pixel =
-        pixel_at(min(outer, outers - 1), window.down.results, window.across.results);
-    return {data + pixel.image * gather.image_stride, window.down.first(pixel.row),
-            window.across.first(pixel.column)};
+    const Pixel pixel = pixel_at(min(outer, outers - 1), window.down.results, window.across.results);
+    const int row = window.down.first(pixel.row), column = window.across.first(pixel.column);
+    return {data + pixel.image * gather.image_stride + offset(row, column), row, column};
   }
   Step step(uint depth) const thread {
-    const uint tap = gemm::divide(depth, gather.channels),
-               row = gemm::divide(tap, gather.window_columns);
-    const int above_every_image = -(1 << 30);
-    return {depth < depths ? int(row) * gather.window.down.dilation : above_every_image,
-            int(tap - row * gather.window_columns.value) * gather.window.across.dilation,
-            int(depth - tap * gather.channels.value)};
+    const uint tap = gemm::divide(depth, gather.channels), line = gemm::divide(tap, gather.window_columns);
+    const int row = int(line) * gather.window.down.dilation, above_every_image = -(1 << 30);
+    const int column = int(tap - line * gather.window_columns.value) * gather.window.across.dilation;
+    return {offset(row, column) + (depth - tap * gather.channels.value), depth < depths ? row : above_every_image, column};
   }
   gemm::Run<T, Width> load(Line line, Step step) const thread {
-    const int row = line.row + step.row, column = line.column + step.column;
+    const bool inside = gather.window.down.holds(line.row + step.row) &
+                        gather.window.across.holds(line.column + step.column);
     auto run = gemm::Run<T, Width>::zeros();
-    if (gather.window.down.holds(row) && gather.window.across.holds(column)) {
-      run = gemm::Run<T, Width>::load(
-          line.image + (row * gather.row_stride + column * gather.column_stride + step.channel));
-    }
+    if (inside) run = gemm::Run<T, Width>::load(line.corner + step.offset);
     return run;
   }
 };

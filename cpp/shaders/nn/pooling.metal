@@ -74,12 +74,12 @@ kernel void max_pool(device const ELEMENT* x, constant long& offset, constant Po
          column += how.window.across.dilation) {
       const Values values =
           Values::load(x + offset + place.from + row * how.from.row + column * how.from.column);
-#pragma unroll
+ACROSS_RUN
       for (uint i = 0; i < WIDTH; ++i) {
         const float value = float(values.get(i));
         const bool wins = (value > best[i]) | (value != value);
         best[i] = wins ? value : best[i];
-        where[i] = wins ? long(row) * how.window.across.size + column : where[i];
+        if (INDICES && wins) where[i] = long(row) * how.window.across.size + column;
       }
     }
   }

@@ -9,6 +9,7 @@ from typing import Any, Literal, overload
 from metalcore.array import dtypes, kernels, reductions
 from metalcore.array.core import Array
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
+from metalcore.array.linalg.tiling import CPU_RUN
 from metalcore.array.storage import raw
 from metalcore.nn.arguments import floats, pair
 from metalcore.nn.window import (
@@ -44,7 +45,8 @@ def _pool(
         raise ValueError(f"pooling: expected under 2**31 images, channels and pixels, got {shape}")
     source, offset, strides = kernels.strided(x)
     last = is_channels_last(x)
-    width = 16 // x.dtype.itemsize
+    long_runs = "wide_vectors" in x.device.features and channels % CPU_RUN == 0
+    width = CPU_RUN if long_runs else 16 // x.dtype.itemsize
     whole = math.gcd(channels, strides[0], *strides[2:]) % width == 0
     if not (last and whole and is_aligned(offset, x.dtype)):
         width = 1

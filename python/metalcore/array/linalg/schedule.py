@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from metalcore.array.dtypes import DType
 from metalcore.array.linalg import tiling
-from metalcore.array.linalg.tiling import Access, Problem, divide_up
+from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem, divide_up
 from metalcore.array.storage import raw
 from metalcore.runtime import Buffer, Device
 
@@ -88,9 +88,12 @@ class Destination(NamedTuple):
         return struct.pack("5q4I", *strides, *divisor(self.section_rows), 0)
 
     def width(self, columns: int, numbers: Numbers, most: int) -> int:
-        width = 4 if numbers.sum_bytes == 4 else 2
-        whole = math.gcd(columns, self.batch, self.row, self.section, most) % width == 0
-        return width if numbers.in_runs and self.column == 1 and whole else 1
+        """How many sums are stored at once, by an engine that can give `most`."""
+        if not numbers.in_runs or self.column != 1:
+            return 1
+        common = math.gcd(columns, self.batch, self.row, self.section, most)
+        widths = (CPU_RUN, 4) if numbers.sum_bytes == 4 else (2,)
+        return next((width for width in widths if common % width == 0), 1)
 
 
 def divisor(value: int) -> tuple[int, int, int]:

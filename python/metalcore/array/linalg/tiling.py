@@ -8,6 +8,9 @@ from metalcore.runtime import Device
 
 PLAIN, DOTS, PANELS, REGISTERS, TILES = range(5)
 
+CPU_RUN = 16
+"""Elements that a CPU moves at once, where sizes allow."""
+
 _MOST_SPLITS = 1024
 _LONGEST_SUM = 1 << 15
 """A longer sum of a skinny product is split, since rounding errors grow along a chain."""
@@ -169,7 +172,7 @@ def _panels(device: Device, problem: Problem) -> Tiling:
     busy = divide_up(rows, block[0]) * divide_up(columns, block[1]) * batches
     splits = max(min(cores // busy, depth // 4096), 1)
     defines = {"ENGINE": PANELS, "ROWS": most_rows, "COLUMNS": most_columns, "DEPTH": 256}
-    return Tiling(defines, left, right, block, 1, 4, round_up(divide_up(depth, splits), 256))
+    return Tiling(defines, left, right, block, 1, CPU_RUN, round_up(divide_up(depth, splits), 256))
 
 
 def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:

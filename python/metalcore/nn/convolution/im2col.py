@@ -22,7 +22,7 @@ from metalcore.array.linalg.schedule import (
     is_aligned,
     problem_of,
 )
-from metalcore.array.linalg.tiling import Access, divide_up, round_up
+from metalcore.array.linalg.tiling import CPU_RUN, Access, divide_up, round_up
 from metalcore.array.manipulation import permute_dims
 from metalcore.array.storage import raw
 from metalcore.nn.convolution.problem import Convolution, Rates
@@ -33,6 +33,8 @@ from metalcore.runtime import Buffer
 def _widths(conv: Convolution) -> tuple[int, int]:
     """Elements in a run of the images, and of the filters."""
     most = 16 // conv.dtype.itemsize
+    if "wide_vectors" in conv.device.features and conv.channels % CPU_RUN == 0:
+        return CPU_RUN, most
     return 4 if conv.channels <= 4 else most, most
 
 
