@@ -58,9 +58,10 @@ def measure(device: mc.Device) -> Iterator[Result]:
             start = time.perf_counter()
             tasks = [(spec, path, name) for path in names for name in names[path]]
             failures = 0
-            for failure in filter(None, pool.map(_build, tasks, chunksize=4)):
-                print(f"  {spec}: {failure}", flush=True)
-                failures += 1
+            for done, failure in enumerate(pool.map(_build, tasks, chunksize=4), 1):
+                failures += failure is not None
+                if failure or done % 200 == 0:
+                    print(f"  {spec}, {done} of {total}: {failure or 'built'}", flush=True)
             yield _share(f"build on {spec}", total - failures, total)
             yield Result(f"llama.cpp: sweep on {spec}", time.perf_counter() - start, "s")
 

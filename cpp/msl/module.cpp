@@ -122,6 +122,8 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   if (lowering.draft.names.contains("volatile")) result.code += "#define MC_VOLATILE 1\n";
   if (lowering.draft.names.contains("MC_COLOURS")) result.code += "#define MC_COLOURS 1\n";
   result.code += "#line 1 \"<metal_stdlib>\"\nnamespace {\nnamespace mc_source {\n" + library.code;
+  if (lowering.draft.names.contains("mc_simd_namespace"))
+    result.code += "namespace simd { using namespace metal; }\n";
   for (const auto& [name, definition] : lowering.accessors) result.code += definition;
   result.code += body + ending;
   return std::move(result);

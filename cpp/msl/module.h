@@ -31,6 +31,7 @@ struct Lowered {
   bool uses_threadgroup_memory = false;
   bool uses_atomics = false;
   bool logs = false;
+  bool designates = false;  ///< It has `{.name = value}`, which is C++20.
   Contraction contraction = Contraction::unspecified;
   std::vector<std::string> log_formats;  ///< By the id that `mc_target::log` gets.
 };

@@ -16,6 +16,7 @@ struct Lowering {
   Draft draft{s};
   Lowered result{};
   Names member_names{};                            ///< Of the data members of its classes.
+  Names bit_fields{};                              ///< No reference binds to these members.
   std::unordered_set<Index> declared_functions{};  ///< Where a function is named, not called.
   std::map<std::string, std::string> accessors{};  ///< Definitions that rewritten code calls.
   std::unordered_set<Index> meetings{};            ///< Statements before which lanes meet.

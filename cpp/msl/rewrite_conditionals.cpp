@@ -79,6 +79,10 @@ void rewrite_conditionals(Lowering& lowering, Range range) {
     if (lowering.s[i] != "?" || draft.is_erased(i)) continue;
     const auto c = conditional_at(lowering.s, i, range.end);
     if (!c || !needs_casts(draft, *c)) continue;
+    const auto is_bit_field = [&](Index end) {
+      return lowering.bit_fields.contains(lowering.s[end - 1]);
+    };
+    if (is_bit_field(c->colon) && is_bit_field(c->end)) continue;
     const std::string a = "decltype((" + typed_like(draft, {i + 1, c->colon}) + "))";
     const std::string b = "decltype((" + typed_like(draft, {c->colon + 1, c->end}) + "))";
     const std::string cast = "(" + draft.library("mc_arm") + "<";

@@ -81,36 +81,66 @@ class DeclarationRewriter {
     }
   }
 
+  /// Whether the word at `i` calls a function that is not constexpr.
+  bool calls_at_run_time(Index i) const {
+    if (s_[i + 1] != "(" || one_of(s_[i - 1], {".", "->"})) return false;
+    const auto own = constexpr_functions_.find(s_[i]);
+    return own == constexpr_functions_.end() ? StandardLibrary::get().computes_at_run_time(s_[i])
+                                             : !own->second;
+  }
+
   // Metal's compiler takes a constexpr function that always calls one that is not; g++ does not.
   void relax_constexpr(const Declaration& d) {
     const Index keyword = s_.find({d.range.begin, d.name}, "constexpr");
     bool constant = keyword < d.name;
     for (Index i = d.body; constant && i < d.range.end && !one_of(s_[i], {"if", "?"}); ++i) {
-      const auto callee = constexpr_functions_.find(s_[i]);
-      const bool is_math =
-          one_of(s_[i], {"sqrt", "rsqrt", "pow", "exp", "exp2", "log", "log2", "sin", "cos", "tan",
-                         "tanh", "floor", "ceil", "round", "fabs", "fmax", "fmin", "fma"});
-      constant =
-          s_[i + 1] != "(" || (callee == constexpr_functions_.end() ? !is_math : callee->second);
+      constant = !calls_at_run_time(i);
     }
     if (keyword < d.name && !constant) draft_.replace(keyword, has(d, "inline") ? "" : "inline");
     constexpr_functions_[s_[d.name]] |= constant;
   }
 
-  /// Whether any code that the kernel reaches means the constant, not a variable of that name.
-  bool mentions(const Declaration& d, const Declaration& constant) const {
-    if (&d == &constant) return false;
-    if (!d.members.empty()) {
-      return std::ranges::any_of(d.members,
-                                 [&](const Declaration& m) { return mentions(m, constant); });
+  // CUDA runs no initializers, so `constant float root = sqrt(2.0f)` becomes a function, which
+  // compilers fold. False if the constant needs no such thing.
+  bool compute_at_each_use(const Declaration& d) {
+    Index type = d.name - 1;
+    while (one_of(s_[type], {"const", "constant"})) --type;
+    if (d.names.size() != 1 || !d.head.empty() || s_[d.name + 1] != "=" || !builtin_type(s_[type]))
+      return false;
+    bool needed = false;
+    for (Index i = d.name + 2; i < d.range.end; ++i)
+      needed |= calls_at_run_time(i) || recomputed_.contains(s_[i]);
+    if (!needed) return false;
+    recomputed_.insert(s_[d.name]);
+    draft_.erase({d.range.begin, d.name});
+    draft_.replace(type, "MC_FN " + std::string(s_[type]));
+    draft_.replace(d.name + 1, "() { return");
+    draft_.append(d.range.end - 1, " }");
+    for (const Declaration* user : lowering_.declarations) {
+      if (user <= &d) continue;
+      for (const Index use : mentions(*user, d)) draft_.append(use, "()");
+    }
+    return true;
+  }
+
+  /// Where `d` means the constant, and not a variable or a member of that name.
+  std::vector<Index> mentions(const Declaration& d, const Declaration& constant) const {
+    std::vector<Index> found;
+    const std::string_view name = s_[constant.name];
+    const auto declares = [&](const Declaration& m) {
+      return std::ranges::count(m.names, name) > 0;
+    };
+    if (&d == &constant || std::ranges::any_of(d.members, declares)) return found;
+    for (const Declaration& member : d.members) {
+      std::ranges::copy(mentions(member, constant), std::back_inserter(found));
     }
     std::optional<Variables> locals;
-    for (Index i = d.range.begin; i < d.range.end; ++i) {
-      if (s_[i] != s_[constant.name] || one_of(s_[i - 1], {".", "->"}) || i == d.name) continue;
+    for (Index i = d.range.begin; d.members.empty() && i < d.range.end; ++i) {
+      if (s_[i] != name || one_of(s_[i - 1], {".", "->"}) || i == d.name) continue;
       if (!locals) locals.emplace(s_, d);
-      if (!locals->find(i)) return true;
+      if (!locals->find(i)) found.push_back(i);
     }
-    return false;
+    return found;
   }
 
   void make_constexpr(const Declaration& d) {
@@ -120,6 +150,8 @@ class DeclarationRewriter {
 
   void data_member(const Declaration& d) {
     lowering_.member_names.insert(d.names.begin(), d.names.end());
+    if (s_.find(d.range, ":") < d.range.end)
+      lowering_.bit_fields.insert(d.names.begin(), d.names.end());
     const bool has_value =
         s_.find(d.range, "=") < d.range.end || s_.find(d.range, "{") < d.range.end;
     if (has(d, "static") && has_value) make_constexpr(d);
@@ -129,7 +161,9 @@ class DeclarationRewriter {
   bool is_constant_expression(const Declaration& d) const {
     for (Index i = d.range.begin; i < d.range.end; ++i) {
       if (i == d.name || !s_.is_word(i)) continue;
-      if (computed_.contains(s_[i]) || one_of(s_[i], {"extern", "reinterpret_cast"})) return false;
+      if (computed_.contains(s_[i]) || recomputed_.contains(s_[i]) ||
+          one_of(s_[i], {"extern", "reinterpret_cast"}))
+        return false;
       const bool call = s_[s_[i + 1] == "<" ? s_.next(i + 1) : i + 1] == "(";
       if (call && !builtin_type(s_[i]) && s_[i - 1] != "::" &&
           !one_of(s_[i], {"sizeof", "static_cast", "as_type", "__builtin_bit_cast", "min", "max",
@@ -153,6 +187,7 @@ class DeclarationRewriter {
       s_.fail(d.name, "program-scope variable '" + std::string(s_[d.name]) +
                           "' must be in the constant address space");
     }
+    if (compute_at_each_use(d)) return;
     if (has(d, "constexpr") || is_constant_expression(d)) {
       make_constexpr(d);
     } else {
@@ -173,7 +208,7 @@ class DeclarationRewriter {
     }
     if (!defined && !lowering_.outline.optional_constants.contains(constant.name) &&
         std::ranges::any_of(lowering_.declarations,
-                            [&](const Declaration* user) { return mentions(*user, d); })) {
+                            [&](const Declaration* user) { return !mentions(*user, d).empty(); })) {
       s_.fail(d.name, "function constant '" + constant.name + "' (index " +
                           std::to_string(constant.index) +
                           ") has no value; pass it in `constants`");
@@ -197,7 +232,7 @@ class DeclarationRewriter {
   Lowering& lowering_;
   const Syntax& s_;
   Draft& draft_;
-  Names computed_;
+  Names computed_, recomputed_;
   std::map<std::string_view, bool> constexpr_functions_;  ///< Whether any of the name is.
 };
 

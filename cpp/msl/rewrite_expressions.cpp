@@ -103,6 +103,7 @@ class Rewriter {
 
   void shift(Index i, Index limit) {
     if (draft_.is_erased(i) || lowering_.outline.overloads_shifts) return;
+    if (s_[i].size() == 3 && lowering_.bit_fields.contains(s_[i - 1])) return;
     Index end = i;
     bool variable = false;
     do {

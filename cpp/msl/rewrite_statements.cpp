@@ -1,5 +1,6 @@
 #include "msl/rewrite.h"
 #include "msl/type_names.h"
+#include "msl/variables.h"
 
 namespace metalcore::msl {
 namespace {
@@ -26,24 +27,23 @@ void threadgroup_variables(Lowering& lowering, Index keyword, Index limit) {
   Draft& draft = lowering.draft;
   const Index begin = start_of_specifiers(s, keyword);
   if (begin == kNone) return;
-  Index after = keyword + 1;
-  while (s.is_word(after) || s[after] == "::" || (s[after] == "<" && s.opens(after)))
-    after = s.next(after);
-  if (one_of(s[after], {"*", "&", "&&"}) || (s[after] == "(" && one_of(s[after + 1], {"*", "&"})))
-    return;
   const Index end = s.find({keyword, limit}, ";");
-  if (end == limit) return;
+  const std::vector<Variable> variables = variables_in(s, {begin, end});
+  const auto is_storage = [](const Variable& v) { return !v.pointers && !v.reference; };
+  if (end == limit || std::ranges::none_of(variables, is_storage)) return;
   std::string references;
-  for (const Range part : s.split({begin, end})) {
-    const Index name = declared_name(s, part, part.begin == begin);
-    if (name == kNone) return;
-    const std::string written(s[name]), type = "mc_type_of_" + written,
-                                        tag = "mc_tag_of_" + written;
-    if (const Index value = std::min(s.find(part, "="), s.find(part, "{")); value < part.end) {
-      // Metal takes an initializer here, and leaves the memory uninitialised.
-      draft.erase({value, part.end});
+  for (const Variable& v : variables) {
+    const std::string written(s[v.name]), type = "mc_type_of_" + written,
+                                          tag = "mc_tag_of_" + written;
+    if (!is_storage(v)) {
+      s.fail(v.name,
+             "'" + written +
+                 "' shares a declaration with threadgroup variables; give it one of its own");
     }
-    draft.replace(name, type);
+    // Metal takes an initializer here, and leaves the memory uninitialised.
+    if (!v.initializer.empty()) draft.erase({v.initializer.begin - 1, v.initializer.end});
+    if (s[v.name + 1] == "{") draft.erase({v.name + 1, s.next(v.name + 1)});
+    draft.replace(v.name, type);
     references += " struct " + tag + " {}; " + type + "& " + written +
                   " = ::mc_target::threadgroup_variable<" + type + ", " + tag + ">(\"" + written +
                   "\");";
@@ -92,6 +92,8 @@ void rewrite_statements(Lowering& lowering, Range body) {
   const Syntax& s = lowering.s;
   for (Index i = body.begin; i < body.end; ++i) {
     if (s[i] == "threadgroup") threadgroup_variables(lowering, i, body.end);
+    if (s[i] == "{" && s[i - 1] == ":" && s[s.next(i)] == ")")
+      lowering.draft.names.insert("initializer_list");
     if (s[i] == "{" && s[i - 1] == "=") short_initializer(lowering, i);
     if (s[i] == "[" && s[i - 1] == "{") {
       const Index dots = s.find(s.inside(i), "...");

@@ -68,6 +68,16 @@ void rewrite_attribute(Draft& draft, Range attribute) {
   if (!forces_inline) draft.erase(attribute);
 }
 
+// `(T){a, b}` is C's, and NVRTC lacks it.
+void rewrite_compound_literal(Draft& draft, Index open) {
+  const Syntax& s = draft.s;
+  const bool follows_name = s.is_word(open - 1) ? !precedes_expression(s[open - 1])
+                                                : s.closes(open - 1) || s[open - 2] == "operator";
+  if (follows_name || draft.is_erased(open) || s[s.partner(open) - 1] == "]") return;
+  draft.replace(open, draft.library("mc_plain") + "<");
+  draft.replace(s.partner(open), ">");
+}
+
 void refuse_unsupported(const Lowering& lowering, Index i) {
   const Syntax& s = lowering.s;
   const bool as_type = s.is_word(i + 1) || s[i + 1] == "::" || (s[i + 1] == "<" && s.opens(i + 1));
@@ -91,11 +101,17 @@ void rewrite_tokens(Lowering& lowering, Range range) {
       rewrite_pragma(draft, i);
     } else if (const Index end = s.skip_attribute(i); end != i) {
       rewrite_attribute(draft, {i, end});
+    } else if (text == "." && one_of(s[i - 1], {"{", ","})) {
+      lowering.result.designates = true;
+    } else if (text == "(" && s[s.next(i)] == "{") {
+      rewrite_compound_literal(draft, i);
     } else if (text == "::") {
       if (starts_name(s, i) && !draft.is_erased(i)) draft.replace(i, " " + kGlobal);
     } else if (s.is_word(i)) {
       draft.names.insert(text);
       if (draft.is_erased(i)) continue;
+      if (text == "simd" && (s[i + 1] == "::" || s[i - 1] == "namespace"))
+        draft.names.insert("mc_simd_namespace");
       refuse_unsupported(lowering, i);
       if (text == "constant" && !is_const_already(s, i)) {
         draft.replace(i, "const");

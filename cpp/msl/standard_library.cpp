@@ -1,6 +1,7 @@
 #include "msl/standard_library.h"
 
 #include <algorithm>
+#include <array>
 
 #include "msl/embedded.h"
 #include "msl/type_names.h"
@@ -83,6 +84,15 @@ bool StandardLibrary::takes_site(std::string_view name) const {
   const bool across_lanes = name.starts_with("simd_") || name.starts_with("quad_");
   return (name.ends_with("group_barrier") || (across_lanes && !name.ends_with("_vote"))) &&
          provides(name);
+}
+
+bool StandardLibrary::computes_at_run_time(std::string_view name) const {
+  const auto found = providers_.find(name);
+  if (found == providers_.end()) return false;
+  const std::string_view text = pieces_[found->second].text;
+  return std::ranges::any_of(
+      std::array{"MC_LIBM", "MC_REAL", "MC_HOT", "MC_TUNED", "MC_FORMULA", "MC_GEOMETRIC"},
+      [&](const char* macro) { return text.find(macro) != text.npos; });
 }
 
 /// Emits each piece after those that it names.

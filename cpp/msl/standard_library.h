@@ -23,6 +23,8 @@ class StandardLibrary {
   bool provides(std::string_view name) const { return providers_.contains(name); }
   /// Whether `name` is a function whose last parameter is the site of the call.
   bool takes_site(std::string_view name) const;
+  /// Whether `name` is a function of real numbers, which no constant expression can call.
+  bool computes_at_run_time(std::string_view name) const;
   /// Everything that `names` need. Names that are not the library's are ignored.
   Selection select(const std::set<std::string_view>& names) const;
 

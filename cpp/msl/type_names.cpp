@@ -48,10 +48,12 @@ std::uint32_t length_of(char digit) { return digit >= '2' && digit <= '4' ? digi
 }  // namespace
 
 std::optional<BuiltinType> builtin_type(std::string_view name) {
-  const bool packed = take(name, "packed_");
+  const bool packed = take(name, "packed_") || take(name, "simd_packed_");
   const bool atomic = !packed && take(name, "atomic_");
   const bool simdgroup = !packed && !atomic && take(name, "simdgroup_");
-  if (!packed && !atomic && !simdgroup && !take(name, "vector_")) take(name, "matrix_");
+  // <simd/simd.h> has these names, which a header shared with the host uses.
+  const bool shared = !packed && !atomic && !simdgroup &&
+                      (take(name, "vector_") || take(name, "matrix_") || take(name, "simd_"));
   for (const ScalarName& row : kScalars) {
     std::string_view shape = name;
     if (!take(shape, row.name) || (row.name.ends_with("_t") && !shape.empty())) continue;
@@ -66,14 +68,14 @@ std::optional<BuiltinType> builtin_type(std::string_view name) {
     } else if (shape.size() == 1 && length_of(shape[0])) {
       const std::string rest = std::string(", ") + shape[0] + (packed ? ", true>" : ">");
       return BuiltinType{row.scalar, length_of(shape[0]), "vec<" + element + rest, true};
-    } else if (packed) {
+    } else if (packed || (shared && shape.empty())) {
       continue;
     } else if (shape.empty()) {
       return BuiltinType{row.scalar, 1, std::string(row.definition), true};
     } else if (real && row.scalar != Scalar::bfloat16 && shape.size() == 3 && shape[1] == 'x' &&
                length_of(shape[0]) && length_of(shape[2])) {
       return BuiltinType{row.scalar, length_of(shape[0]) * length_of(shape[2]),
-                         "matrix<" + element + ", " + shape[0] + ", " + shape[2] + ">"};
+                         "matrix<" + element + ", " + shape[0] + ", " + shape[2] + ">", shared};
     }
   }
   return std::nullopt;

@@ -1,4 +1,5 @@
 // One corner of the language for each kernel. One thread writes the numbers after its `gives:`.
+#include <simd/simd.h>
 #include <metal_stdlib>
 using namespace metal;
 
@@ -244,4 +245,41 @@ kernel void shifts_in_place(device uint* out) {
   v.xy <<= n;
   out[1] >>= n;
   out[0] = v.x, out[2] = v.y, out[3] = vec<uint, 2>(3 << n).x;
+}
+
+struct Pair {
+  float a;
+  float2 b;
+};
+constant float2x2 kTurn = float2x2(1, 2, 3, 4) * 2;
+constant float kRoot = sqrt(16.0f);
+constant float2 kScaled = kRoot * float2(1, 2);
+constant Pair kPair = {7, {8, 9}};
+
+// gives: 6 8 9 1
+kernel void program_scope_constants(device float* out) {
+  out[0] = kTurn[1 + int(out[0])][0], out[1] = kScaled.g, out[2] = kPair.b.y;
+  const float kRoot = 1;
+  out[3] = kRoot;
+}
+
+// gives: 3 4 2 6 5
+kernel void initializers_from_c(device float* out) {
+  const Pair named = {.a = 1, .b = float2(2, 3)};
+  out[0] = named.b.y, out[1] = ((Pair){4, 5}).a, out[2] = (float2){1, 2}.y;
+  for (int n : {1, 2, 3}) out[3] += n;
+  out[4] = simd::float2(simd_float2x2(5)[1] + vector_float2(0)).y;
+}
+
+struct Flags {
+  uint low : 4;
+  uint high : 1;
+};
+
+// gives: 2 1
+kernel void bit_fields(device half* out) {
+  Flags flags = {5, 1};
+  const int one = 1 + out[0];
+  flags.low >>= one;
+  out[0] = flags.low, out[1] = one > 1 ? flags.low : flags.high;
 }

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 SOURCE = Path(__file__).with_name("language.metal")
-CASES = re.findall(r'// gives: (.*)\n(?:kernel void |.*host_name\(")(\w+)', SOURCE.read_text())
+CASES = re.findall(
+    r'// gives: (.*)\n(?:kernel void |template\s+..host_name\(")(\w+)', SOURCE.read_text()
+)
 
 
 @pytest.mark.parametrize(("numbers", "name"), CASES, ids=[name for _, name in CASES])

@@ -98,8 +98,8 @@ std::string Program::entry_point(const Signature& signature, std::uint32_t threa
 
 std::vector<std::string> Program::options() const {
   std::vector<std::string> options = {
-      "--std=c++17", "--device-as-default-execution-space", "--disable-warnings",
-      "--gpu-architecture=sm_" + std::to_string(target_.architecture)};
+      lowered_.designates ? "--std=c++20" : "--std=c++17", "--device-as-default-execution-space",
+      "--disable-warnings", "--gpu-architecture=sm_" + std::to_string(target_.architecture)};
   if (lowered_.contraction == msl::Contraction::off) options.push_back("--fmad=false");
   // Not --use_fast_math, which would also replace the functions of metal::precise.
   if (fast_math_)

@@ -20,18 +20,18 @@ MC_FN constexpr vec<T, 3> cross(vec<T, 3, P> a, vec<T, 3, Q> b) {
 namespace precise {}
 namespace fast {}
 // Sums of squares of halves are taken in float, where they do not overflow.
-#define MC_GEOMETRIC(name, Result, ...)                                            \
+#define MC_GEOMETRIC(name, Result, ...)                                              \
   template <class... A, class V = mc_any_number<A...>, mc_if<(mc_lanes<V> > 1)> = 0> \
-  MC_FN Result name(A... a) {                                                      \
-    using Wide = mc_with<V, mc_common<mc_element<V>, float>>;                      \
-    const Wide v = (Wide(V(a)) - ...);                                             \
-    return Result(__VA_ARGS__);                                                    \
-  }                                                                                \
-  namespace precise {                                                              \
-  using metal::name;                                                               \
-  }                                                                                \
-  namespace fast {                                                                 \
-  using metal::name;                                                               \
+  MC_FN Result name(A... a) {                                                        \
+    using Wide = mc_with<V, mc_common<mc_element<V>, float>>;                        \
+    const Wide v = (Wide(V(a)) - ...);                                               \
+    return Result(__VA_ARGS__);                                                      \
+  }                                                                                  \
+  namespace precise {                                                                \
+  using metal::name;                                                                 \
+  }                                                                                  \
+  namespace fast {                                                                   \
+  using metal::name;                                                                 \
   }
 
 // provides: each
@@ -72,7 +72,9 @@ struct matrix {
   matrix() = default;
   template <class S, mc_if<mc_rank<S> != 0> = 0>
   MC_INLINE constexpr matrix(S diagonal) : columns{} {
-    for (int c = 0; c < Columns && c < Rows; ++c) columns[c][c] = T(diagonal);
+    T all[Columns * Rows] = {};
+    for (int c = 0; c < Columns && c < Rows; ++c) all[c * Rows + c] = T(diagonal);
+    mc_fill(all);
   }
   MC_INLINE constexpr matrix(Column a, Column b) : columns{a, b} { static_assert(Columns == 2); }
   MC_INLINE constexpr matrix(Column a, Column b, Column c) : columns{a, b, c} {
@@ -83,28 +85,41 @@ struct matrix {
   }
   template <class... S, mc_if<sizeof...(S) == Columns * Rows && (mc_rank<S> && ...)> = 0>
   MC_INLINE constexpr matrix(S... by_column) : columns{} {
-    int at = 0;
-    ((columns[at / Rows][at % Rows] = T(by_column), ++at), ...);
+    const T all[] = {T(by_column)...};
+    mc_fill(all);
   }
   template <class U>
   MC_INLINE constexpr explicit matrix(const matrix<U, Columns, Rows>& other) : columns{} {
     for (int c = 0; c < Columns; ++c) columns[c] = Column(other.columns[c]);
   }
 
+  // Whole columns, since NVRTC cannot write one lane in a constant expression.
+  MC_INLINE constexpr void mc_fill(const T* at) {
+    for (int c = 0; c < Columns; ++c, at += Rows) {
+      if constexpr (Rows == 2) {
+        columns[c] = Column(at[0], at[1]);
+      } else if constexpr (Rows == 3) {
+        columns[c] = Column(at[0], at[1], at[2]);
+      } else {
+        columns[c] = Column(at[0], at[1], at[2], at[3]);
+      }
+    }
+  }
+
   MC_INLINE constexpr Column& operator[](int c) { return columns[c]; }
   MC_INLINE constexpr const Column& operator[](int c) const { return columns[c]; }
 };
 
-#define MC_MATRIX_UPDATE(op, Other, other_column)                                        \
-  template <class T, int C, int R>                                                       \
-  MC_FN constexpr matrix<T, C, R>& operator op##=(matrix<T, C, R>& a, const Other& b) {  \
-    MC_UNROLL                                                                            \
-    for (int c = 0; c < C; ++c) a[c] op##= other_column;                                \
-    return a;                                                                            \
-  }                                                                                      \
-  template <class T, int C, int R>                                                       \
-  MC_FN constexpr matrix<T, C, R> operator op(matrix<T, C, R> a, const Other& b) {       \
-    return a op##= b;                                                                   \
+#define MC_MATRIX_UPDATE(op, Other, other_column)                                          \
+  template <class T, int C, int R>                                                         \
+  MC_FN constexpr matrix<T, C, R>& operator op## = (matrix<T, C, R> & a, const Other& b) { \
+    MC_UNROLL                                                                              \
+    for (int c = 0; c < C; ++c) a[c] op## = other_column;                                  \
+    return a;                                                                              \
+  }                                                                                        \
+  template <class T, int C, int R>                                                         \
+  MC_FN constexpr matrix<T, C, R> operator op(matrix<T, C, R> a, const Other& b) {         \
+    return a op## = b;                                                                     \
   }
 #define MC_SAME_MATRIX matrix<T, C, R>
 MC_MATRIX_UPDATE(+, MC_SAME_MATRIX, b[c])

@@ -131,3 +131,11 @@
 #define __builtin_ctz(x) int(::metal::ctz(unsigned(x)))
 #define __builtin_clz(x) int(::metal::clz(unsigned(x)))
 #define __builtin_popcount(x) int(::metal::popcount(unsigned(x)))
+#define __builtin_ctzl(x) int(::metal::ctz((unsigned long)(x)))
+#define __builtin_clzl(x) int(::metal::clz((unsigned long)(x)))
+#define __builtin_popcountl(x) int(::metal::popcount((unsigned long)(x)))
+#define __builtin_ctzll __builtin_ctzl
+#define __builtin_clzll __builtin_clzl
+#define __builtin_popcountll __builtin_popcountl
+#define __builtin_assume(condition) ((void)0)
+#define __builtin_unpredictable(condition) (condition)
