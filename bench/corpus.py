@@ -49,7 +49,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
     total = sum(map(len, names.values()))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
-        for spec in ("nvrtc", "cpu"):
+        for spec in ("cpu", "nvrtc") if device.driver == "cpu" else ("nvrtc", "cpu"):
             try:
                 mc.device(spec)
             except mc.Error as absent:
