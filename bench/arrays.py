@@ -25,7 +25,8 @@ class Peer:
 
     def __init__(self, device: mc.Device) -> None:
         cupy = cupy_for(device)
-        self.name, self.xp = ("CuPy", cupy) if cupy else ("NumPy", np)
+        self.name = "CuPy" if cupy else "NumPy"
+        self.xp: Any = cupy or np
         self.wait: Callable[[], None] = cupy.cuda.Device().synchronize if cupy else lambda: None
 
     def take(self, array: mc.Array) -> Any:
@@ -114,7 +115,9 @@ def _tiny(device: mc.Device, peer: Peer) -> Iterator[Result]:
         took = _host_microseconds(ours, device.synchronize)
         theirs_took = _host_microseconds(theirs, peer.wait)
         goal = 1 if peer.name == "CuPy" else None
-        yield Result(f"host time of a tiny {name}", took, "us", peer.name, theirs_took, at_most=goal)
+        yield Result(
+            f"host time of a tiny {name}", took, "us", peer.name, theirs_took, at_most=goal
+        )
     np.testing.assert_array_equal(a.read(), peer.host(x))
 
 

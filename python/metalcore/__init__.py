@@ -12,9 +12,6 @@ __all__ = [*runtime.__all__, *_exports.NAMESPACES, *(n for n in _exports.HOMES i
 
 _PACKAGES = ("integrations", "llm", "nn", "zk")
 
-if _typing.TYPE_CHECKING:
-    from metalcore.array.core import Array as Array
-
 
 def __getattr__(name: str) -> _typing.Any:
     """Arrays, and the packages above them, load on first use."""

@@ -5,15 +5,38 @@ import zlib
 
 import numpy as np
 import pytest
-from array_oracle import DTYPES, bfloat16, random_shape, same, strided, values
 
 import metalcore as mc
+from array_oracle import DTYPES, bfloat16, random_shape, same, strided, values
 from metalcore.array.forms import OPERATIONS
 
 UFUNCS = {name: operation.ufunc for name, operation in OPERATIONS.items() if operation.ufunc}
 ROUNDED = set(
-    """acos acosh asin asinh atan atan2 atanh cos cosh exp exp2 expm1 hypot log log10 log1p log2
-    logaddexp pow sin sinh tan tanh""".split()
+    [
+        "acos",
+        "acosh",
+        "asin",
+        "asinh",
+        "atan",
+        "atan2",
+        "atanh",
+        "cos",
+        "cosh",
+        "exp",
+        "exp2",
+        "expm1",
+        "hypot",
+        "log",
+        "log10",
+        "log1p",
+        "log2",
+        "logaddexp",
+        "pow",
+        "sin",
+        "sinh",
+        "tan",
+        "tanh",
+    ]
 )
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -78,9 +101,13 @@ def test_every_operation(device, dtype):
 
 @pytest.mark.parametrize("dtype", [d for d in DTYPES if d not in ("f4", "i4")], ids=str)
 def test_a_sample_of_operations_for_each_other_dtype(device, dtype):
-    rng = np.random.default_rng(zlib.crc32(f"{device.driver}{device.features & {'sanitizer'}}{dtype}".encode()))
+    rng = np.random.default_rng(
+        zlib.crc32(f"{device.driver}{device.features & {'sanitizer'}}{dtype}".encode())
+    )
     hosts = [np.ones(1, dtype)] * 2
-    closed = [n for n in UFUNCS if getattr(expected_of(n, hosts[: UFUNCS[n].nin]), "dtype", "") == dtype]
+    closed = [
+        n for n in UFUNCS if getattr(expected_of(n, hosts[: UFUNCS[n].nin]), "dtype", "") == dtype
+    ]
     cheap = [name for name in closed if name not in ROUNDED]
     rounded = sorted(set(closed) & ROUNDED)
     names = [*rng.choice(cheap, 7, replace=False), *rng.permutation(rounded)[:1]]
@@ -125,7 +152,21 @@ def convert(device, source, target):
 def test_conversions_along_a_chain_of_every_dtype(device):
     host = np.abs(values(np.random.default_rng(2), 200, "f8")) * 9
     array = mc.asarray(host, device=device)
-    for dtype in ["c16", "c8", "f4", "f8", "f2", "f4", bfloat16, "f4", "u8", "i1", "u2", "f8", "i8"]:
+    for dtype in [
+        "c16",
+        "c8",
+        "f4",
+        "f8",
+        "f2",
+        "f4",
+        bfloat16,
+        "f4",
+        "u8",
+        "i1",
+        "u2",
+        "f8",
+        "i8",
+    ]:
         host = (host.real if np.dtype(dtype).kind != "c" else host).astype(dtype)
         array = array.astype(dtype)
     same(array, host)
@@ -155,7 +196,25 @@ def test_operators_take_numbers_and_numpy_arrays_on_either_side(device):
     host = np.arange(1, 7, dtype="i4")
 
     def everything(x, other):
-        names = "add sub mul floordiv mod and_ or_ xor lshift rshift pow lt le gt ge eq ne".split()
+        names = [
+            "add",
+            "sub",
+            "mul",
+            "floordiv",
+            "mod",
+            "and_",
+            "or_",
+            "xor",
+            "lshift",
+            "rshift",
+            "pow",
+            "lt",
+            "le",
+            "gt",
+            "ge",
+            "eq",
+            "ne",
+        ]
         return [getattr(operator, n)(*pair) for n in names for pair in ((x, other), (other, x))]
 
     array = mc.asarray(host, device=device)
@@ -181,6 +240,7 @@ def test_integers_out_of_range_compare_but_do_not_add(device):
     "function",
     [
         lambda x: np.clip(x, -1, 0.5) + np.round(x, 1) + np.nan_to_num(x, posinf=3, neginf=-3),
+        lambda x: np.sinc(np.fmod(x, 0.5)) + abs(x) ** 0.5 + x**2,
         lambda x: np.isclose(x, x[::-1], 0.5, equal_nan=True),
         lambda x: np.angle(np.nan_to_num(x, posinf=3, neginf=-3) + 1j, deg=True),
     ],

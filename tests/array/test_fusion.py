@@ -206,6 +206,21 @@ def test_results_that_are_never_used_let_go_of_their_inputs(device):
     assert most < 2**25 * 30
 
 
+@pytest.mark.devices("cpu")
+def test_a_deferred_result_that_cannot_fit_is_reported_once(device):
+    x = mc.zeros(2**22, device=device)
+    huge = x[:, None] - x
+    with pytest.raises(mc.OutOfMemoryError):
+        device.synchronize()
+    device.synchronize()
+    with pytest.raises(mc.OutOfMemoryError):
+        x.fill(1)
+    assert huge[5, :2].copy().tolist() == [0, 0]
+    del huge
+    x.fill(1)
+    assert float(x[0]) == 1
+
+
 def test_threads_share_an_array(device):
     total = mc.zeros(8, device=device)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from array_oracle import DTYPES, random_shape, same, strided, values
 
 import metalcore as mc
+from array_oracle import DTYPES, random_shape, same, strided, values
 
 VIEWS = [
     "x.reshape(4, -1)",
@@ -45,6 +45,8 @@ COPIES = [
     "np.pad(x, 5, mode='reflect')",
     "np.diag(x[0, 0], -1)",
     "np.diff(x, 2, prepend=x[..., :1])",
+    "np.gradient(x, 0.5, 2.0, axis=(0, 2))[1]",
+    "np.array([x[0], x[1, ::-1]], like=x)",
     "np.tril(x, 1)",
     "np.triu(x, -1)",
     "np.meshgrid(x[0, 0], x[0, :, 0], x[:, 0, 0])[0]",
@@ -140,5 +142,5 @@ def test_ranges_and_constants(device):
     ],
 )
 def test_bad_input(device, error, case):
-    with pytest.raises(error, match="expected|out of bounds"):
+    with pytest.raises(error, match=r"expected|out of bounds"):
         eval(case, {"mc": mc, "x": mc.zeros((2, 3), device=device)})

@@ -23,7 +23,7 @@ from metalcore.array.storage import LOCK, catch_up, compute, defer, note, releas
 from metalcore.array.view import View
 from metalcore.runtime import Buffer, Device
 
-__all__ = ["Array"]
+__all__ = ["Array", "ndarray"]
 
 Binary = Callable[["Array", Any], "Array"]
 _PLAIN = frozenset([int, NoneType, EllipsisType])
@@ -70,7 +70,7 @@ def _unary(name: str) -> Callable[[Array], Array]:
 def _method(name: str) -> Callable[..., Array]:
     def method(self: Array, /, *args: Any, out: Any = None, **options: Any) -> Any:
         result = find(name)(self, *args, **options)
-        return result if out is None else _module("protocols").deliver(name, result, out)
+        return result if out is None else _function("deliver", "protocols")(name, result, out)
 
     method.__name__, method.__doc__ = name, f"`metalcore.{name}` of this array."
     return method
@@ -80,6 +80,12 @@ def _method(name: str) -> Callable[..., Array]:
 def _module(name: str) -> Any:
     """One of the modules that stand on this one."""
     return importlib.import_module(f"metalcore.array.{name}")
+
+
+@cache
+def _function(name: str, module: str | None = None) -> Callable[..., Array]:
+    found: Callable[..., Array] = getattr(_module(module), name) if module else find(name)
+    return found
 
 
 def _basic(key: Any) -> tuple[Any, ...] | None:
@@ -140,19 +146,19 @@ class Array(View):
     nonzero: Callable[..., Any] = _method("nonzero")
 
     def __pow__(self, other: Any, /) -> Array:
-        return find("pow")(self, other) if fusion.accepts(other) else NotImplemented  # type: ignore[no-any-return]
+        return _function("pow")(self, other) if fusion.accepts(other) else NotImplemented
 
     def __ipow__(self, other: Any, /) -> Array:
-        return _module("protocols").deliver("pow in place", self**other, self)  # type: ignore[no-any-return]
+        return _function("deliver", "protocols")("pow in place", self**other, self)
 
     def __matmul__(self, other: Any, /) -> Array:
-        return find("matmul")(self, other) if fusion.accepts(other) else NotImplemented  # type: ignore[no-any-return]
+        return _function("matmul")(self, other) if fusion.accepts(other) else NotImplemented
 
     def __rmatmul__(self, other: Any, /) -> Array:
-        return find("matmul")(other, self) if fusion.accepts(other) else NotImplemented  # type: ignore[no-any-return]
+        return _function("matmul")(other, self) if fusion.accepts(other) else NotImplemented
 
     def __imatmul__(self, other: Any, /) -> Array:
-        return _module("protocols").deliver("matmul in place", self @ other, self)  # type: ignore[no-any-return]
+        return _function("deliver", "protocols")("matmul in place", self @ other, self)
 
     def __divmod__(self, other: Any, /) -> tuple[Array, Array]:
         return self // other, self % other
@@ -164,7 +170,7 @@ class Array(View):
     def __getitem__(self, key: Any, /) -> Array:
         basic = _basic(key)
         if basic is None:
-            return _module("indexing").gather(self, key)  # type: ignore[no-any-return]
+            return _function("gather", "indexing")(self, key)
         part = Array(self._storage, selected(self._layout, basic), self.dtype)
         # One element is a value, as NumPy's scalars are.
         return part if part._layout.shape or ... in basic else part.copy()
@@ -215,11 +221,11 @@ class Array(View):
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         """The same elements under a shape given as a tuple or as sizes; a view if it can be."""
-        return find("reshape")(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)  # type: ignore[no-any-return]
+        return _function("reshape")(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Array:
         """A view with the axes in this order, or reversed."""
-        return find("transpose")(self, axes[0] if len(axes) == 1 else axes or None)  # type: ignore[no-any-return]
+        return _function("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self) -> Array:
         """A copy with one axis."""
@@ -241,12 +247,12 @@ class Array(View):
     @property
     def mT(self) -> Array:
         """A view with the last two axes exchanged."""
-        return find("matrix_transpose")(self)  # type: ignore[no-any-return]
+        return _function("matrix_transpose")(self)
 
     @property
     def real(self) -> Array:
         """A view of the real parts."""
-        return find("real")(self)  # type: ignore[no-any-return]
+        return _function("real")(self)
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -255,7 +261,7 @@ class Array(View):
     @property
     def imag(self) -> Array:
         """A view of the imaginary parts; zeros for a real array."""
-        return find("imag")(self)  # type: ignore[no-any-return]
+        return _function("imag")(self)
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -270,7 +276,7 @@ class Array(View):
 
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Array:
         """This array if it is on `device`, else a copy there."""
-        return find("asarray")(self, device=device)  # type: ignore[no-any-return]
+        return _function("asarray")(self, device=device)
 
     def item(self, *index: int) -> Any:
         """The only element, or the one at `index`, as a Python number."""
@@ -279,6 +285,10 @@ class Array(View):
         if self.size != 1:
             raise ValueError(f"item: expected an array of one element, got shape {self.shape}")
         return self.read().item()
+
+    def get(self) -> NDArray[Any]:
+        """CuPy's name for `read`."""
+        return self.read()
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -351,7 +361,8 @@ class Array(View):
         return _module("protocols").call_function(func, types, args, kwargs)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _module("exchange").location(self)  # type: ignore[no-any-return]
+        place: tuple[int, int] = _module("exchange").location(self)
+        return place
 
     def __dlpack__(
         self,
@@ -380,6 +391,8 @@ class Array(View):
         if self._storage.loans and self._storage.lent():
             catch_up(self._storage)
 
+
+ndarray = Array
 
 # The shortcuts, in cpp/bindings/array_shortcuts.cpp, work with these modules' objects.
 _core.enable_shortcuts(vars(storage) | vars(fusion) | globals())

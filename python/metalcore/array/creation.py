@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from metalcore import runtime
 from metalcore.array import dtypes, fusion, writes
 from metalcore.array.core import Array, apply
 from metalcore.array.dtypes import DType, kind_of
+from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, form_of, packer
 from metalcore.array.layout import dense, layout_of, shape_of
 from metalcore.array.storage import LOCK, Constant, compute, defer, holding
@@ -38,18 +40,25 @@ def _from_host(obj: Any, dtype: DType | None, device: On) -> Array:
         raise TypeError(f"asarray: expected numeric data, got {type(obj).__name__}")
     if isinstance(obj, np.ma.MaskedArray):
         raise TypeError("asarray: expected an array with no mask. Use its filled() or data.")
+    leaves = list(_leaves(obj))
+    on = fusion.device_of("asarray", leaves) if device is None else runtime.device(device)
+    if any(isinstance(leaf, Array) for leaf in leaves):
+        if dtype is None:
+            dtype = dtypes.result_type(
+                *(each if isinstance(each, Array) else asarray(each, device=on) for each in obj)
+            )
+        joined: Array = find("stack")([asarray(item, dtype, device=on) for item in obj])
+        return joined
     with np.errstate(over="ignore"):
         host = np.asarray(obj, dtype)
         if host.dtype.kind in "OSUMm":
             raise TypeError(
                 f"asarray: expected numeric data, got {type(obj).__name__} ({host.dtype})"
             )
-        leaves = list(_leaves(obj))
         if dtype is None and host.dtype in _NARROWED:
             own = [np.asarray(leaf).dtype for leaf in leaves]
             if not own or dtypes.result_type(dtypes.float32, *own) not in _NARROWED:
                 host = host.astype(_NARROWED[host.dtype])
-    on = fusion.device_of("asarray", leaves) if device is None else runtime.device(device)
     return Array._upload(on, host)
 
 
@@ -96,6 +105,11 @@ def asarray(
 
 
 asanyarray = asarray
+
+
+def asnumpy(x: Any, /) -> NDArray[Any]:
+    """An array's elements as a NumPy array of your own. Host data passes through."""
+    return x.read() if isinstance(x, Array) else np.asarray(x)
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: On = None) -> Array:

@@ -170,7 +170,7 @@ def finfo(type: Any, /) -> FloatInfo:
     dtype = real_part(_dtype_of(type))
     if kind_of(dtype) != "f":
         raise ValueError(f"finfo: expected a floating dtype, got {dtype}")
-    info: Any = ml_dtypes.finfo(dtype)
+    info: Any = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     eps, high, low, tiny = map(float, (info.eps, info.max, info.min, info.smallest_normal))
     return FloatInfo(info.bits, eps, high, low, tiny, dtype)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Protocol
+from typing import Any, Protocol, overload
 
 import numpy as np
 
@@ -127,6 +127,8 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> Array:
         kind = dtypes.result_type(x1, x2)
         if x2 == 2:
             return square(x1.astype(kind, copy=False), out)
+        if x2 == 0.5:
+            return sqrt(x1.astype(kind, copy=False), out)
         if x2 < 0 and kind.kind in "iu":
             raise ValueError(f"pow: expected a power of at least 0 for {kind}, got {x2}")
     return deliver("pow", apply(OPERATIONS["pow"], x1, x2), out)
@@ -135,6 +137,10 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> Array:
 power = pow
 
 
+@overload
+def where(condition: Any, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """`x1` where `condition` holds and `x2` elsewhere. With neither, `nonzero(condition)`."""
     if x1 is None and x2 is None:
@@ -205,6 +211,12 @@ def deg2rad(x: Any, /) -> Array:
 def rad2deg(x: Any, /) -> Array:
     """Radians as degrees."""
     return multiply(x, 180 / math.pi)
+
+
+def sinc(x: Any, /) -> Array:
+    """`sin(pi * x) / (pi * x)`, and 1 at 0."""
+    turned = multiply(x, math.pi)
+    return where(turned == 0, 1, sin(turned) / turned)
 
 
 def isclose(

@@ -80,8 +80,8 @@ class _Tensor(NamedTuple):
     def on_host(self) -> NDArray[np.uint8]:
         if not self.nbytes:
             return np.empty(0, np.uint8)
-        memory = (ctypes.c_char * self.nbytes).from_address(self.address)
-        memory.owner = self.owner  # type: ignore[attr-defined]
+        memory: Any = (ctypes.c_char * self.nbytes).from_address(self.address)
+        memory.owner = self.owner
         return np.frombuffer(memory, np.uint8)
 
 

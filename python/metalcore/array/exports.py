@@ -5,8 +5,8 @@ from functools import cache
 from typing import Any
 
 MODULES = {
-    "core": "Array",
-    "creation": """arange ascontiguousarray asanyarray asarray astype copy empty empty_like eye full
+    "core": "Array ndarray",
+    "creation": """arange ascontiguousarray asanyarray asarray asnumpy astype copy empty empty_like eye full
         full_like identity linspace meshgrid ones ones_like tril triu zeros zeros_like""",
     "dtypes": """bfloat16 bool can_cast complex128 complex64 finfo float16 float32 float64 iinfo
         int16 int32 int64 int8 isdtype result_type uint16 uint32 uint64 uint8""",
@@ -17,11 +17,11 @@ MODULES = {
         hypot imag invert isclose isfinite isinf isnan less less_equal log log10 log1p log2 logaddexp
         logical_and logical_not logical_or logical_xor maximum minimum mod multiply nan_to_num
         negative nextafter not_equal positive pow power rad2deg real reciprocal remainder rint round
-        sign signbit sin sinh sqrt square subtract tan tanh true_divide trunc where""",
+        sign signbit sin sinc sinh sqrt square subtract tan tanh true_divide trunc where""",
     "exchange": "from_dlpack",
     "indexing": "take take_along_axis",
     "inspection": "__array_api_version__ __array_namespace_info__ e inf nan newaxis pi",
-    "joining": """append array_split concat concatenate diag diff dstack hstack pad repeat roll split
+    "joining": """append array_split concat concatenate diag diff dstack gradient hstack pad repeat roll split
         stack tile unstack vstack""",
     "kernels": "eval",
     "manipulation": """atleast_1d atleast_2d broadcast_arrays broadcast_shapes broadcast_to diagonal

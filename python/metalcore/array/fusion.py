@@ -89,6 +89,7 @@ def operand_of(name: str, value: Any, on: Device) -> Any:
     if isinstance(value, View) or type(value) in NUMBERS:
         return value
     if not isinstance(value, np.generic):
+        kind: Any
         for kind in (int, float, complex):
             if isinstance(value, kind):
                 return kind(value)

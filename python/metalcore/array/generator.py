@@ -27,11 +27,11 @@ class Variant(NamedTuple):
     slots: tuple[int, ...]
     """For each leaf, the number of its constant, or of its operand from 1."""
     gpu: bool
-    index: str
+    index_type: str
     capacity: int
     steps: tuple[int, ...] | None
     """Each operand's stride along the inner loop, where all are 0 or 1 and a CPU gains by it."""
-    count: int
+    held: int
     """The elements that a thread has in hand at once."""
     fold: str | None = None
     result: DType | None = None
@@ -135,7 +135,7 @@ def name_of(variant: Variant) -> str:
 
 def _entry(variant: Variant, out: str) -> tuple[list[str], list[str], list[str]]:
     """The buffer parameters of the template, the built-in ones, and the statements that call it."""
-    count = variant.count
+    count = variant.held
     position = ["uint3 position [[thread_position_in_grid]]"]
     if variant.fold is None:
         buffers = [f"device {out}* out", "constant Box<Geometry>& box"]
@@ -196,7 +196,7 @@ def source_of(variant: Variant) -> str:
     ]
     operands = 1 + max(slots, default=1 if fold else 0)
 
-    lines = [f"using Geometry = Axes<{variant.index}, {operands}, {variant.capacity}>;"]
+    lines = [f"using Geometry = Axes<{variant.index_type}, {operands}, {variant.capacity}>;"]
     if fold:
         lines.append(f"using Fold = fold::{fold}<{_value_type(form.dtype)}>;")
     members, parameters = list(loads), list(loads)
@@ -214,7 +214,7 @@ def source_of(variant: Variant) -> str:
         f"  static {out} stored({word or _value_type(result)} value) {{",
         f"    return {'value' if word else _stored(result, 'value')};",
         "  }",
-        f"  {returned} operator()(thread const Line<Geometry>& line, {variant.index} i) const {{",
+        f"  {returned} operator()(thread const Line<Geometry>& line, {variant.index_type} i) const {{",
         *(f"    const {kind} {name} = {text};" for (kind, text), name in body.statements.items()),
         f"    return {value};",
         "  }",

@@ -12,8 +12,8 @@ from metalcore.array.dtypes import DType
 from metalcore.array.layout import MAX_RANK
 from metalcore.runtime import Device
 
-__array_api_version__ = "2024.12"
-_VERSIONS = ("2021.12", "2022.12", "2023.12", __array_api_version__)
+__array_api_version__ = "2025.12"
+_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", __array_api_version__)
 
 e = math.e
 inf = math.inf
@@ -39,9 +39,9 @@ class Info:
         """Where arrays are made."""
         return runtime.device()
 
-    def devices(self) -> list[Device]:
+    def devices(self) -> tuple[Device, ...]:
         """Every device present."""
-        return runtime.devices()
+        return tuple(runtime.devices())
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
         """The dtypes of arrays made with none given."""

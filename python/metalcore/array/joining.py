@@ -15,7 +15,7 @@ from metalcore.array.creation import arange, asarray, empty, empty_like, full, z
 from metalcore.array.exports import find
 from metalcore.array.indexing import take
 from metalcore.array.kernels import operands
-from metalcore.array.layout import axis_of, integers, shape_of
+from metalcore.array.layout import axes_of, axis_of, integers, shape_of
 from metalcore.array.manipulation import at_least, broadcast_to, diagonal, expand_dims, moveaxis
 
 
@@ -228,3 +228,22 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
         later, earlier = array[_along(axis, 1, None)], array[_along(axis, None, -1)]
         array = later != earlier if array.dtype is dtypes.bool else later - earlier
     return array
+
+
+def gradient(f: Any, /, *spacings: float, axis: Any = None) -> Any:
+    """Central differences on an even grid, one-sided at the ends; an array for each axis."""
+    array = asarray(f)
+    array = array.astype(dtypes.result_type(array, 1.0), copy=False)
+    axes = axes_of("gradient", axis, array.ndim)
+    if len(spacings) not in (0, 1, len(axes)) or any(map(np.ndim, spacings)):
+        raise TypeError(f"gradient: expected 1 or {len(axes)} numbers as spacings, got {spacings}")
+    slopes = []
+    for place, step in zip(axes, itertools.cycle(map(float, spacings or (1,)))):
+        if array.shape[place] < 2:
+            raise ValueError(f"gradient: expected 2 or more points on each axis, got {array.shape}")
+        slopes.append(empty_like(array))
+        values, slope = moveaxis(array, place, 0), moveaxis(slopes[-1], place, 0)
+        slope[1:-1] = (values[2:] - values[:-2]) / (2 * step)
+        slope[:1] = (values[1:2] - values[:1]) / step
+        slope[-1:] = (values[-1:] - values[-2:-1]) / step
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)

@@ -71,7 +71,7 @@ def dense(shape: Shape) -> Layout:
 def integers(operation: str, what: str, given: Any) -> Shape:
     """One integer, or a sequence of them, as a tuple."""
     try:
-        if isinstance(given, tuple | list | range) or getattr(given, "ndim", 0):
+        if isinstance(given, tuple | list | range) or getattr(given, "ndim", 0) > 0:
             return tuple(map(operator.index, given))
         return (operator.index(given),)
     except TypeError:

@@ -19,7 +19,7 @@ from metalcore.array.manipulation import at_least
 
 _UFUNCS = {operation.ufunc: name for name, operation in OPERATIONS.items() if operation.ufunc}
 _UFUNCS |= {np.degrees: "rad2deg", np.radians: "deg2rad"}
-_FOLDS = {
+_FOLDS: dict[str, dict[np.ufunc, str]] = {
     "reduce": {
         np.add: "sum",
         np.multiply: "prod",
@@ -98,8 +98,7 @@ def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -
 
 def _may_share_memory(a: Any, b: Any) -> bool:
     if not (isinstance(a, Array) and isinstance(b, Array)):
-        arrays = [each.numpy() if isinstance(each, Array) else each for each in (a, b)]
-        return bool(np.may_share_memory(*arrays))
+        return bool(np.may_share_memory(np.asarray(a), np.asarray(b)))
     (low, high), (start, end) = ([n * x.itemsize for n in x._layout.span()] for x in (a, b))
     return a._storage is b._storage and max(low, start) < min(high, end)
 
@@ -162,7 +161,7 @@ def call_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[
     options = {
         key if key in parameters else _RENAMED.get(key, key): value
         for key, value in options.items()
-        if value is not np._NoValue  # type: ignore[attr-defined]
+        if value is not np._NoValue
         and (key in parameters or (key not in _HOST_ONLY and value is not None))
     }
     if function.__name__ in ("zeros", "ones", "empty", "eye", "identity") and len(args) < 2:

@@ -14,9 +14,9 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
-from weakref import ref
+from weakref import WeakSet, ref
 
 from metalcore import _core
 from metalcore.array.forms import LOADS, Form
@@ -83,12 +83,13 @@ class Recording:
 
 
 class _State:
-    __slots__ = ("aged", "allocated", "host_steps", "launches", "pending")
+    __slots__ = ("aged", "allocated", "host_steps", "launches", "pending", "too_large")
 
     def __init__(self) -> None:
         self.pending: list[ref[Storage]] = []
         self.launches = 1
         self.host_steps = 0
+        self.too_large: WeakSet[Storage] = WeakSet()
         self.allocated = 0
         """Bytes, since the last sweep."""
         self.aged: list[ref[Storage]] = []
@@ -156,7 +157,8 @@ def _sweep(pending: list[ref[Storage]]) -> None:
             state.aged = pending.copy()
         state.allocated = 0
     for storage in overdue:
-        compute(storage)
+        with suppress(_core.OutOfMemoryError):
+            compute(storage)
     _deferred(pending)
 
 
@@ -221,7 +223,7 @@ def release(storage: Storage, spared: Storage | None = None) -> None:
     if pending:
         for reader in _deferred(pending):
             if reader is not spared and reader.expression and storage in reader.expression[1]:
-                compute(reader)
+                _compute_unasked(reader)
 
 
 def store(target: Storage, layout: Layout, expression: Term) -> None:
@@ -243,20 +245,30 @@ def _others_lent(target: Storage, expression: Term) -> bool:
     return any(s is not target and isinstance(s, Storage) and s.lent() for s in expression[1])
 
 
-def settle(device: _core.Device | None) -> None:
+def _compute_unasked(storage: Storage) -> None:
+    try:
+        compute(storage)
+    except _core.OutOfMemoryError as error:
+        state.too_large.add(storage)
+        error.add_note(f"This is for a deferred result of shape {storage.layout.shape}.")
+        raise
+
+
+def settle(device: _core.Device | None, required: bool = True) -> None:
     """Computes all that is deferred on a device, or on every one."""
     if pending := _pending():
         with LOCK:
             for storage in _deferred(pending):
-                if device is None or storage.device._handle is device:
-                    compute(storage)
+                wanted = required or storage not in state.too_large
+                if wanted and (device is None or storage.device._handle is device):
+                    _compute_unasked(storage)
 
 
 class _Arrays:
     """Keeps deferred work on the right side of waits, profiles, recordings and replays."""
 
-    def settle(self, device: _core.Device | None) -> None:
-        settle(device)
+    def settle(self, device: _core.Device, required: bool) -> None:
+        settle(device, required)
 
     @contextmanager
     def recording(self) -> Iterator[None]:

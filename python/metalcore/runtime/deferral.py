@@ -9,8 +9,9 @@ from metalcore import _core
 
 
 class Layer(Protocol):
-    def settle(self, device: _core.Device | None) -> None:
-        """Queues what is put off on `device`, or on every device."""
+    def settle(self, device: _core.Device, required: bool) -> None:
+        """Queues what is put off on `device`. Unless that is `required`, what has already been
+        reported not to fit in memory stays put off."""
 
     def recording(self) -> AbstractContextManager[object]:
         """Entered before this thread starts to record, and left before it stops."""
@@ -19,6 +20,6 @@ class Layer(Protocol):
 layers: list[Layer] = []
 
 
-def settle(device: _core.Device) -> None:
+def settle(device: _core.Device, required: bool = False) -> None:
     for layer in layers:
-        layer.settle(device)
+        layer.settle(device, required)

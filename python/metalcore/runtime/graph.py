@@ -84,7 +84,7 @@ class Graph:
     def replay(self) -> None:
         """Queues the recorded work and returns at once."""
         handle = self._recorded("replay")
-        deferral.settle(self._device)
+        deferral.settle(self._device, required=True)
         handle.replay()
 
     def rebind(

@@ -1,5 +1,7 @@
 """Fused expressions, reductions, transposes and indexing."""
 
+from typing import Any
+
 import numpy as np
 from numpy.testing import assert_array_equal
 
@@ -13,7 +15,8 @@ _HOST = np.random.default_rng(0).integers(-99, 99, (70, 3000)).astype(np.float32
 def check_a_fused_stencil(device: Device) -> None:
     expected = _HOST.copy()
     array = asarray(expected, device=device)
-    for u, v in [(expected, _HOST), (array, asarray(_HOST, device=device))]:
+    pairs: list[Any] = [(expected, _HOST), (array, asarray(_HOST, device=device))]
+    for u, v in pairs:
         u[1:-1, 1:] += 0.5 * (v[2:, 1:] - v[:-2, :-1])
     assert_array_equal(array.read(), expected)
 
