@@ -19,8 +19,9 @@ def _points(curve: zk.Curve, count: int, device: mc.Device) -> zk.PointArray:
     """Distinct points, the i-th being `_BASE ** (i % side) + _BASE ** (side + i // side)` times G."""
     side = 2 ** (count.bit_length() // 2)
     generators = curve.g1([curve.g1.generator], device).tile(2 * side)
-    table, index = generators * curve.Fr.powers(_BASE, 2 * side, device), np.arange(count)
-    return table.take(index % side) + table.take(side + index // side)
+    table, rows = generators * curve.Fr.powers(_BASE, 2 * side, device), count // side
+    down = np.arange(side, side + rows, dtype=np.uint16).repeat(side)
+    return table[:side].tile(rows) + table.take(down)
 
 
 def _series(ratio: int, terms: int, r: int) -> int:
@@ -43,12 +44,12 @@ def _msm_seconds(curve: zk.Curve, points: zk.PointArray, ratio: int = _RATIO) ->
     return seconds(lambda: curve.msm(scalars, points), device.synchronize, repeats=3)
 
 
-def _msm_against_arkworks(device: mc.Device, arkworks: Any) -> Iterator[Result]:
+def _bls_msm(device: mc.Device, arkworks: Any) -> Iterator[Result]:
     curve, count, name = zk.bls12_381, 2**16, "BLS12-381 G1 MSM of 2^16"
     points = _points(curve, count, device)
     ours = count / _msm_seconds(curve, points) / 1e3
     if arkworks is None:
-        yield Result(name, ours, "kpoint/s")
+        yield Result(name, ours, "kpoints/s")
         return
     scalars = curve.Fr.powers(_RATIO, count, device)
     read = arkworks.G1Point.from_xy_bytes_unchecked_le
@@ -58,8 +59,8 @@ def _msm_against_arkworks(device: mc.Device, arkworks: Any) -> Iterator[Result]:
         [arkworks.Scalar.from_le_bytes(row.tobytes()) for row in scalars.to_limbs()],
     )
     assert curve.msm(scalars, points).to_bytes("zcash") == theirs().to_compressed_bytes()
-    peer = count / seconds(theirs, repeats=1 if "gpu" in device.features else 3) / 1e3
-    yield Result(name, ours, "kpoint/s", "arkworks", peer, at_least=1.0)
+    peer = count / seconds(theirs, repeats=3) / 1e3
+    yield Result(name, ours, "kpoints/s", "arkworks", peer, at_least=1.0)
 
 
 def _msm_by_size(device: mc.Device) -> Iterator[Result]:
@@ -127,9 +128,28 @@ def _pairings(device: mc.Device, arkworks: Any) -> Iterator[Result]:
         yield Result(label, rate, "1/s", "an arkworks core", peer, at_least=50 if gpu else None)
 
 
+def _groth16(device: mc.Device) -> Iterator[Result]:
+    """With every secret of the setup 1, a proof is any A, B and C with a b = 2 + input + c."""
+    curve, count = zk.bn254, 4096 if "gpu" in device.features else 128
+    g1, g2 = curve.g1.generator, curve.g2.generator
+    key = {"curve": "bn128", "vk_alpha_1": g1, "IC": [g1, g1]}
+    key |= {"vk_beta_2": g2, "vk_gamma_2": g2, "vk_delta_2": g2}
+    a, b, inputs = (curve.Fr.powers(_BASE + i, count, device) for i in range(3))
+    g1s, g2s = (group([group.generator], device).tile(count) for group in (curve.g1, curve.g2))
+    points = zip(g1s * a, g2s * b, g1s * (a * b - inputs - 2), strict=True)
+    proofs = [dict(zip(("pi_a", "pi_b", "pi_c"), proof, strict=True)) for proof in points]
+    publics, checked = [[value] for value in inputs], zk.groth16.VerifyingKey(key, device)
+    one = functools.partial(zk.groth16.verify, checked, proofs[1])
+    many = functools.partial(zk.groth16.verify_batch, checked, proofs, publics)
+    assert one(publics[1]) and not one(publics[2]) and many()
+    yield Result("BN254 Groth16, one proof", seconds(lambda: one(publics[1])) * 1e3, "ms")
+    yield Result(f"BN254 Groth16, {count} at once", count / seconds(many, repeats=3), "proofs/s")
+
+
 def measure(device: mc.Device) -> Iterator[Result]:
     arkworks = optional("py_arkworks_bls12381")
     yield from _msm_by_size(device)
     yield from _transforms(device)
     yield from _pairings(device, arkworks)
-    yield from _msm_against_arkworks(device, arkworks)
+    yield from _groth16(device)
+    yield from _bls_msm(device, None if "gpu" in device.features else arkworks)

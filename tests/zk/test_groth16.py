@@ -121,7 +121,9 @@ def test_files_as_windows_saves_them(device, files, encoding):
 @pytest.mark.devices("cpu")
 def test_numbers_may_be_integers_or_hexadecimal(device):
     key, proofs, publics = simulated(zk.bn254)
-    assert groth16.verify(key, proofs[0], [int(publics[0][0]), hex(int(publics[0][1]))])
+    assert groth16.verify(
+        key | {"nPublic": 2.0}, proofs[0], [int(publics[0][0]), hex(int(publics[0][1]))]
+    )
 
 
 P = zk.bn254.Fq.modulus
@@ -184,7 +186,7 @@ def test_a_malformed_batch_names_the_proof(device):
 )
 def test_a_file_that_is_no_json_is_named(device, files, data):
     files[1].write_bytes(data)
-    with pytest.raises(ValueError, match=r"proof '.*proof\.json': expected JSON, but"):
+    with pytest.raises(ValueError, match=r"proof '.*proof\.json': not valid JSON"):
         groth16.verify(*files)
 
 

@@ -58,3 +58,16 @@ def test_bad_input(device):
         curve.pairing(curve.g1([None]), curve.g2([None, None]))
     with pytest.raises(TypeError, match=r"array of bn254\.g1, got one of bn254\.g2"):
         curve.pairing_check(curve.g2([None]), curve.g1([None]))
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_a_first_pairing_may_be_recorded(device, curve):
+    g1s, g2s = multiples(curve, 1, range(10)), multiples(curve, 2, [1])
+    weights = curve.Fr.array([1] * 10)
+    curve.gt._constants.clear()
+    with device.record() as graph:
+        recorded = curve.pairing(curve.msm(weights, g1s), g2s)
+    direct = curve.pairing(g1s[1:2], g2s)
+    assert in_py_ecc(curve, direct[0]) == generators_paired(curve)
+    graph.replay()
+    assert in_py_ecc(curve, recorded[0]) == generators_paired(curve) ** 45

@@ -101,11 +101,14 @@ class Elements(Generic[K]):
             raise TypeError(
                 f"{operation}: expected a sequence of integers, got {chosen.dtype}{list(chosen.shape)}"
             )
-        if (outside := chosen[(chosen < -len(self)) | (chosen >= len(self))]).size:
-            raise IndexError(f"{operation}: index {outside[0]} is outside {len(self)} elements")
+        extremes = (int(chosen.min()), int(chosen.max())) if chosen.size else ()
+        for i in extremes:
+            if not -len(self) <= i < len(self):
+                raise IndexError(f"{operation}: index {i} is outside {len(self)} elements")
         out = allocate(self.device, len(chosen), self.kind.itemsize)
-        if len(chosen):
-            rows = upload(self.device, (chosen.astype(np.int64) % len(self)).astype(np.uint32))
+        if extremes:
+            wrapped = chosen.astype(np.int64) % len(self) if extremes[0] < 0 else chosen
+            rows = upload(self.device, wrapped.astype(np.uint32))
             width = self.kind.itemsize // 8
             kernel = self.device.builtin("zk/gather.metal", "gather_rows")
             kernel(self.buffer, rows, out, width, grid=(len(chosen), width))

@@ -13,7 +13,7 @@ from metalcore.runtime import Buffer, Device, checks
 from metalcore.zk import integers, ntt
 from metalcore.zk.elements import Elements, allocate, expect, resolve, upload
 from metalcore.zk.integers import InvalidElement, Limbs
-from metalcore.zk.launch import first_faults, launch, new_faults, run_length
+from metalcore.zk.launch import first_faults, launch, new_faults, per_device, run_length
 
 __all__ = ["Field", "FieldArray", "goldilocks"]
 
@@ -43,7 +43,7 @@ class Field:
         self.shader_type = shader_type
         """The type of an element, in the shaders' namespace `metalcore::zk`."""
         self._radix = 256**self.itemsize if montgomery else 1
-        self._twiddles: dict[Device, Buffer] = {}
+        self._twiddles = per_device()
 
     def array(self, values: Iterable[int], device: Device | str | None = None) -> FieldArray:
         """An array from integers, each from 0 to below the modulus."""

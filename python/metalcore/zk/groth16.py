@@ -38,7 +38,8 @@ class VerifyingKey:
         """How many public inputs a proof has."""
         if self.public_count < 0:
             raise inputs.refuse("at least one point")
-        if (declared := root.optional("nPublic")) and declared.integer() != self.public_count:
+        declared = root.optional("nPublic")
+        if declared and declared.value not in (self.public_count, str(self.public_count)):
             raise declared.refuse(f"{self.public_count}, one less than the points of IC")
         g1s = read_points([root.member("vk_alpha_1"), *inputs.items()], self.curve.g1, self.device)
         self._alpha, self._inputs = g1s[:1], g1s[1:]

@@ -14,7 +14,7 @@ from metalcore.zk import integers
 from metalcore.zk.elements import Elements, expect, resolve, upload
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.integers import InvalidElement, Limbs
-from metalcore.zk.launch import first_faults, launch, new_faults, run_length
+from metalcore.zk.launch import first_faults, launch, new_faults, per_device, run_length
 from metalcore.zk.parameters import GroupParameters
 
 __all__ = ["Group", "Point", "PointArray"]
@@ -55,7 +55,7 @@ class Group:
         self._shader_type = shader_type
         self._shape = (2,) * self.degree
         self._cost = self.degree**2 * base.limbs**2 // 16
-        self._constants: dict[Device, Buffer] = {}
+        self._constants = per_device()
 
     def __call__(
         self,

@@ -1,11 +1,12 @@
 """How work is cut into threads and dispatches."""
 
+import atexit
 import struct
 from collections.abc import Sequence
 
 from metalcore.runtime import Buffer, Device, Kernel
 
-__all__ = ["first_faults", "full_width", "launch", "new_faults", "run_length"]
+__all__ = ["first_faults", "full_width", "launch", "new_faults", "per_device", "run_length"]
 
 # A fraction of a second on a laptop's GPU, whose watchdog ends longer dispatches.
 _PRODUCTS_PER_DISPATCH = 2**28
@@ -42,6 +43,13 @@ def launch(
             device.flush()
         header = struct.pack(f"{1 + len(job)}I", first, *job)
         kernel(header, *arguments, grid=min(step, threads - first), threadgroup=group)
+
+
+def per_device() -> dict[Device, Buffer]:
+    """A place for a table on each device. It empties at exit, so that the devices can close."""
+    tables: dict[Device, Buffer] = {}
+    atexit.register(tables.clear)
+    return tables
 
 
 def new_faults(device: Device) -> Buffer:

@@ -11,7 +11,7 @@ from metalcore.zk.elements import Elements, expect
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.group import PointArray
 from metalcore.zk.integers import Limbs
-from metalcore.zk.launch import launch, run_length
+from metalcore.zk.launch import launch, per_device, run_length
 from metalcore.zk.parameters import Parameters
 
 __all__ = ["TargetArray", "TargetGroup"]
@@ -41,7 +41,7 @@ class TargetGroup:
         self._parameters = parameters
         self._base = base
         self._scalar = scalar
-        self._constants: dict[Device, Buffer] = {}
+        self._constants = per_device()
 
     def _constants_on(self, device: Device) -> Buffer:
         """PairingConstants in pairing.h."""

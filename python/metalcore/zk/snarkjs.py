@@ -144,7 +144,7 @@ def load(role: str, source: Json) -> Node:
     try:
         return Node(_parse(data), document)
     except ValueError as error:
-        raise ValueError(f"groth16: {document}: expected JSON, but {error}") from None
+        raise ValueError(f"groth16: {document}: not valid JSON: {error}") from None
 
 
 def read_points(nodes: Sequence[Node], group: Group, device: Device) -> PointArray:
