@@ -49,3 +49,9 @@ def embed(tmp_path_factory):
 @pytest.mark.devices("cpu", "cuda")
 def test_a_native_program_builds_against_the_installed_package(device, embed):
     assert output_of(embed, METALCORE_DEVICE=device.id) == f"pi = 3.14159 on {device.name}"
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_a_native_program_calls_the_quantised_kernels(device, embed):
+    output = output_of(embed.with_name("quantised"), METALCORE_DEVICE=device.id)
+    assert output == f"100 of 100 rows match on {device.name}"

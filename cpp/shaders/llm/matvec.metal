@@ -4,7 +4,7 @@
 // a power of two up to 32. Its threads share out the columns in pieces of PIECE, so that each loads
 // and prepares its part of x once for all the rows. `columns` is a multiple of PIECE.
 // Threadgroups: (strips, tokens / BATCH).
-// check: FORMAT=Q4_0 ROWS=16 BATCH=1 PIECE=16
+// check: FORMAT=Q4_0 ROWS=8 BATCH=1 PIECE=16 REPACKED=1
 // check: FORMAT=Q5_K ROWS=8 BATCH=4 PIECE=16
 // check: FORMAT=F16 ROWS=8 BATCH=1 PIECE=8
 #pragma METAL fp contract(fast)
@@ -32,11 +32,7 @@ METAL_FUNC float sum_each(thread float* values, uint lane) {
   return values[0];
 }
 
-#ifndef THREAD_BOUND
-#define THREAD_BOUND 256
-#endif
-
-[[max_total_threads_per_threadgroup(THREAD_BOUND)]] kernel void matvec(
+[[max_total_threads_per_threadgroup(256)]] kernel void matvec(
     LLM_PRODUCT(float), uint2 group [[threadgroup_position_in_grid]],
     uint2 size [[dispatch_threads_per_threadgroup]], uint rank [[thread_index_in_threadgroup]]) {
   using Piece = llm::Piece<llm::Format, PIECE>;

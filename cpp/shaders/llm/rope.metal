@@ -12,16 +12,12 @@ using namespace metal;
 
 enum : uint { kSplit = 1, kNorm = 2 };
 
-// The turns for positions from `*start`, times `magnitude`. It also copies `*start` to `*position`,
-// so that the host can give it in shared storage and later kernels need not reach there.
-// Grid: (pairs, tokens).
-kernel void rope_turns(device const float* frequencies, device const uint* start,
-                       device uint* position, device float2* turns, constant float& magnitude,
+// The turns for tokens from `*position` on, times `magnitude`. Grid: (pairs, tokens).
+kernel void rope_turns(device const float* frequencies, device const uint* position,
+                       device float2* turns, constant float& magnitude,
                        uint2 at [[thread_position_in_grid]], uint2 grid [[threads_per_grid]]) {
-  const uint first = *start;
-  const float angle = float(first + at.y) * frequencies[at.x];
+  const float angle = float(*position + at.y) * frequencies[at.x];
   turns[at.y * grid.x + at.x] = magnitude * float2(precise::cos(angle), precise::sin(angle));
-  if (at.x == 0 && at.y == 0) *position = first;
 }
 
 METAL_FUNC float2 turned(float2 pair, float2 turn) {

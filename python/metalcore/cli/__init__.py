@@ -13,6 +13,8 @@ _COMMANDS = {
     "info": "list devices, their limits and the kernel cache",
     "run": "run a kernel of a .metal file on .npy files and numbers",
     "check": "find what Apple's compiler would refuse in .metal files",
+    "generate": "continue a prompt with a language model",
+    "chat": "talk with a language model",
     "selftest": "check the built-in kernels against NumPy, and print a report",
     "verify": "verify a Groth16 proof from snarkjs",
 }

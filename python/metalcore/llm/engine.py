@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from metalcore.llm.architectures import ARCHITECTURES
 from metalcore.llm.files.checkpoint import Checkpoint
@@ -40,6 +40,14 @@ def _check(weights: Weights, device: Device) -> None:
         )
 
 
+def _with_host_side(device: Device, count: int, dtype: DTypeLike) -> tuple[Buffer, Buffer]:
+    """A buffer for kernels and one for the host, which are the same where memory is unified."""
+    buffer = device.empty(count, dtype)
+    if buffer.storage == "shared":
+        return buffer, buffer
+    return buffer, device.empty(count, dtype, storage="shared")
+
+
 class Engine:
     """A network with its caches. One thread may use it at a time."""
 
@@ -59,18 +67,16 @@ class Engine:
         self._states = [m.state for m in self.network.mixers if isinstance(m, ShortConv)]
 
         self._batch = batch = min(512 if target.gpu else 128, context)
+        self._hidden = device.empty(4 * config.width * batch)
+        # The first token's position, and then the ids.
+        self._inputs, self._host_inputs = _with_host_side(device, 1 + batch, np.uint32)
+        self._position, self._ids = self._inputs.slice(0, 4), self._inputs.slice(4, 4 * batch)
+        self._logits, self._host_logits = _with_host_side(device, config.vocabulary, np.float32)
+        self._best = device.empty(1, np.uint32, storage="shared")
         pairs = len(config.rotary.frequencies)
         self._frequencies = device.buffer(config.rotary.frequencies.astype(np.float32))
-        table, position = device.empty(8 * pairs * batch), device.empty(4)
-        self._turns = attention.Turns(table, pairs, config.rotary.split, position)
-        self._hidden = device.empty(4 * config.width * batch)
-        self._logits = device.empty(config.vocabulary, np.float32)
-        self._inputs = device.empty(1 + batch, np.uint32, storage="shared")
-        self._start, self._ids = self._inputs.slice(0, 4), self._inputs.slice(4, 4 * batch)
-        self._best = device.empty(1, np.uint32, storage="shared")
-        self._host_logits = self._logits
-        if self._logits.storage != "shared":
-            self._host_logits = device.empty(config.vocabulary, np.float32, storage="shared")
+        table = device.empty(8 * pairs * batch)
+        self._turns = attention.Turns(table, pairs, config.rotary.split, self._position)
         for cache in self.caches:
             splits = attention.splits_for(target, cache, config.heads, 1, context)
             attention.partials_for(target, cache, config.heads, splits)
@@ -78,8 +84,10 @@ class Engine:
 
     def _forward(self, tokens: int, longest: int) -> None:
         target, network, magnitude = self.target, self.network, self.config.rotary.magnitude
+        if self._host_inputs is not self._inputs:
+            rows.elementwise(target, "copy_words", 1 + tokens, self._host_inputs, self._inputs)
         gather_rows(target, network.embedding, self._ids, self._hidden, tokens)
-        attention.rope_turns(target, self._frequencies, self._start, self._turns, tokens, magnitude)
+        attention.rope_turns(target, self._frequencies, self._turns, tokens, magnitude)
         step = Step(target, self._hidden, tokens, self._turns, longest)
         for mixer, feed_forward in zip(network.mixers, network.feed_forwards, strict=True):
             mixer(step)
@@ -96,7 +104,7 @@ class Engine:
     def _give(self, ids: Sequence[int]) -> None:
         """Waits until the device has read the last ones."""
         assert 0 < len(ids) <= self.context - self.length
-        self._inputs.write(np.array([self.length, *ids], np.uint32))
+        self._host_inputs.write(np.array([self.length, *ids], np.uint32))
         self.length += len(ids)
 
     def decode(self, id: int) -> None:
@@ -123,6 +131,16 @@ class Engine:
                 logits[first : first + len(part)] = out.numpy()
         if logits is None:
             self._predict((len(ids) - 1) % self._batch)
+
+    def warm_up(self) -> None:
+        """Runs the kernels for a long prompt, a short one and a decode step, and empties the context."""
+        for tokens in (9, 2):
+            self.rewind(0)
+            self.prefill([0] * min(tokens, self.context))
+        self.rewind(0)
+        self.decode(0)
+        self.best()
+        self.rewind(0)
 
     def best(self) -> int:
         """The likeliest next token."""
@@ -151,8 +169,8 @@ class Engine:
         """Makes room in the context, and says which tokens went."""
         gone = self.dropped(self.length)
         keep, drop = gone.start, gone.stop - gone.start
-        self._start.write(np.array([drop], np.uint32))
-        attention.rope_turns(self.target, self._frequencies, self._start, self._turns, 1, 1.0)
+        self._position.write(np.array([drop], np.uint32))
+        attention.rope_turns(self.target, self._frequencies, self._turns, 1, 1.0)
         for cache in self.caches:
             attention.kv_shift(self.target, cache, self._turns, self.length, keep, drop)
         self.length -= drop

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metalcore.llm.architectures import ARCHITECTURES
+from metalcore.llm.checks import whole_number
 from metalcore.llm.engine import Engine
 from metalcore.llm.files.checkpoint import Checkpoint, Config
 from metalcore.llm.files.locate import open_checkpoint
 from metalcore.llm.formats import FORMATS, Format
 from metalcore.llm.generation import Generation, Session
-from metalcore.llm.sampling import Sampler, whole_number
+from metalcore.llm.sampling import Sampler
 from metalcore.llm.text.tokenizer import Tokenizer
 from metalcore.runtime import Device
 from metalcore.runtime import device as find_device
@@ -132,6 +133,12 @@ class Model:
             self._session.engine.rewind(0)
             self._session.engine.prefill(prompt, rows)
         return rows
+
+    def warm_up(self) -> None:
+        """Compiles the kernels now, which otherwise happens during the first tokens."""
+        with self._session.lock:
+            self._session.held = None
+            self._session.engine.warm_up()
 
     def _start(
         self, operation: str, ids: ArrayLike, max_tokens: int | None, sampler: Sampler

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metalcore.llm.checks import whole_number
 from metalcore.llm.errors import ModelError
-
-
-def whole_number(operation: str, name: str, value: object, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{operation}: expected a whole number for {name}, got {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{operation}: expected {name} of at least {least}, got {value}")
-    return int(value)
 
 
 class Sampler:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import mmap
 from collections.abc import Callable, Mapping
@@ -100,6 +101,7 @@ class MappedFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._spans: list[tuple[int, int, str]] = []
         with path.open("rb") as file:
             if path.stat().st_size == 0:
                 raise ModelError(f"load: {path}: expected a model, got an empty file")
@@ -112,6 +114,15 @@ class MappedFile:
                 f"{len(self.memory)}. Download or copy it again."
             )
 
+    def check_apart(self) -> None:
+        """Refuses tensors that share bytes."""
+        for (_, end, first), (start, _, second) in itertools.pairwise(sorted(self._spans)):
+            if start < end:
+                raise ModelError(
+                    f"load: {self.path} is damaged: expected tensor {first} to end by byte "
+                    f"{start}, where {second} starts, got a shape and offset that end at {end}"
+                )
+
     def tensor(self, name: str, shape: tuple[int, ...], format: Format, start: int) -> Tensor:
         if shape and shape[-1] % format.size:
             raise ModelError(
@@ -120,6 +131,7 @@ class MappedFile:
             )
         size = format.nbytes(math.prod(shape))
         self.need(start + size, f"tensor {name}")
+        self._spans.append((start, start + size, name))
         skew = start % mmap.PAGESIZE
 
         def release() -> None:

@@ -101,4 +101,5 @@ def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
                 f"{name}, got {kind}"
             )
         tensors[name] = file.tensor(name, shape, FORMATS[kind], start + offset)
+    file.check_apart()
     return metadata, tensors

@@ -100,6 +100,7 @@ def _tensors(path: Path) -> dict[str, Tensor]:
                 "data_offsets", f"{tensor.data.size} bytes, for shape {tensor.shape},"
             )
         tensors[_gguf_name(name)] = tensor
+    file.check_apart()
     return tensors
 
 

@@ -42,11 +42,10 @@ class HeadNorms(NamedTuple):
 
 
 def rope_turns(
-    target: Target, frequencies: Buffer, start: Buffer, turns: Turns, tokens: int, magnitude: float
+    target: Target, frequencies: Buffer, turns: Turns, tokens: int, magnitude: float
 ) -> None:
-    target.kernel("rope", "rope_turns")(
-        frequencies, start, turns.position, turns.table, magnitude, grid=(turns.pairs, tokens)
-    )
+    kernel = target.kernel("rope", "rope_turns")
+    kernel(frequencies, turns.position, turns.table, magnitude, grid=(turns.pairs, tokens))
 
 
 def qk_norm_rope(

@@ -14,7 +14,7 @@ NORM, GATE, BIAS, ACCUMULATE = 1, 2, 4, 8
 
 # For the GPU's mat-vec: the rows of a threadgroup and the weights of a thread, which together fill
 # about as many registers in every format.
-_STRIPS = {"Q4_0": (16, 16), "Q4_1": (16, 16), "F32": (4, 8), "F16": (8, 8), "BF16": (8, 8)}
+_STRIPS = {"Q6_K": (4, 32), "F32": (4, 8), "F16": (8, 8), "BF16": (8, 8)}
 _OTHER_STRIPS = (8, 16)
 _PANELS, _TILES = 2, 4
 
@@ -132,12 +132,12 @@ def _matvec(target: Target, product: Product) -> None:
     first = product.matrices[0]
     rows, piece = _STRIPS.get(first.format.name, _OTHER_STRIPS)
     batch = 1 if product.tokens == 1 else 4
-    rows = min(rows, 32 // batch)
     kernel = first.kernel(target, "matvec", "matvec", ROWS=rows, BATCH=batch, PIECE=piece)
-    simdgroups = divide_up(first.columns, 32 * piece)
-    turns = divide_up(simdgroups, 8)
     groups = product.strips(rows), divide_up(product.tokens, batch)
-    kernel(*product.arguments(), groups=groups, threadgroup=32 * divide_up(simdgroups, turns))
+    # Few threads to a row spend the least on adding up, as long as they fill the device.
+    filling = min(max(16 * target.units // (groups[0] * groups[1]), 2), 8)
+    simdgroups = min(filling, divide_up(first.columns, 32 * piece))
+    kernel(*product.arguments(), groups=groups, threadgroup=32 * simdgroups)
 
 
 def _serial_matvec(target: Target, product: Product) -> None:

@@ -1,0 +1,89 @@
+"""llama.cpp as a peer: its Metal kernels through our runtime, and its programs if they are on PATH."""
+
+import importlib
+import json
+import shutil
+import struct
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import metalcore as mc
+
+# Kernel, rows of a SIMD group, SIMD groups, and rows of a threadgroup, as its host code has them.
+_KERNELS = {"Q4_0": ("q4_0", 4, 2, 8), "Q8_0": ("q8_0", 2, 4, 2), "Q6_K": ("q6_K", 2, 2, 4)}
+
+
+def _from_tests(module: str) -> Any:
+    if (folder := str(Path(__file__).parents[1] / "tests")) not in sys.path:
+        sys.path.append(folder)
+    return importlib.import_module(module)
+
+
+def matvec(
+    format: str, weights: mc.Buffer, x: mc.Buffer, out: mc.Buffer
+) -> Callable[[], None] | None:
+    """A call of its kernel, or `None` if its shaders cannot be downloaded."""
+    download = _from_tests("corpus.download")
+    try:
+        corpus = download.fetch_llama_cpp()
+    except download.Unavailable:
+        return None
+    name, simd_rows, simdgroups, group_rows = _KERNELS[format]
+    library = x.device.compile(
+        corpus.kernels / "mul_mv.metal", include_dirs=corpus.include_dirs, fast_math=True
+    )
+    constants = {600: simdgroups, 602: 1, 603: 1, 604: 1, 605: False}
+    kernel = library.kernel(f"kernel_mul_mv_{name}_f32", constants)
+    rows, columns = out.nbytes // 4, x.nbytes // 4
+    arguments = struct.pack(
+        "3i4Q3i4Q3i2h",
+        *(columns, rows, 1, 0, weights.nbytes // rows, weights.nbytes, weights.nbytes),
+        *(columns, 1, 1, 4, x.nbytes, x.nbytes, x.nbytes, rows, 1, simd_rows, 1, 1),
+    )
+    buffers = [buffer.view(None) for buffer in (weights, x, out)]
+    memory = [256] * sum(parameter.space == "threadgroup" for parameter in kernel.parameters)
+    return lambda: kernel(
+        *(arguments, *buffers),
+        groups=rows // group_rows,
+        threadgroup=(32, simdgroups),
+        threadgroup_memory=memory,
+    )
+
+
+def installed() -> bool:
+    return all(map(shutil.which, ("llama-bench", "llama-quantize")))
+
+
+def model_file(format: str) -> Path:
+    """SmolLM2-135M as `llama-quantize` makes it, kept with the tests' downloads."""
+    path: Path = _from_tests("corpus.download").cache_folder() / f"SmolLM2-135M-{format}.gguf"
+    if not path.is_file():
+        models, transformers = _from_tests("llm_models"), importlib.import_module("transformers")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        whole, rounded = path.with_suffix(".f16"), path.with_suffix(".part")
+        model = transformers.AutoModelForCausalLM.from_pretrained(models.REAL)
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(models.REAL)
+        models.write_gguf(whole, model, tokenizer, "F16", pre="smollm")
+        subprocess.run(["llama-quantize", whole, rounded, format], check=True, capture_output=True)
+        whole.unlink()
+        rounded.rename(path)
+    return path
+
+
+def speeds(path: Path, threads: int, prompt: int, written: int) -> tuple[float, float]:
+    """Tokens a second in prefill and in decode: the best of two runs."""
+    options = {
+        "-m": path,
+        "-t": threads,
+        "-p": prompt,
+        "-n": written,
+        "-r": 2,
+        "-ngl": 0,
+        "-o": "json",
+    }
+    command = ["llama-bench", *(str(word) for pair in options.items() for word in pair)]
+    prefill, decode = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    return max(prefill["samples_ts"]), max(decode["samples_ts"])

@@ -1,0 +1,72 @@
+"""Talks with a language model, a line at a time.
+
+Ctrl-C stops a reply, /clear forgets the conversation, and /exit or Ctrl-D ends it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from metalcore.cli import writing
+
+if TYPE_CHECKING:
+    from metalcore.llm import Model
+
+Messages = list[dict[str, str]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    writing.add_model(parser, max_tokens=1024)
+
+
+def _lines() -> Iterator[str]:
+    interactive = sys.stdin.isatty()
+    if interactive:
+        with suppress(ImportError):
+            importlib.import_module("readline")  # Gives `input` editing and history.
+    while True:
+        try:
+            line = input("> " if interactive else "").removeprefix("\ufeff").strip()
+        except (EOFError, KeyboardInterrupt):
+            print(end="\n" if interactive else "")
+            return
+        if line in ("/exit", "/quit"):
+            return
+        if line:
+            yield line
+
+
+def _fitted(model: Model, opening: Messages, turns: Messages) -> Messages:
+    """Forgets the oldest exchanges until there is room for a reply."""
+    while len(turns) > 1 and len(model.tokenize_chat(opening + turns)) > model.context * 3 // 4:
+        turns = turns[2:]
+    return turns
+
+
+def run(args: argparse.Namespace) -> int:
+    model = writing.load(args)
+    opening, sampling = writing.opening(args), writing.sampling(args)
+    # This computes nothing, but refuses bad options, or a model with no template, before any typing.
+    model.chat([*opening, {"role": "user", "content": ""}], **sampling)
+    turns: Messages = []
+    with writing.reporting(args, model) as runs:
+        for line in _lines():
+            if line == "/clear":
+                turns = []
+                continue
+            asked = _fitted(model, opening, [*turns, {"role": "user", "content": line}])
+            try:
+                reply = model.chat(opening + asked, **sampling)
+            except ValueError as error:
+                print(f"metalcore chat: {error}", file=sys.stderr)
+                continue
+            runs.append(reply)
+            with suppress(KeyboardInterrupt):
+                writing.show(reply)
+            turns = [*asked, {"role": "assistant", "content": reply.text}]
+    return 0

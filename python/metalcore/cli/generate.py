@@ -1,0 +1,28 @@
+"""Continues a prompt with a language model. The text goes to stdout, and the speed to stderr."""
+
+import argparse
+import sys
+
+from metalcore.cli import writing
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    writing.add_model(parser, max_tokens=256)
+    parser.add_argument("prompt", metavar="PROMPT", help="- reads it from stdin")
+    parser.add_argument(
+        "--chat", action="store_true", help="answer the prompt as a user's message instead"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    model = writing.load(args)
+    prompt = sys.stdin.read().removeprefix("\ufeff") if args.prompt == "-" else args.prompt
+    if args.chat or args.system is not None:
+        messages = [*writing.opening(args), {"role": "user", "content": prompt}]
+        generation = model.chat(messages, **writing.sampling(args))
+    else:
+        generation = model.generate(prompt, **writing.sampling(args))
+    with writing.reporting(args, model) as runs:
+        runs.append(generation)
+        writing.show(generation)
+    return 0

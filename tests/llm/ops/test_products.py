@@ -1,0 +1,238 @@
+import platform
+import shutil
+
+import gguf
+import ml_dtypes
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import metalcore as mc
+from metalcore.llm import ops
+
+pytestmark = pytest.mark.rarely("posed metal")
+
+DENSE = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+# Where a block's float16 factors are. Every other byte may be anything.
+FACTORS = {
+    **{"Q4_0": [0], "Q4_1": [0, 2], "Q5_0": [0], "Q5_1": [0, 2], "Q8_0": [0]},
+    **{"Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208]},
+}
+SANITIZERS = ("sanitizer", "posed sanitizer")
+
+
+def formats(everywhere, unsanitized=()):
+    """Every format. The others run only with --exhaustive, since each is a new compilation."""
+
+    def marks(name):
+        if name in everywhere:
+            return []
+        return [pytest.mark.rarely(*SANITIZERS) if name in unsanitized else pytest.mark.exhaustive]
+
+    cases = [pytest.param(name, marks=marks(name)) for name in [*FACTORS, *DENSE]]
+    return pytest.mark.parametrize("format", cases)
+
+
+def random_weights(device, format, rows, columns, seed=0):
+    """On the device, and as the gguf package reads the same bytes."""
+    rng = np.random.default_rng(seed)
+    kind = gguf.GGMLQuantizationType[format]
+    if format in DENSE:
+        data = rng.standard_normal((rows, columns)).astype(DENSE[format]).view(np.uint8)
+    else:
+        size, nbytes = gguf.GGML_QUANT_SIZES[kind]
+        data = rng.integers(256, size=(rows, columns // size, nbytes), dtype=np.uint8)
+        for at in FACTORS[format]:
+            factors = rng.uniform(-0.01, 0.01, (*data.shape[:2], 1))
+            data[..., at : at + 2] = factors.astype(np.float16).view(np.uint8)
+        data = data.reshape(rows, -1)
+    return ops.Weights(data, kind, device=device), gguf.dequantize(data, kind).astype(np.float64)
+
+
+def widths(format):
+    if format in DENSE:
+        return [8, 72, 2120]
+    return [256, 768, 4352] if format.endswith("K") else [32, 96, 4128]
+
+
+def normal(*shape, seed=1):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def assert_close(got, expected, tolerance, scale=None):
+    scale = np.abs(expected).max() if scale is None else scale
+    assert got.dtype == np.float32
+    assert_allclose(got.read(), expected, rtol=0, atol=tolerance * scale)
+
+
+def check(product, weights, matrix, x, tolerance, **options):
+    got = product(weights, mc.asarray(x, device=weights.device), **options)
+    # Rounding errors add up like the terms of a sum do.
+    assert_close(got, x @ matrix.T, tolerance, np.sqrt(np.max(x**2 @ matrix.T**2)))
+
+
+def rounding(device, format):
+    return 0.03 if format in FACTORS and "wide_vectors" in device.features else 2e-4
+
+
+@formats(["Q4_0", "Q6_K"], [*FACTORS, *DENSE])
+def test_matvec_matches_numpy(device, variants, format):
+    for rows, columns in zip([1, 37, 19], widths(format), strict=True):
+        weights, matrix = random_weights(device, format, rows, columns)
+        assert (weights.shape, weights.format) == ((rows, columns), format)
+        check(
+            ops.matvec,
+            weights,
+            matrix,
+            normal(columns),
+            rounding(device, format),
+            round_inputs=True,
+        )
+
+
+@formats(["Q8_0"], ["Q5_K"])
+def test_matvec_takes_small_batches_without_rounding_them(device, variants, format):
+    weights, matrix = random_weights(device, format, 21, widths(format)[1])
+    for batch in [(2,), (5,), (2, 3)]:
+        check(ops.matvec, weights, matrix, normal(*batch, matrix.shape[1]), 2e-4)
+
+
+@formats(["Q4_0"], ["Q4_K", "Q6_K", "Q8_0", "F32"])
+def test_matmul_matches_numpy(device, variants, format):
+    tolerance = max(rounding(device, format), 3e-3)
+    for tokens, rows, columns in zip(
+        [70, 1, 33], [67, 7, 13], [*widths(format)[:2], 512], strict=True
+    ):
+        weights, matrix = random_weights(device, format, rows, columns)
+        check(ops.matmul, weights, matrix, normal(tokens, columns), tolerance, round_inputs=True)
+
+
+@pytest.mark.devices("cpu")
+@formats(["Q5_0"])
+def test_matmul_on_a_cpu_is_exact_unless_asked(device, format):
+    weights, matrix = random_weights(device, format, 100, widths(format)[1])
+    check(ops.matmul, weights, matrix, normal(270, matrix.shape[1]), 1e-5)
+
+
+@pytest.mark.parametrize("product", [ops.matvec, ops.matmul])
+def test_dense_weights_may_have_any_width(device, product):
+    for columns in (1, 7, 33, 101):
+        weights, matrix = random_weights(device, "F16", 10, columns)
+        check(product, weights, matrix, normal(3, columns), 1e-5)
+
+
+@pytest.mark.devices("metal")
+def test_a_gpu_without_simd_groups_multiplies_too(device, monkeypatch):
+    monkeypatch.setattr(device, "features", device.features - {"simdgroup"})
+    weights, matrix = random_weights(device, "Q4_0", 9, 96)
+    check(ops.matmul, weights, matrix, normal(11, 96), 1e-5)
+
+
+@pytest.mark.parametrize(("product", "batch"), [(ops.matvec, ()), (ops.matmul, (35,))])
+def test_fused_steps_match_the_steps_in_numpy(device, variants, product, batch):
+    (up, ups), (gate, gates) = (random_weights(device, "Q4_0", 29, 160, seed) for seed in (2, 3))
+    x, norm, bias = 7 * normal(*batch, 160), 1 + normal(160, seed=4) / 4, normal(29, seed=5)
+    residual = normal(*batch, 29, seed=6)
+    normed = x / np.sqrt((x**2).mean(-1, keepdims=True) + 3.0) * norm
+    options = {"norm": norm, "eps": 3.0, "round_inputs": True}
+    tolerance = max(rounding(device, "Q4_0") / 2, 3e-3)
+
+    kept = mc.asarray(residual, device=device)
+    added = product(up, x, bias=bias, residual=kept, **options)
+    assert_close(added, normed @ ups.T + bias + residual, tolerance)
+    assert_array_equal(kept.read(), residual)
+
+    gated = normed @ gates.T
+    expected = gated / (1 + np.exp(-gated)) * (normed @ ups.T)
+    assert_close(product(up, x, gate=gate, **options), expected, tolerance)
+
+
+@pytest.mark.not_on("sanitizer")
+def test_a_gate_may_have_another_format(device):
+    (up, ups), (gate, gates) = (random_weights(device, f, 9, 256) for f in ("Q4_0", "Q5_0"))
+    x = normal(256)
+    expected = gates @ x / (1 + np.exp(-gates @ x)) * (ups @ x)
+    assert_close(ops.matvec(up, x, gate=gate, round_inputs=True), expected, 0.02)
+
+
+def test_zeros_and_nan_pass_through_rounded_inputs(device):
+    weights, _ = random_weights(device, "Q4_0", 5, 64)
+    x = np.zeros(64, np.float32)
+    assert_array_equal(ops.matvec(weights, x, round_inputs=True).read(), 0)
+    x[40] = np.nan
+    assert np.isnan(ops.matvec(weights, x, round_inputs=True).read()).all()
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("flags", ["-mno-avx512f -mno-avxvnni", "-mno-avx"])
+def test_integer_dot_products_are_exact_on_older_processors(device, run_python, flags):
+    if "x86" not in platform.machine() or not (cxx := shutil.which("g++")):
+        pytest.skip("needs g++ on x86-64")
+    script = """
+        kernel = mc.device("cpu").compile('''#include <metal_stdlib>
+            using namespace metal;
+            kernel void k(device const uchar* a, device const uchar* b, device int* out) {
+              *(device vec<int, 8>*)out = dot_bytes<8>(repeat_bytes(a), repeat_bytes(b), vec<int, 8>(5));
+            }''')["k"]
+        a = np.array([255] * 8 + [0, 1, 127, 128] * 2, np.uint8)
+        b = np.array([127] * 4 + [-128] * 4 + [3, -7, 100, -90] * 2, np.int8)
+        out = np.zeros(8, np.int32)
+        kernel(a, b.view(np.uint8), out, grid=1)
+        assert out.tolist() == 2 * (5 + (a.astype(int) * b).reshape(4, 4).sum(1)).tolist(), out
+    """
+    run_python(script, METALCORE_CXX=f"{cxx} {flags}")
+
+
+@formats(["Q4_0"], ["Q5_1", "Q5_K", "Q6_K", "BF16"])
+def test_rows_are_decoded_as_gguf_does(device, variants, format):
+    weights, matrix = random_weights(device, format, 5, widths(format)[1])
+    assert_close(ops.dequantize(weights), matrix, 1e-6)
+    rows = ops.embed(weights, [[4, 0], [-1, 2**32]])
+    assert_close(rows, [matrix[[4, 0]], np.zeros_like(matrix[:2])], 1e-6)
+
+
+@pytest.mark.parametrize("format", ["Q4_0", "Q8_0"])
+def test_quantize_gives_the_bytes_that_gguf_does(device, format):
+    x = normal(9, 96)
+    x[3] = 0
+    x[4, :32] = np.arange(32) - 15.5
+    expected = gguf.quantize(x, gguf.GGMLQuantizationType[format])
+    blocks = ops.quantize(mc.asarray(x, device=device), format.lower())
+    assert_array_equal(blocks.read(), expected)
+    assert ops.Weights(blocks, format).shape == x.shape
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_views_and_empty_batches_work(device):
+    weights, matrix = random_weights(device, "F16", 6, 16)
+    x = normal(40)
+    for view in (slice(1, 17), slice(0, 32, 2)):
+        got = ops.matvec(weights, mc.asarray(x, device=device)[view])
+        assert_close(got, matrix @ x[view], 1e-5)
+    assert ops.matmul(weights, np.zeros((0, 16), np.float32)).shape == (0, 6)
+
+
+BLOCKS = np.zeros((4, 36), np.uint8)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda w: ops.Weights(BLOCKS, "IQ2_XS"), ValueError, "among F32.*got IQ2_XS"),
+        (lambda w: ops.Weights(BLOCKS), TypeError, "uint8 blocks with their format"),
+        (lambda w: ops.Weights(BLOCKS, "Q8_0"), ValueError, r"whole Q8_0 blocks.*\[4, 36\]"),
+        (lambda w: ops.Weights(np.zeros((2, 2))), TypeError, "got float64"),
+        (lambda w: ops.Weights(np.zeros((1, 2**16 + 8), np.float16)), ValueError, "65536 columns"),
+        (lambda w: ops.matvec(BLOCKS, normal(64)), TypeError, "matvec: expected llm.ops.Weights"),
+        (lambda w: ops.matvec(w, normal(32)), ValueError, r"shape \[64\] for x, got \[32\]"),
+        (lambda w: ops.matmul(w, np.zeros((2, 64))), TypeError, "float32 for x, got float64"),
+        (lambda w: ops.matvec(w, normal(64), bias=normal(5)), ValueError, r"\[4\] for bias"),
+        (lambda w: ops.matvec(w, normal(64), gate=w, bias=normal(4)), ValueError, "no bias"),
+        (lambda w: ops.quantize(normal(2, 40), "q4_0"), ValueError, "got 40 columns"),
+        (lambda w: ops.embed(w, [0.5]), TypeError, "integer ids"),
+    ],
+)
+def test_bad_arguments_are_named(device, call, error, words):
+    with pytest.raises(error, match=words):
+        call(ops.Weights(BLOCKS, "Q4_0", device=device))

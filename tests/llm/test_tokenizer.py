@@ -1,0 +1,100 @@
+"""Tokenizers rebuilt from GGUF metadata, against the originals."""
+
+import io
+import json
+from pathlib import Path
+
+import gguf
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from llm_models import TEXTS, add_vocabulary, real_folder
+from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.gguf_tokenizer import tokenizer_of
+from metalcore.llm.text.tokenizer import TextStream
+
+transformers = pytest.importorskip("transformers")
+
+
+def rebuilt(write):
+    writer = gguf.GGUFWriter(None, "llama")
+    write(writer)
+    metadata = {key: entry.value for key, entry in writer.kv_data[0].items()}
+    return tokenizer_of(Settings(Path("test.gguf"), metadata, "tokenizer."))
+
+
+@pytest.fixture(scope="module")
+def smollm():
+    original = transformers.PreTrainedTokenizerFast.from_pretrained(real_folder())
+    return original, rebuilt(lambda writer: add_vocabulary(writer, original, "smollm"))
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(TEXTS) | st.text() | st.text(" \n\t'sa1.é"))
+@example("\n".join(TEXTS))
+def test_ids_equal_those_of_a_real_models_tokenizer(smollm, text):
+    original, ours = smollm
+    ids = original.encode(text)
+    assert ours.encode(text) == ids
+    assert ours.decode(ids) == original.decode(ids)
+
+
+def test_a_chat_prompt_equals_that_of_transformers(smollm):
+    original, ours = smollm
+    messages = [
+        {"role": role, "content": text}
+        for role, text in zip(["user", "assistant"] * 2, TEXTS[1:4], strict=False)
+    ]
+    expected = original.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert ours.encode_chat(messages) == expected
+
+
+def test_qwen2s_words_are_cut_as_transformers_does(smollm):
+    vocabulary = smollm[0].backend_tokenizer.model.__getstate__()
+    described = json.loads(vocabulary)
+    merges = [tuple(pair) for pair in described["merges"]]
+    original = transformers.Qwen2Tokenizer(vocab=described["vocab"], merges=merges)
+    ours = rebuilt(lambda writer: add_vocabulary(writer, smollm[0], "qwen2"))
+    for text in [*TEXTS[:-1], "e\u0301 I'LL"]:
+        assert ours.encode(text) == original.encode(text)
+
+
+def test_a_sentencepiece_vocabulary_matches_sentencepiece():
+    sentencepiece = pytest.importorskip("sentencepiece")
+    trained = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(Path(__file__).read_text().splitlines()),
+        model_writer=trained,
+        model_type="bpe",
+        vocab_size=600,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        num_threads=1,
+        minloglevel=2,
+    )
+    original = sentencepiece.SentencePieceProcessor(model_proto=trained.getvalue())
+
+    def kind(id):
+        tests = {
+            "UNKNOWN": original.is_unknown,
+            "CONTROL": original.is_control,
+            "BYTE": original.is_byte,
+        }
+        return gguf.TokenType[next((name for name, test in tests.items() if test(id)), "NORMAL")]
+
+    def write(writer):
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list([original.id_to_piece(id) for id in range(600)])
+        writer.add_token_scores([original.get_score(id) for id in range(600)])
+        writer.add_token_types([kind(id) for id in range(600)])
+        writer.add_bos_token_id(original.bos_id())
+
+    ours = rebuilt(write)
+    for text in TEXTS:
+        ids = original.encode(text, add_bos=True)
+        assert ours.prefix + ours.encode(text) == ids
+        stream = TextStream(ours, ours.encode("before 🙂🙂"))
+        assert "".join(map(stream.push, ids[1:])) + stream.rest() == (f" {text}" if text else "")
