@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _CASES = [
 ]
 
 
-def _noise(shape: tuple[int, ...], dtype: type[np.inexact]) -> np.ndarray:
+def _noise(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """A few million random numbers, repeated: drawing them all would take most of the run."""
     parts = np.random.default_rng(0).standard_normal(2**22 + 2, np.finfo(dtype).dtype)
     return np.resize(parts.view(dtype), shape)

@@ -24,7 +24,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
     peer = torch_for(device)
     if peer is None:
         return
-    torch, where, wait = peer
+    torch, where, wait = peer.torch, peer.device, peer.wait
     gpu, rng = "gpu" in device.features, np.random.default_rng(0)
     block = rng.standard_normal(2**20 + 1, np.float32)
     rows, planes = ((16384, 4096), (64, 256, 56, 56)) if gpu else ((4096, 4096), (16, 256, 56, 56))

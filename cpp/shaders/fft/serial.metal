@@ -21,6 +21,7 @@ using Lanes = metal::vec<Real, LANES>;
 #endif
 using Points = complex<Lanes>;
 
+constant constexpr uint kRun = 16;
 constant constexpr int kLargestRadix = 61;
 constant constexpr int kLargestSplit = CAPACITY > 64 ? 64 : 8;
 
@@ -73,6 +74,70 @@ inline Points turns_in_row(device const Complex* row, thread const Line* lines) 
   return turns;
 }
 
+/// Whether the lanes' first points, at these places, are neighbours in memory.
+inline bool are_adjacent(thread const long* places) {
+  bool adjacent = true;
+  for (int lane = 1; lane < LANES; ++lane) adjacent &= places[lane] == places[0] + lane;
+  return adjacent;
+}
+
+/// Takes plain complex points. Where lines lie apart it goes a cache line of each at a time, since
+/// their strides are mostly powers of two, and so compete for one set of the cache.
+inline void gather(constant Pass& pass, device const Complex* source, thread const Line* lines,
+                   device const uint* slots, thread Points* points) {
+  long places[LANES];
+  for (int lane = 0; lane < LANES; ++lane)
+    places[lane] = lines[lane].source + long(lines[lane].j) * pass.stride;
+  const long step = long(pass.lines_per_transform) * pass.stride;
+  if (are_adjacent(places)) {
+    for (uint r = 0; r < pass.length; ++r) {
+      device const Complex* from = source + (places[0] + r * step);
+      Points point;
+      for (int lane = 0; lane < LANES; ++lane) set_lane(point, lane, from[lane]);
+      points[slots[r]] = point;
+    }
+  } else {
+    for (uint first = 0; first < pass.length; first += kRun) {
+      const uint end = metal::min(pass.length, first + kRun);
+      for (int lane = 0; lane < LANES; ++lane) {
+        for (uint r = first; r < end; ++r)
+          set_lane(points[slots[r]], lane, source[places[lane] + r * step]);
+      }
+    }
+  }
+  if (pass.conjugate_source == 0) return;
+  for (uint r = 0; r < pass.length; ++r) points[r].im = -points[r].im;
+}
+
+/// The reverse of `gather`, for a thread that has all its lanes.
+inline void scatter(constant Pass& pass, device Complex* target, thread const Line* lines,
+                    thread Points* points) {
+  long places[LANES];
+  for (int lane = 0; lane < LANES; ++lane)
+    places[lane] = lines[lane].target + long(lines[lane].first_target) * pass.inner;
+  const long step = long(pass.done) * pass.inner;
+  const Real scale = pass.scale;
+  Real signed_scale = scale;
+  if (pass.conjugate_target != 0) signed_scale = -scale;
+  if (are_adjacent(places)) {
+    for (uint r = 0; r < pass.length; ++r) {
+      device Complex* to = target + (places[0] + r * step);
+      const Points point(points[r].re * scale, points[r].im * signed_scale);
+      for (int lane = 0; lane < LANES; ++lane) to[lane] = get_lane(point, lane);
+    }
+    return;
+  }
+  for (uint first = 0; first < pass.length; first += kRun) {
+    const uint end = metal::min(pass.length, first + kRun);
+    for (uint r = first; r < end; ++r)
+      points[r] = Points(points[r].re * scale, points[r].im * signed_scale);
+    for (int lane = 0; lane < LANES; ++lane) {
+      for (uint r = first; r < end; ++r)
+        target[places[lane] + r * step] = get_lane(points[r], lane);
+    }
+  }
+}
+
 /// Point r goes to slots[r], its digits reversed, so that the stages can work in place.
 kernel void fft_serial(device const Real* source, device Real* target, constant long& offset,
                        constant Pass& pass, device const Complex* table,
@@ -87,11 +152,7 @@ kernel void fft_serial(device const Real* source, device Real* target, constant 
 
   Points points[CAPACITY];
   if ((pass.features & kAnySource) == 0) {
-    for (uint r = 0; r < length; ++r) {
-      thread Points& point = points[slots[r]];
-      for (int lane = 0; lane < LANES; ++lane)
-        set_lane(point, lane, load_point(pass, 0, source, source_weights, lines[lane], r));
-    }
+    gather(pass, (device const Complex*)source, lines, slots, points);
   } else {
     for (uint r = 0; r < length; ++r) {
       thread Points& point = points[slots[r]];
@@ -133,10 +194,7 @@ kernel void fft_serial(device const Real* source, device Real* target, constant 
   }
 
   if ((pass.features & kAnyTarget) == 0 && count == LANES) {
-    for (uint r = 0; r < length; ++r) {
-      for (int lane = 0; lane < LANES; ++lane)
-        store_point(pass, 0, target, target_weights, lines[lane], r, get_lane(points[r], lane));
-    }
+    scatter(pass, (device Complex*)target, lines, points);
   } else {
     for (uint r = 0; r < length; ++r) {
       for (int lane = 0; lane < count; ++lane)

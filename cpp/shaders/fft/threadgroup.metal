@@ -164,10 +164,12 @@ kernel void fft_threadgroup(device const Real* source, device Real* target, cons
         load_point(pass, FEATURES, source, source_weights, line, j + q * kSplit);
     if ((FEATURES & kTurned) != 0) {
       device const Complex* column = turns + line.k;
+      // A multiplication is cheaper than a load, so q is taken as a multiple of four and a rest.
       const Complex fine = column[ulong(j) * pass.done];
       FOR_EACH_POINT(kRadix) {
         Complex turn = fine;
-        if (q != 0) turn = turned(fine, column[ulong(kSplit + q) * pass.done]);
+        if (q >= 4) turn = turned(turn, column[ulong(kSplit + q - q % 4) * pass.done]);
+        if (q % 4 != 0) turn = turned(turn, column[ulong(kSplit + q % 4) * pass.done]);
         share.points[b * kRadix + q] = turned(share.points[b * kRadix + q], turn);
       }
     }

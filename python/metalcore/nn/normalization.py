@@ -10,7 +10,7 @@ import numpy as np
 from metalcore.array import dtypes, kernels, reductions
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
-from metalcore.array.creation import astype
+from metalcore.array.creation import astype, zeros
 from metalcore.array.layout import shape_of
 from metalcore.array.manipulation import reshape
 from metalcore.nn.arguments import floats
@@ -226,7 +226,7 @@ def batch_norm(
     )
     eps = _eps(name, eps)
     if x.size == 0:
-        return x.copy()
+        return zeros(x.shape, dtype=x.dtype, device=x.device)
     rates, count = None, x.size // x.shape[1]
     if training:
         if count == 1:

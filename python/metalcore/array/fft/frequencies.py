@@ -48,7 +48,7 @@ def rfftfreq(
 
 
 def _shifted(name: str, x: Any, axes: int | Sequence[int] | None, sign: int) -> Array:
-    (array,) = kernels.operands(name, x)
+    array: Array = kernels.operands(name, x)[0]
     given = range(array.ndim) if axes is None else integers(name, "axes", axes)
     chosen = tuple(axis_of(name, axis, array.ndim) for axis in given)
     if not chosen:

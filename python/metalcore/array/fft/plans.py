@@ -113,7 +113,9 @@ def _steps(
 def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Step]:
     """Bluestein's method: the transform is a convolution with a chirp, done at a smooth length."""
     n, device = t.n, engine.device
-    m = min(odd << ((2 * n - 2) // odd).bit_length() for odd in (1, 3, 5))
+    # Where each length is compiled, fewer choices mean more kernels shared.
+    odd_parts = (1, 3, 5, 9, 15, 27) if isinstance(engine, Serial) else (1, 3, 5)
+    m = min(odd << ((2 * n - 2) // odd).bit_length() for odd in odd_parts)
     chirp = tables.chirp(n)
     wrapped = np.concatenate([chirp, np.zeros(m - 2 * n + 1), chirp[:0:-1]]).conj()
     lone = Transform(t.double, m, 1, 1, (m, 1, 1), m, m, scale=1 / m)

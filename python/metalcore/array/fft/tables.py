@@ -23,7 +23,7 @@ def roots(steps: NDArray[Any], period: int) -> NDArray[np.complex128]:
     return result
 
 
-def upload(device: Device, double: bool, values: NDArray[np.complex128]) -> Buffer:
+def upload(device: Device, double: bool, values: NDArray[Any]) -> Buffer:
     return device.buffer(values.astype(np.complex128 if double else np.complex64)).view(None)
 
 
