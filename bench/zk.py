@@ -1,9 +1,11 @@
 """Multi-scalar multiplication, transforms and pairings, against arkworks where it has the curve."""
 
 import functools
+import os
 import random
 from collections.abc import Iterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -77,6 +79,9 @@ def _msm_by_size(device: mc.Device) -> Iterator[Result]:
             yield Result(f"{name}, a point", each, "ns", "a quarter the size", previous, at_most=1)
         previous = each
         if power == (20 if gpu else 16):
+            with mock.patch.dict(os.environ, METALCORE_PORTABLE_LIMBS="1"):
+                portable = _msm_seconds(curve, points)
+            yield Result(f"{name}, Metal's limbs", portable * 1e3, "ms", "its own", elapsed * 1e3)
             equal = _msm_seconds(curve, points, ratio=1)
             yield Result(f"{name}, equal scalars", equal * 1e3, "ms", "random", elapsed * 1e3)
             bits = np.zeros((count, 4), np.uint64)

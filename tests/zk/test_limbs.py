@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from metalcore import zk
+from zk.oracle import edge_values
+
 PRODUCTS = """
     import itertools
     from zk.oracle import edge_values
@@ -25,3 +28,14 @@ def test_another_compiler_or_processor(run_python, compiler):
         pytest.skip("there is no g++")
     path = f"    import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r})"
     run_python(path + PRODUCTS, METALCORE_CXX=compiler)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_the_portable_form_reads_what_the_devices_own_wrote(device, monkeypatch):
+    field = zk.bls12_381.Fq
+    values = edge_values(field.modulus)
+    a = field.array(values)
+    built = device.counters().libraries
+    monkeypatch.setenv("METALCORE_PORTABLE_LIMBS", "1")
+    assert (a * a - a).tolist() == [(x * x - x) % field.modulus for x in values]
+    assert device.counters().libraries == built + 1

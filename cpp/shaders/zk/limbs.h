@@ -1,10 +1,17 @@
 // Long unsigned integers, as little-endian limbs, and the carry chains that fields are built on.
 //
 // Limbs are 32 bits wide unless the device defines METALCORE_LIMB_BITS, in which case its standard
-// library has the same types and functions in its own instructions. The bytes are the same.
+// library has the same types and functions in its own instructions; METALCORE_PORTABLE_LIMBS
+// declines them. The bytes are the same either way.
 #pragma once
 
 #include <metal_stdlib>
+
+#if defined(METALCORE_LIMB_BITS) && !defined(METALCORE_PORTABLE_LIMBS)
+#define ZK_DEVICE_LIMBS 1
+#else
+#define ZK_DEVICE_LIMBS 0
+#endif
 
 // Code size and compile time grow quickly with inlining here, so each function says which it is.
 #define ZK_INLINE inline __attribute__((always_inline))
@@ -12,7 +19,7 @@
 
 // ZK_LIMBS spells 64 bits of a constant. ZK_OPERAND is how a number is best passed out of line: in
 // a GPU's many registers, or by address.
-#if defined(METALCORE_LIMB_BITS) && METALCORE_LIMB_BITS == 64
+#if ZK_DEVICE_LIMBS && METALCORE_LIMB_BITS == 64
 #define ZK_LIMB_BITS 64
 #define ZK_LIMBS(bits) bits##ul
 #define ZK_OPERAND(T) thread const T&
@@ -25,7 +32,7 @@
 namespace metalcore {
 namespace zk {
 
-#ifdef METALCORE_LIMB_BITS
+#if ZK_DEVICE_LIMBS
 
 using namespace metal::mc_limbs;
 

@@ -13,7 +13,14 @@ from metalcore.runtime import Buffer, Device, checks
 from metalcore.zk import integers, ntt
 from metalcore.zk.elements import Elements, allocate, expect, resolve, upload
 from metalcore.zk.integers import InvalidElement, Limbs
-from metalcore.zk.launch import first_faults, launch, new_faults, per_device, run_length
+from metalcore.zk.launch import (
+    arithmetic_kernel,
+    first_faults,
+    launch,
+    new_faults,
+    per_device,
+    run_length,
+)
 
 __all__ = ["Field", "FieldArray", "goldilocks"]
 
@@ -162,7 +169,7 @@ class Field:
             longest = 1024 if operation == _Op.INVERT else 32 * longest
         run = run_length(device, count, longest)
         launch(
-            device.builtin("zk/field.metal", "field_map", ZK_FIELD=self.shader_type),
+            arithmetic_kernel(device, "zk/field.metal", "field_map", ZK_FIELD=self.shader_type),
             -(-count // run),
             run * (3 + 2 * exponent.bit_length()),
             (operation, count, run),

@@ -14,7 +14,14 @@ from metalcore.zk import integers
 from metalcore.zk.elements import Elements, expect, resolve, upload
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.integers import InvalidElement, Limbs
-from metalcore.zk.launch import first_faults, launch, new_faults, per_device, run_length
+from metalcore.zk.launch import (
+    arithmetic_kernel,
+    first_faults,
+    launch,
+    new_faults,
+    per_device,
+    run_length,
+)
 from metalcore.zk.parameters import GroupParameters
 
 __all__ = ["Group", "Point", "PointArray"]
@@ -133,7 +140,9 @@ class Group:
         return points
 
     def _kernel(self, device: Device, shader: str, name: str) -> Kernel:
-        return device.builtin(shader, name, ZK_CURVE=self._shader_type, ZK_GROUP=self.degree)
+        return arithmetic_kernel(
+            device, shader, name, ZK_CURVE=self._shader_type, ZK_GROUP=self.degree
+        )
 
     def _constants_on(self, device: Device) -> Buffer:
         """GroupConstants in points.metal."""

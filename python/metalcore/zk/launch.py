@@ -1,17 +1,33 @@
 """How work is cut into threads and dispatches."""
 
 import atexit
+import os
 import struct
 from collections.abc import Sequence
 
 from metalcore.runtime import Buffer, Device, Kernel
 
-__all__ = ["first_faults", "full_width", "launch", "new_faults", "per_device", "run_length"]
+__all__ = [
+    "arithmetic_kernel",
+    "first_faults",
+    "full_width",
+    "launch",
+    "new_faults",
+    "per_device",
+    "run_length",
+]
 
 # A fraction of a second on a laptop's GPU, whose watchdog ends longer dispatches.
 _PRODUCTS_PER_DISPATCH = 2**28
 _ASSUMED_GPU_CORES = 32
 _NO_FAULT = 2**32 - 1
+
+
+def arithmetic_kernel(device: Device, shader: str, name: str, **defines: object) -> Kernel:
+    """A built-in kernel, on the device's own carry chains unless the environment declines them."""
+    if os.environ.get("METALCORE_PORTABLE_LIMBS") == "1":
+        defines["METALCORE_PORTABLE_LIMBS"] = 1
+    return device.builtin(shader, name, **defines)
 
 
 def full_width(device: Device) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from metalcore.runtime import Buffer, Device
-from metalcore.zk.launch import launch
+from metalcore.zk.launch import arithmetic_kernel, launch
 
 if TYPE_CHECKING:
     from metalcore.zk.field import Field
@@ -43,7 +43,7 @@ def _twiddles(field: Field, device: Device, length: int) -> Buffer:
 def transform(field: Field, source: Buffer, *, reverse: bool) -> Buffer:
     """The transform of `source`; with `reverse`, its inverse times its length."""
     device, length = source.device, source.nbytes // field.itemsize
-    kernel = device.builtin("zk/ntt.metal", "ntt_pass", ZK_FIELD=field.shader_type)
+    kernel = arithmetic_kernel(device, "zk/ntt.metal", "ntt_pass", ZK_FIELD=field.shader_type)
     twiddles = _twiddles(field, device, length)
     total = length.bit_length() - 1
     starts = range(0, total, _LEVELS_PER_PASS)

@@ -11,7 +11,7 @@ from metalcore.zk.elements import Elements, expect
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.group import PointArray
 from metalcore.zk.integers import Limbs
-from metalcore.zk.launch import launch, per_device, run_length
+from metalcore.zk.launch import arithmetic_kernel, launch, per_device, run_length
 from metalcore.zk.parameters import Parameters
 
 __all__ = ["TargetArray", "TargetGroup"]
@@ -68,7 +68,7 @@ class TargetGroup:
         if threads:
             curve = self._parameters.shader_type
             launch(
-                device.builtin("zk/pairing.metal", "pairing_map", ZK_CURVE=curve),
+                arithmetic_kernel(device, "zk/pairing.metal", "pairing_map", ZK_CURVE=curve),
                 threads,
                 run * _PRODUCTS.get(operation, 54) * self._base.limbs**2 // 16,
                 (operation, len(a), run),
