@@ -106,6 +106,9 @@ class Inliner {
       Preprocessed{.files = main.names}.fail(main.error->location, main.error->message);
     }
     splice(files_.main(), main, 0);
+    // Apple's library names its template parameters T and the like, so it must not see the defines.
+    if (uses_library_ && !source_.options.defines.empty())
+      out_.insert(0, "#include <metal_stdlib>\n");
     std::ranges::replace_if(out_, [](char c) { return c == '\f' || c == '\v'; }, ' ');
     Inlined result{printable(out_), files_.take_dependencies()};
     if (preprocessed_) {
@@ -300,6 +303,7 @@ class Inliner {
                int depth) {
     const Location at = directive.name.location;
     const auto header = directive.header ? directive.header : computed_header(includer, at);
+    uses_library_ |= header && header->path == "metal_stdlib";
     if (header && is_metal_header(*header)) return false;
     const SourceFile* file = header ? files_.find(*header, from) : nullptr;
     if (header && header->angled && !file) return false;  // Apple's compiler may have it.
@@ -321,6 +325,7 @@ class Inliner {
   std::map<const SourceFile*, Directives> outlines_;
   std::optional<Preprocessed> preprocessed_;
   std::string out_;
+  bool uses_library_ = false;
   std::size_t edits_ = 0;
   std::size_t once_macros_ = 0;
   std::vector<std::string> certain_;  ///< Guards that are defined here, if this text is active.

@@ -85,6 +85,14 @@ def test_the_threadgroup_kernels_have_no_race(device, monkeypatch):
     check_sorts(device, "int16", [(9000,)])
 
 
+@pytest.mark.devices("metal", "cuda")
+def test_a_gpu_without_simd_groups(device, monkeypatch):
+    monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: False)
+    check_sorts(device, "int8", [(70, 9), (2, 9000)])
+    mask = values((3000,), bool)
+    assert_same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
+
+
 @pytest.mark.devices("cpu", "cuda")
 def test_axes_views_and_numpys_spellings(device):
     host = values((4, 5, 6), np.float32)

@@ -113,6 +113,15 @@ def test_a_define_is_text_and_never_a_directive():
             words("", **defines)
 
 
+def test_apples_library_is_read_before_the_defines():
+    def inlined(text):
+        return Source.from_text(text, {"T": "float"}, []).inline_includes()
+
+    text = inlined(b"#include <metalcore/float64.h>")
+    assert text.startswith("#include <metal_stdlib>\n#define T float\n")
+    assert "metal_stdlib" not in inlined(b"T x;")
+
+
 def test_includes_are_searched_beside_the_file_and_then_in_order(tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     first.mkdir()
