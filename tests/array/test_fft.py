@@ -106,6 +106,22 @@ def test_unfriendly_lengths_match_numpy(device, precision, n):
     compare(device, "rfft", noise((n,), precision))
 
 
+@pytest.mark.devices("cpu", "cuda")
+def test_a_long_prime_length_matches_numpy(device):
+    compare(device, "fft", noise((131_101,), np.complex128))
+
+
+@pytest.mark.devices("cpu")
+def test_a_length_that_cannot_fit_is_refused_at_once(device):
+    x, limit = mc.asarray(noise((4,), np.complex64), device=device), device.memory().limit
+    device.set_memory_limit(2**30)
+    try:
+        with pytest.raises(mc.OutOfMemoryError):
+            mc.fft.fft(x, 2**30 - 35)
+    finally:
+        device.set_memory_limit(limit)
+
+
 @pytest.mark.not_on("sanitizer")
 @pytest.mark.parametrize("n", [2**21, 2**23])
 def test_long_transforms_match_numpy(device, n, exhaustive):

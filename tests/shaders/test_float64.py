@@ -17,7 +17,8 @@ from shaders.operands import (
     hard_doubles,
 )
 
-pytestmark = [pytest.mark.not_on("sanitizer"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+sweep = pytest.mark.not_on("sanitizer")
 
 COUNT = 1_000_000
 BINARY = {
@@ -94,12 +95,14 @@ def pairs():
 
 
 @pytest.mark.parametrize("text", BINARY)
+@sweep
 def test_binary_operation_is_bit_exact(apply, text):
     a, b = pairs()
     assert_same_bits(apply(text, a, b), BINARY[text](a, b).astype(np.float64), a, b)
 
 
 @pytest.mark.parametrize("text", UNARY)
+@sweep
 def test_unary_operation_is_bit_exact(apply, text):
     rng = np.random.default_rng(2)
     moderate = hard_doubles(rng, COUNT // 2, rng.integers(1018, 1080, COUNT // 2))
@@ -121,12 +124,14 @@ def fused_cases():
     return operands, np.array(list(map(fma, *(x.tolist() for x in operands))))
 
 
+@sweep
 def test_fma_rounds_once(apply):
     operands, expected = fused_cases()
     assert_same_bits(apply("math::fma(a, b, c)", *operands), expected, *operands)
 
 
 @pytest.mark.parametrize("name", INTEGERS)
+@sweep
 def test_integers_convert_both_ways(apply, name):
     rng, dtype = np.random.default_rng(4), INTEGERS[name]
     info = np.iinfo(dtype)
@@ -143,12 +148,14 @@ def test_integers_convert_both_ways(apply, name):
     assert_same_bits(got, whole.astype(np.float64), whole)
 
 
+@sweep
 def test_a_number_out_of_range_converts_to_the_nearest_long(apply):
     a = np.array([np.nan, np.inf, -np.inf, 2.0**63, -1e300])
     assert apply("to long", a, dtype=np.int64).tolist() == [0, *[2**63 - 1, -(2**63)] * 2]
 
 
 @pytest.mark.parametrize("name", FLOATS)
+@sweep
 def test_shorter_floats_convert_both_ways_with_one_rounding(apply, name):
     rng, dtype = np.random.default_rng(5), FLOATS[name][0]
     info, unsigned = ml_dtypes.finfo(dtype), f"u{np.dtype(dtype).itemsize}"

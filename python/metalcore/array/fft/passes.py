@@ -165,7 +165,6 @@ class Threadgroups(NamedTuple):
             lines = max(lines, self.run_bytes // (2 * self._real_bytes))
         while lines * length > self._capacity:
             lines //= 2
-        threads = -(-threads // -(-lines * threads // self.threads))
         threads = min(threads, self.threads // lines)
 
         pitch = length + (length // 32 if length % 32 == 0 else 0)

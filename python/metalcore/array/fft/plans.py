@@ -3,8 +3,6 @@
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from metalcore.array.fft import passes, tables
 from metalcore.array.fft.passes import Feature, Launch, Pass, Serial, Threadgroups
 from metalcore.runtime import Buffer, Device
@@ -116,16 +114,15 @@ def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Step]:
     # Where each length is compiled, fewer choices mean more kernels shared.
     odd_parts = (1, 3, 5, 9, 15, 27) if isinstance(engine, Serial) else (1, 3, 5)
     m = min(odd << ((2 * n - 2) // odd).bit_length() for odd in odd_parts)
-    chirp = tables.chirp(n)
-    wrapped = np.concatenate([chirp, np.zeros(m - 2 * n + 1), chirp[:0:-1]]).conj()
+    chirp, conjugate, wrapped = tables.chirps(device, t.double, n, m)
     lone = Transform(t.double, m, 1, 1, (m, 1, 1), m, m, scale=1 / m)
-    spectrum = execute(device, lone, tables.upload(device, t.double, wrapped), 0, True)
+    spectrum = execute(device, lone, wrapped, 0, True)
     there = _steps(
         engine,
         t._replace(target_length=m, scale=1.0),
         m,
         conjugate_target=True,
-        source_weights=tables.upload(device, t.double, chirp),
+        source_weights=chirp,
         target_weights=spectrum,
     )
     back = Transform(
@@ -136,7 +133,7 @@ def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Step]:
         back,
         m,
         conjugate_target=not t.inverse,
-        target_weights=tables.upload(device, t.double, chirp.conj()),
+        target_weights=conjugate,
         real_target=t.kind == "to real",
     )
 

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from metalcore.runtime import Buffer, Device
 
-__all__ = ["chirp", "roots", "slots", "stages", "turns", "upload"]
+__all__ = ["chirps", "slots", "stages", "turns"]
 
+_BLOCK = 2**16
 _QUARTER_TURNS = np.array([1, -1j, -1, 1j])
 
 
-def roots(steps: NDArray[Any], period: int) -> NDArray[np.complex128]:
+def _roots(steps: NDArray[Any], period: int) -> NDArray[np.complex128]:
     """exp(-2πi steps / period). Whole quarter turns come off first, so they are exact."""
     fourfold = 4 * (steps % period)
     quarters = (fourfold + period // 2) // period
@@ -23,19 +24,16 @@ def roots(steps: NDArray[Any], period: int) -> NDArray[np.complex128]:
     return result
 
 
-def upload(device: Device, double: bool, values: NDArray[Any]) -> Buffer:
-    return device.buffer(values.astype(np.complex128 if double else np.complex64)).view(None)
-
-
 @lru_cache(maxsize=128)
 def stages(device: Device, double: bool, radices: tuple[int, ...]) -> Buffer:
     """The table of fft/butterflies.h."""
     length, span = math.prod(radices), 1
-    parts = [roots(np.arange(length), length)]
+    parts = [_roots(np.arange(length), length)]
     for radix in radices:
-        parts.append(roots(np.outer(np.arange(1, radix), np.arange(span)).ravel(), span * radix))
+        parts.append(_roots(np.outer(np.arange(1, radix), np.arange(span)).ravel(), span * radix))
         span *= radix
-    return upload(device, double, np.concatenate(parts))
+    table = np.concatenate(parts).astype(np.complex128 if double else np.complex64)
+    return device.buffer(table).view(None)
 
 
 @lru_cache(maxsize=16)
@@ -44,7 +42,7 @@ def turns(device: Device, double: bool, length: int, done: int, split: int) -> B
     points = [*range(split), *range(0, length, split)]
     table = np.empty((len(points), done), np.complex128 if double else np.complex64)
     for row, point in zip(table, points, strict=True):
-        row[:] = roots(point * np.arange(done), done * length)
+        row[:] = _roots(point * np.arange(done), done * length)
     return device.buffer(table).view(None)
 
 
@@ -55,6 +53,20 @@ def slots(device: Device, radices: tuple[int, ...]) -> Buffer:
     return device.buffer(numbers.reshape(radices[::-1]).T.ravel())
 
 
-def chirp(n: int) -> NDArray[np.complex128]:
-    """exp(-πi j² / n) for j below n."""
-    return roots(np.arange(n) ** 2, 2 * n)
+def chirps(device: Device, double: bool, n: int, m: int) -> tuple[Buffer, Buffer, Buffer]:
+    """exp(-πi j² / n) for j below n, its conjugate, and that for j from 1 - n on, wrapped to m.
+
+    The device's memory is taken first and filled in blocks, so a length too great fails at once.
+    """
+    dtype = np.dtype(np.complex128 if double else np.complex64)
+    wrapped, chirp, conjugate = (device.buffer(size * dtype.itemsize) for size in (m, n, n))
+    for first in range(0, n, _BLOCK):
+        j = np.arange(first, min(n, first + _BLOCK))
+        values = _roots(j * j, 2 * n).astype(dtype)
+        chirp.write(values, first * dtype.itemsize)
+        values = values.conj()
+        conjugate.write(values, first * dtype.itemsize)
+        wrapped.write(values, first * dtype.itemsize)
+        if (mirrored := values[j > 0][::-1]).size:
+            wrapped.write(mirrored.copy(), (m - int(j[-1])) * dtype.itemsize)
+    return chirp, conjugate, wrapped
