@@ -50,7 +50,7 @@ struct Strided {
     device const T* start;
   };
   struct Step {
-    long offset;
+    long bytes;
     bool inside;
   };
 
@@ -65,11 +65,13 @@ struct Strided {
     return {data + min(outer, last) * (!AlongDepth && Width > 1 ? 1 : outer_stride)};
   }
   Step step(uint depth) const thread {
-    return {depth * (AlongDepth && Width > 1 ? 1 : depth_stride), depth < depths};
+    // With runs the host keeps the stride within 32 bits, and an address is then one instruction.
+    const long stride = long(sizeof(T)) * (AlongDepth && Width > 1 ? 1 : depth_stride);
+    return {long(int(depth)) * (Width > 1 ? int(stride) : stride), depth < depths};
   }
   Run<T, Width> load(Line line, Step step) const thread {
     Run<T, Width> run = Run<T, Width>::zeros();
-    if (step.inside) run = Run<T, Width>::load(line.start + step.offset);
+    if (step.inside) run = Run<T, Width>::load(after(line.start, step.bytes));
     return run;
   }
 };

@@ -59,6 +59,11 @@ struct Run {
   void set(uint index, T value) thread { reinterpret_cast<thread T*>(&bits)[index] = value; }
 };
 
+template <typename T>
+METAL_FUNC device const T* after(device const T* start, long bytes) {
+  return reinterpret_cast<device const T*>(reinterpret_cast<device const uchar*>(start) + bytes);
+}
+
 struct Divisor {
   uint value;
   uint multiplier;

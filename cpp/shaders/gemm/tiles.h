@@ -26,25 +26,38 @@ struct Tiles {
     scratch_bytes = operand_bytes > strip_bytes ? operand_bytes : strip_bytes,
   };
 
+  template <bool AtEdge, typename Epilogue>
+  static METAL_FUNC void store_run(threadgroup const float* strip, Product product, uint top,
+                                   uint left, uint at, const thread Epilogue& epilogue) {
+    constexpr uint width = Epilogue::width, runs = PartColumns / width;
+    const bool by_column = epilogue.rows_are_adjacent();
+    const uint row = by_column ? at % 16 : at / runs;
+    const uint column = (by_column ? at / 16 : at % runs) * width;
+    if (AtEdge && (top + row >= product.rows || left + column >= product.columns)) return;
+    using Sums = Run<float, width>;
+    const Sums run = {*reinterpret_cast<threadgroup const typename Sums::Bits*>(
+        strip + row * strip_pitch + column)};
+    float sums[width];
+#pragma unroll
+    for (uint i = 0; i < width; ++i) sums[i] = run.get(i);
+    epilogue.store(epilogue.row(top + row), left + column, sums);
+  }
+
   // Sums pass through threadgroup memory, 16 rows at a time, to reach the epilogue in runs.
   template <typename Epilogue>
   static METAL_FUNC void store_strip(threadgroup const float* strip, Product product, uint top,
                                      uint left, uint lane, const thread Epilogue& epilogue) {
-    constexpr uint width = Epilogue::width, runs = PartColumns / width;
-    const bool by_column = epilogue.rows_are_adjacent();
-#pragma unroll 2
-    for (uint at = lane; at < 16 * runs; at += 32) {
-      const uint row = by_column ? at % 16 : at / runs;
-      const uint column = (by_column ? at / 16 : at % runs) * width;
-      if (top + row >= product.rows || left + column >= product.columns) continue;
-      using Sums = Run<float, width>;
-      const Sums run = {*reinterpret_cast<threadgroup const typename Sums::Bits*>(
-          strip + row * strip_pitch + column)};
-      float sums[width];
-#pragma unroll
-      for (uint i = 0; i < width; ++i) sums[i] = run.get(i);
-      epilogue.store(epilogue.row(top + row), left + column, sums);
+    constexpr uint turns = 16 * PartColumns / Epilogue::width / 32;
+    if (top + 16 <= product.rows && left + PartColumns <= product.columns) {
+      // With no branch between them, the epilogue's loads are all in flight at once.
+#pragma unroll 8
+      for (uint i = 0; i < turns; ++i)
+        store_run<false>(strip, product, top, left, 32 * i + lane, epilogue);
+      return;
     }
+#pragma unroll 1
+    for (uint i = 0; i < turns; ++i)
+      store_run<true>(strip, product, top, left, 32 * i + lane, epilogue);
   }
 
   template <typename Epilogue>
@@ -82,12 +95,13 @@ struct Tiles {
         RightTile<T> columns[across];
 #pragma unroll
         for (uint i = 0; i < down; ++i) {
-          tile_load(rows[i], now + A::offset(part_row + 16 * i, k), A::pitch, !A::along_depth);
+          tile_load_aligned(rows[i], now + A::offset(part_row + 16 * i, k), A::pitch,
+                            !A::along_depth);
         }
 #pragma unroll
         for (uint j = 0; j < across; ++j) {
-          tile_load(columns[j], now + A::size + B::offset(part_column + 16 * j, k), B::pitch,
-                    B::along_depth);
+          tile_load_aligned(columns[j], now + A::size + B::offset(part_column + 16 * j, k),
+                            B::pitch, B::along_depth);
         }
         // Here the stores hide behind products, and the loads have a whole turn to arrive.
         if (k == (Depth > 16 ? 16 : 0)) {
@@ -108,10 +122,14 @@ struct Tiles {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     threadgroup float* const strip =
         reinterpret_cast<threadgroup float*>(scratch) + part * 16 * strip_pitch;
-#pragma unroll
+// One copy of the epilogue, and yet the tiles are indexed by constants.
+#pragma unroll 1
     for (uint i = 0; i < down; ++i) {
 #pragma unroll
-      for (uint j = 0; j < across; ++j) tile_store(sums[i][j], strip + 16 * j, strip_pitch);
+      for (uint n = 0; n < down * across; ++n) {
+        if (n / across == i)
+          tile_store_aligned(sums[n / across][n % across], strip + 16 * (n % across), strip_pitch);
+      }
       simdgroup_barrier(mem_flags::mem_threadgroup);
       store_strip(strip, product, block.row + part_row + 16 * i, block.column + part_column,
                   index % 32, epilogue);

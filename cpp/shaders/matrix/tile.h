@@ -11,8 +11,9 @@
 //   tile_store(sum, out, stride);
 //
 // Memory is threadgroup or device, row-major, with `stride` elements from row to row; `transposed`
-// says that it holds the transpose. Any alignment works, and threadgroup rows that start on 16
-// bytes are fastest (a stride of 16 n + 8 half elements also avoids bank conflicts).
+// says that it holds the transpose. Any alignment works. In an inner loop use tile_load_aligned and
+// tile_store_aligned, which take threadgroup rows that start on 16 bytes and so test nothing (a
+// stride of 16 n + 8 half elements also avoids bank conflicts).
 //
 // A lane holds 2 rows by 4 columns of a Tile. Which ones differs between devices: ask tile_row and
 // tile_column. Those two, tile_get and tile_set may be called by any lanes; everything else needs
@@ -29,7 +30,7 @@ struct Tile {
   mc_target::Pair<T> blocks[4];
 };
 
-// Tensor cores take their right operand transposed.
+// Tensor cores take their right operand transposed, each half of it in adjacent registers.
 template <typename T>
 struct RightTile {
   mc_target::Pair<T> blocks[4];
@@ -59,7 +60,28 @@ inline void tile_load(thread Tile<T>& tile, Pointer source, uint stride, bool tr
 template <typename T, typename Pointer>
 inline void tile_load(thread RightTile<T>& tile, Pointer source, uint stride,
                       bool transposed = false) {
-  mc_target::load_blocks<4>(tile.blocks, source, stride, transposed != (sizeof(T) == 2));
+  mc_target::load_blocks<4>(tile.blocks, source, stride, transposed != (sizeof(T) == 2), false,
+                            sizeof(T) == 2);
+}
+
+template <typename T>
+inline void tile_load_aligned(thread Tile<T>& tile, threadgroup const T* source, uint stride,
+                              bool transposed = false) {
+  mc_target::load_blocks<4>(tile.blocks, source, stride, transposed, true);
+}
+
+template <typename T>
+inline void tile_load_aligned(thread RightTile<T>& tile, threadgroup const T* source, uint stride,
+                              bool transposed = false) {
+  mc_target::load_blocks<4>(tile.blocks, source, stride, transposed != (sizeof(T) == 2), true,
+                            sizeof(T) == 2);
+}
+
+template <typename T>
+inline void tile_store_aligned(const thread Tile<T>& tile, threadgroup T* destination,
+                               uint stride) {
+  mc_target::store_blocks<mc_target::NativeLayout, 4>(tile.blocks, destination, stride, false,
+                                                      true);
 }
 
 template <typename T, typename Pointer>
@@ -74,7 +96,7 @@ inline void tile_multiply_accumulate(thread Tile<float>& sum, const thread Tile<
 #pragma unroll
   for (uint n = 0; n < 2; ++n) {
     if constexpr (sizeof(T) == 2) {
-      const mc_target::Pair<T> right[2] = {b.blocks[n], b.blocks[2 + n]};
+      const mc_target::Pair<T> right[2] = {b.blocks[2 * n], b.blocks[2 * n + 1]};
       mc_target::multiply_on_tensor_cores<TileElement<T>::is_bfloat, 16>(
           sum.blocks[2 * n], sum.blocks[2 * n + 1], a.blocks, right);
     } else {
@@ -157,6 +179,18 @@ inline void tile_store(const thread Tile<T>& tile, Pointer destination, uint str
     simdgroup_store(tile.blocks[i], destination + tile_block_offset(i, stride, transposed), stride,
                     ulong2(0), transposed);
   }
+}
+
+template <typename AnyTile, typename T>
+inline void tile_load_aligned(thread AnyTile& tile, threadgroup const T* source, uint stride,
+                              bool transposed = false) {
+  tile_load(tile, source, stride, transposed);
+}
+
+template <typename T>
+inline void tile_store_aligned(const thread Tile<T>& tile, threadgroup T* destination,
+                               uint stride) {
+  tile_store(tile, destination, stride);
 }
 
 // sum += a * b.

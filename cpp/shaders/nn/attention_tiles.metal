@@ -17,7 +17,7 @@ struct Sequence {
   };
 
   device const ELEMENT* data;
-  long stride;
+  int stride;  // In bytes.
   uint features;
   uint length;
 
@@ -25,7 +25,8 @@ struct Sequence {
   uint step(uint key) const thread { return key; }
   gemm::Run<ELEMENT, width> load(Line line, uint key) const thread {
     auto run = gemm::Run<ELEMENT, width>::zeros();
-    if (key < line.length) run = gemm::Run<ELEMENT, width>::load(line.start + key * stride);
+    if (key < line.length)
+      run = gemm::Run<ELEMENT, width>::load(gemm::after(line.start, long(int(key)) * stride));
     return run;
   }
 };
@@ -75,8 +76,8 @@ METAL_FUNC void soften(thread Tile<float>* scores, thread Tile<float>* sums, uin
   const uint end = head.keys_for(min(block + kQueries, how.queries));
   const uint rows[2] = {first + tile_row(lane, 0), first + tile_row(lane, 1)};
 
-  const Sequence keys = {head.k, how.k.row, how.depth, end};
-  const Sequence values = {head.v, how.v.row, how.value_depth, end};
+  const Sequence keys = {head.k, int(how.k.row * sizeof(ELEMENT)), how.depth, end};
+  const Sequence values = {head.v, int(how.v.row * sizeof(ELEMENT)), how.value_depth, end};
   Stage key_stage(keys, 0, index), value_stage(values, 0, index);
   key_stage.fetch(keys, 0);
 
@@ -113,7 +114,7 @@ METAL_FUNC void soften(thread Tile<float>* scores, thread Tile<float>* sums, uin
 #pragma unroll
       for (uint j = 0; j < kLong; ++j) {
         RightTile<ELEMENT> right;
-        tile_load(right, staged_keys + Stage::offset(16 * d, 16 * j), Stage::pitch, true);
+        tile_load_aligned(right, staged_keys + Stage::offset(16 * d, 16 * j), Stage::pitch, true);
         tile_multiply_accumulate(scores[j], queries[d], right);
       }
     }
@@ -146,7 +147,7 @@ METAL_FUNC void soften(thread Tile<float>* scores, thread Tile<float>* sums, uin
 #pragma unroll
       for (uint d = 0; d < kWide; ++d) {
         RightTile<ELEMENT> right;
-        tile_load(right, staged_values + Stage::offset(16 * d, 16 * j), Stage::pitch);
+        tile_load_aligned(right, staged_values + Stage::offset(16 * d, 16 * j), Stage::pitch);
         tile_multiply_accumulate(sums[d], weights, right);
       }
     }

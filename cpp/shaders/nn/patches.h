@@ -27,7 +27,7 @@ struct Patches {
     int column;
   };
   struct Step {
-    long offset;
+    long bytes;
     int row;
     int column;
   };
@@ -42,21 +42,26 @@ struct Patches {
   }
   Line line(uint outer) const thread {
     const Window window = gather.window;
-    const Pixel pixel = pixel_at(min(outer, outers - 1), window.down.results, window.across.results);
+    const Pixel pixel =
+        pixel_at(min(outer, outers - 1), window.down.results, window.across.results);
     const int row = window.down.first(pixel.row), column = window.across.first(pixel.column);
     return {data + pixel.image * gather.image_stride + offset(row, column), row, column};
   }
   Step step(uint depth) const thread {
-    const uint tap = gemm::divide(depth, gather.channels), line = gemm::divide(tap, gather.window_columns);
+    const uint tap = gemm::divide(depth, gather.channels),
+               line = gemm::divide(tap, gather.window_columns);
     const int row = int(line) * gather.window.down.dilation, above_every_image = -(1 << 30);
-    const int column = int(tap - line * gather.window_columns.value) * gather.window.across.dilation;
-    return {offset(row, column) + (depth - tap * gather.channels.value), depth < depths ? row : above_every_image, column};
+    const int column =
+        int(tap - line * gather.window_columns.value) * gather.window.across.dilation;
+    const int channel = int(depth - tap * gather.channels.value);
+    return {(offset(row, column) + channel) * long(sizeof(T)),
+            depth < depths ? row : above_every_image, column};
   }
   gemm::Run<T, Width> load(Line line, Step step) const thread {
     const bool inside = gather.window.down.holds(line.row + step.row) &
                         gather.window.across.holds(line.column + step.column);
     auto run = gemm::Run<T, Width>::zeros();
-    if (inside) run = gemm::Run<T, Width>::load(line.corner + step.offset);
+    if (inside) run = gemm::Run<T, Width>::load(gemm::after(line.corner, step.bytes));
     return run;
   }
 };

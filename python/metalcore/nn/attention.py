@@ -23,7 +23,7 @@ __all__ = ["scaled_dot_product_attention"]
 
 _NAME = "scaled_dot_product_attention"
 _LARGEST_HEAD_IN_TILES, _LARGEST_HEAD_IN_PANELS = 256, 4096
-_BLOCKS = ((64, 4), (32, 4), (16, 4))
+_BLOCKS = ((64, 8), (32, 4), (16, 4))
 """Keys at a time and SIMD groups, in order of preference."""
 
 
@@ -67,8 +67,8 @@ def _batch(q: Shape, k: Shape, v: Shape, grouped: bool) -> Shape:
         raise ValueError(
             f"{_NAME}: expected (..., {heads}L, E), (..., {heads}S, E) and (..., {heads}S, V), {got}"
         )
-    if max(q[-2], k[-2], q[-1], v[-1]) > LARGEST_AXIS:
-        raise ValueError(f"{_NAME}: expected sizes under 2**31, {got}")
+    if max(q[-2], k[-2], 4 * q[-1], 4 * v[-1]) > LARGEST_AXIS:
+        raise ValueError(f"{_NAME}: expected lengths under 2**31 and heads under 2**29, {got}")
     if grouped and any(not x[-3] or q[-3] % x[-3] for x in (k, v)):
         raise ValueError(f"{_NAME}: expected heads of key and value that divide the query's, {got}")
     try:
@@ -100,7 +100,8 @@ def _in_whole_runs(x: Array) -> Array:
     _, offset, strides = kernels.strided(x)
     width, length = 16 // x.dtype.itemsize, x.shape[-1]
     moving = [stride for size, stride in zip(x.shape[:-1], strides, strict=False) if size > 1]
-    whole = length and strides[-1] == 1 and math.gcd(length, *moving) % width == 0
+    near = abs(strides[-2]) * x.dtype.itemsize < 2**31
+    whole = length and near and strides[-1] == 1 and math.gcd(length, *moving) % width == 0
     if whole and is_aligned(offset, x.dtype):
         return x
     padded = zeros((*x.shape[:-1], round_up(length or 1, width)), dtype=x.dtype, device=x.device)

@@ -65,11 +65,13 @@ MC_INLINE Index pair_offset(uint index, Index stride, bool transposed) {
 }
 
 template <class Layout, uint Count, class T, class Index>
-MC_INLINE void gather_blocks(Pair<T>* blocks, const T* source, Index stride, bool transposed) {
-  const bool whole = !transposed && rows_aligned<sizeof(Pair<T>)>(source, stride);
+MC_INLINE void gather_blocks(Pair<T>* blocks, const T* source, Index stride, bool transposed,
+                             bool aligned = false, bool by_rows = false) {
+  const bool whole = !transposed && (aligned || rows_aligned<sizeof(Pair<T>)>(source, stride));
 #pragma unroll
   for (uint i = 0; i < Count; ++i) {
-    const T* first = source + pair_offset<Layout>(i, stride, transposed);
+    const T* first =
+        source + pair_offset<Layout>(by_rows ? i % 2 * 2 + i / 2 : i, stride, transposed);
     blocks[i] = whole ? *reinterpret_cast<const Pair<T>*>(first)
                       : Pair<T>::of(first[0], first[transposed ? stride : 1]);
   }
@@ -77,8 +79,9 @@ MC_INLINE void gather_blocks(Pair<T>* blocks, const T* source, Index stride, boo
 
 // The warp meets on both sides, since code written for lock-step SIMD groups expects it to.
 template <class Layout, uint Count, class T, class Index>
-MC_INLINE void store_blocks(const Pair<T>* blocks, T* destination, Index stride, bool transposed) {
-  const bool whole = !transposed && rows_aligned<sizeof(Pair<T>)>(destination, stride);
+MC_INLINE void store_blocks(const Pair<T>* blocks, T* destination, Index stride, bool transposed,
+                            bool aligned = false) {
+  const bool whole = !transposed && (aligned || rows_aligned<sizeof(Pair<T>)>(destination, stride));
   __syncwarp();
 #pragma unroll
   for (uint i = 0; i < Count; ++i) {
@@ -93,16 +96,18 @@ MC_INLINE void store_blocks(const Pair<T>* blocks, T* destination, Index stride,
   __syncwarp();
 }
 
-// Loads one block or four, in the native layout.
+// Loads one block or four, in the native layout. `aligned` promises threadgroup rows that start on
+// 16 bytes. `by_rows` numbers the blocks across and then down.
 template <uint Count, class T, class Index>
-MC_INLINE void load_blocks(Pair<T>* blocks, const T* source, Index stride, bool transposed) {
+MC_INLINE void load_blocks(Pair<T>* blocks, const T* source, Index stride, bool transposed,
+                           bool aligned = false, bool by_rows = false) {
   if constexpr (sizeof(T) == 2) {
-    if (__isShared(source) && __builtin_expect(rows_aligned<16>(source, stride), 1)) {
+    if (aligned || (__isShared(source) && __builtin_expect(rows_aligned<16>(source, stride), 1))) {
       // Lane 8 * i + r gives the address of row r of block i, as it lies in memory.
       const uint lane = simd_lane() % (8 * Count), down = lane & 8, right = lane / 16 * 8;
       const uint address = __cvta_generic_to_shared(source) +
-                           2 * ((lane % 8 + (transposed ? right : down)) * uint(stride) +
-                                (transposed ? down : right));
+                           2 * ((lane % 8 + (transposed != by_rows ? right : down)) * uint(stride) +
+                                (transposed != by_rows ? down : right));
 #define MC_LOAD_BLOCKS(kind)                                                                     \
   if constexpr (Count == 1) {                                                                    \
     asm volatile("ldmatrix.sync.aligned.m8n8.x1" kind ".shared.b16 {%0}, [%1];"                  \
@@ -125,7 +130,7 @@ MC_INLINE void load_blocks(Pair<T>* blocks, const T* source, Index stride, bool 
       return;
     }
   }
-  gather_blocks<NativeLayout, Count>(blocks, source, stride, transposed);
+  gather_blocks<NativeLayout, Count>(blocks, source, stride, transposed, aligned, by_rows);
 }
 
 // These two are not volatile, so that products which share an operand share the work on it. Their

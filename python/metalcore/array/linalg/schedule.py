@@ -66,7 +66,8 @@ class Layout(NamedTuple):
         else:
             step, length, others = self.outer, outers, self.depth if depths > 1 else 0
         width = 16 // numbers.element_bytes
-        whole = math.gcd(length, others, *self.batch) % width == 0
+        near = along_depth or abs(others) * numbers.element_bytes < 2**31
+        whole = near and math.gcd(length, others, *self.batch) % width == 0
         return Access(
             along_depth, width if numbers.in_runs and self.aligned and step == 1 and whole else 1
         )

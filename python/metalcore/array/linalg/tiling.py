@@ -11,6 +11,7 @@ PLAIN, DOTS, PANELS, REGISTERS, TILES = range(5)
 CPU_RUN = 16
 """Elements that a CPU moves at once, where sizes allow."""
 
+_SPLITS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256
 _MOST_SPLITS = 1024
 _LONGEST_SUM = 1 << 15
 """A longer sum of a skinny product is split, since rounding errors grow along a chain."""
@@ -98,9 +99,9 @@ HALF_TILES = (
 )
 FLOAT_TILES = (Shape(TILES, 64, 64, 16, 32, 32, 4, 120),)
 WORD_REGISTERS = (
-    Shape(REGISTERS, 128, 128, 16, 8, 8, 2, 160, bound=512),
-    Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 145),
-    Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 110),
+    Shape(REGISTERS, 128, 128, 8, 16, 8, 2, 175),
+    Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 163),
+    Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 123),
 )
 WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 50),)
 
@@ -208,7 +209,7 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
             (shape, round_up(divide_up(depth, splits), shape.depth))
             for shape in shapes
             if shape.memory(problem) <= device.limits.max_threadgroup_memory
-            for splits in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
+            for splits in _SPLITS
         ),
         key=time,
     )

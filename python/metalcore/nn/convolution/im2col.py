@@ -49,7 +49,7 @@ def _image_size(conv: Convolution) -> int:
 
 
 def objection(conv: Convolution) -> str | None:
-    size = max(_image_size(conv), conv.taps * _padded(conv)[0])
+    size = max(_image_size(conv), conv.taps * _padded(conv)[0], 4 * conv.groups * _padded(conv)[1])
     return (
         f"it takes images and filters of under 2**31 elements, and got {size}"
         if size > LARGEST_AXIS
