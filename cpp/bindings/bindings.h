@@ -14,6 +14,7 @@ namespace nb = nanobind;
 
 void bind_host(nb::module_& module);
 void bind_buffer(nb::module_& module);
+void bind_buffer_shortcut(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_gemm(nb::module_& module);

@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   bind_gemm(module);
   bind_graph(module);
   bind_device(module);
+  bind_buffer_shortcut(module);
   bind_arrays(module);
   bind_msl(module);
 }

@@ -177,3 +177,6 @@ def dlpack_capsule(
     flags: int,
     /,
 ) -> Any: ...
+def buffer_shortcut(
+    handle: Device, kind: type[Buffer], device: object, method: object, /
+) -> object: ...

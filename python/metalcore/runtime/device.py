@@ -111,6 +111,7 @@ class Device:
         if _emulates_float64():
             self.features -= {"float64"}
             self._macros["METALCORE_EMULATE_FLOAT64"] = "1"
+        vars(self)["buffer"] = _core.buffer_shortcut(handle, Buffer, self, self.buffer)
 
     def _allocate(
         self, nbytes: int, storage: Storage, pooled: bool, label: str | None, zeroed: bool
