@@ -61,13 +61,14 @@ def _streaming(device: mc.Device, peer: Peer) -> Iterator[Result]:
     a, b = (_noise(device, (side, side), np.float32, seed) for seed in range(2))
     x, y = peer.take(a), peer.take(b)
     cube = (side // 32, side // 32, 1024)
-    cases: list[tuple[str, int, Callable[[Any, Any], Any]]] = [
+    cases: list[tuple[str, float, Callable[[Any, Any], Any]]] = [
         ("add", 3, lambda a, b: a + b),
         ("sum", 1, lambda a, b: a.sum()),
         ("sum over rows", 1, lambda a, b: a.sum(axis=0)),
         ("sum over columns", 1, lambda a, b: a.sum(axis=1)),
         ("sum over the middle of 3 axes", 1, lambda a, b: a.reshape(cube).sum(axis=1)),
-        ("sum over a last axis of 16", 1, lambda a, b: a.reshape(-1, 16).sum(axis=1)),
+        ("sum over a last axis of 16", 17 / 16, lambda a, b: a.reshape(-1, 16).sum(axis=1)),
+        ("sum over a first axis, to 16", 1, lambda a, b: a.reshape(-1, 16).sum(axis=0)),
         ("transposed copy", 2, lambda a, b: a.T.copy(order="C")),
     ]
     ceiling = copy_bandwidth(device) if gpu else 0.0

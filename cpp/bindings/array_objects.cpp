@@ -30,7 +30,8 @@ Objects::Objects(nb::dict names)
       defer(names["defer"]),
       max_pending(nb::cast<std::int64_t>(names["MAX_PENDING"])),
       sweep_bytes(nb::cast<std::int64_t>(names["SWEEP_BYTES"])),
-      worth_keeping(nb::cast<std::int64_t>(names["WORTH_KEEPING"])) {
+      worth_keeping(nb::cast<std::int64_t>(names["WORTH_KEEPING"])),
+      bundled_from(nb::cast<std::int64_t>(names["BUNDLED_FROM"])) {
   const nb::object layout_type = names["Layout"], form_type = names["Form"];
   view = {{view_type, "_storage"}, {view_type, "_layout"}, {view_type, "_dtype"}};
   storage = {{storage_type, "data"},   {storage_type, "device"}, {storage_type, "expression"},
@@ -40,6 +41,7 @@ Objects::Objects(nb::dict names)
   buffer = {{buffer_type, "device"}, {buffer_type, "_dtype"}};
   constant_data = {constant_type, "data"};
   pending = {state.type(), "pending"};
+  bundle = {state.type(), "bundle"};
   launches = {state.type(), "launches"};
   allocated = {state.type(), "allocated"};
 }

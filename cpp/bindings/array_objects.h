@@ -31,7 +31,6 @@ class Slot {
   Py_ssize_t offset_ = 0;
 };
 
-/// Never destroyed, since arrays may be used until the interpreter ends.
 struct Objects {
   explicit Objects(nb::dict names);
 
@@ -39,7 +38,7 @@ struct Objects {
   nb::object state, recordings, acquire, release;
   nb::object loads, numbers, scalar, result_layout, selected, plan_map, term_of, defer;
   nb::str handle_name{"_handle"}, rules_name{"rules"}, name_name{"name"};
-  std::int64_t max_pending, sweep_bytes, worth_keeping;
+  std::int64_t max_pending, sweep_bytes, worth_keeping, bundled_from;
 
   struct {
     Slot storage, layout, dtype;
@@ -56,7 +55,7 @@ struct Objects {
   struct {
     Slot device, dtype;
   } buffer;
-  Slot constant_data, pending, launches, allocated;
+  Slot constant_data, pending, bundle, launches, allocated;
 };
 
 }  // namespace metalcore::bindings::arrays

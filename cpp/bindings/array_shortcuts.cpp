@@ -2,7 +2,7 @@
 //
 // Python's function of the same name defines the behaviour. A shortcut either does just what that
 // would, or declines, by returning a null object, before it has changed anything that can be seen.
-// All decline while a graph is recorded.
+// All decline while a graph is recorded, and those that launch while stores wait in a bundle.
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -18,6 +18,7 @@ using Handles = std::span<PyObject* const>;
 constexpr std::size_t kMaxArity = 3, kMaxBindings = 31, kMaxConstantBytes = 4096;
 
 const Objects* py;
+int running;  // Shortcuts under way, which may have let go of the GIL.
 
 nb::object checked(PyObject* result) {
   if (!result) throw nb::python_error();
@@ -238,6 +239,15 @@ void compute(nb::handle storage) {
   py->storage.expression.set(storage, nb::none());
 }
 
+bool is_bundling() { return !items(py->bundle(py->state)).empty(); }
+
+/// Launches a store, unless it is one for a bundle or overlaps its input.
+bool stored(nb::handle storage, nb::handle layout, nb::handle term) {
+  const std::int64_t nbytes = py->layout.size.number(layout) * py->form.width.number(item(term, 0));
+  return nbytes < py->bundled_from && !is_bundling() &&
+         launch(storage, py->storage.data(storage), layout, term);
+}
+
 nb::object update(nb::handle operation, Handles operands) {
   const Lock lock;
   const nb::handle target = operands[0], storage = py->view.storage(target);
@@ -245,7 +255,7 @@ nb::object update(nb::handle operation, Handles operands) {
   const auto [device, layout, term] = combine(operation, operands);
   const bool done = term && same_shape(layout, py->view.layout(target)) &&
                     py->form.dtype(item(term, 0)).is(py->view.dtype(target)) &&
-                    launch(storage, py->storage.data(storage), py->view.layout(target), term);
+                    stored(storage, py->view.layout(target), term);
   return done ? nb::borrow(target) : nb::object();
 }
 
@@ -283,14 +293,14 @@ nb::object set_item(nb::handle x, PyObject* key, nb::handle value) {
   const Lock lock;
   const bool done = py->storage.device(source).is(py->storage.device(storage)) &&
                     same_shape(layout, py->view.layout(value)) && !has_loans(source) &&
-                    is_free(storage) &&
-                    launch(storage, py->storage.data(storage), layout, term_of(value));
+                    is_free(storage) && stored(storage, layout, term_of(value));
   return done ? nb::none() : nb::object();
 }
 
 nb::object eval(Handles arrays) {
   if (!std::ranges::all_of(arrays, is_view)) return {};
   const Lock lock;
+  if (is_bundling()) return {};
   for (PyObject* array : arrays) compute(py->view.storage(array));
   return nb::none();
 }
@@ -304,9 +314,9 @@ struct Shortcut {
 // clang-format off
 const std::map<std::string_view, Shortcut> kShortcuts = {
     {"apply", {-1, false, [](nb::handle, Handles a) { return a.empty() ? nb::object() : deferred(a[0], a.subspan(1)); }}},
-    {"compute", {1, false, [](nb::handle, Handles a) -> nb::object { return compute(a[0]), nb::none(); }}},
+    {"compute", {1, false, [](nb::handle, Handles a) -> nb::object { if (is_bundling()) return {}; return compute(a[0]), nb::none(); }}},
     {"eval", {-1, false, [](nb::handle, Handles a) { return eval(a); }}},
-    {"launch", {4, false, [](nb::handle, Handles a) { return nb::cast(launch(a[0], a[1], a[2], a[3])); }}},
+    {"launch", {4, false, [](nb::handle, Handles a) { return is_bundling() ? nb::object() : nb::cast(launch(a[0], a[1], a[2], a[3])); }}},
     {"raw", {2, false, [](nb::handle, Handles a) { return raw(a[0], PyLong_AsLongLong(a[1])); }}},
     {"__getitem__", {2, true, [](nb::handle, Handles a) { return get_item(a[0], a[1]); }}},
     {"__setitem__", {3, true, [](nb::handle, Handles a) { return set_item(a[0], a[1], a[2]); }}},
@@ -321,6 +331,10 @@ PyObject* call(PyObject* bound, PyObject* const* arguments, Py_ssize_t count, Py
   const auto& shortcut = *static_cast<const Shortcut*>(PyLong_AsVoidPtr(item(bound, 1).ptr()));
   if (py && !names && (shortcut.arity < 0 || count == shortcut.arity) &&
       PyDict_GET_SIZE(py->recordings.ptr()) == 0 && (!shortcut.method || is_view(arguments[0]))) {
+    const struct Running {
+      Running() { ++running; }
+      ~Running() { --running; }
+    } counted;
     try {
       nb::object result = shortcut.run(item(bound, 2), Handles(arguments, count));
       if (result) return result.release().ptr();
@@ -352,5 +366,11 @@ nb::object shortcut_for(nb::handle function, nb::handle operation) {
 
 void metalcore::bindings::bind_arrays(nb::module_& module) {
   module.def("shortcut", arrays::shortcut_for, nb::arg(), nb::arg().none() = nb::none());
-  module.def("enable_shortcuts", [](nb::dict names) { arrays::py = new arrays::Objects(names); });
+  module.def("enable_shortcuts", [](nb::dict names) {
+    arrays::py = new arrays::Objects(names);
+    // The collector cannot see these references, which would keep every device open.
+    nb::module_::import_("atexit").attr("register")(nb::cpp_function([] {
+      if (!arrays::running) delete std::exchange(arrays::py, nullptr);
+    }));
+  });
 }

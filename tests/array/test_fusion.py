@@ -9,7 +9,7 @@ import pytest
 
 import metalcore as mc
 from array_oracle import dispatches, same, values
-from metalcore.array import storage
+from metalcore.array import bundles, storage
 
 
 def pair(device, shape=(6, 7), seed=0):
@@ -102,6 +102,46 @@ def test_a_stencil_update_is_one_kernel_for_any_size_and_value(device):
         same(x, a)
         compiled = compiled or device.counters().pipelines
     assert device.counters().pipelines == compiled
+
+
+@pytest.mark.devices("metal", "cuda")
+def test_large_stores_that_share_inputs_share_a_kernel(device, monkeypatch):
+    def curl(u, v, w, a, b):
+        u[:, 1:] -= 0.5 * (a[:, 1:] - b[:, :-1])
+        v[1:] -= 0.5 * (b[1:] - a[:-1])
+        w[..., :-1] = a[..., 1:] - b[..., :-1]
+
+    monkeypatch.setattr(bundles, "BUNDLED_FROM", 1000)
+    monkeypatch.setitem(storage.recordings, -1, storage.Recording())
+    hosts, arrays = zip(*(pair(device, (20, 21, 70), seed) for seed in range(5)), strict=True)
+    assert dispatches(device, lambda: curl(*arrays)) == 1
+    curl(*hosts)
+    saxpy = device.builtin("probe/memory.metal", "saxpy")
+    jitted = mc.jit(curl)
+    for step in (curl, jitted, jitted, jitted):
+        for function, (u, v, w, a, b) in [(curl, hosts), (step, arrays)]:
+            function(u, v, w, a, b)
+            function(a, b, w, u, v)
+            u[0, 0, 0] = b.max()
+            function(u, v, w, a, b)
+            a[[0]] = w[[1]]
+    curl(*hosts), curl(*arrays)
+    saxpy(arrays[0], arrays[3], 1.0, grid=hosts[0].size)
+    hosts[3][...] += hosts[0]
+    for host, array in zip(hosts, arrays, strict=True):
+        same(array, host)
+
+
+@pytest.mark.devices("metal", "cuda")
+def test_updates_of_the_size_that_is_bundled(device):
+    hosts, arrays = zip(*(pair(device, (150, 130, 120), seed) for seed in range(4)), strict=True)
+    for fields in (hosts, arrays):
+        for u, v, a, b in (fields, fields[::-1], fields):
+            u[:, 1:] -= 0.5 * (a[:, 1:] - b[:, :-1])
+            v[1:] -= 0.5 * (b[1:] - a[:-1])
+        fields[2][0, 0] += fields[0][1, 1]
+    for host, array in zip(hosts, arrays, strict=True):
+        same(array, host)
 
 
 def test_overlapping_updates(device):

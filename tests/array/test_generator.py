@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from metalcore.array import dtypes
+from array_oracle import same, values
+from metalcore.array import bundles, dtypes, generator, passes, storage
 from metalcore.array.forms import LOADS, OPERATIONS
 from metalcore.array.layout import dense, layout_of
 from metalcore.array.passes import plan_reduction
@@ -45,7 +46,35 @@ def test_maps_and_reductions_build_with_nvrtc(nvrtc, dtype, names, fold):
     assert plan.kernel.name.startswith(f"reduce_{fold}")
 
 
+def test_short_rows_and_bundles_build_with_nvrtc(nvrtc):
+    form, shape = chained(dtypes.float64, ["subtract"]), (2**20, 3)
+    layouts, numbers = (dense(shape), dense(shape), dense(())), (1, 2, 3)
+    plan = plan_reduction(nvrtc, "max", form.dtype, form, shape, (1,), layouts, numbers)
+    assert plan.passes[0].grid[0] < shape[0]
+    variant = plan_map(nvrtc, form, dense(shape), layouts, numbers).variant
+    kernel = generator.bundle_of(nvrtc, (variant, variant), ((0, 0, 1), (2, 2, 1)))
+    assert [parameter.writable for parameter in kernel.parameters[:3]] == [True, False, True]
+
+
 def test_offsets_past_32_bits_get_wide_indices(nvrtc):
     far = layout_of((5,), (2**31,), 0)
     plan = plan_map(nvrtc, LOADS[dtypes.uint8], dense((5,)), (far,), (1,))
     assert 2**31 in np.frombuffer(plan.box, np.int64)
+
+
+@pytest.mark.devices("sanitizer")
+def test_the_kernels_of_a_gpu_have_no_race_or_stray_access(device, monkeypatch):
+    posing = mc.Device(device._handle)
+    posing.features |= {"gpu"}
+    monkeypatch.setattr(passes, "STAGED_FROM", 20_000)
+    monkeypatch.setattr(bundles, "BUNDLED_FROM", 1000)
+    monkeypatch.setitem(storage.recordings, -1, storage.Recording())
+    rng = np.random.default_rng(0)
+    for shape in [(70, 130), (3, 5000), (7001, 3), (211, 100)]:
+        host = values(rng, shape, "f4").round()
+        x, y, z = (mc.asarray(host, device=posing) for _ in range(3))
+        for axis in (None, 0, 1):
+            same(x.sum(axis), host.sum(axis))
+        y[:, 1:] -= x[:, :-1]
+        z[:, 1:] -= x[:, :-1]
+        same(z.T.reshape(-1), np.diff(host, prepend=np.float32(0)).T.reshape(-1))

@@ -1,10 +1,26 @@
 import numpy as np
 import pytest
-from array_oracle import DTYPES, bfloat16, dispatches, random_shape, same, strided, values
 
 import metalcore as mc
+from array_oracle import DTYPES, bfloat16, dispatches, random_shape, same, strided, values
+from metalcore.array import passes
 
-NAMES = "sum prod max min argmax argmin all any count_nonzero mean var std nansum nanmax".split()
+NAMES = [
+    "sum",
+    "prod",
+    "max",
+    "min",
+    "argmax",
+    "argmin",
+    "all",
+    "any",
+    "count_nonzero",
+    "mean",
+    "var",
+    "std",
+    "nansum",
+    "nanmax",
+]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
@@ -21,8 +37,20 @@ def test_sums_over_any_axes_of_any_view(device):
         if host.size > 2000:
             axes = axes or (0,)
         keep = bool(rng.integers(2))
-        array = strided(rng, host, device) if rng.random() < 0.6 else mc.asarray(host, device=device)
+        array = (
+            strided(rng, host, device) if rng.random() < 0.6 else mc.asarray(host, device=device)
+        )
         same(array.sum(axes, keepdims=keep), host.sum(axes, keepdims=keep), context=(shape, axes))
+
+
+@pytest.mark.devices("metal", "cuda")
+def test_many_short_rows(device, monkeypatch):
+    monkeypatch.setattr(passes, "STAGED_FROM", 5000)
+    for length in (2, 3, 16, 17, 100, 256, 511):
+        host = values(np.random.default_rng(length), (9000 // length, length), "f4").round()
+        array = mc.asarray(host, device=device)
+        same(array.sum(1), host.sum(1))
+        same(array[::-1, ::-1].argmax(1), host[::-1, ::-1].argmax(1))
 
 
 def compare(device, name, dtype):
@@ -42,14 +70,23 @@ def compare(device, name, dtype):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [("prod", "i2"), ("min", "u8"), ("argmin", "f8"), ("all", "c8"), ("mean", "f2"), ("sum", "c16")],
+    [
+        ("prod", "i2"),
+        ("min", "u8"),
+        ("argmin", "f8"),
+        ("all", "c8"),
+        ("mean", "f2"),
+        ("sum", "c16"),
+    ],
 )
 def test_a_sample_of_reductions(device, name, dtype):
     compare(device, name, np.dtype(dtype))
 
 
 @pytest.mark.devices("cpu")
-@pytest.mark.parametrize("name", ["any", "count_nonzero", "std", "nansum", "nanmax", "nanmean", "ptp"])
+@pytest.mark.parametrize(
+    "name", ["any", "count_nonzero", "std", "nansum", "nanmax", "nanmean", "ptp"]
+)
 def test_the_other_reductions(device, name):
     compare(device, name, np.dtype("f4"))
 

@@ -33,6 +33,29 @@ inline void map_interleaved(thread const Expression& expression, device Out* out
   }
 }
 
+/// How one of several maps that share a kernel spreads its threadgroups over that kernel's turns.
+/// All advance through memory at one pace, so what one has read is in the cache for the others.
+struct Turns {
+  uint pace;  ///< Threadgroups in 2^31 turns.
+  uint groups_x, groups_y;
+  uint log_size_x, log_size_y, log_size_z;
+};
+
+/// `map_interleaved`, for a kernel with one axis.
+template <int Count, typename Expression, typename Out, typename A>
+inline void map_in_turn(thread const Expression& expression, device Out* out, constant Box<A>& box,
+                        constant Turns& turns, uint turn, uint index) {
+  const ulong progress = ulong(turn) * turns.pace;
+  const uint flat = uint(progress >> 31);
+  if (flat == uint((progress + turns.pace) >> 31)) return;
+  const uint row = flat / turns.groups_x, plane = row / turns.groups_y;
+  const uint3 group = uint3(flat - row * turns.groups_x, row - plane * turns.groups_y, plane);
+  const uint3 size = uint3(1u << turns.log_size_x, 1u << turns.log_size_y, 1u << turns.log_size_z);
+  const uint rest = index >> turns.log_size_x;
+  const uint3 lane = uint3(index & (size.x - 1), rest & (size.y - 1), rest >> turns.log_size_y);
+  map_interleaved<Count>(expression, out, box, group, lane, size);
+}
+
 /// For a CPU. A thread takes a run of `Count` elements; the grid is (extent 0 / Count, extent 1,
 /// planes). The run goes through a local array, which aliases nothing, so both loops vectorise.
 template <int Count, bool Dense, typename Expression, typename Out, typename A>

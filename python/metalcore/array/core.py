@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore import _core
-from metalcore.array import dtypes, fusion, storage, writes
+from metalcore.array import bundles, dtypes, fusion, storage, writes
 from metalcore.array.dtypes import DType
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, Operation
@@ -395,4 +395,4 @@ class Array(View):
 ndarray = Array
 
 # The shortcuts, in cpp/bindings/array_shortcuts.cpp, work with these modules' objects.
-_core.enable_shortcuts(vars(storage) | vars(fusion) | globals())
+_core.enable_shortcuts(vars(bundles) | vars(storage) | vars(fusion) | globals())

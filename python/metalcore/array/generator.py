@@ -1,120 +1,26 @@
-"""Writes the kernel for a form, as an instance of the templates in `<metalcore/array/>`."""
+"""Writes kernels: a template of `<metalcore/array/>`, called with one or more expressions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
-from metalcore.array import dtypes
-from metalcore.array.dtypes import DType, kind_of
+from metalcore.array.expressions import Variant, declarations
 from metalcore.array.forms import Form
 from metalcore.runtime import Device, Kernel
 
-WORDS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong", 16: "uint4"}
-"""The types in which elements of each width are moved."""
 GROUP_SIZE = 256
 RUN = 512
 """The elements that one thread of a CPU takes."""
+STAGED_BYTES = 16384
+"""Of terms, in a threadgroup that reduces short rows."""
 
-_SHORT = (dtypes.float16, dtypes.bfloat16)
-
-
-class Variant(NamedTuple):
-    """All that decides a kernel's source. Shapes, strides and values are its arguments."""
-
-    form: Form
-    slots: tuple[int, ...]
-    """For each leaf, the number of its constant, or of its operand from 1."""
-    gpu: bool
-    index_type: str
-    capacity: int
-    steps: tuple[int, ...] | None
-    """Each operand's stride along the inner loop, where all are 0 or 1 and a CPU gains by it."""
-    held: int
-    """The elements that a thread has in hand at once."""
-    fold: str | None = None
-    result: DType | None = None
-    """Of the fold."""
-
-
-def _value_type(dtype: DType) -> str:
-    return "float" if dtype in _SHORT else dtypes.MSL_TYPES[dtype]
-
-
-def _memory_type(dtype: DType) -> str:
-    return {dtypes.bool: "uchar", dtypes.bfloat16: "ushort"}.get(dtype, dtypes.MSL_TYPES[dtype])
-
-
-def _loaded(dtype: DType, text: str) -> str:
-    if dtype in _SHORT:
-        return f"ops::from_{dtype.name}({text})"
-    return f"{text} != 0" if dtype is dtypes.bool else text
-
-
-def _stored(dtype: DType, text: str) -> str:
-    return f"ops::to_{dtype.name}({text})" if dtype in _SHORT else text
-
-
-def _rounded(dtype: DType, text: str) -> str:
-    return _loaded(dtype, _stored(dtype, text)) if dtype in _SHORT else text
-
-
-def _converted(source: DType, target: DType, text: str) -> str:
-    name = _value_type(target)
-    if target is dtypes.bool:
-        return f"{text} != {_value_type(source)}(0)"
-    if target.kind == "c":
-        part, half = dtypes.real_part(source), dtypes.real_part(target)
-        real, imaginary = (f"{text}.re", f"{text}.im") if source.kind == "c" else (text, "0")
-        return f"{name}({_converted(part, half, real)}, {_value_type(half)}({imaginary}))"
-    if source.kind == "c":
-        return _converted(dtypes.real_part(source), target, f"{text}.re")
-    if source is dtypes.float64 and target is dtypes.float16:
-        return _rounded(target, f"ops::round_to_odd({text})")
-    if kind_of(source) == "f" and target.kind in "iu" and target.itemsize < 8:
-        # By way of a wider signed integer, negative values wrap as they do in NumPy.
-        text = f"{'long' if target is dtypes.uint32 else 'int'}({text})"
-    return _rounded(target, f"{name}({text})")
-
-
-class _Body:
-    """The statements that compute a form. Equal subexpressions are computed once."""
-
-    def __init__(self, variant: Variant, word: str | None) -> None:
-        self.steps = variant.steps
-        self.word = word
-        self.statements: dict[tuple[str, str], str] = {}
-        self.buffers: dict[int, str] = {}
-        self.constants: dict[int, str] = {}
-        self.result = self._visit(variant.form, iter(variant.slots))
-
-    def _place(self, slot: int) -> str:
-        step = f" + i * line.step[{slot}]" if self.steps is None else " + i" * self.steps[slot]
-        return f"line.base[{slot}]{step}"
-
-    def _visit(self, form: Form, slots: Iterator[int]) -> str:
-        dtype = form.dtype
-        arguments = [self._visit(child, slots) for child in form.children]
-        if form.name == "sliced":
-            return arguments[0]
-        if form.name == "constant":
-            slot = next(slots)
-            self.constants[slot] = self.word or _value_type(dtype)
-            return f"constants.c{slot}"
-        if form.name == "position":
-            text = self._place(next(slots))
-        elif form.name == "load":
-            slot = next(slots)
-            self.buffers[slot] = self.word or _memory_type(dtype)
-            text = f"x{slot}[{self._place(slot)}]"
-            text = text if self.word else _loaded(dtype, text)
-        elif form.name == "cast":
-            text = _converted(form.children[0].dtype, dtype, arguments[0])
-        else:
-            text = _rounded(dtype, f"{form.name}({', '.join(arguments)})")
-        key = self.word or _value_type(dtype), text
-        return self.statements.setdefault(key, f"v{len(self.statements)}")
+_POSITION = ["uint3 position [[thread_position_in_grid]]"]
+_GROUP = [
+    "uint3 group [[threadgroup_position_in_grid]]",
+    "uint3 lane [[thread_position_in_threadgroup]]",
+    "uint3 size [[threads_per_threadgroup]]",
+]
 
 
 def _names(form: Form) -> Iterator[str]:
@@ -133,110 +39,41 @@ def name_of(variant: Variant) -> str:
     return "_".join(["map", *(names or [plain])])
 
 
-def _entry(variant: Variant, out: str) -> tuple[list[str], list[str], list[str]]:
-    """The buffer parameters of the template, the built-in ones, and the statements that call it."""
+def _call(variant: Variant) -> list[str]:
+    """The statements that run the template."""
     count = variant.held
-    position = ["uint3 position [[thread_position_in_grid]]"]
     if variant.fold is None:
-        buffers = [f"device {out}* out", "constant Box<Geometry>& box"]
-        if not variant.gpu:
-            dense = "false" if variant.steps is None else "true"
-            return (
-                buffers,
-                position,
-                [f"map_run<{count}, {dense}>(expression, out, box, position);"],
-            )
-        inputs = [
-            "uint3 group [[threadgroup_position_in_grid]]",
-            "uint3 lane [[thread_position_in_threadgroup]]",
-            "uint3 size [[threads_per_threadgroup]]",
+        if variant.gpu:
+            return [f"map_interleaved<{count}>(expression, out, box, group, lane, size);"]
+        dense = "false" if variant.steps is None else "true"
+        return [f"map_run<{count}, {dense}>(expression, out, box, position);"]
+    if variant.staged:
+        return [
+            f"threadgroup Fold::Total terms[staged_place({count * GROUP_SIZE})];",
+            f"reduce_short_rows<Fold, {count}>(expression, out, pass, terms, group.x, lane.x, size.x);",
         ]
-        return (
-            buffers,
-            inputs,
-            [f"map_interleaved<{count}>(expression, out, box, group, lane, size);"],
-        )
-    buffers = [
-        f"device {out}* out",
-        "device Fold::Total* next",
-        "const device Fold::Total* partials",
-        "constant Pass<Geometry>& pass",
-    ]
-    shared = f"<Fold, {count}>(expression, out, next, partials, pass"
+    given = f"<Fold, {count}>(expression, out, next, partials, pass"
     if not variant.gpu:
-        return buffers, position, [f"reduce_in_runs{shared}, position);"]
-    inputs = [
-        "uint2 group [[threadgroup_position_in_grid]]",
-        "uint2 lane [[thread_position_in_threadgroup]]",
-        "uint2 size [[threads_per_threadgroup]]",
+        return [f"reduce_in_runs{given}, position);"]
+    return [
+        f"threadgroup Fold::Total totals[{GROUP_SIZE}];",
+        f"reduce_in_groups{given}, totals, group.xy, lane.x, size.x);",
     ]
-    return (
-        buffers,
-        inputs,
-        [
-            f"threadgroup Fold::Total totals[{GROUP_SIZE}];",
-            f"reduce_in_groups{shared}, totals, group, lane.x, size.x);",
-        ],
-    )
 
 
-def source_of(variant: Variant) -> str:
-    """The kernel takes the template's parameters, a buffer for each load, and the constants."""
-    form, fold = variant.form, variant.fold
-    moves = not fold and (
-        form.name == "load" or (form.name == "constant" and form.dtype not in _SHORT)
-    )
-    word = WORDS[form.dtype.itemsize] if moves else None
-    body = _Body(variant, word)
-    result = form.dtype if variant.result is None else variant.result
-    out = word or _memory_type(result)
-    loads = [(f"const device {kind}*", f"x{slot}") for slot, kind in sorted(body.buffers.items())]
-    slots = [
-        s for s, leaf in zip(variant.slots, form.leaves, strict=True) if leaf.name != "constant"
-    ]
-    operands = 1 + max(slots, default=1 if fold else 0)
-
-    lines = [f"using Geometry = Axes<{variant.index_type}, {operands}, {variant.capacity}>;"]
-    if fold:
-        lines.append(f"using Fold = fold::{fold}<{_value_type(form.dtype)}>;")
-    members, parameters = list(loads), list(loads)
-    if body.constants:
-        fields = (f"  {kind} c{slot};" for slot, kind in sorted(body.constants.items()))
-        lines += ["struct Constants {", *fields, "};"]
-        members.append(("Constants", "constants"))
-        parameters.append(("constant Constants&", "constants"))
-    returned, value = (
-        (_value_type(form.dtype), body.result) if fold else (out, f"stored({body.result})")
-    )
-    lines += [
-        "struct Expression {",
-        *(f"  {kind} {name};" for kind, name in members),
-        f"  static {out} stored({word or _value_type(result)} value) {{",
-        f"    return {'value' if word else _stored(result, 'value')};",
-        "  }",
-        f"  {returned} operator()(thread const Line<Geometry>& line, {variant.index_type} i) const {{",
-        *(f"    const {kind} {name} = {text};" for (kind, text), name in body.statements.items()),
-        f"    return {value};",
-        "  }",
-        "};",
-    ]
-    buffers, inputs, calls = _entry(variant, out)
-    buffers += (f"{kind} {name}" for kind, name in parameters)
+def _source(
+    name: str,
+    headers: Sequence[str],
+    lines: Sequence[str],
+    buffers: Sequence[str],
+    inputs: Sequence[str],
+    body: Sequence[str],
+) -> str:
     numbered = (f"{parameter} [[buffer({n})]]" for n, parameter in enumerate(buffers))
-    lines += [
-        f"kernel void {name_of(variant)}(",
-        "    " + ",\n    ".join([*numbered, *inputs]) + ") {",
-        f"  const Expression expression{{{', '.join(name for _, name in members)}}};",
-        *(f"  {call}" for call in calls),
-        "}",
-    ]
-    text = "\n".join(lines)
-
+    entry = f"kernel void {name}(\n    " + ",\n    ".join([*numbered, *inputs]) + ") {"
+    text = "\n".join([*lines, entry, *(f"  {statement}" for statement in body), "}"])
     wanted = {"float64.h": "::f64", "complex.h": "::complex", "math.h": "math::"}
-    headers = [header for header, mark in wanted.items() if mark in text]
-    headers += (
-        ["array/folds.h", "array/reduce.h"] if fold else ["array/operations.h", "array/map.h"]
-    )
+    headers = [*(header for header, mark in wanted.items() if mark in text), *headers]
     return "\n".join(
         [
             "#pragma METAL fp contract(off)",
@@ -248,6 +85,66 @@ def source_of(variant: Variant) -> str:
     )
 
 
+def source_of(variant: Variant) -> str:
+    """The kernel takes the template's parameters, a buffer for each load, and the constants."""
+    lines, out, loads, constants = declarations(variant)
+    headers, buffers = ["array/operations.h", "array/map.h"], ["constant Box<Geometry>& box"]
+    if variant.fold:
+        headers = ["array/folds.h", "array/short_rows.h" if variant.staged else "array/reduce.h"]
+        buffers = [
+            "device Fold::Total* next",
+            "const device Fold::Total* partials",
+            "constant Pass<Geometry>& pass",
+        ]
+    members = {f"x{number}": f"const device {kind}*" for number, kind in enumerate(loads, 1)}
+    if constants:
+        members["constants"] = "constant Constants&"
+    buffers = [
+        f"device {out}* out",
+        *buffers,
+        *(f"{kind} {name}" for name, kind in members.items()),
+    ]
+    body = [f"const Expression expression{{{', '.join(members)}}};", *_call(variant)]
+    inputs = _GROUP if variant.gpu else _POSITION
+    return _source(name_of(variant), headers, lines, buffers, inputs, body)
+
+
 @lru_cache(1 << 12)
 def kernel_of(device: Device, variant: Variant) -> Kernel:
     return device.compile(source_of(variant))[name_of(variant)]
+
+
+@lru_cache(1 << 8)
+def bundle_of(
+    device: Device, variants: tuple[Variant, ...], wiring: tuple[tuple[int, ...], ...]
+) -> Kernel:
+    """One kernel for several maps. `wiring` numbers the buffers of each one's output and loads.
+
+    It takes those buffers, and then each map's turns, box and constants.
+    """
+    lines: list[str] = []
+    body: list[str] = []
+    memory: dict[int, str] = {}
+    values: list[str] = []
+    for m, (variant, (target, *sources)) in enumerate(zip(variants, wiring, strict=True)):
+        own, out, loads, constants = declarations(variant)
+        lines += [f"namespace map{m} {{", *own, "}"]
+        memory[target] = f"device {out}* x{target}"
+        for number, kind in zip(sources, loads, strict=True):
+            memory.setdefault(number, f"const device {kind}* x{number}")
+        values += [f"constant Turns& turns{m}", f"constant Box<map{m}::Geometry>& box{m}"]
+        members = [f"x{number}" for number in sources]
+        if constants:
+            values.append(f"constant map{m}::Constants& constants{m}")
+            members.append(f"constants{m}")
+        body += [
+            f"if (group.x % {len(variants)} == {m}) {{",
+            f"  const map{m}::Expression expression{{{', '.join(members)}}};",
+            f"  map_in_turn<{variant.held}>(expression, x{target}, box{m}, turns{m}, "
+            f"group.x / {len(variants)}, lane.x);",
+            "}",
+        ]
+    name = f"{name_of(variants[0])}_and_{len(variants) - 1}_more"
+    buffers = [*(memory[number] for number in sorted(memory)), *values]
+    source = _source(name, ["array/operations.h", "array/map.h"], lines, buffers, _GROUP, body)
+    return device.compile(source)[name]

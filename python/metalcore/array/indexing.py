@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from metalcore.array import dtypes, fusion, geometry, kernels, writes
 from metalcore.array.core import Array, apply
 from metalcore.array.creation import arange, asarray, empty, zeros
+from metalcore.array.expressions import WORDS
 from metalcore.array.forms import OPERATIONS
-from metalcore.array.generator import WORDS
 from metalcore.array.layout import Layout, Shape, axis_of, common_shape, dense, layout_of
 from metalcore.array.storage import LOCK, catch_up, note, recording, release
 from metalcore.runtime import Buffer, Kernel

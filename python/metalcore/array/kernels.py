@@ -9,7 +9,7 @@ from metalcore.array import dtypes, fusion
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray
 from metalcore.array.layout import Shape, dense, shape_of
-from metalcore.array.storage import LOCK, compute, holding, note, recordings, release
+from metalcore.array.storage import LOCK, compute, holding, note, recordings, release, state
 from metalcore.runtime import Buffer
 
 __all__ = ["adopt", "eval", "operands", "reading", "strided", "writing"]
@@ -34,10 +34,10 @@ def eval(*arrays: Array) -> None:
 def _steady(x: Array) -> Array:
     """`x` with memory, or a copy if the host could change that under a queued kernel."""
     storage = x._storage
-    if storage.expression is not None:
+    if storage.expression is not None or state.bundle or recordings:
         with LOCK:
             compute(storage)
-    elif storage.loans and storage.lent():
+    if storage.loans and storage.lent():
         return _steady(x.copy())
     if recordings:
         note(storage)

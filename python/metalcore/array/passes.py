@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from metalcore.array import generator, geometry
 from metalcore.array.dtypes import DType, kind_of
+from metalcore.array.expressions import Variant
 from metalcore.array.forms import COSTLY, Form
-from metalcore.array.generator import GROUP_SIZE, Variant
+from metalcore.array.generator import GROUP_SIZE, STAGED_BYTES
 from metalcore.array.geometry import Axis, extent_of, power_of_two
 from metalcore.array.layout import Layout, Shape, dense
 from metalcore.runtime import Buffer, Device, Kernel
@@ -16,6 +17,9 @@ from metalcore.runtime import Buffer, Device, Kernel
 _TERMS = 128
 """The most that one total takes in turn, give or take a factor of two."""
 _BUSY_THREADS = 1 << 19
+STAGED_FROM = 1 << 20
+"""The elements from which short rows are worth a kernel of their own."""
+_SHORT_ROW = 512
 _CPU_LANES_ALONG, _CPU_LANES_ACROSS = 128, 1024
 
 
@@ -61,6 +65,14 @@ def _gpu_lanes(kept: list[Axis], reduced: list[Axis], along: bool, size: int) ->
     return min(lanes, max(1, size // min(64, power_of_two(outputs)))), terms
 
 
+def _has_short_rows(kept: list[Axis], reduced: list[Axis]) -> bool:
+    if len(kept) > 1 or len(reduced) > 1:
+        return False
+    (outputs, apart), (length, steps) = kept[0], reduced[0]
+    end_to_end = apart[1:] == tuple(length * step for step in steps[1:])
+    return end_to_end and 1 < length <= _SHORT_ROW and outputs * length >= STAGED_FROM
+
+
 @lru_cache(1 << 12)
 def plan_reduction(
     device: Device,
@@ -98,12 +110,23 @@ def plan_reduction(
     if not gpu:
         inner = (reduced if along else kept)[0]
         steps, count = geometry.unit_steps(Axis(1, (1, *inner.strides[1:]))), _CPU_LANES_ACROSS
-    variant = Variant(form, binding.slots, gpu, index, capacity, steps, count, fold, result)
+    staged = gpu and form.cost < COSTLY and _has_short_rows(kept, reduced)
+    if staged:
+        count = STAGED_BYTES // GROUP_SIZE // max(total_bytes, 4)
+    variant = Variant(form, binding.slots, gpu, index, capacity, steps, count, fold, result, staged)
     kernel = generator.kernel_of(device, variant)
     size = power_of_two(min(GROUP_SIZE, kernel.max_threads_per_threadgroup) + 1) // 2
 
     passes: list[Pass] = []
     origins = [layout.offset for layout in operands]
+    if staged:
+        length = reduced[0].extent
+        batch = count * size // length
+        lanes = max(1, min(size // power_of_two(batch), power_of_two(length + 1) // 8))
+        head = [1, out.size, 1, length, 1, batch, lanes, True, False, False]
+        fields = geometry.packed(device, index, capacity, head, origins, kept + reduced)
+        only = Pass(fields, (-(-out.size // batch) * size, 1, 1), (size, 1, 1), 0)
+        return Reduction(kernel, binding.buffers, binding.constants, [only])
     while True:
         length, rows = reduced[0].extent, extent_of(reduced[1:])
         if gpu:

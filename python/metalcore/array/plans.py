@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metalcore.array import generator, geometry
+from metalcore.array.expressions import WORDS, Variant
 from metalcore.array.forms import COSTLY, Form
-from metalcore.array.generator import GROUP_SIZE, RUN, WORDS, Variant
+from metalcore.array.generator import GROUP_SIZE, RUN
 from metalcore.array.geometry import Axis, extent_of, power_of_two
 from metalcore.array.layout import Layout, stretched
 from metalcore.runtime import Buffer, Device, Kernel
@@ -26,6 +28,16 @@ class Plan(NamedTuple):
     constants: list[int]
     grid: Size3
     threadgroup: Size3 | None
+    variant: Variant | None = None
+    """Of a generated kernel."""
+
+    def constants_of(self, sources: Sequence[Any]) -> list[bytes]:
+        """The last argument, if there is one."""
+        return [b"".join([sources[leaf].data for leaf in self.constants])] if self.constants else []
+
+    def run(self, out: Buffer, sources: Sequence[Any]) -> None:
+        arguments = [*(sources[leaf].data for leaf in self.buffers), *self.constants_of(sources)]
+        self.kernel(out, self.box, *arguments, grid=self.grid, threadgroup=self.threadgroup)
 
 
 def _clashes(target: Layout, width: int, source: Layout, source_width: int) -> bool:
@@ -128,4 +140,4 @@ def plan_map(
         # A squarer threadgroup shares the cache lines of a transposed input.
         x, y, z = threadgroup = _threadgroup(kernel, grid, 8 if crossing else GROUP_SIZE)
         grid = -(-grid[0] // x) * x, -(-rows // y) * y, -(-planes // z) * z
-    return Plan(kernel, box, binding.buffers, binding.constants, grid, threadgroup)
+    return Plan(kernel, box, binding.buffers, binding.constants, grid, threadgroup, variant)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from metalcore.array.core import Array
 from metalcore.array.creation import asarray, full
 from metalcore.array.dtypes import DType, kind_of
 from metalcore.array.fusion import converted, term_of
-from metalcore.array.layout import axes_of
+from metalcore.array.layout import Shape, axes_of, integers
 from metalcore.array.manipulation import diagonal
 from metalcore.array.passes import plan_reduction
-from metalcore.array.storage import LOCK, catch_up, note, raw, recordings, state
+from metalcore.array.storage import LOCK, catch_up, flush, note, raw, recordings, state
 from metalcore.runtime import Buffer, Device
+
+_WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 
 
 @cache
@@ -27,15 +29,24 @@ def _nothing(device: Device) -> Buffer:
     return device.buffer(16)
 
 
+@lru_cache(1 << 12)
+def _shapes(name: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, Shape]:
+    """The axes to reduce, and the result's shape."""
+    over = axes_of(name, axis, len(shape))
+    kept = (1 if a in over else n for a, n in enumerate(shape) if keepdims or a not in over)
+    return over, tuple(kept)
+
+
 def _reduce(
     name: str, fold: str, x: Array, axis: Any, keepdims: bool, dtype: DType, empty: Any = None
 ) -> Array:
     """Folds the values of `x`, as `dtype`. `empty` is the result for no values."""
-    shape, device = x.shape, x.device
-    over = axes_of(name, axis, len(shape))
-    kept = tuple(1 if a in over else n for a, n in enumerate(shape) if keepdims or a not in over)
+    shape, device = x._layout.shape, x._storage.device
+    if axis is not None and type(axis) is not int:
+        axis = integers(name, "axes", axis)
+    over, kept = _shapes(name, shape, axis, bool(keepdims))
     result = dtypes.int64 if fold.startswith("arg") else dtype
-    if not x.size:
+    if not x._layout.size:
         if empty is None and not builtins.all(shape[a] for a in over):
             raise ValueError(f"{name}: expected at least one element to reduce, got shape {shape}")
         return full(kept, empty or 0, result, device=device)
@@ -44,6 +55,8 @@ def _reduce(
     data = out._storage.data
     with LOCK:
         form, sources, layouts = converted(term_of(x), dtype)
+        if state.bundle or recordings:
+            flush()
         numbers = tuple(map(sources.index, sources))
         plan = plan_reduction(device, fold, result, form, shape, over, layouts, numbers)
         arguments = [sources[leaf].data for leaf in plan.buffers]
@@ -67,7 +80,7 @@ def _reduce(
 def _accumulator(x: Array, dtype: Any) -> DType:
     if dtype is not None:
         return dtypes.canonical(dtype)
-    return {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}.get(x.dtype.kind, x.dtype)
+    return _WIDEST.get(x.dtype.kind, x.dtype)
 
 
 def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:

@@ -19,9 +19,10 @@ from typing import Any
 from weakref import WeakSet, ref
 
 from metalcore import _core
+from metalcore.array import bundles
 from metalcore.array.forms import LOADS, Form
 from metalcore.array.layout import Layout, dense
-from metalcore.array.plans import plan_map
+from metalcore.array.plans import Plan, plan_map
 from metalcore.runtime import Buffer, Device, deferral
 
 LOCK = threading.RLock()
@@ -74,6 +75,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.pending: list[ref[Storage]] = []
+        self.bundle: list[bundles.Store] = []
         self.made: list[ref[Storage]] = []
         self.touched: set[Storage] = set()
         self.checks: list[Callable[[], None]] = []
@@ -83,10 +85,11 @@ class Recording:
 
 
 class _State:
-    __slots__ = ("aged", "allocated", "host_steps", "launches", "pending", "too_large")
+    __slots__ = ("aged", "allocated", "bundle", "host_steps", "launches", "pending", "too_large")
 
     def __init__(self) -> None:
         self.pending: list[ref[Storage]] = []
+        self.bundle: list[bundles.Store] = []
         self.launches = 1
         self.host_steps = 0
         self.too_large: WeakSet[Storage] = WeakSet()
@@ -169,21 +172,42 @@ def _deferred(pending: list[ref[Storage]]) -> list[Storage]:
     return alive
 
 
+def _plan(target: Storage, layout: Layout, expression: Term) -> Plan | None:
+    form, sources, layouts = expression
+    numbers = tuple(map((target, *sources).index, sources))
+    return plan_map(target.device, form, layout, layouts, numbers)
+
+
+def flush() -> None:
+    """Queues the stores that wait to share a kernel. It comes before any other use of memory."""
+    if bundle := (recording() or state).bundle:
+        bundles.run(bundle)
+
+
+def _bundled(target: Storage, layout: Layout, expression: Term) -> bool:
+    plan = _plan(target, layout, expression)
+    new = plan and bundles.Store(plan, target, expression[1], layout.size)
+    if not new or not new.can_wait():
+        return False
+    bundle = (recording() or state).bundle
+    if bundle and not bundles.admits(bundle, new):
+        bundles.run(bundle)
+    bundle.append(new)
+    state.launches += 1
+    note(target, *new.sources)
+    return True
+
+
 @_core.shortcut
 def launch(target: Storage, data: Buffer, layout: Layout, expression: Term) -> bool:
     """Queues storing `expression` in `data`, the memory of `target`. False if they overlap."""
     if not layout.size:
         return True
-    form, sources, layouts = expression
-    numbers = tuple(map((target, *sources).index, sources))
-    plan = plan_map(target.device, form, layout, layouts, numbers)
+    plan, sources = _plan(target, layout, expression), expression[1]
     if plan is None:
         return False
-    kernel, box, buffers, constants, grid, threadgroup = plan
-    arguments = [sources[leaf].data for leaf in buffers]
-    if constants:
-        arguments.append(b"".join([sources[leaf].data for leaf in constants]))
-    kernel(data, box, *arguments, grid=grid, threadgroup=threadgroup)
+    flush()
+    plan.run(data, sources)
     state.launches += 1
     if recordings:
         note(target, *sources)
@@ -198,7 +222,8 @@ def note(*sources: Any) -> None:
 
 @_core.shortcut
 def compute(storage: Storage) -> None:
-    """Gives a deferred storage its memory."""
+    """Gives a deferred storage its memory, and queues any store to it."""
+    flush()
     expression = storage.expression
     if expression is not None:
         data = raw(storage.device, storage.layout.size * expression[0].dtype.itemsize)
@@ -215,8 +240,14 @@ def catch_up(storage: Storage) -> None:
         storage.data._wait(True)
 
 
-def release(storage: Storage, spared: Storage | None = None) -> None:
-    """Readies a storage to be written, by computing what reads it, except `spared`."""
+def release(storage: Storage) -> None:
+    """Readies a storage to be written by anything."""
+    flush()
+    detach(storage)
+
+
+def detach(storage: Storage, spared: Storage | None = None) -> None:
+    """Readies a storage for `store`, by computing what reads it, except `spared`."""
     if storage.expression is not None:
         compute(storage)
     pending = _pending() if recordings else state.pending
@@ -227,9 +258,12 @@ def release(storage: Storage, spared: Storage | None = None) -> None:
 
 
 def store(target: Storage, layout: Layout, expression: Term) -> None:
-    """Writes an expression to part of a storage that has been released."""
+    """Writes an expression to part of a storage that has been detached."""
     form = expression[0]
     lent = target.loans and target.lent()
+    large = layout.size * form.width >= bundles.BUNDLED_FROM
+    if large and not lent and not form.urgent and _bundled(target, layout, expression):
+        return
     # Two lent storages may be the same memory under different names.
     if (lent and form.urgent and _others_lent(target, expression)) or not launch(
         target, target.data, layout, expression
@@ -256,8 +290,10 @@ def _compute_unasked(storage: Storage) -> None:
 
 def settle(device: _core.Device | None, required: bool = True) -> None:
     """Computes all that is deferred on a device, or on every one."""
-    if pending := _pending():
+    context = recording() or state
+    if (pending := context.pending) or context.bundle:
         with LOCK:
+            flush()
             for storage in _deferred(pending):
                 wanted = required or storage not in state.too_large
                 if wanted and (device is None or storage.device._handle is device):
@@ -286,6 +322,7 @@ class _Arrays:
 def _forget() -> None:
     LOCK._at_fork_reinit()  # type: ignore[attr-defined]
     state.pending.clear()
+    state.bundle.clear()
     state.aged.clear()
     recordings.clear()
 

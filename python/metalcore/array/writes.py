@@ -11,7 +11,7 @@ import numpy as np
 from metalcore.array import fusion
 from metalcore.array.forms import LOADS, Operation
 from metalcore.array.fusion import NUMBERS, combine, converted, term_of
-from metalcore.array.storage import LOCK, Storage, Term, compute, release, store
+from metalcore.array.storage import LOCK, Storage, Term, compute, detach, store
 from metalcore.array.view import View
 
 _BINARY_OP = dis.opmap["BINARY_OP"]
@@ -46,7 +46,7 @@ def assign(target: View, value: Any) -> None:
             term = fusion.constant(value, dtype)
             with LOCK:
                 if not _whole_and_deferred(target):
-                    release(storage)
+                    detach(storage)
                 return _put(target, term)
     if value._storage is storage and value._layout is layout and value.dtype is dtype:
         return None
@@ -60,7 +60,7 @@ def assign(target: View, value: Any) -> None:
         # A value that reads the target goes straight into it, and from then on is a copy of it.
         moves = value.dtype is dtype and value.shape == layout.shape and _whole_and_deferred(value)
         if not _whole_and_deferred(target):
-            release(storage, source if moves else None)
+            detach(storage, source if moves else None)
         moves = source.expression is not None and storage in source.expression[1]
         _put(target, converted(term_of(value), dtype))
         if moves and source.expression is not None:
@@ -94,7 +94,7 @@ def update(operation: Operation, target: View, value: Any, spent: Storage | None
     storage = target._storage
     with LOCK:
         if storage.expression is None or not _whole_and_deferred(target):
-            release(storage, spent)
+            detach(storage, spent)
         _, layout, term = combine(operation, (target, value))
         if layout.shape != target._layout.shape:
             raise ValueError(
