@@ -17,7 +17,7 @@ _BASE = 0x9E3779B97F4A7C15F39CC0605CEDC835
 _RATIO = 0xC2B2AE3D27D4EB4F165667B19E3779F9_27D4EB2F165667C585EBCA77C2B2AE
 
 
-def _points(curve: zk.Curve, count: int, device: mc.Device) -> zk.PointArray:
+def distinct_points(curve: zk.Curve, count: int, device: mc.Device) -> zk.PointArray:
     """Distinct points, the i-th being `_BASE ** (i % side) + _BASE ** (side + i // side)` times G."""
     side = 2 ** (count.bit_length() // 2)
     generators = curve.g1([curve.g1.generator], device).tile(2 * side)
@@ -48,7 +48,7 @@ def _msm_seconds(curve: zk.Curve, points: zk.PointArray, ratio: int = _RATIO) ->
 
 def _bls_msm(device: mc.Device, arkworks: Any) -> Iterator[Result]:
     curve, count, name = zk.bls12_381, 2**16, "BLS12-381 G1 MSM of 2^16"
-    points = _points(curve, count, device)
+    points = distinct_points(curve, count, device)
     ours = count / _msm_seconds(curve, points) / 1e3
     if arkworks is None:
         yield Result(name, ours, "kpoints/s")
@@ -71,7 +71,7 @@ def _msm_by_size(device: mc.Device) -> Iterator[Result]:
     previous = None
     for power in powers:
         count, name = 2**power, f"BN254 G1 MSM of 2^{power}"
-        points = _points(curve, count, device)
+        points = distinct_points(curve, count, device)
         elapsed = _msm_seconds(curve, points)
         yield Result(name, elapsed * 1e3, "ms", at_most=15 if power == 20 else None)
         each = elapsed / count * 1e9
