@@ -10,10 +10,15 @@ namespace {
 
 constexpr std::size_t kMaxErrors = 5, kMaxMessage = 400;
 
+constexpr std::string_view kNoOverload =
+    "these overloads differ by address space, and either none fits or an argument's space cannot "
+    "be told here; cast it, as in (device const T*)p";
+
 struct Line {
   std::string place;  ///< `file:line:column`, or empty.
   std::string_view text;
   bool error = false;
+  bool by_address_space = false;  ///< It, or a note on it, is about such overloads.
 
   bool in_source() const {
     return !place.empty() && !place.starts_with("<metal_stdlib>") &&
@@ -76,11 +81,6 @@ std::string in_terms_of_msl(std::string_view message) {
     for (std::size_t at = 0; (at = text.find(from, at)) != std::string_view::npos;)
       text.replace(at, from.size(), to);
   }
-  if (text.find("mc_gives") != text.npos) {
-    text =
-        "the overloads of this function differ by address space, and none fits or the space of an "
-        "argument cannot be told here; cast the argument, as in (device const T*)p";
-  }
   if (text.size() > kMaxMessage) text = text.substr(0, kMaxMessage) + "...";
   return text;
 }
@@ -102,9 +102,13 @@ std::string place_in_source(const std::vector<Line>& lines, std::size_t n) {
 
 std::string explain_diagnostics(const std::string& kernel, const std::string& compiler_output) {
   std::vector<Line> lines;
+  std::size_t last_error = 0;
   for (std::string_view rest = compiler_output; !rest.empty();) {
     const std::size_t end = std::min(rest.find('\n'), rest.size());
     lines.push_back(parse(rest.substr(0, end)));
+    if (lines.back().error) last_error = lines.size() - 1;
+    lines[last_error].by_address_space |= rest.substr(0, end).find("mc_gives") != rest.npos ||
+                                          rest.substr(0, end).find("mc_takes") != rest.npos;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   std::vector<std::string> errors;
@@ -113,7 +117,10 @@ std::string explain_diagnostics(const std::string& kernel, const std::string& co
     std::string place = lines[n].in_source() ? lines[n].place : place_in_source(lines, n);
     if (place.empty() && !errors.empty()) continue;
     if (place.empty()) place = lines[n].place;
-    const std::string error = place + ": error: " + in_terms_of_msl(lines[n].text) + '\n';
+    const std::string error =
+        place +
+        ": error: " + in_terms_of_msl(lines[n].by_address_space ? kNoOverload : lines[n].text) +
+        '\n';
     if (!std::ranges::count(errors, error)) errors.push_back(error);
   }
   std::string message;

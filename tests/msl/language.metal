@@ -283,3 +283,14 @@ kernel void bit_fields(device half* out) {
   flags.low >>= one;
   out[0] = flags.low, out[1] = one > 1 ? flags.low : flags.high;
 }
+
+namespace own {
+template <class T>
+enable_if_t<!is_same_v<T, long>, T> simd_sum(T x) {
+  return 1 + metal::simd_sum(x);
+}
+float total(float x) { return simd_sum(x); }
+}  // namespace own
+
+// gives: 3
+kernel void own_simd_functions(device float* out) { out[0] = own::total(2); }

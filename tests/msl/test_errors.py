@@ -35,7 +35,7 @@ FAULTS = {
     "unknown address space": (
         "int f(device float*) { return 1; } int f(thread float*) { return 2; } template <class P>"
         f" int g(P p) {{\nreturn f(p); }}\n{KERNEL} *x = g(x); }}",
-        "address space|more than one instance",
+        "differ by address space",
     ),
     "operators by address space": (
         "struct S { int operator()() thread { return 1; }\nint operator()() device { return 2; } };"

@@ -1,9 +1,11 @@
 // Barriers, and the functions across a SIMD group or a quad. Lowering gives each call its site.
 
 // provides: mc_site
+namespace mc_types {
 struct mc_site {
   unsigned id;
 };
+}  // namespace mc_types
 
 // provides: MC_FRAME
 #if !defined(MC_FRAME)
