@@ -64,7 +64,7 @@ enum : uint {
 #pragma unroll
       for (uint j = 0; j < kAcross; ++j) {
         RightTile<half> key;
-        tile_load(key, key_rows + 16 * (k * kPitch + j), kPitch, true);
+        tile_load_aligned(key, key_rows + 16 * (k * kPitch + j), kPitch, true);
         tile_multiply_accumulate(scores[k], query[j], key);
       }
 #pragma unroll
@@ -98,7 +98,7 @@ enum : uint {
 #pragma unroll
       for (uint j = 0; j < kAcross; ++j) {
         RightTile<half> value;
-        tile_load(value, value_rows + 16 * (k * kPitch + j), kPitch);
+        tile_load_aligned(value, value_rows + 16 * (k * kPitch + j), kPitch);
         tile_multiply_accumulate(sums[j], weights, value);
       }
     }

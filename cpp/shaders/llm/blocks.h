@@ -21,7 +21,7 @@ struct Blocks {
 
   // The `Size` bytes at `Offset` of a block of `Bytes`.
   template <uint Bytes, uint Offset, uint Size>
-  device const uchar* field(uint block) const {
+  device const uchar* field(uint block) const thread {
     return REPACKED ? data + ulong(Offset) * plane + ulong(block) * Size
                     : data + ulong(block) * Bytes + Offset;
   }
@@ -34,6 +34,20 @@ METAL_FUNC Blocks blocks_of(device const uchar* data, uint count) {
 template <typename T>
 METAL_FUNC T read(device const uchar* at) {
   return *reinterpret_cast<device const T*>(at);
+}
+
+// The `Count` halves, one or two, that start a block of at least 16 bytes. A CPU converts one half
+// in software, but eight in an instruction.
+template <uint Count>
+METAL_FUNC float2 leading_halves(device const uchar* at) {
+#ifdef METALCORE_WIDE_VECTORS
+  if (!REPACKED) {
+    const vec<float, 8> wide(read<vec<half, 8>>(at));
+    return float2(wide[0], wide[1]);
+  }
+#endif
+  if (Count == 1) return float2(float(read<half>(at)));
+  return float2(REPACKED ? read<half2>(at) : half2(read<packed_half2>(at)));
 }
 
 // Runs of 4, 8, 16 or 32 bytes as words. Unless `aligned` they need only start on 2 bytes.

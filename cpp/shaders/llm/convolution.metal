@@ -1,6 +1,7 @@
 // A causal depthwise convolution over tokens, with the TAPS - 1 inputs before them as rolling
 // state. taps: [channels, TAPS], the last for the current token. state: [TAPS - 1, channels],
-// oldest first. out: [tokens, channels]. One thread for each channel. check: TAPS=3
+// oldest first. out: [tokens, channels]. One thread for each channel.
+// check: TAPS=3
 #include <metal_stdlib>
 using namespace metal;
 

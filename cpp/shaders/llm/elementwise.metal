@@ -20,6 +20,13 @@ kernel void swiglu(device const float* gate, device const float* up, device floa
   out[i] = llm::silu(gate[i]) * up[i];
 }
 
+// For the operands of products, where an infinity would spoil a whole row. It keeps a NaN.
+kernel void to_finite_half4(device const float4* x, device half4* out,
+                            uint i [[thread_position_in_grid]]) {
+  const float4 values = x[i];
+  out[i] = half4(select(values, copysign(float4(HALF_MAX), values), abs(values) > float(HALF_MAX)));
+}
+
 kernel void to_half(device const float* x, device half* out, uint i [[thread_position_in_grid]]) {
   out[i] = half(x[i]);
 }

@@ -51,9 +51,8 @@ struct Small {
   }
 
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint) {
-    device const uchar* const at = blocks.field<bytes, 0, head>(block);
-    if (HasLeast) return float2(as_type<half2>(Words<uint>::load(at, REPACKED)));
-    return float2(float(read<half>(at)), 0.0f);
+    const float2 pair = leading_halves<head / 2>(blocks.field<bytes, 0, head>(block));
+    return float2(pair.x, HasLeast ? pair.y : 0.0f);
   }
 };
 
@@ -81,7 +80,7 @@ struct Q8_0 {
   }
 
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint) {
-    return float2(float(read<half>(blocks.field<bytes, 0, 2>(block))), 0.0f);
+    return float2(leading_halves<1>(blocks.field<bytes, 0, 2>(block)).x, 0.0f);
   }
 };
 
@@ -116,7 +115,12 @@ struct Super {
     const uint2 first = uint2(head.y, head.z);
     const uint2 last = (uint2(head.w, head.w >> 4) & 0x0f0f0f0fu) | (first >> 2 & 0x30303030u);
     const uint2 pair = (column < 128 ? first : last) >> (column >> 2 & 24) & 63u;
+#ifdef METALCORE_WIDE_VECTORS
+    const float2 product =
+        leading_halves<2>(blocks.field<bytes, 0, bytes>(block)) * float2(int2(pair));
+#else
     const float2 product = float2(as_type<half2>(head.x)) * float2(pair);
+#endif
     return float2(product.x, -product.y);
   }
 };
@@ -162,6 +166,10 @@ struct Dense {
   // Eight weights.
   static METAL_FUNC void values(Blocks blocks, uint index, thread float4* out) {
     device const uchar* const at = blocks.data + ulong(index) * sizeof(T);
+#ifdef METALCORE_WIDE_VECTORS
+    *reinterpret_cast<thread vec<float, 8>*>(out) = vec<float, 8>(read<vec<T, 8>>(at));
+    return;
+#endif
 #pragma unroll
     for (uint i = 0; i < sizeof(T) / 2; ++i) {
       const uint4 words = REPACKED ? read<uint4>(at + 16 * i)
@@ -189,7 +197,10 @@ using BF16 = Dense<bfloat>;
 template <typename F, bool IsDense = F::dense>
 struct Decoder {
   static METAL_FUNC float4 of(uint codes, float2 affine) {
-    return (float4(as_type<uchar4>(codes)) - float(F::zero)) * affine.x + affine.y;
+    // A byte under the exponent of 2^23 is that number plus the byte: quicker than converting it.
+    const uint4 bytes = uint4(as_type<uchar4>(codes)) | 0x4b000000u;
+    const float4 scaled = (as_type<float4>(bytes) - (8388608.0f + F::zero)) * affine.x;
+    return F::has_least ? scaled + affine.y : scaled;
   }
 
   static METAL_FUNC float one(Blocks blocks, uint first_block, uint column) {

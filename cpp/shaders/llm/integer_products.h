@@ -30,30 +30,29 @@ kernel void round_inputs(device const float* x, device const float* norm, device
     }
     device uint* words = out + ulong(tile) * (columns / 32) * kWords * lanes + lane;
     for (uint column = 0; column < columns; column += 32, words += kWords * lanes) {
-      float8 values[4], sizes(1e-30f);
+      // Plain loops over integers, which compilers vectorise. As bits, a NaN is the largest.
+      float values[32];
+      uint most_bits = as_type<uint>(1e-30f);
 #pragma unroll
-      for (uint i = 0; i < 4; ++i) {
-        values[i] = llm::load<8>(row + column + 8 * i);
-        if (steps & llm::kNorm) values[i] *= llm::load<8>(norm + column + 8 * i);
-        sizes = llm::larger(sizes, as_type<float8>(as_type<uint8>(values[i]) & 0x7fffffffu));
+      for (uint i = 0; i < 32; i += 8) {
+        float8 part = llm::load<8>(row + column + i);
+        if (steps & llm::kNorm) part *= llm::load<8>(norm + column + i);
+        *reinterpret_cast<thread float8*>(values + i) = part;
       }
-      const llm::Halves<8> halves = as_type<llm::Halves<8>>(sizes);
-      const float4 four = llm::larger(halves.low, halves.high);
-      const float most = llm::larger(llm::larger(four.x, four.z), llm::larger(four.y, four.w));
-      const float inverse = 127 / most;
+      for (uint i = 0; i < 32; ++i)
+        most_bits = max(most_bits, as_type<uint>(values[i]) & 0x7fffffff);
+      const float most = as_type<float>(most_bits), inverse = 127 / most;
+      uint8 codes;
+      thread uchar* const bytes = reinterpret_cast<thread uchar*>(&codes);
+      // The sum has the nearest integer in its low bits.
+      for (uint i = 0; i < 32; ++i)
+        bytes[i] = uchar(as_type<uint>(values[i] * inverse + 12582912.0f));
 #pragma unroll
-      for (uint i = 0; i < 4; ++i) {
-        // The sum has the nearest integer in its low bits.
-        const float8 shifted = values[i] * inverse + 12582912.0f;
-        const uint2 bytes = as_type<uint2>(vec<uchar, 8>(as_type<uint8>(shifted)));
-        words[2 * i * lanes] = bytes.x;
-        words[(2 * i + 1) * lanes] = bytes.y;
-        values[i] = shifted - 12582912.0f;
-      }
-      const float low = llm::Across<8>::sum(values[0] + values[1]),
-                  high = llm::Across<8>::sum(values[2] + values[3]);
-      // The last term keeps a NaN among the inputs.
-      const float unit = most * scale * (1.0f / 127) + 0 * (low + high);
+      for (uint i = 0; i < 8; ++i) words[i * lanes] = codes[i];
+      const int8 fours = dot_bytes<1>(uint8(0x01010101u), codes, int8(0));
+      const float low = float(fours[0] + fours[1] + fours[2] + fours[3]);
+      const float high = float(fours[4] + fours[5] + fours[6] + fours[7]);
+      const float unit = most * scale * (1.0f / 127);
       words[kUnit * lanes] = as_type<uint>(unit);
       words[kTotals * lanes] = as_type<uint>(low * unit);
       words[(kTotals + 1) * lanes] = as_type<uint>(high * unit);

@@ -1,46 +1,53 @@
 // Weights times many vectors, on the engines of gemm.h, with weights decoded as they are staged.
 //
-// weights: [rows, columns] in FORMAT, with `columns` a multiple of 8. x: [tokens, columns]. The
-// result goes to `out`, whose rows are `stride` apart; `steps` may hold kBias and kAccumulate.
-// Both operands are rounded to ELEMENT. The grid is the engine's, for blocks of `block` tokens
-// and rows.
-// check: FORMAT=Q4_0 ELEMENT=half SUM=float ENGINE=4 ROWS=64 COLUMNS=64 DEPTH=32 PART_ROWS=32
-// PART_COLUMNS=32
+// weights: [rows, columns] in FORMAT, with `columns` a multiple of 8. x: [tokens, columns] of
+// ELEMENT, to which the weights are rounded too. The result goes to `out`, whose rows are `stride`
+// apart; `steps` may hold kBias and kAccumulate. The grid is the engine's, for blocks of ROWS
+// tokens and COLUMNS rows. By default that is 128 threads for each block of 64 x 64, in float16.
+// check: FORMAT=Q4_0
+#ifndef ENGINE
+#define ENGINE GEMM_TILES
+#define ELEMENT half
+#define ROWS 64
+#define COLUMNS 64
+#define DEPTH 32
+#define PART_ROWS 32
+#define PART_COLUMNS 32
+#define THREAD_BOUND 128
+#endif
+#define SUM float
+
 #include <metalcore/gemm/gemm.h>
 #include <metalcore/llm/product.h>
 
-using Run = gemm::Run<ELEMENT, 16 / sizeof(ELEMENT)>;
+using Inputs = gemm::Strided<ELEMENT, true, 16 / sizeof(ELEMENT)>;
 
-// Rows of weights in format F, as an operand of gemm/operands.h.
-template <typename F>
-struct Decoded {
+// An operand, as gemm/operands.h describes.
+struct Weights {
   using Element = ELEMENT;
   using Line = uint;
   using Step = uint;
-  enum : uint { along_depth = 1, width = 16 / sizeof(Element) };
+  enum : uint { along_depth = 1, width = Inputs::width };
 
   llm::Blocks blocks;
   uint outers;
   uint depths;
 
-  Line line(uint outer) const { return min(outer, outers - 1) * (depths / F::size); }
-  Step step(uint depth) const { return depth; }
+  Line line(uint outer) const thread {
+    return min(outer, outers - 1) * (depths / llm::Format::size);
+  }
+  Step step(uint depth) const thread { return depth; }
 
-  Run load(Line line, Step step) const {
-    Run run = Run::zeros();
-    if (step >= depths) return run;
-#if ENGINE == GEMM_TILES
+  // With no branch, all of a thread's loads are under way at once.
+  gemm::Run<Element, width> load(Line line, Step step) const thread {
     float4 values[2];
-    llm::Decoder<F>::eight(blocks, line, step, values);
-    if (is_same_v<F, llm::F32>) {
-      for (uint i = 0; i < 2; ++i) values[i] = clamp(values[i], -65504.0f, 65504.0f);
-    }
-    run.bits = uint4(as_type<uint2>(half4(values[0])), as_type<uint2>(half4(values[1])));
+    llm::Decoder<llm::Format>::eight(blocks, line, min(step & ~7u, depths - 8), values);
+#if ENGINE == GEMM_TILES
+    const uint4 bits = uint4(as_type<uint2>(half4(values[0])), as_type<uint2>(half4(values[1])));
+    return {bits & (step < depths ? ~0u : 0u)};
 #else
-#pragma unroll
-    for (uint i = 0; i < width; ++i) run.set(i, llm::Decoder<F>::one(blocks, line, step + i));
+    return {step < depths ? values[step / 4 % 2] : float4(0)};
 #endif
-    return run;
   }
 };
 
@@ -52,25 +59,21 @@ struct Results {
   uint stride;
   uint steps;
 
-  bool rows_are_adjacent() const { return false; }
-  long row(uint index) const { return long(index) * stride; }
-  void store(long row, uint column, const thread float* sums) const {
+  bool rows_are_adjacent() const thread { return false; }
+  long row(uint index) const thread { return long(index) * stride; }
+  void store(long row, uint column, const thread float* sums) const thread {
     llm::store(sums[0], bias, out + row, column, steps);
   }
 };
 
-using Inputs = Decoded<llm::F32>;
-using Weights = Decoded<llm::Format>;
-
-GEMM_KERNEL void matmul(device const uchar* weights, device const uchar* x,
+GEMM_KERNEL void matmul(device const uchar* weights, device const ELEMENT* x,
                         device const float* bias, device float* out, constant uint& rows,
                         constant uint& columns, constant uint& tokens, constant uint& stride,
-                        constant uint& steps, constant uint2& block,
-                        uint3 position [[thread_position_in_grid]]) {
-  const Inputs left = {{x, 0}, tokens, columns};
+                        constant uint& steps, uint3 position [[thread_position_in_grid]]) {
+  const Inputs left = {x, columns, 1, tokens, columns};
   const Weights right = {llm::blocks_of(weights, rows * (columns / llm::Format::size)), rows,
                          columns};
   const Results results = {bias, out, stride, steps};
-  const gemm::Product product = {tokens, rows, columns, columns, block.x, block.y, {}};
+  const gemm::Product product = {tokens, rows, columns, columns, ROWS, COLUMNS, {}};
   GEMM_MULTIPLY(Inputs, Weights, left, right, results, product, position);
 }

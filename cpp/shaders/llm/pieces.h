@@ -17,7 +17,7 @@ struct Factors {
   uint2 pairs[Quads];
   float unit;
 
-  explicit Factors(const thread float4* values) {
+  explicit Factors(const thread float4* values) thread {
     float most = 1e-30f;
 #pragma unroll
     for (uint i = 0; i < 4 * Quads; ++i) most = max(most, abs(values[i / 4][i % 4]));
@@ -30,7 +30,9 @@ struct Factors {
     }
   }
 
-  int add_dot(int sum, uint quad, uint codes) const { return dot_bytes(codes, pairs[quad], sum); }
+  int add_dot(int sum, uint quad, uint codes) const thread {
+    return dot_bytes(codes, pairs[quad], sum);
+  }
 };
 
 #else
@@ -42,12 +44,12 @@ struct Factors {
   float4 quads[Quads];
   float unit;
 
-  explicit Factors(const thread float4* values) : unit(1) {
+  explicit Factors(const thread float4* values) thread : unit(1) {
 #pragma unroll
     for (uint i = 0; i < Quads; ++i) quads[i] = values[i];
   }
 
-  float add_dot(float sum, uint quad, uint codes) const {
+  float add_dot(float sum, uint quad, uint codes) const thread {
     const float4 w = float4(as_type<uchar4>(codes)), v = quads[quad];
     return sum + w.x * v.x + w.y * v.y + w.z * v.z + w.w * v.w;
   }
@@ -80,7 +82,7 @@ struct Piece {
     Factors<quads> factors;
     float totals[scales];
 
-    explicit Input(const thread float4* values) : factors(values) {
+    explicit Input(const thread float4* values) thread : factors(values) {
 #pragma unroll
       for (uint i = 0; i < quads; ++i) {
         const float total = (values[i].x + values[i].y) + (values[i].z + values[i].w);
@@ -99,7 +101,7 @@ struct Piece {
            quad * 4 / length * F::stride | quad * 4 % length;
   }
 
-  void load(Blocks blocks, uint first_block, uint index) {
+  void load(Blocks blocks, uint first_block, uint index) thread {
     const uint block = first_block + index / (F::size / Size);
 #pragma unroll
     for (uint run = 0; run < F::runs; ++run) {
@@ -109,7 +111,7 @@ struct Piece {
     }
   }
 
-  float dot(const thread Input& input, float sum) const {
+  float dot(const thread Input& input, float sum) const thread {
 #pragma unroll
     for (uint s = 0; s < scales; ++s) {
       typename Factors<quads>::Sum part = 0;
@@ -135,18 +137,18 @@ struct Piece<F, Size, true> {
   struct Input {
     float4 low, high;
 
-    explicit Input(const thread float4* values) : low(values[0]), high(values[1]) {}
+    explicit Input(const thread float4* values) thread : low(values[0]), high(values[1]) {}
   };
 
   float4 weights[2];
 
   static METAL_FUNC uint column(uint index, uint quad) { return index * Size + quad * 4; }
 
-  void load(Blocks blocks, uint first_block, uint index) {
+  void load(Blocks blocks, uint first_block, uint index) thread {
     F::values(blocks, first_block + index * Size, weights);
   }
 
-  float dot(const thread Input& input, float sum) const {
+  float dot(const thread Input& input, float sum) const thread {
     return sum + metal::dot(weights[0], input.low) + metal::dot(weights[1], input.high);
   }
 };

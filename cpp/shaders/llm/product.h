@@ -37,7 +37,7 @@ struct Strip {
   uint results;  // How many there are.
 
   Strip(device const uchar* first, device const uchar* second, device const uchar* third,
-        uint3 rows, uint columns, uint steps, uint index) {
+        uint3 rows, uint columns, uint steps, uint index) thread {
     const bool gated = steps & kGate;
     const uint each = gated ? uint(half_count) : Count;
     device const uchar* data = first;
@@ -61,8 +61,8 @@ struct Strip {
     results = min(each, height - top);
   }
 
-  Blocks blocks(uint row) const { return halves[row / half_count]; }
-  uint first_block(uint row) const {
+  Blocks blocks(uint row) const thread { return halves[row / half_count]; }
+  uint first_block(uint row) const thread {
     return min(tops[row / half_count] + row % half_count, last) * per_row;
   }
 };

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from metalcore.llm.kernels import rows as row_kernels
 from metalcore.llm.kernels.matrix import Matrix
 from metalcore.llm.kernels.target import Target, divide_up, tail
+from metalcore.llm.kernels.tiling import tiling_for
 from metalcore.runtime import Buffer
 
 NORM, GATE, BIAS, ACCUMULATE = 1, 2, 4, 8
@@ -16,7 +17,6 @@ NORM, GATE, BIAS, ACCUMULATE = 1, 2, 4, 8
 # about as many registers in every format.
 _STRIPS = {"Q6_K": (4, 32), "F32": (4, 8), "F16": (8, 8), "BF16": (8, 8)}
 _OTHER_STRIPS = (8, 16)
-_PANELS, _TILES = 2, 4
 
 
 class Norm(NamedTuple):
@@ -90,6 +90,11 @@ def project(
         normed = target.scratch("normed", 4 * tokens * matrices[0].columns)
         row_kernels.rms_norm(target, x, norm.weight, normed, tokens, matrices[0].columns, norm.eps)
         whole = whole._replace(x=normed, norm=None)
+    if target.cooperative and _matmul in launches:
+        count = tokens * matrices[0].columns
+        halves = target.scratch("halves", 2 * count)
+        row_kernels.elementwise(target, "to_finite_half4", count // 4, whole.x, halves)
+        whole = whole._replace(x=halves)
 
     groups = list(_groups(matrices, launches))
     if gate and len(groups) > 1:
@@ -169,20 +174,11 @@ def _integer_matmul(target: Target, product: Product) -> None:
 
 def _matmul(target: Target, product: Product) -> None:
     (matrix,) = product.matrices
-    if target.cooperative:
-        block, threads = (64, 64), 128
-        engine = {"ENGINE": _TILES, "ELEMENT": "half", "DEPTH": 32, "THREAD_BOUND": threads}
-        engine |= {"PART_ROWS": 32, "PART_COLUMNS": 32}
-    else:
-        block, threads = (264, 96), 1
-        engine = {"ENGINE": _PANELS, "ELEMENT": "float", "DEPTH": 256}
-    kernel = matrix.kernel(
-        target, "matmul", "matmul", SUM="float", ROWS=block[0], COLUMNS=block[1], **engine
-    )
+    tiling = tiling_for(target, product.tokens, matrix.rows)
     bias = product.x if product.bias is None else product.bias
-    kernel(
+    matrix.kernel(target, "matmul", "matmul", **tiling.defines)(
         *(matrix.data, product.x, bias, product.out, matrix.rows, matrix.columns),
-        *(product.tokens, product.stride, product.steps, block),
-        groups=divide_up(product.tokens, block[0]) * divide_up(matrix.rows, block[1]),
-        threadgroup=threads,
+        *(product.tokens, product.stride, product.steps),
+        groups=tiling.blocks(product.tokens, matrix.rows),
+        threadgroup=tiling.threads,
     )
