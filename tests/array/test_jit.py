@@ -76,7 +76,16 @@ def test_what_cannot_be_replayed_runs_as_usual(device):
     def reads():
         box.x -= float(box.x[0]) / 2
 
-    for function, expected in [(keeps, -4), (reads, -0.25)]:
+    def counts():
+        box.t += 1
+        box.x -= box.t
+
+    def swaps():
+        box.y[:] = box.x - 1
+        box.x, box.y = box.y, box.x
+
+    box.t, box.y = 0, mc.zeros(8, device=device)
+    for function, expected in [(keeps, -4), (reads, -0.25), (counts, -10.25), (swaps, -14.25)]:
         jitted = mc.jit(function)
         with pytest.warns(UserWarning, match=function.__name__):
             for _ in range(4):
@@ -91,3 +100,15 @@ def test_a_replay_checks_its_indices(device):
         assert pick(x, mc.asarray([place], device=device)).tolist() == [place]
     with pytest.raises(IndexError):
         pick(x, mc.asarray([8], device=device))
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_a_replay_draws_new_random_numbers(device):
+    def draw():
+        return mc.random.uniform(size=4, device=device)
+
+    draws = []
+    for function in (draw, mc.jit(draw)):
+        mc.random.seed(5)
+        draws.append([function().tolist() for _ in range(5)])
+    assert draws[0] == draws[1]

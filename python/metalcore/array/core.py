@@ -227,9 +227,9 @@ class Array(View):
         """A view with the axes in this order, or reversed."""
         return _function("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Array:
+    def flatten(self, order: str = "C") -> Array:
         """A copy with one axis."""
-        return self.copy().reshape(-1)
+        return self.reshape(-1, order=order, copy=True)
 
     def fill(self, value: Any) -> None:
         """Sets every element."""
@@ -383,7 +383,7 @@ class Array(View):
             )
         with LOCK:
             (release if writable else compute)(self._storage)
-            note(self._storage)
+            note(self._storage, self._layout)
         whole = Buffer(self._storage.data, self._layout.offset * self.itemsize, self.nbytes)
         return whole._typed(self.device, self.dtype, self.shape)
 

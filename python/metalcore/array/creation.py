@@ -17,7 +17,7 @@ from metalcore.array.dtypes import DType, kind_of
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, form_of, packer
 from metalcore.array.layout import dense, layout_of, shape_of
-from metalcore.array.storage import LOCK, Constant, compute, defer, holding
+from metalcore.array.storage import LOCK, Constant, compute, defer, holding, note
 from metalcore.runtime import Buffer, Device
 
 On = Device | str | None
@@ -146,6 +146,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: On = None) -
         data = packer(made.dtype)(fill_value)
         if not any(data) or len(data) == 1:
             made._storage.data._fill(data[0])
+            note(data)
             return made
     writes.assign(made, fill_value)
     return made

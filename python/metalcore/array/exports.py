@@ -19,15 +19,15 @@ MODULES = {
         negative nextafter not_equal positive pow power rad2deg real reciprocal remainder rint round
         sign signbit sin sinc sinh sqrt square subtract tan tanh true_divide trunc where""",
     "exchange": "from_dlpack",
-    "indexing": "take take_along_axis",
+    "indexing": "ix_ take take_along_axis unravel_index",
     "inspection": "__array_api_version__ __array_namespace_info__ e inf nan newaxis pi",
-    "joining": """append array_split concat concatenate diag diff dstack gradient hstack pad repeat roll split
+    "joining": """append array_split column_stack concat concatenate diag diff dstack gradient hstack pad repeat roll split
         stack tile unstack vstack""",
     "kernels": "eval",
     "manipulation": """atleast_1d atleast_2d broadcast_arrays broadcast_shapes broadcast_to diagonal
         expand_dims flip matrix_transpose moveaxis permute_dims ravel reshape squeeze swapaxes
         transpose""",
-    "reductions": """all allclose amax amin any argmax argmin array_equal count_nonzero max mean min
+    "reductions": """all allclose amax amin any argmax argmin array_equal average count_nonzero max mean min
         nanmax nanmean nanmin nansum prod ptp std sum trace var""",
     "tracing": "jit",
     "scan": "argwhere cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",

@@ -14,7 +14,7 @@ from metalcore.array.core import Array, apply
 from metalcore.array.creation import arange, asarray, empty, zeros
 from metalcore.array.expressions import WORDS
 from metalcore.array.forms import OPERATIONS
-from metalcore.array.layout import Layout, Shape, axis_of, common_shape, dense, layout_of
+from metalcore.array.layout import Layout, Shape, axis_of, common_shape, dense, layout_of, shape_of
 from metalcore.array.storage import LOCK, catch_up, note, recording, release
 from metalcore.runtime import Buffer, Kernel
 
@@ -163,7 +163,7 @@ def _verify(offsets: Array, picks: list[_Pick]) -> None:
         if flag.read().any():
             raise IndexError(f"index: expected places within axes of sizes {extents}, got others")
 
-    if active := recording():
+    if (active := recording()) and offsets.device._handle.recording():
         active.checks.append(check)
     elif flag.read().any():
         for pick in picks:
@@ -186,7 +186,7 @@ def _move(
     kernel = _kernel(x, name, x.itemsize, capacity)
     grid = axes[0].extent, axes[1].extent, planes
     kernel(values, kernels.reading(offsets), x._storage.data, box, grid=grid)
-    note(x._storage)
+    note(x._storage, rest)
     if x._storage.loans and x._storage.lent():
         catch_up(x._storage)
 
@@ -289,6 +289,23 @@ def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
     ]
     key[axis] = indices
     return gather(array, tuple(key))
+
+
+def ix_(*vectors: Any) -> tuple[Array, ...]:
+    """Indices that select the grid of these places, or masks, along the first axes."""
+    lines = [v.nonzero()[0] if v.dtype.kind == "b" else v for v in kernels.operands("ix_", *vectors)]
+    if any(line.ndim != 1 for line in lines):
+        raise ValueError(f"ix_: expected vectors, got shapes {[line.shape for line in lines]}")
+    return tuple(v[*[None] * n, :, *[None] * (len(lines) - n - 1)] for n, v in enumerate(lines))
+
+
+def unravel_index(indices: Any, /, shape: Any) -> tuple[Array, ...]:
+    """For each axis of `shape`, where these places in C order lie along it."""
+    flat = asarray(indices).astype(dtypes.int64, casting="same_kind")
+    grid = dense(shape_of("unravel_index", shape))
+    if ((flat < 0) | (flat >= grid.size)).any():
+        raise ValueError(f"unravel_index: expected places from 0 to below {grid.size}, got others")
+    return tuple(flat // s % n for n, s in zip(grid.shape, grid.strides, strict=True))
 
 
 class Flat:

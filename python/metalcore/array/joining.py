@@ -79,6 +79,12 @@ def hstack(arrays: Any, /) -> Array:
     return concat(parts, int(parts[0].ndim > 1))
 
 
+def column_stack(arrays: Any, /) -> Array:
+    """Vectors, or matrices, joined as columns."""
+    parts = _several("column_stack", arrays)
+    return concat([part.reshape(part.size, 1) if part.ndim < 2 else part for part in parts], 1)
+
+
 def dstack(arrays: Any, /) -> Array:
     """The arrays joined along their third axis."""
     parts = _several("dstack", arrays)

@@ -40,7 +40,7 @@ def _steady(x: Array) -> Array:
     if storage.loans and storage.lent():
         return _steady(x.copy())
     if recordings:
-        note(storage)
+        note(storage, x._layout)
     return x
 
 
@@ -61,7 +61,7 @@ def writing(x: Array) -> Buffer:
     with LOCK:
         release(x._storage)
     if recordings:
-        note(x._storage)
+        note(x._storage, x._layout)
     return x._span(x._storage, x._layout)[0]
 
 

@@ -14,8 +14,9 @@ from metalcore.array.core import Array
 from metalcore.array.creation import asarray, full
 from metalcore.array.dtypes import DType, kind_of
 from metalcore.array.fusion import converted, term_of
+from metalcore.array.kernels import operands
 from metalcore.array.layout import Shape, axes_of, integers
-from metalcore.array.manipulation import diagonal
+from metalcore.array.manipulation import broadcast_to, diagonal
 from metalcore.array.passes import plan_reduction
 from metalcore.array.storage import LOCK, catch_up, flush, note, raw, recordings, state
 from metalcore.runtime import Buffer, Device
@@ -71,7 +72,7 @@ def _reduce(
             partials = totals
         state.launches += 1
         if recordings:
-            note(*sources)
+            note(fold, over, form, *sources, *layouts)
         if form.urgent:
             catch_up(out._storage)
     return out
@@ -156,6 +157,20 @@ def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     array = asarray(x)
     count, wide, result = _averaging("mean", array, axis, dtype)
     return (sum(array, axis, wide, keepdims=keepdims) / count).astype(result, copy=False)
+
+
+def average(x: Any, /, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
+    """The mean, with `weights` of the shape of `x` or along one axis."""
+    if weights is None:
+        return mean(x, axis, keepdims=keepdims)
+    array, weights = operands("average", x, weights if isinstance(weights, Array) else np.asarray(weights))
+    if weights.shape != array.shape:
+        axes = axes_of("average", axis, array.ndim)
+        if len(axes) != 1 or weights.shape != (array.shape[axes[0]],):
+            raise ValueError(f"average: expected weights for axis {axis} of {array.shape}, got {weights.shape}")
+        weights = weights[:, *[None] * (array.ndim - axes[0] - 1)]
+    weights = broadcast_to(weights.astype(dtypes.result_type(array, weights, 1.0)), array.shape)
+    return sum(array * weights, axis, keepdims=keepdims) / sum(weights, axis, keepdims=keepdims)
 
 
 def _variance(

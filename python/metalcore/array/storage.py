@@ -14,7 +14,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 from weakref import WeakSet, ref
 
@@ -71,13 +71,14 @@ class Storage:
 
 
 class Recording:
-    """What one thread does while it records a graph."""
+    """What one thread does while it records a graph, or while `jit` watches a first call."""
 
     def __init__(self) -> None:
         self.pending: list[ref[Storage]] = []
         self.bundle: list[bundles.Store] = []
         self.made: list[ref[Storage]] = []
-        self.touched: set[Storage] = set()
+        self.log: list[Any] = []
+        """The storages, constants, forms and layouts that it has used, in order."""
         self.checks: list[Callable[[], None]] = []
         """What `jit` verifies after each replay."""
         self.strict = False
@@ -194,7 +195,7 @@ def _bundled(target: Storage, layout: Layout, expression: Term) -> bool:
         bundles.run(bundle)
     bundle.append(new)
     state.launches += 1
-    note(target, *new.sources)
+    note(target, layout, expression[0], *expression[1], *expression[2])
     return True
 
 
@@ -210,14 +211,14 @@ def launch(target: Storage, data: Buffer, layout: Layout, expression: Term) -> b
     plan.run(data, sources)
     state.launches += 1
     if recordings:
-        note(target, *sources)
+        note(target, layout, expression[0], *sources, *expression[2])
     return True
 
 
-def note(*sources: Any) -> None:
-    """Tells a recording of storages that it uses."""
+def note(*used: Any) -> None:
+    """Adds to the log of a recording."""
     if active := recording():
-        active.touched.update(source for source in sources if isinstance(source, Storage))
+        active.log += used
 
 
 @_core.shortcut
@@ -300,23 +301,29 @@ def settle(device: _core.Device | None, required: bool = True) -> None:
                     _compute_unasked(storage)
 
 
+@contextmanager
+def watched() -> Iterator[Recording]:
+    """Keeps this thread's work apart from what was deferred before, and logs it."""
+    settle(None)
+    outermost = recording() is None
+    try:
+        yield recordings.setdefault(threading.get_ident(), Recording())
+    finally:
+        try:
+            settle(None)
+        finally:
+            if outermost:
+                recordings.pop(threading.get_ident(), None)
+
+
 class _Arrays:
     """Keeps deferred work on the right side of waits, profiles, recordings and replays."""
 
     def settle(self, device: _core.Device, required: bool) -> None:
         settle(device, required)
 
-    @contextmanager
-    def recording(self) -> Iterator[None]:
-        settle(None)
-        outermost = recording() is None
-        recordings.setdefault(threading.get_ident(), Recording())
-        try:
-            yield
-            settle(None)
-        finally:
-            if outermost:
-                recordings.pop(threading.get_ident(), None)
+    def recording(self) -> AbstractContextManager[Recording]:
+        return watched()
 
 
 def _forget() -> None:

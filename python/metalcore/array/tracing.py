@@ -17,6 +17,8 @@ from metalcore.array.dtypes import DType
 from metalcore.array.layout import Layout
 from metalcore.array.storage import (
     LOCK,
+    Constant,
+    Recording,
     Storage,
     catch_up,
     compute,
@@ -25,6 +27,7 @@ from metalcore.array.storage import (
     recording,
     settle,
     state,
+    watched,
 )
 from metalcore.runtime import Buffer, Device, registry
 
@@ -78,17 +81,44 @@ def _signature(tree: Any) -> Any:
         return type(tree), *map(_signature, tree)
     if isinstance(tree, float | complex | np.generic):
         return repr(tree)
-    if type(tree).__hash__ is None:
-        raise TypeError(f"jit: expected metalcore arrays and hashable values, got {type(tree).__name__}")
-    return type(tree), tree
+    if isinstance(tree, np.ndarray):
+        raise TypeError("jit: expected metalcore arrays, got a NumPy ndarray. Convert it with asarray.")
+    return type(tree), _Identity(tree) if type(tree).__hash__ is None else tree
+
+
+class _Identity:
+    def __init__(self, held: object) -> None:
+        self.held = held
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.held is self.held
+
+    def __hash__(self) -> int:
+        return id(self.held)
+
+
+def _account(active: Recording, inputs: list[Storage]) -> list[Any]:
+    """What a call did, in terms that are equal for two calls that do the same."""
+    made = {entry() for entry in active.made}
+    numbers = {storage: number for number, storage in enumerate(inputs)}
+
+    def term(used: Any) -> Any:
+        if isinstance(used, Storage) and (used in numbers or used in made):
+            return numbers.setdefault(used, len(numbers))
+        return used.data if isinstance(used, Constant) else used
+
+    return [*map(term, active.log)]
 
 
 class _Trace:
     """The graphs of one signature. Their buffers for arguments and new results change each call."""
 
-    def __init__(self, devices: list[Device]) -> None:
+    def __init__(self, devices: list[Device], account: list[Any]) -> None:
         self.devices = devices
-        self.recorded = False
+        self.account = account
+        self.recordings = 0
+        self.repeats = False
+        """Whether the last two calls did the same."""
         self.refused = False
 
     def record(self, function: Callable[..., Any], call: Any, inputs: list[Storage]) -> bool:
@@ -106,17 +136,19 @@ class _Trace:
             del args, kwargs
         made = {entry() for entry in active.made}
         self.checks = active.checks
-        self.captured = active.touched - made - set(stand_ins)
+        before, self.account = self.account, _account(active, stand_ins)
+        self.repeats = before == self.account
+        self.captured = {used for used in self.account if isinstance(used, Storage)}
         self.fixed = [None if s in made or s in stand_ins else s for s in numbered]
         self.layouts = [storage.layout for storage in numbered]
         self.bound = [storage.data for storage in numbered]
-        self.recorded = True
+        self.recordings += 1
 
         self.locals = [*map(ref, numbered)]
-        watched = [*map(ref, stand_ins), *active.made]
-        active.touched.clear()
+        own = [*map(ref, stand_ins), *active.made]
+        active.log.clear()
         del made, numbered, stand_ins
-        return not any(entry() for entry in watched)
+        return not any(entry() for entry in own)
 
     def _bind(self, number: int, buffer: Buffer) -> None:
         old, self.bound[number] = self.bound[number], buffer
@@ -165,7 +197,8 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
     records the device's work, and that and later ones replay it. So the function must do the same
     each time: what it takes from a closure or an object stays as it was when it was recorded,
     though it may read and write the contents of such arrays. One that reads a value on the host,
-    or keeps an array that it made, runs as usual, with a warning.
+    keeps an array that it made, or is seen to differ in its first calls runs as usual, with a
+    warning.
     """
     traces: OrderedDict[Any, _Trace] = OrderedDict()
 
@@ -188,9 +221,12 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
             trace = traces.get(key)
             if trace and not trace.refused and not any(s.loans and s.lent() for s in inputs):
                 traces.move_to_end(key)
-                if not trace.recorded:
+                if not trace.repeats:
                     if not trace.record(function, call, inputs):
                         refuse(trace, "keeps an array that it made. Update arrays in place.")
+                    # The first call alone may differ, by making tables that it keeps.
+                    elif not trace.repeats and trace.recordings > 1:
+                        refuse(trace, "uses other numbers or arrays in each call. Pass them as arrays.")
                     return trace.replay(inputs)
                 if trace.captured.isdisjoint(inputs):
                     return trace.replay(inputs)
@@ -200,11 +236,11 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
         settle(None)
         before = {device: device.counters().commands for device in registry.opened()}
         steps = state.host_steps
-        result = function(*args, **kwargs)
-        settle(None)
+        with watched() as active:
+            result = function(*args, **kwargs)
         used = [d for d in registry.opened() if d.counters().commands != before.get(d, 0)]
         with LOCK:
-            traces[key] = trace = _Trace(used or [registry.device()])
+            traces[key] = trace = _Trace(used or [registry.device()], _account(active, inputs))
             if len(traces) > _MAX_SIGNATURES:
                 traces.popitem(last=False)
         if state.host_steps != steps:

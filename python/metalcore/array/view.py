@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import zlib
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from metalcore.array.storage import (
     compute,
     holding,
     host_step,
+    note,
     raw,
     recording,
     release,
@@ -57,6 +59,8 @@ class View:
         data = bytes_of(np.asarray(host, dtype, order="C"))
         made = cls._empty(device, host.shape, dtype)
         if recording():
+            note(zlib.crc32(data.data))
+        if device._handle.recording():
             # Each replay must start from these values, whatever the last one made of them.
             device.buffer(data).copy_to(made._storage.data)
         else:
