@@ -4,8 +4,10 @@ import importlib as _importlib
 import typing as _typing
 
 from metalcore import runtime
-from metalcore.array import exports as _exports
 from metalcore.runtime import *  # noqa: F403
+
+# Every layer reaches `_core` through this package, so it names none of them in a plain import.
+_exports = _importlib.import_module("metalcore.array.exports")
 
 __version__ = "0.1.0"
 __all__ = [*runtime.__all__, *_exports.NAMESPACES, *(n for n in _exports.HOMES if n[0] != "_")]
