@@ -50,10 +50,13 @@ def _attention(device: mc.Device, peer: Torch | None) -> Iterator[Result]:
     gpu = "gpu" in device.features
     shape, dtype = ((4, 32, 2048, 128), mc.float16) if gpu else ((1, 8, 1024, 64), mc.float32)
     arrays = [_normal(device, shape, dtype) for _ in "qkv"]
-    ours, theirs = partial(nn.scaled_dot_product_attention, *arrays, is_causal=True), None
+    q, k, v = arrays
+    ours, theirs = partial(nn.scaled_dot_product_attention, q, k, v, is_causal=True), None
     if peer:
         tensors = [_tensor(peer, x) for x in arrays]
-        work = partial(peer.torch.nn.functional.scaled_dot_product_attention, *tensors, is_causal=True)
+        work = partial(
+            peer.torch.nn.functional.scaled_dot_product_attention, *tensors, is_causal=True
+        )
         _check(ours()[-1, -4:], work()[-1, -4:], 2e-3 if gpu else 1e-5)
         theirs = _peer_seconds(peer, work, 5)
     name = f"causal attention {' x '.join(map(str, shape))} {dtype}"

@@ -57,6 +57,18 @@ def test_fft_takes_its_filters_in_portions(draw, monkeypatch):
     check(draw, "fft", mc.float16, (2, 6, 20, 17), (22, 3, 9, 7), padding=(2, 0), groups=2)
 
 
+def test_depthwise_with_channels_last(device, draw, exhaustive):
+    for dtype, channels in [(mc.float32, 32), (mc.float16, 12), (mc.bfloat16, 16)][
+        : 3 if exhaustive else 1
+    ]:
+        shapes = (2, channels, 9, 7), (channels, 1, 3, 2), ("channels_last", "plain")
+        with device.profile() as profile:
+            check(
+                draw, "auto", dtype, *shapes, stride=(2, 1), padding=2, dilation=2, groups=channels
+            )
+        assert profile.records[-1].name == "conv2d_depthwise"
+
+
 @pytest.mark.devices("sanitizer")
 def test_gpu_engine_has_no_races(device, draw):
     on = posing(device, ["gpu"])

@@ -103,7 +103,7 @@ struct Panels {
               band + p * kMicroRows * count, strip + top % strip_rows * row_stride,
               packed + p * (Depth + 1) * count, depth, begin == block.begin);
         }
-        if (begin + depth < block.end) continue;
+        if (begin + depth < block.end || epilogue.rows_are_adjacent()) continue;
         for (uint i = 0; i < min(uint(kMicroRows), rows - top); ++i) {
           const auto place = epilogue.row(block.row + top + i);
           const thread Sum* const row =
@@ -114,6 +114,32 @@ struct Panels {
                 row + j / panel_columns * kMicroRows * panel_columns + j % panel_columns);
           }
         }
+      }
+    }
+    if (epilogue.rows_are_adjacent()) {
+      store_by_column(reinterpret_cast<const thread Sum*>(sums), block, rows, columns, epilogue);
+    }
+  }
+
+  // Some rows at a time: enough to fill lines of the result, and few enough to stay in the cache.
+  template <typename Epilogue>
+  static METAL_FUNC void store_by_column(const thread Sum* sums, Block block, uint rows,
+                                         uint columns, Epilogue epilogue) {
+    constexpr uint most = 8 * kMicroRows;
+    const uint band = divide_up(columns, panel_columns) * kMicroRows * panel_columns;
+    for (uint top = 0; top < rows; top += most) {
+      long places[most];
+      uint starts[most];
+      const uint height = min(most, rows - top);
+      for (uint i = 0; i < height; ++i) {
+        places[i] = epilogue.row(block.row + top + i);
+        starts[i] = (top + i) / kMicroRows * band + i % kMicroRows * panel_columns;
+      }
+      for (uint j = 0; j < columns; ++j) {
+        const thread Sum* const column =
+            sums + j / panel_columns * kMicroRows * panel_columns + j % panel_columns;
+        for (uint i = 0; i < height; ++i)
+          epilogue.store(places[i], block.column + j, column + starts[i]);
       }
     }
   }

@@ -1,13 +1,12 @@
-// Convolution by its definition, for images and filters of any strides. A thread sums kStrip
+// Convolution by its definition, for images and filters of any strides. A thread sums STRIP
 // neighbours in a row of one channel of the result. Grid: (strips of an image, filters, images), or
 // with `by_channel` the first two swapped, so that neighbouring threads touch neighbouring memory.
-// check: ELEMENT=float RESULT=float RESULT_WIDTH=1
+// ADJACENT promises that the windows of a strip start at adjacent elements.
+// check: ELEMENT=float RESULT=float RESULT_WIDTH=1 STRIP=4 ADJACENT=0
 #pragma METAL fp contract(fast)
 
 #include <metalcore/nn/epilogue.h>
 #include <metalcore/nn/window.h>
-
-enum : uint { kStrip = 4 };
 
 struct Direct {
   nn::Images x;
@@ -26,11 +25,14 @@ kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, devi
   const uint filter = how.by_channel ? position.x : position.y;
   const uint strip = how.by_channel ? position.y : position.x;
   const uint row = gemm::divide(strip, how.strips),
-             column = (strip - row * how.strips.value) * kStrip;
+             column = (strip - row * how.strips.value) * STRIP;
   const long image = x_offset + position.z * how.x.image +
                      gemm::divide(filter, how.filters) * how.channels * how.x.channel;
 
-  float sums[kStrip] = {};
+  const int stride = ADJACENT ? 1 : across.stride;
+  const long step = ADJACENT ? 1 : stride * how.x.column;
+
+  float sums[STRIP] = {};
   for (int i = 0; i < down.window; ++i) {
     const int y = down.first(row) + i * down.dilation;
     if (!down.holds(y)) continue;
@@ -40,10 +42,10 @@ kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, devi
       long tap = w_offset + filter * how.w.image + i * how.w.row + j * how.w.column;
       for (uint c = 0; c < how.channels; ++c, pixel += how.x.channel, tap += how.w.channel) {
         const float weight = float(w[tap]);
-#pragma unroll
-        for (int s = 0; s < int(kStrip); ++s) {
-          if (across.holds(left + s * across.stride)) {
-            sums[s] += weight * float(x[pixel + s * across.stride * how.x.column]);
+        ACROSS_RUN
+        for (long s = 0; s < STRIP; ++s) {
+          if (across.holds(left + int(s) * stride)) {
+            sums[s] += weight * float(x[pixel + s * step]);
           }
         }
       }
@@ -52,9 +54,10 @@ kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, devi
 
   const auto epilogue = NN_EPILOGUE(0, 0, 0);
   const uint first = (position.z * down.results.value + row) * across.results.value + column;
-#pragma unroll
-  for (uint s = 0; s < kStrip; ++s) {
-    if (column + s < across.results.value)
-      epilogue.store(epilogue.row(first + s), filter, sums + s);
+  const long place = epilogue.row(first);
+  const uint count = min(uint(STRIP), across.results.value - column);
+  ACROSS_RUN
+  for (long s = 0; s < STRIP; ++s) {
+    if (s < count) epilogue.store(place + s * to.row, filter, sums + s);
   }
 }

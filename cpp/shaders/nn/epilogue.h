@@ -46,7 +46,10 @@ METAL_FUNC float activate(float x, Finish finish) {
 #elif ACTIVATION == ACTIVATION_ELU
   return x > 0 ? x : finish.negative * (exp(x) - 1);
 #else
-  x = x < 0 ? x * finish.negative : x;
+  // By its bits, since a CPU would branch on the sign, and guess wrong half the time.
+  const int negative = as_type<int>(x) >> 31;
+  x *=
+      as_type<float>((negative & as_type<int>(finish.negative)) | (~negative & as_type<int>(1.0f)));
   x = x < finish.lowest ? finish.lowest : x;
   return x > finish.highest ? finish.highest : x;
 #endif
@@ -71,7 +74,7 @@ struct Epilogue {
     if (finish.has_bias) added = Run::load(bias + column);
     if (finish.has_residual) skipped = Run::load(residual + plain.offset(row, column));
     float values[Width];
-ACROSS_RUN
+    ACROSS_RUN
     for (uint i = 0; i < Width; ++i) {
       values[i] = activate(sums[i] + float(added.get(i)) + float(skipped.get(i)), finish);
     }

@@ -15,7 +15,7 @@ __all__ = ["cross", "diagonal", "outer", "trace"]
 
 
 def matrices(operation: str, x: Any, square: bool = False) -> Array:
-    (array,) = kernels.operands(operation, x)
+    array: Array = kernels.operands(operation, x)[0]
     if array.ndim < 2 or (square and array.shape[-1] != array.shape[-2]):
         wanted = "(..., n, n)" if square else "(..., m, n)"
         raise LinAlgError(f"{operation}: expected a shape {wanted}, got {array.shape}")
@@ -27,7 +27,8 @@ def outer(x1: Any, x2: Any, /) -> Array:
     a, b = kernels.operands("outer", x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"outer: expected two vectors, got shapes {a.shape} and {b.shape}")
-    return a[:, None] * b
+    column: Array = a[:, None]
+    return column * b
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:

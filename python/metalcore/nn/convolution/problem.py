@@ -64,6 +64,6 @@ class Rates(NamedTuple):
 def rates(device: Device) -> Rates:
     units = device.limits.compute_units or 16
     if "gpu" not in device.features:
-        return Rates(40 * units, 35 * units, 1.2 * units, 4 * units, 1 / 5000, 32)
+        return Rates(45 * units, 40 * units, 2 * units, 4 * units, 1 / 5000, 32)
     half = 800 if "tensor_cores" in device.features else 120
     return Rates(110 * units, half * units, 12 * units, 15 * units, 1 / 3000, 64)

@@ -72,14 +72,14 @@ def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out
     left = transform("winograd_images", x, (all_channels, tiles), tiling)
     right = transform("winograd_filters", weight, (all_filters, channels))
     products = raw(device, 4 * _POINTS * tiles * all_filters)
-    batch = slice(groups == 1, None)
+    first = int(groups == 1)  # With one batch axis, the vendor can serve it.
     multiply = gemm.plan(
         device,
         gemm.numbers_of(device, dtypes.float32),
         (tiles, filters, channels),
-        (groups, _POINTS)[batch],
-        Layout(all_channels, 1, (channels, tiles * all_channels)[batch]),
-        Layout(1, all_filters, (filters, channels * all_filters)[batch]),
+        (groups, _POINTS)[first:],
+        Layout(all_channels, 1, (channels, tiles * all_channels)[first:]),
+        Layout(1, all_filters, (filters, channels * all_filters)[first:]),
     )
     multiply(left, 0, right, 0, products)
     finish = device.builtin(_SHADER, "winograd_results", **defines, **epilogue.activation.defines)
