@@ -1,4 +1,8 @@
-"""Quantised mat-vec and a 7B-shaped model on a GPU; a real small model beside llama.cpp on a CPU."""
+"""Quantised mat-vec and a 7B-shaped model on a GPU; a real small model beside llama.cpp on a CPU.
+
+The CPU's peer is the `llama-bench` on PATH. Build it with `-DGGML_NATIVE=ON`: packaged builds may
+use no more than SSE3.
+"""
 
 import subprocess
 import sys

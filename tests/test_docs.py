@@ -30,6 +30,10 @@ def test_the_code_on_a_page_runs(device, page, tmp_path, monkeypatch):
         for name, function in names.items():
             if name.startswith("test_"):
                 function(device)
+    except FileNotFoundError as error:
+        if "downloading it failed" not in str(error):
+            raise
+        pytest.skip(str(error))
     finally:
         mc.set_default_device(None)
 

@@ -60,6 +60,22 @@ def test_qwen2s_words_are_cut_as_transformers_does(smollm):
         assert ours.encode(text) == original.encode(text)
 
 
+def test_llama3s_words_are_cut_as_transformers_does(smollm):
+    from tokenizers import Regex, Tokenizer, pre_tokenizers
+    from transformers.convert_slow_tokenizer import TikTokenConverter
+
+    original = Tokenizer.from_str(smollm[0].backend_tokenizer.to_str())
+    original.model.ignore_merges = True
+    original.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(TikTokenConverter().pattern), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    ours = rebuilt(lambda writer: add_vocabulary(writer, smollm[0], "llama-bpe"))
+    assert [ours.encode(text) for text in TEXTS] == [original.encode(text).ids for text in TEXTS]
+
+
 def test_a_sentencepiece_vocabulary_matches_sentencepiece():
     sentencepiece = pytest.importorskip("sentencepiece")
     trained = io.BytesIO()

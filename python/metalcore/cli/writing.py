@@ -52,6 +52,7 @@ def load(args: argparse.Namespace) -> Model:
         model = llm.load(args.model, args.device, args.context, quantize=args.quantize)
     except ModuleNotFoundError as error:
         raise mc.Error(str(error)) from None
+    model.tokenize("")  # Building a tokenizer takes much memory, so do it before weights are read.
     model.warm_up()
     return model
 

@@ -203,6 +203,13 @@ def test_quantize_gives_the_bytes_that_gguf_does(device, format):
 
 
 @pytest.mark.devices("cpu", "cuda")
+def test_ids_may_be_on_the_device(device):
+    weights, matrix = random_weights(device, "Q4_0", 3, 32)
+    rows = ops.embed(weights, mc.asarray([2, -(2**32)], device=device))
+    assert_close(rows, [matrix[2], np.zeros(32)], 1e-6)
+
+
+@pytest.mark.devices("cpu", "cuda")
 def test_views_and_empty_batches_work(device):
     weights, matrix = random_weights(device, "F16", 6, 16)
     x = normal(40)

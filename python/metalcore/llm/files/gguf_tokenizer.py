@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import tokenizers
@@ -28,9 +29,12 @@ def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:
     style = _STYLES.get(settings.get("ggml.pre", str, "default"))
     if style is None:
         raise settings.error("ggml.pre", f"one of {', '.join(_STYLES)}")
-    merges = [str(merge).partition(" ")[::2] for merge in settings.get("ggml.merges", list, [])]
-    if not all(a in ids and b in ids and a + b in ids for a, b in merges):
-        raise settings.error("ggml.merges", "pairs of tokens that make tokens")
+    merges = []
+    for merge in settings.get("ggml.merges", list, []):
+        first, _, second = str(merge).partition(" ")
+        if first not in ids or second not in ids or first + second not in ids:
+            raise settings.error("ggml.merges", "pairs of tokens that make tokens")
+        merges.append((sys.intern(first), sys.intern(second)))  # There may be 300,000.
     pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=style == "llama3"))
     steps: list[Any] = []
     if style == "smollm":
