@@ -49,7 +49,7 @@ def matvec(
         *(arguments, *buffers),
         groups=rows // group_rows,
         threadgroup=(32, simdgroups),
-        threadgroup_memory=memory,
+        threadgroup_memory=memory or None,
     )
 
 
