@@ -1,7 +1,7 @@
 // The largest value, or the mean, of each window of images of any strides. A thread takes WIDTH
 // adjacent channels. Grid: (results of an image, runs of channels, images), or with `by_channel`
-// the first two swapped, so that neighbouring threads touch neighbouring memory. check:
-// ELEMENT=half WIDTH=8 INDICES=1
+// the first two swapped, so that neighbouring threads touch neighbouring memory.
+// check: ELEMENT=half WIDTH=8 INDICES=1
 #include <metalcore/nn/window.h>
 
 struct Pooling {
@@ -74,7 +74,7 @@ kernel void max_pool(device const ELEMENT* x, constant long& offset, constant Po
          column += how.window.across.dilation) {
       const Values values =
           Values::load(x + offset + place.from + row * how.from.row + column * how.from.column);
-ACROSS_RUN
+      ACROSS_RUN
       for (uint i = 0; i < WIDTH; ++i) {
         const float value = float(values.get(i));
         const bool wins = (value > best[i]) | (value != value);

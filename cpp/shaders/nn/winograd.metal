@@ -1,10 +1,10 @@
 // Winograd's F(4 x 4, 3 x 3), on the points 0, 1, -1, 2, -2 and infinity: three transforms, in
 // float, around 36 matrix products for each group. The result is cut into 4 x 4 tiles.
 //
-//   winograd_images   -> [36, tiles, channels]              grid: (channels, tiles)
-//   winograd_filters  -> [36, channels of a group, filters] grid: (filters, channels of a group)
-//   winograd_results  <- [36, groups, tiles, filters of a group]  grid: (filters of a group, tiles,
-//   groups)
+//   winograd_images   -> [36, tiles, groups * channels]     grid: (groups * channels, tiles)
+//   winograd_filters  -> [36, channels, groups * filters]   grid: (groups * filters, channels)
+//   winograd_results  <- [36, groups, tiles, filters]       grid: (filters, tiles, groups)
+//
 // check: ELEMENT=float RESULT=float RESULT_WIDTH=1
 #pragma METAL fp contract(fast)
 
