@@ -16,7 +16,6 @@ from metalcore.array.layout import Shape
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import BATCH_AXES, Layout, is_aligned
 from metalcore.array.manipulation import broadcast_to, moveaxis, permute_dims, reshape
-from metalcore.array.storage import raw
 from metalcore.runtime import Device
 
 __all__ = ["dot", "inner", "matmul", "tensordot", "vdot", "vecdot"]
@@ -75,7 +74,6 @@ def _multiply(a: Array, b: Array, batch: Shape, shape: Shape) -> Array:
         return zeros(shape, dtype=dtype, device=device)
     left, left_offset, left_strides = kernels.strided(a)
     right, right_offset, right_strides = kernels.strided(b)
-    out = raw(device, math.prod(shape) * dtype.itemsize)
     run = _plan(
         device,
         dtype,
@@ -86,8 +84,9 @@ def _multiply(a: Array, b: Array, batch: Shape, shape: Shape) -> Array:
     if run is None:
         a, b = (broadcast_to(x, batch + x.shape[-2:]).copy() for x in (a, b))
         return _multiply(a, b, batch, shape)
-    run(left, left_offset, right, right_offset, out)
-    return kernels.adopt(out, dtype, shape)
+    out = Array._empty(device, shape, dtype)
+    run(left, left_offset, right, right_offset, out._storage.data)
+    return out
 
 
 @lru_cache(maxsize=4096)
@@ -151,6 +150,8 @@ def dot(a: Any, b: Any) -> Array:
     x, y = promoted("dot", a, b)
     if not x.ndim or not y.ndim:
         return x * y
+    if y.ndim <= 2 and x.shape[-1] == y.shape[0]:
+        return matmul(x, y)
     return _contract("dot", x, y, -1, -min(y.ndim, 2))
 
 
