@@ -116,12 +116,12 @@ class StandardLibrary::Walk {
   void need_all_in(std::string_view text) {
     const char* const begin = text.data();
     for (std::string_view word; !(word = take_word(text)).empty();) {
-      // A member, or a function of the target's, is not the piece of the same name. Nor does
-      // `mc_types::vec` need more than its declaration.
+      // A member, an instruction or a function of the target's, is not the piece of the same name.
+      // Nor does `mc_types::vec` need more than its declaration.
       const std::string_view before(begin, word.data());
       if (word == "vec" && before.ends_with("mc_types::")) continue;
-      if (!before.ends_with('.') && !before.ends_with(" ::") && !before.ends_with("(::") &&
-          !before.ends_with("mc_target::"))
+      if (!before.ends_with('.') && !before.ends_with('"') && !before.ends_with(" ::") &&
+          !before.ends_with("(::") && !before.ends_with("mc_target::"))
         need(word);
     }
   }

@@ -40,7 +40,7 @@ MC_FN F mc_polynomial(F x, float constant, Rest... rest) {
 }
 #endif
 
-// provides: mc_exp mc_exp2
+// provides: mc_exp mc_exp2 mc_scaled_exp
 #if defined(MC_TARGET_CPU)
 // Adding this rounds a float to an integer, which is then in its low bits.
 constexpr float mc_rounder = 0x1.8p23f;
@@ -86,6 +86,35 @@ MC_FN F mc_log(F x) {
   const F outside = x == 0 ? -__builtin_inff() - zero : __builtin_nanf("") - zero;
   const F inside = x < __builtin_inff() ? result : x;
   return x > 0 ? inside : outside;
+}
+#endif
+
+// provides: mc_pow
+#if defined(MC_TARGET_CPU)
+// 2^(y * log2|x|), with the exponent in double. Masks stand for `?:` where g++ would branch.
+MC_FN float mc_pow(float x, float y) {
+  const auto choose = [](bool first, float a, float b) __attribute__((always_inline)) {
+    return mc_of_bits<float>((mc_to_bits(a) & -int(first)) | (mc_to_bits(b) & ~-int(first)));
+  };
+  const float size = __builtin_fabsf(x), infinity = __builtin_inff();
+  const bool tiny = size < 0x1p-126f;
+  const int offset = mc_to_bits(size * choose(tiny, 0x1p23f, 1)) - 0x3f3504f3;
+  const float whole = choose(size == 0, -infinity,
+                             choose(size < infinity, float((offset >> 23) - 23 * tiny), size));
+  const double m = mc_of_bits<float>((offset & 0x7fffff) + 0x3f3504f3), s = (m - 1) / (m + 1),
+               q = s * s;
+  const double series =
+      1 + q * (1 / 3. + q * (1 / 5. + q * (1 / 7. + q * (1 / 9. + q * (1 / 11.)))));
+  const double power = y * (whole + 2.8853900817779268 * s * series);
+  const float near = float(power),
+              within = choose(near < -152, -152, choose(near > 129, 129, near));
+  const float rounded = within + mc_rounder;
+  const float rest = choose(within == near, float(power - (rounded - mc_rounder)), within - within);
+  const float magnitude = mc_scaled_exp(rest * 0.693147181f, rounded);
+  const bool integer = __builtin_rintf(y) == y, odd = integer & (__builtin_rintf(y / 2) != y / 2);
+  const float unit = choose((y == 0) | ((size == 1) & (y == y)) | (x == 1), 1, magnitude);
+  const float result = choose(odd, __builtin_copysignf(unit, x), unit);
+  return choose((x < 0) & (size < infinity) & !integer, __builtin_nanf(""), result);
 }
 #endif
 

@@ -121,7 +121,6 @@ MC_LIBM2(atan2);
 MC_LIBM2(copysign);
 MC_LIBM2(fdim);
 MC_LIBM2(fmod);
-MC_LIBM2(pow);
 MC_WIDE(exp, 1, mc_exp(x)) MC_HOT1(exp, mc_exp(x), __expf(x));
 MC_WIDE(exp2, 1, mc_exp2(x)) MC_HOT1(exp2, mc_exp2(x), mc_exp2_instruction(x));
 MC_WIDE(log, 1, mc_log<false>(x)) MC_HOT1(log, mc_log<false>(x), __logf(x));
@@ -137,6 +136,14 @@ MC_FORMULA2(divide, x / y);
 MC_FORMULA2(powr, x < 0 ? (x - x) / (x - x) : mc_math::pow(x, y));
 MC_FORMULA2(step, y < x ? T(0) : T(1));
 MC_FORMULA3(mix, x + (y - x) * z);
+
+// provides: pow
+#if defined(MC_TARGET_CUDA)
+MC_LIBM2(pow)
+#else
+MC_SCALAR2(pow, __builtin_constant_p(y) && y == 2 ? x * x : mc_pow(x, y), __builtin_pow(x, y))
+MC_REAL2(pow)
+#endif
 
 // provides: rsqrt
 #if defined(MC_TARGET_CUDA)

@@ -36,24 +36,30 @@ using mc_flags = mc_with<T, bool>;
 // provides: mc_larger mc_smaller
 // A NaN loses to a number.
 #if defined(MC_TARGET_CUDA)
-#define MC_EXTREME(name, op, instruction)                                              \
-  template <class T>                                                                   \
-  MC_FN constexpr T name(T x, T y) {                                                   \
-    if constexpr (mc_rank<T> > mc_integer) {                                           \
-      using Wide = mc_pick<mc_short_float<T>, float, T>;                               \
-      if (!__builtin_is_constant_evaluated()) return T(instruction(Wide(x), Wide(y))); \
-    }                                                                                  \
-    return y op x || x != x ? y : x;                                                   \
+#define MC_EXTREME(name, op, function, instruction)                                           \
+  MC_FN unsigned short name##_half(unsigned short x, unsigned short y) {                      \
+    asm(instruction " %0, %0, %1;" : "+h"(x) : "h"(y));                                       \
+    return x;                                                                                 \
+  }                                                                                           \
+  template <class T>                                                                          \
+  MC_FN constexpr T name(T x, T y) {                                                          \
+    if constexpr (mc_rank<T> == mc_half && __CUDA_ARCH__ >= 800) {                            \
+      if (!__builtin_is_constant_evaluated()) return x.bits = name##_half(x.bits, y.bits), x; \
+    } else if constexpr (mc_rank<T> > mc_integer) {                                           \
+      using Wide = mc_pick<mc_short_float<T>, float, T>;                                      \
+      if (!__builtin_is_constant_evaluated()) return T(function(Wide(x), Wide(y)));           \
+    }                                                                                         \
+    return y op x || x != x ? y : x;                                                          \
   }
 #else
-#define MC_EXTREME(name, op, instruction) \
-  template <class T>                      \
-  MC_FN constexpr T name(T x, T y) {      \
-    return (y op x) | (x != x) ? y : x;   \
+#define MC_EXTREME(name, op, function, instruction) \
+  template <class T>                                \
+  MC_FN constexpr T name(T x, T y) {                \
+    return (y op x) | (x != x) ? y : x;             \
   }
 #endif
-MC_EXTREME(mc_larger, >, ::max)
-MC_EXTREME(mc_smaller, <, ::min)
+MC_EXTREME(mc_larger, >, ::max, "max.f16")
+MC_EXTREME(mc_smaller, <, ::min, "min.f16")
 
 // provides: mc_wide_larger mc_wide_smaller
 template <class F>

@@ -191,22 +191,28 @@ using namespace mc_types;
 
 // provides: mc_narrow_bits
 namespace mc_types {
-// Rounds to nearest even, and is free of branches so that it vectorises.
+// Masks, not `?:`: of those g++ makes branches that it then cannot vectorise.
+MC_FN constexpr int mc_below(int a, int b) { return (a - b) >> 31; }
+
+// Rounds to nearest even. Adding a power of two 2^13 times the value's leaves a half's 11 digits
+// at the bottom of the sum, and below 2^-14 that power stays put, as a subnormal's unit does.
 MC_FN constexpr unsigned short mc_narrow_bits(float value) {
-  const unsigned bits = __builtin_bit_cast(unsigned, value), size = bits & 0x7fffffff;
-  const float tiny = __builtin_bit_cast(float, size < 0x38800000 ? size : 0u) + 0.5f;
-  const unsigned subnormal = __builtin_bit_cast(unsigned, tiny) - 0x3f000000;
-  const unsigned normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
-  const unsigned special = size > 0x7f800000 ? 0x7e00 : 0x7c00;
-  const unsigned result = size >= 0x47800000 ? special : size < 0x38800000 ? subnormal : normal;
-  return (unsigned short)(result | (bits >> 16 & 0x8000));
+  const int bits = __builtin_bit_cast(int, value), size = bits & 0x7fffffff;
+  const int finite = 0x47800000 + ((size - 0x47800000) & mc_below(size, 0x47800000));
+  const int exponent =
+      (finite - ((finite - 0x38800000) & mc_below(finite, 0x38800000))) & 0x7f800000;
+  const int power = exponent + (13 << 23);
+  const float sum = __builtin_bit_cast(float, finite) + __builtin_bit_cast(float, power);
+  const int rounded = __builtin_bit_cast(int, sum) - power + ((exponent - 0x38800000) >> 13);
+  return (unsigned short)(rounded | (mc_below(0x7f800000, size) & 0x200) | (bits >> 16 & 0x8000));
 }
 
 MC_FN constexpr float mc_widen_bits(unsigned short half_bits) {
-  const unsigned size = half_bits & 0x7fffu;
-  const unsigned subnormal = __builtin_bit_cast(unsigned, float(int(size)) * 0x1p-24f);
-  const unsigned normal = (size << 13) + (size >= 0x7c00 ? 0x70000000 : 0x38000000);
-  return __builtin_bit_cast(float, (size < 0x400 ? subnormal : normal) | (half_bits ^ size) << 16);
+  const int size = half_bits & 0x7fff, tiny = mc_below(size, 0x400);
+  const int subnormal = __builtin_bit_cast(int, float(size) * 0x1p-24f);
+  const int normal = (size << 13) + 0x38000000 + (mc_below(0x7bff, size) & 0x38000000);
+  const unsigned magnitude = (subnormal & tiny) | (normal & ~tiny);
+  return __builtin_bit_cast(float, magnitude | unsigned(half_bits ^ size) << 16);
 }
 }  // namespace mc_types
 

@@ -46,16 +46,16 @@ constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ... + 0);
 #define MC_VECTOR(N, LIST, THIRD, FOURTH)                                                     \
   vec() = default;                                                                            \
   template <class S, mc_if<mc_rank<S> != 0> = 0>                                              \
-  MC_INLINE constexpr vec(S s) : LIST(MC_SPLAT) {}                                            \
+  MC_INLINE constexpr vec(S s) : LIST(MC_SPLAT) MC_PADDED {}                                  \
   template <class S, mc_if<!mc_lanes<S> && __is_class(S), long> = 0,                          \
             class = decltype(mc_value<S>().operator T())>                                     \
-  MC_INLINE constexpr explicit vec(S s) : LIST(MC_SPLAT) {}                                   \
-  MC_INLINE constexpr vec(LIST(MC_PARAMETER)) : LIST(MC_STORE) {}                             \
+  MC_INLINE constexpr explicit vec(S s) : LIST(MC_SPLAT) MC_PADDED {}                         \
+  MC_INLINE constexpr vec(LIST(MC_PARAMETER)) : LIST(MC_STORE) MC_PADDED {}                   \
   template <class... A, mc_if<(sizeof...(A) > 1) && mc_total_lanes<A...> == N> = 0>           \
-  MC_INLINE constexpr vec(A... parts) : LIST(MC_GATHER) {}                                    \
-  MC_INLINE constexpr vec(const vec<T, N, !Packed>& v) : LIST(MC_CONVERT) {}                  \
+  MC_INLINE constexpr vec(A... parts) : LIST(MC_GATHER) MC_PADDED {}                          \
+  MC_INLINE constexpr vec(const vec<T, N, !Packed>& v) : LIST(MC_CONVERT) MC_PADDED {}        \
   template <class U, bool P, mc_if<!mc_same<T, U>> = 0>                                       \
-  MC_INLINE constexpr explicit vec(vec<U, N, P> v) : LIST(MC_CONVERT) {}                      \
+  MC_INLINE constexpr explicit vec(vec<U, N, P> v) : LIST(MC_CONVERT) MC_PADDED {}            \
   MC_VOLATILE_ACCESS(vec, T, N)                                                               \
   MC_INLINE constexpr T& operator[](int i) {                                                  \
     if (__builtin_is_constant_evaluated())                                                    \
@@ -78,6 +78,7 @@ constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ... + 0);
     return {*this};                                                                           \
   }
 
+#define MC_PADDED
 template <class T, bool Packed>
 struct alignas(mc_alignment<T, 2, Packed>) vec<T, 2, Packed> {
   MC_LANE(x, r);
@@ -99,6 +100,21 @@ struct alignas(mc_alignment<T, 4, Packed>) vec<T, 4, Packed> {
   MC_LANE(w, a);
   MC_VECTOR(4, MC_LIST4, z, w)
 };
+
+#if defined(MC_TARGET_CUDA)
+// NVRTC copies a struct with padding byte by byte.
+#undef MC_PADDED
+#define MC_PADDED , mc_padding()
+template <class T>
+struct alignas(4 * sizeof(T)) vec<T, 3, false> {
+  static constexpr bool Packed = false;
+  MC_LANE(x, r);
+  MC_LANE(y, g);
+  MC_LANE(z, b);
+  T mc_padding;
+  MC_VECTOR(3, MC_LIST3, z, z)
+};
+#endif
 
 // The result of an operator with a vector in it.
 template <class A, class B>
