@@ -43,6 +43,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 def expected_of(name, hosts):
     """NumPy's result, or `None` where it has none. bfloat16 is float32, rounded."""
+    if name == "exp2" and hosts[0].dtype.kind == "c":
+        return None
     short = hosts[0].dtype == bfloat16 and name != "nextafter"
     try:
         result = UFUNCS[name](*(host.astype("f4") if short else host for host in hosts))
@@ -93,13 +95,13 @@ def compare_in_batches(device, names, dtype, size=12):
                 same(fused[row], expected, tolerance_of(name, hosts), name)
 
 
-@pytest.mark.parametrize("dtype", ["f4", "i4"])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "c8"])
 def test_every_operation(device, dtype):
-    names = [n for n in UFUNCS if dtype == "f4" or "i" in OPERATIONS[n].callees]
+    names = [name for name in UFUNCS if dtype[0] in OPERATIONS[name].callees or "logical" in name]
     compare_in_batches(device, names, np.dtype(dtype), 8)
 
 
-@pytest.mark.parametrize("dtype", [d for d in DTYPES if d not in ("f4", "i4")], ids=str)
+@pytest.mark.parametrize("dtype", [d for d in DTYPES if d not in ("f4", "f8", "i4", "c8")], ids=str)
 def test_a_sample_of_operations_for_each_other_dtype(device, dtype):
     rng = np.random.default_rng(
         zlib.crc32(f"{device.driver}{device.features & {'sanitizer'}}{dtype}".encode())

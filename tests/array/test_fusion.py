@@ -9,7 +9,7 @@ import pytest
 
 import metalcore as mc
 from array_oracle import dispatches, same, values
-from metalcore.array import bundles, storage
+from metalcore.array import activity, bundles
 
 
 def pair(device, shape=(6, 7), seed=0):
@@ -73,14 +73,15 @@ def run_program(device, seed, steps, operations):
         same(array, host, context=seed)
 
 
-def test_a_random_program(device):
-    run_program(device, len(device.features), 22, ["sub"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_random_program(device, seed):
+    run_program(device, 3 * len(device.features) + seed, 40, ["sub"])
 
 
 def test_the_same_program_with_no_shortcut(device, monkeypatch):
     # The shortcuts decline while any thread records.
-    monkeypatch.setitem(storage.recordings, -1, storage.Recording())
-    test_a_random_program(device)
+    monkeypatch.setitem(activity.recordings, -1, activity.Recording())
+    test_a_random_program(device, 0)
 
 
 @pytest.mark.exhaustive
@@ -112,7 +113,7 @@ def test_large_stores_that_share_inputs_share_a_kernel(device, monkeypatch):
         w[..., :-1] = a[..., 1:] - b[..., :-1]
 
     monkeypatch.setattr(bundles, "BUNDLED_FROM", 1000)
-    monkeypatch.setitem(storage.recordings, -1, storage.Recording())
+    monkeypatch.setitem(activity.recordings, -1, activity.Recording())
     hosts, arrays = zip(*(pair(device, (20, 21, 70), seed) for seed in range(5)), strict=True)
     assert dispatches(device, lambda: curl(*arrays)) == 1
     curl(*hosts)

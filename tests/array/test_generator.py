@@ -5,7 +5,7 @@ import pytest
 
 import metalcore as mc
 from array_oracle import same, values
-from metalcore.array import bundles, dtypes, generator, passes, storage
+from metalcore.array import activity, bundles, dtypes, generator, passes
 from metalcore.array.forms import LOADS, OPERATIONS
 from metalcore.array.layout import dense, layout_of
 from metalcore.array.passes import plan_reduction
@@ -68,7 +68,7 @@ def test_the_kernels_of_a_gpu_have_no_race_or_stray_access(device, monkeypatch):
     posing.features |= {"gpu"}
     monkeypatch.setattr(passes, "STAGED_FROM", 20_000)
     monkeypatch.setattr(bundles, "BUNDLED_FROM", 1000)
-    monkeypatch.setitem(storage.recordings, -1, storage.Recording())
+    monkeypatch.setitem(activity.recordings, -1, activity.Recording())
     rng = np.random.default_rng(0)
     for shape in [(70, 130), (3, 5000), (7001, 3), (211, 100)]:
         host = values(rng, shape, "f4").round()

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from array_oracle import random_shape, same, strided, values
 
 import metalcore as mc
+from array_oracle import random_shape, same, strided, values
 
 
 def random_key(rng, shape, advanced):

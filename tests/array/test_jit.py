@@ -2,9 +2,9 @@ import types
 
 import numpy as np
 import pytest
-from array_oracle import same
 
 import metalcore as mc
+from array_oracle import same
 
 
 def both(device, count):

@@ -10,16 +10,16 @@ from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from metalcore import _core
 from metalcore.array import bundles, dtypes, fusion, storage, writes
+from metalcore.array.activity import note
 from metalcore.array.dtypes import DType
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, Operation
 from metalcore.array.fusion import combine, converted, term_of
 from metalcore.array.layout import dense, reinterpreted, selected
-from metalcore.array.storage import LOCK, catch_up, compute, defer, note, release
+from metalcore.array.storage import LOCK, catch_up, compute, defer, release
 from metalcore.array.view import View
 from metalcore.runtime import Buffer, Device
 
@@ -286,50 +286,6 @@ class Array(View):
             raise ValueError(f"item: expected an array of one element, got shape {self.shape}")
         return self.read().item()
 
-    def get(self) -> NDArray[Any]:
-        """CuPy's name for `read`."""
-        return self.read()
-
-    def tolist(self) -> Any:
-        """The elements as nested lists of Python numbers."""
-        return self.read().tolist()
-
-    def tobytes(self) -> bytes:
-        """The elements' bytes, in C order."""
-        return self.read().tobytes()
-
-    def _number(self, name: str) -> Any:
-        if self.size != 1:
-            raise TypeError(f"{name}: expected an array of one element, got shape {self.shape}")
-        return self.item()
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"bool: the truth value of an array of shape {self.shape} is ambiguous. "
-                "Use any() or all()."
-            )
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self._number("int"))
-
-    def __float__(self) -> float:
-        return float(self._number("float"))
-
-    def __complex__(self) -> complex:
-        return complex(self._number("complex"))
-
-    def __index__(self) -> int:
-        if self.shape or self.dtype.kind not in "iu":
-            raise TypeError(
-                f"index: expected a 0-d integer array, got {self.dtype}{list(self.shape)}"
-            )
-        return int(self.item())
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self._number("round"), digits)
-
     def __format__(self, spec: str) -> str:
         return format(self._number("format"), spec) if spec else str(self)
 
@@ -347,9 +303,6 @@ class Array(View):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _module("exchange").restore, (self.read(), self.device.id)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.numpy(copy), dtype, copy=False if copy is False else None)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         return _module("inspection").namespace(api_version)

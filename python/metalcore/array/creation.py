@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from metalcore import runtime
 from metalcore.array import dtypes, fusion, writes
+from metalcore.array.activity import note
 from metalcore.array.core import Array, apply
 from metalcore.array.dtypes import DType, kind_of
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, form_of, packer
 from metalcore.array.layout import dense, layout_of, shape_of
-from metalcore.array.storage import LOCK, Constant, compute, defer, holding, note
+from metalcore.array.storage import LOCK, Constant, compute, defer, holding
 from metalcore.runtime import Buffer, Device
 
 On = Device | str | None

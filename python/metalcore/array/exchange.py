@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from metalcore import _core, runtime
 from metalcore.array import dtypes
+from metalcore.array.activity import host_step
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray, foreign
 from metalcore.array.dtypes import DType
 from metalcore.array.layout import Layout, dense, layout_of
-from metalcore.array.storage import LOCK, compute, host_step, release
+from metalcore.array.storage import LOCK, compute, release
 from metalcore.runtime import Buffer, Device, dlpack
 
 _DTYPES = {(dlpack.code_of(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.MSL_TYPES}

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from metalcore.array import dtypes
+from metalcore.array.activity import state
 from metalcore.array.dtypes import DType
 from metalcore.array.forms import COSTLY, LOADS, URGENT_LOADS, Operation, cast, form_of, packer
 from metalcore.array.layout import Layout, broadcast, dense, layout_of, result_layout, through
-from metalcore.array.storage import Constant, Storage, Term, compute, state
+from metalcore.array.storage import Constant, Storage, Term, compute
 from metalcore.array.view import View
 from metalcore.runtime import Device, device
 

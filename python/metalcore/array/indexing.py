@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.array import dtypes, fusion, geometry, kernels, writes
+from metalcore.array.activity import note, recording
 from metalcore.array.core import Array, apply
 from metalcore.array.creation import arange, asarray, empty, zeros
 from metalcore.array.expressions import WORDS
 from metalcore.array.forms import OPERATIONS
 from metalcore.array.layout import Layout, Shape, axis_of, common_shape, dense, layout_of, shape_of
-from metalcore.array.storage import LOCK, catch_up, note, recording, release
+from metalcore.array.storage import LOCK, catch_up, release
 from metalcore.runtime import Buffer, Kernel
 
 _NOWHERE = -(2**56)
@@ -293,7 +294,9 @@ def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
 
 def ix_(*vectors: Any) -> tuple[Array, ...]:
     """Indices that select the grid of these places, or masks, along the first axes."""
-    lines = [v.nonzero()[0] if v.dtype.kind == "b" else v for v in kernels.operands("ix_", *vectors)]
+    lines = [
+        v.nonzero()[0] if v.dtype.kind == "b" else v for v in kernels.operands("ix_", *vectors)
+    ]
     if any(line.ndim != 1 for line in lines):
         raise ValueError(f"ix_: expected vectors, got shapes {[line.shape for line in lines]}")
     return tuple(v[*[None] * n, :, *[None] * (len(lines) - n - 1)] for n, v in enumerate(lines))

@@ -6,10 +6,11 @@ from typing import Any
 
 from metalcore import _core
 from metalcore.array import dtypes, fusion
+from metalcore.array.activity import note, recordings, state
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray
 from metalcore.array.layout import Shape, dense, shape_of
-from metalcore.array.storage import LOCK, compute, holding, note, recordings, release, state
+from metalcore.array.storage import LOCK, compute, holding, release
 from metalcore.runtime import Buffer
 
 __all__ = ["adopt", "eval", "operands", "reading", "strided", "writing"]

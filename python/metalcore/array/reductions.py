@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from metalcore.array import dtypes, elementwise
+from metalcore.array.activity import note, recordings, state
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, full
 from metalcore.array.dtypes import DType, kind_of
@@ -18,7 +19,7 @@ from metalcore.array.kernels import operands
 from metalcore.array.layout import Shape, axes_of, integers
 from metalcore.array.manipulation import broadcast_to, diagonal
 from metalcore.array.passes import plan_reduction
-from metalcore.array.storage import LOCK, catch_up, flush, note, raw, recordings, state
+from metalcore.array.storage import LOCK, catch_up, flush, raw
 from metalcore.runtime import Buffer, Device
 
 _WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
@@ -163,11 +164,15 @@ def average(x: Any, /, axis: Any = None, weights: Any = None, *, keepdims: bool 
     """The mean, with `weights` of the shape of `x` or along one axis."""
     if weights is None:
         return mean(x, axis, keepdims=keepdims)
-    array, weights = operands("average", x, weights if isinstance(weights, Array) else np.asarray(weights))
+    array, weights = operands(
+        "average", x, weights if isinstance(weights, Array) else np.asarray(weights)
+    )
     if weights.shape != array.shape:
         axes = axes_of("average", axis, array.ndim)
         if len(axes) != 1 or weights.shape != (array.shape[axes[0]],):
-            raise ValueError(f"average: expected weights for axis {axis} of {array.shape}, got {weights.shape}")
+            raise ValueError(
+                f"average: expected weights for axis {axis} of {array.shape}, got {weights.shape}"
+            )
         weights = weights[:, *[None] * (array.ndim - axes[0] - 1)]
     weights = broadcast_to(weights.astype(dtypes.result_type(array, weights, 1.0)), array.shape)
     return sum(array * weights, axis, keepdims=keepdims) / sum(weights, axis, keepdims=keepdims)

@@ -12,21 +12,19 @@ from weakref import ref
 
 import numpy as np
 
+from metalcore.array.activity import Recording, recording, state
 from metalcore.array.core import Array
 from metalcore.array.dtypes import DType
 from metalcore.array.layout import Layout
 from metalcore.array.storage import (
     LOCK,
     Constant,
-    Recording,
     Storage,
     catch_up,
     compute,
     holding,
     raw,
-    recording,
     settle,
-    state,
     watched,
 )
 from metalcore.runtime import Buffer, Device, registry
@@ -82,7 +80,9 @@ def _signature(tree: Any) -> Any:
     if isinstance(tree, float | complex | np.generic):
         return repr(tree)
     if isinstance(tree, np.ndarray):
-        raise TypeError("jit: expected metalcore arrays, got a NumPy ndarray. Convert it with asarray.")
+        raise TypeError(
+            "jit: expected metalcore arrays, got a NumPy ndarray. Convert it with asarray."
+        )
     return type(tree), _Identity(tree) if type(tree).__hash__ is None else tree
 
 
@@ -226,7 +226,9 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
                         refuse(trace, "keeps an array that it made. Update arrays in place.")
                     # The first call alone may differ, by making tables that it keeps.
                     elif not trace.repeats and trace.recordings > 1:
-                        refuse(trace, "uses other numbers or arrays in each call. Pass them as arrays.")
+                        refuse(
+                            trace, "uses other numbers or arrays in each call. Pass them as arrays."
+                        )
                     return trace.replay(inputs)
                 if trace.captured.isdisjoint(inputs):
                     return trace.replay(inputs)

@@ -10,20 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.array import dtypes
+from metalcore.array.activity import host_step, note, recording
 from metalcore.array.dtypes import DType
 from metalcore.array.forms import LOADS
 from metalcore.array.layout import Layout, Shape, dense, layout_of
-from metalcore.array.storage import (
-    LOCK,
-    Storage,
-    compute,
-    holding,
-    host_step,
-    note,
-    raw,
-    recording,
-    release,
-)
+from metalcore.array.storage import LOCK, Storage, compute, holding, raw, release
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.buffer import bytes_of
 
@@ -179,3 +170,50 @@ class View:
         result = self.read()
         result.flags.writeable = False
         return result
+
+    def get(self) -> NDArray[Any]:
+        """CuPy's name for `read`."""
+        return self.read()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.read().tolist()
+
+    def tobytes(self) -> bytes:
+        """The elements' bytes, in C order."""
+        return self.read().tobytes()
+
+    def _number(self, name: str) -> Any:
+        if self.size != 1:
+            raise TypeError(f"{name}: expected an array of one element, got shape {self.shape}")
+        return self.read().item()
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"bool: the truth value of an array of shape {self.shape} is ambiguous. "
+                "Use any() or all()."
+            )
+        return bool(self.read().item())
+
+    def __int__(self) -> int:
+        return int(self._number("int"))
+
+    def __float__(self) -> float:
+        return float(self._number("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._number("complex"))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"index: expected a 0-d integer array, got {self.dtype}{list(self.shape)}"
+            )
+        return int(self.read().item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._number("round"), digits)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(copy), dtype, copy=False if copy is False else None)

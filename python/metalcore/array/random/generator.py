@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+
+from metalcore import runtime
+from metalcore.array import dtypes, kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, astype
 from metalcore.array.layout import common_shape, shape_of
 from metalcore.array.manipulation import broadcast_to
-
-from metalcore import runtime
-from metalcore.array import dtypes, kernels
 from metalcore.array.random.stream import Stream, grid_of
 from metalcore.runtime import Device, Kernel
 
