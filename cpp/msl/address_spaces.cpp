@@ -28,8 +28,12 @@ std::string code_of_space(std::string_view space) {
   return std::to_string(std::ranges::find(kSpaces, space) - kSpaces);
 }
 
-AddressSpaces::AddressSpaces(const Lowering& lowering, const Declaration& function)
-    : lowering_(lowering), s_(lowering.s), function_(function), variables_(s_, function) {}
+AddressSpaces::AddressSpaces(const Lowering& lowering, const Declaration& function, bool told)
+    : lowering_(lowering),
+      s_(lowering.s),
+      function_(function),
+      variables_(s_, function),
+      told_(told) {}
 
 AddressSpaces::Place AddressSpaces::place_of(Range range, int depth) const {
   if (depth > kMaxInferenceDepth || range.size() > 256) return {};
@@ -59,7 +63,7 @@ AddressSpaces::Place AddressSpaces::place_of(Range range, int depth) const {
     place.levels += levels;
     // Arithmetic gives a pointer into its pointer operand's space, or else a temporary.
     if ((first && i >= range.end) || place.levels > 0) return place;
-    if (first && place.code.size() > 1) result = {};
+    if (first && place.code.size() > 1) result = place;
   }
   return result;
 }
@@ -94,10 +98,16 @@ AddressSpaces::Place AddressSpaces::variable(const Variable& v, int depth) const
     const Place source = place_of(v.initializer, depth + 1);
     if (source.levels > 0 || v.reference || v.pointers) return source;
   }
-  if (v.pointers || v.reference) return {"0", levels};
+  std::string given = "0";
+  if (told_ && v.name < function_.body) {
+    const std::size_t position = s_.split({function_.parameters + 1, v.name}).size();
+    given = "mc_given::at(" + std::to_string(position) + ")";
+  }
+  if (v.pointers || v.reference) return {given, levels};
   if (v.extents || builtin_type(s_[v.specifiers.end - 1])) return {code_of_space("thread"), levels};
   // A template's parameter may stand for a pointer, which only the C++ compiler will know.
-  return {kLibrary + "mc_local<decltype(" + std::string(s_[v.name]) + ")>"};
+  return {"(" + kLibrary + "mc_local<decltype(" + std::string(s_[v.name]) + ")> ? 1 : " + given +
+          ")"};
 }
 
 AddressSpaces::Place AddressSpaces::declared(std::string_view name, const Place& outer) const {

@@ -17,7 +17,8 @@ std::string code_of_space(std::string_view space);
 /// For the expressions of one function.
 class AddressSpaces {
  public:
-  AddressSpaces(const Lowering& lowering, const Declaration& function);
+  /// A function that is `told` has a template parameter, mc_given, for its caller's mc_gives.
+  AddressSpaces(const Lowering& lowering, const Declaration& function, bool told);
 
   /// A constant expression for the space's number, which is 0 where it cannot be told.
   std::string of(Range expression) const { return place_of(expression, 0).code; }
@@ -38,6 +39,7 @@ class AddressSpaces {
   const Syntax& s_;
   const Declaration& function_;
   const Variables variables_;
+  const bool told_;
 };
 
 }  // namespace metalcore::msl

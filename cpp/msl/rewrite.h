@@ -30,6 +30,8 @@ void rewrite_tokens(Lowering& lowering, Range range);
 void rewrite_expressions(Lowering& lowering, Range range);
 /// `threadgroup` variables and ranges in initialisers.
 void rewrite_statements(Lowering& lowering, Range body);
+/// Stores of vectors through a pointer that was one to scalars.
+void rewrite_alignment(Lowering& lowering, const Declaration& function);
 /// Program-scope constants, function constants, members, and the parameters of SIMD overloads.
 void rewrite_declarations(Lowering& lowering);
 /// Anonymous structs, and specialisations inside a class.

@@ -43,7 +43,10 @@ class DeclarationRewriter {
 
   void function(const Declaration& d, const Declaration* owner) {
     lowering_.declared_functions.insert(d.name);
-    if (d.body != kNone) rewrite_statements(lowering_, s_.inside(d.body));
+    if (d.body != kNone) {
+      rewrite_statements(lowering_, s_.inside(d.body));
+      rewrite_alignment(lowering_, d);
+    }
     const Index first = d.head.empty() ? d.range.begin : d.head.end;
     if (lowering_.outline.is_kernel(d)) {
       for (Index i = first; i < d.name; i = s_.next(i)) {

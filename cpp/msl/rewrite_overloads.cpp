@@ -2,7 +2,7 @@
 //
 // Where they do the same thing, one is kept. Where they do not, every function of that name gets a
 // first parameter, mc_takes, that lists its spaces, and every call an mc_gives that lists those of
-// the arguments.
+// the arguments. A template that hands on a pointer of unknown type is told by its caller in turn.
 #include "msl/address_spaces.h"
 #include "msl/type_names.h"
 
@@ -69,6 +69,7 @@ class OverloadRewriter {
   void run() {
     merge(lowering_.declarations, nullptr);
     if (selected_.empty()) return;
+    for (const Declaration* d : lowering_.declarations) tell_if_generic(*d);
     for (const Declaration* d : lowering_.declarations) select(*d);
   }
 
@@ -111,10 +112,52 @@ class OverloadRewriter {
     draft_.append(open, text + (s_[open + 1] == ")" ? "" : ", "));
   }
 
+  /// Calls `visit` with the name and the `(` of each call in `d` that must pass an mc_gives.
+  void for_each_call(const Declaration& d, const auto& visit) const {
+    for (Index i = s_.next(d.parameters); d.body != kNone && i < d.range.end; ++i) {
+      const Index open = s_[i + 1] == "<" ? s_.next(i + 1) : i + 1;
+      if (selected_.contains(s_[i]) && s_[open] == "(") visit(i, open);
+    }
+  }
+
+  /// Whether `d` has no overload, and its name is only ever called.
+  bool is_only_called(const Declaration& d) const {
+    for (const Declaration* user : lowering_.declarations) {
+      for (Index i = user->range.begin; i < user->range.end; ++i) {
+        if (i == d.name || s_[i] != s_[d.name]) continue;
+        const Index open = s_[i + 1] == "<" ? s_.next(i + 1) : i + 1;
+        if (lowering_.declared_functions.contains(i) || s_[open] != "(") return false;
+      }
+    }
+    return true;
+  }
+
+  void tell_if_generic(const Declaration& d) {
+    for (const Declaration& member : d.members) tell_if_generic(member);
+    if (d.kind != Kind::function || d.head.size() <= 3 || s_[d.name] == "operator" ||
+        s_[d.name - 1] == "::" || lowering_.outline.is_kernel(d)) {
+      return;
+    }
+    bool generic = false;
+    std::optional<AddressSpaces> spaces;
+    for_each_call(d, [&](Index, Index open) {
+      if (!spaces) spaces.emplace(lowering_, d, true);
+      for (const Range part : s_.split(s_.inside(open)))
+        generic |= spaces->of(part).find("mc_given") != std::string::npos;
+    });
+    if (!generic || !is_only_called(d)) return;
+    selected_.insert(s_[d.name]);
+    told_.insert(&d);
+  }
+
   void select(const Declaration& d, bool member = false) {
     for (const Declaration& inner : d.members) select(inner, true);
     if (d.kind != Kind::function || draft_.is_erased(d.name)) return;
-    if (selected_.contains(s_[d.name])) {
+    if (told_.contains(&d)) {
+      const std::string closer(s_[d.head.end - 1].substr(1));
+      draft_.replace(d.head.end - 1, closer + ", class mc_given>");
+      add_first(d.parameters, "mc_given");
+    } else if (selected_.contains(s_[d.name])) {
       const bool has_this = (member && s_.find({d.range.begin, d.name}, "static") == d.name) ||
                             s_[d.name - 1] == "::";
       std::string codes = code_of_space(has_this ? space_of_this(s_, d) : "");
@@ -123,25 +166,23 @@ class OverloadRewriter {
       }
       add_first(d.parameters, draft_.library("mc_takes") + "<" + codes + ">");
     }
-    if (d.body == kNone) return;
     std::optional<AddressSpaces> spaces;
-    for (Index i = s_.next(d.parameters); i < d.range.end; ++i) {
-      const Index open = s_[i + 1] == "<" ? s_.next(i + 1) : i + 1;
-      if (!selected_.contains(s_[i]) || s_[open] != "(") continue;
-      if (!spaces) spaces.emplace(lowering_, d);
+    for_each_call(d, [&](Index i, Index open) {
+      if (!spaces) spaces.emplace(lowering_, d, told_.contains(&d));
       const Index access = i - 1 - (s_[i - 1] == "template");
       std::string codes = one_of(s_[access], {".", "->"})
                               ? spaces->of({start_of_object(s_, access), access})
                               : code_of_space(space_of_this(s_, d));
       for (const Range part : s_.split(s_.inside(open))) codes += ", " + spaces->of(part);
       add_first(open, draft_.library("mc_gives") + "<" + codes + ">()");
-    }
+    });
   }
 
   Lowering& lowering_;
   const Syntax& s_;
   Draft& draft_;
   Names selected_;
+  std::set<const Declaration*> told_;
 };
 
 }  // namespace

@@ -37,6 +37,8 @@ def run(device, llama_cpp):
     def run(file, name, family, fields, inputs, like, constants=None, after=(), **launch):
         kernel = sweep.library(device, llama_cpp.kernels / f"{file}.metal").kernel(name, constants)
         arguments = struct(f"ggml_metal_kargs_{family}", fields)
+        if all(parameter.space != "threadgroup" for parameter in kernel.parameters):
+            launch.pop("threadgroup_memory", None)
         buffers = {id(array): raw(array) for array in inputs}
         out = raw(np.full_like(like, 77))
         kernel(
@@ -94,9 +96,52 @@ def test_quantized_mat_vec(run, kind, rows_a_group):
     np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-3)
 
 
+OTHER_FORMATS = "q4_1 q5_1 q2_K q3_K q5_K q6_K iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs mxfp4 tq2_0"
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["q4_K", *(pytest.param(k, marks=pytest.mark.exhaustive) for k in OTHER_FORMATS.split())],
+)
+def test_every_format_against_the_gguf_package(run, llama_cpp, kind):
+    gguf = pytest.importorskip("gguf")
+    format = gguf.GGMLQuantizationType[kind.upper()]
+    count, size = gguf.GGML_QUANT_SIZES[format]
+    rows, width = 32, 768
+    candidates = rng.integers(0, 256, (60 * rows * width // count, size), np.uint8)
+    with np.errstate(all="ignore"):
+        largest = abs(gguf.dequantize(candidates, format)).max(1)
+    blocks = candidates[(largest > 0.01) & (largest < 100)][: rows * width // count].reshape(
+        rows, -1
+    )
+    weights, x = gguf.dequantize(blocks, format), normal(2, width)
+
+    fields = {"ne00t": width // 16, "ne10": rows, "nb10": 4, "nb1": 4 * width} | strides(
+        blocks, "", "nb01"
+    )
+    inputs, launch = [blocks, np.arange(rows, dtype=np.int32)], {"groups": rows, "threadgroup": 64}
+    got = run("quantize", f"kernel_get_rows_{kind}", "get_rows", fields, inputs, weights, **launch)
+    np.testing.assert_allclose(got, weights, rtol=2e-3, atol=0.05)
+
+    header = (llama_cpp.kernels.parent / "ggml-metal-impl.h").read_text()
+    rows_a_group = 2 * int(re.search(rf"N_R0_{kind.upper()} +(\d+)", header)[1])
+    fields = {"ne00": width, "ne01": rows, "ne0": rows, "ne1": 2, "nb00": size}
+    fields |= strides(blocks, "", "nb01") | strides(x, "nb10", "nb11")
+    constants = {f"FC_mul_mv_{name}": 1 for name in ("ne12", "r2", "r3")}
+    constants |= {"FC_mul_mv_nsg": 2, "FC_mul_mv_split": False}
+    name, expected = f"kernel_mul_mv_{kind}_f32", x @ weights.T
+    launch = {
+        "groups": (rows // rows_a_group, 2),
+        "threadgroup": (32, 2),
+        "threadgroup_memory": 8192,
+    }
+    got = run("mul_mv", name, "mul_mv", fields, [blocks, x], expected, constants, **launch)
+    np.testing.assert_allclose(got, expected, atol=1e-4 * abs(expected).max())
+
+
 @pytest.mark.parametrize("kind", ["f16", "q4_0"])
 def test_simdgroup_matrix_mat_mul(run, kind):
-    rows, depth, count = 100, 96, 45
+    rows, depth, count = 101, 96, 45
     stored, weights = (
         quantized(kind, rows, depth) if kind != "f16" else [normal(rows, depth, dtype="f2")] * 2
     )

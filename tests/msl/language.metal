@@ -76,6 +76,14 @@ template <class Pointer>
 float first_of_any(Pointer p) {
   return first(p);
 }
+template <class Pointer>
+float where_next(int step, Pointer p) {
+  return where(p + step);
+}
+template <class Pointer>
+float where_through(Pointer p) {
+  return where_next(0, p);
+}
 struct Cursor {
   device float* at;
   float own;
@@ -86,7 +94,7 @@ struct Cursor {
 };
 constant float kTable[] = {2, 20};
 
-// gives: 1 101 220 303 404 5 101 303 101 306 1 3
+// gives: 1 101 220 303 404 5 101 303 101 306 1 3 303 202
 kernel void overloads_by_address_space(device float* out) {
   threadgroup float shared[2];
   threadgroup Cursor common;
@@ -100,6 +108,7 @@ kernel void overloads_by_address_space(device float* out) {
   out[6] = where((device const float*)cursor.at), out[7] = where(alias);
   out[8] = cursor.side(), out[9] = common.side();
   out[10] = first_of_any(out), out[11] = first_of_any(alias);
+  out[12] = where_next(1, shared), out[13] = where_through(kTable);
 }
 
 int lanes(float) { return 1; }
@@ -294,3 +303,11 @@ float total(float x) { return simd_sum(x); }
 
 // gives: 3
 kernel void own_simd_functions(device float* out) { out[0] = own::total(2); }
+
+// gives: 0 1 2 3 4 5 6 7 8 0
+kernel void misaligned_vector_stores(device float* out) {
+  device float* row = out + 1 + int(out[0]);
+  device float4* wide = (device float4*)row;
+  *wide = float4(1, 2, 3, 4);
+  wide[1] = float4(5, 6, 7, 8);
+}

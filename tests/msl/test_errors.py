@@ -34,7 +34,7 @@ FAULTS = {
     "write to constant": ("kernel void k(constant int* x) {\n*x = 1; }", ""),
     "unknown address space": (
         "int f(device float*) { return 1; } int f(thread float*) { return 2; } template <class P>"
-        f" int g(P p) {{\nreturn f(p); }}\n{KERNEL} *x = g(x); }}",
+        f" struct G {{ P p; int g() {{ P q = p;\nreturn f(q); }} }};\n{KERNEL} *x = G<device float*>{{x}}.g(); }}",
         "differ by address space",
     ),
     "operators by address space": (

@@ -3,7 +3,12 @@
 
 // provides: mc_takes mc_gives mc_local
 template <int... Spaces>
-struct mc_gives {};
+struct mc_gives {
+  static constexpr int at(unsigned position) {
+    constexpr int all[] = {Spaces...};
+    return position < sizeof...(Spaces) ? all[position] : 0;
+  }
+};
 
 template <int... Spaces>
 struct mc_takes {
@@ -42,4 +47,27 @@ MC_FN mc_plain<T> mc_read_as(const Field& field) {
   }
 #endif
   return *at;
+}
+
+// provides: mc_anywhere
+// The target of a store, which may be aligned only as one of its components is.
+template <class V>
+struct mc_any_address {
+  V* at;
+
+  MC_INLINE void operator=(V value) const {
+#if defined(MC_TARGET_CUDA)
+    if (__builtin_expect((unsigned long)at % alignof(V) == 0, 1)) return void(*at = value);
+    // Volatile, or the compiler would join them again.
+    auto* lanes = (volatile mc_unsigned<mc_element<V>>*)at;
+    MC_UNROLL
+    for (int i = 0; i < mc_lanes<V>; ++i) lanes[i] = as_type<mc_unsigned<mc_element<V>>>(value[i]);
+#else
+    *(vec<mc_element<V>, mc_lanes<V>, true>*)at = value;
+#endif
+  }
+};
+template <class V>
+MC_FN mc_any_address<V> mc_anywhere(V* at) {
+  return {at};
 }
