@@ -80,7 +80,7 @@ def test_every_dtype(device, dtype):
 def test_the_threadgroup_kernels_have_no_race(device, monkeypatch):
     monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: True)
     check_sorts(device, "int16", [(70, 9), (1100,)])
-    # Two tiles in a chunk, as in a row of many millions.
+    # Two tiles in a chunk, as in a row of hundreds of millions.
     monkeypatch.setattr("metalcore.array.sort_launch.split", lambda *_: (8192, 2))
     check_sorts(device, "int16", [(9000,)])
 

@@ -112,8 +112,10 @@ inline uint rank_of(uint digit, threadgroup ushort* tally, uint lane) {
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
 
-#pragma unroll 4
-    for (uint i = t; i < size; i += kThreads) {
+#pragma unroll
+    for (uint k = 0; k < kItems; ++k) {
+      const uint i = k * kThreads + t;
+      if (i >= size) continue;
       const Key item = sorted[i];
       const ulong to = first + (moves[digit_of(item, pass.order, pass.shift)] + i);
       y[to] = BITS(item);

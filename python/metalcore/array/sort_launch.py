@@ -62,7 +62,8 @@ def _radix(
     if scan_launch.uses_simd_groups(device):
         shader, threads = "sort/radix.metal", _THREADS
         tile = 2048 if width == 8 else 4096
-        chunk, chunks = split(length, 2048 // rows, tile, tile)
+        # Threadgroups that run together then write neighbouring runs, which merge in the cache.
+        chunk, chunks = split(length, 2**15 // rows, tile, tile)
     else:
         shader, threads = "sort/radix_serial.metal", 1
         wanted, smallest = (4096, 1024) if "gpu" in device.features else (64, 2**15)
