@@ -26,6 +26,7 @@ std::string load() {
            std::to_string(loaded.version % 1000 / 10) + ", and 12.1 or later is needed: update it";
   }
   if (!library.problem().empty()) return "libcuda.so.1 is unusable: " + library.problem();
+  library.bind(loaded.cuGraphAddDependencies_v2, "cuGraphAddDependencies_v2");
   const Result result = loaded.cuInit(0);
   if (result == Result::no_device)
     return "NVIDIA's driver sees no GPU (is CUDA_VISIBLE_DEVICES set?)";

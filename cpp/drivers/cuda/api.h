@@ -68,6 +68,27 @@ struct KernelParams {
   ContextHandle context;
 };
 
+/// An edge between kernels that lets the second start early: see `follow_previous_kernel`.
+struct ChainEdge {
+  unsigned char from_port = 1, to_port = 0, type = 1, reserved[5] = {};
+};
+
+/// The same, for a launch in a stream.
+struct ChainAttribute {
+  int id = 6;
+  alignas(8) int allowed = 1;
+  char rest[60] = {};
+};
+
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  Stream stream;
+  ChainAttribute* attributes;
+  unsigned attribute_count;
+};
+
 struct CopyParams {
   struct Side {
     std::size_t x, y, z, level;
@@ -130,8 +151,7 @@ struct FillParams {
   X(cuModuleGetGlobal_v2, Address*, std::size_t*, Module, const char*)                             \
   X(cuFuncGetAttribute, int*, FunctionAttribute, Function)                                         \
   X(cuFuncSetAttribute, Function, FunctionAttribute, int)                                          \
-  X(cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
-    unsigned, Stream, void**, void**)                                                              \
+  X(cuLaunchKernelEx, const LaunchConfig*, Function, void**, void**)                               \
   X(cuGraphCreate, GraphHandle*, unsigned)                                                         \
   X(cuGraphDestroy, GraphHandle)                                                                   \
   X(cuGraphAddKernelNode_v2, Node*, GraphHandle, const Node*, std::size_t, const KernelParams*)    \
@@ -151,6 +171,9 @@ struct Api {
 #define METALCORE_DECLARE(name, ...) Result (*name)(__VA_ARGS__) = nullptr;
   METALCORE_CUDA_FUNCTIONS(METALCORE_DECLARE)
 #undef METALCORE_DECLARE
+  /// Null before CUDA 12.3.
+  Result (*cuGraphAddDependencies_v2)(GraphHandle, const Node*, const Node*, const ChainEdge*,
+                                      std::size_t) = nullptr;
   int version = 0;  ///< 13000 for CUDA 13.0.
 };
 

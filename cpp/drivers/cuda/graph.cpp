@@ -84,8 +84,15 @@ bool Graph::put(const CommandList& list, std::size_t index) {
     Spills spills;
     const KernelParams& params = launcher_.prepare(list, command, spills);
     logs_ |= pipeline_of(command).lowered().logs;
-    return spills.empty() &&
-           add_or_set(api.cuGraphAddKernelNode_v2, api.cuGraphExecKernelNodeSetParams_v2, params);
+    if (!spills.empty()) return false;
+    if (!executable_ && launcher_.can_chain(list, command) && api.cuGraphAddDependencies_v2) {
+      const ChainEdge edge;
+      return api.cuGraphAddKernelNode_v2(&nodes_[index], graph_, nullptr, 0, &params) ==
+                 Result::success &&
+             api.cuGraphAddDependencies_v2(graph_, previous, &nodes_[index], &edge, 1) ==
+                 Result::success;
+    }
+    return add_or_set(api.cuGraphAddKernelNode_v2, api.cuGraphExecKernelNodeSetParams_v2, params);
   } catch (const Error&) {
     return false;
   }

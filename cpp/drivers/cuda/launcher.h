@@ -20,6 +20,14 @@ class Launcher {
   /// CUDA's parameter space has no room for go to `spills`. Inside a scope.
   const KernelParams& prepare(const CommandList& list, const Command& command, Spills& spills);
 
+  /// Whether the launch just prepared may start before the kernel ahead of it ends. Loads through
+  /// restricted pointers stay behind the wait because a real branch lies between; a folded launch
+  /// has none.
+  bool can_chain(const CommandList& list, const Command& command) const {
+    return chains_ && !signature_.folded && &command != list.commands.data() &&
+           (&command - 1)->kind == Command::Kind::dispatch;
+  }
+
  private:
   static constexpr std::size_t kParameterSpace = 32764;
 
@@ -28,6 +36,7 @@ class Launcher {
 
   Context& context_;
   Log& log_;
+  const bool chains_ = context_.attribute(DeviceAttribute::capability_major) >= 9;
   KernelParams params_{};
   Signature signature_;
   mc_target::Geometry geometry_{};

@@ -89,6 +89,7 @@ std::string Program::entry_point(const Signature& signature, std::uint32_t threa
          (threads ? std::to_string(threads) : "Kernel::max_threads") + ") " + entry_name_ +
          "(const __grid_constant__ Geometry geometry" + parameters +
          ") {\n"
+         "  follow_previous_kernel();\n"
          "  Thread<" +
          boolean(signature.folded) + ", " + boolean(lowered_.synchronizes) +
          "> thread(geometry);\n"

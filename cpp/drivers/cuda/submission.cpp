@@ -144,7 +144,7 @@ class Queue::Batch final : public Submission {
     bool logs = false;
     for (const Command& command : list_.commands) {
       current_ = &command;
-      check(enqueue(command), "start it");
+      check(enqueue(command, timed), "start it");
       logs |= command.kind == Command::Kind::dispatch && pipeline_of(command).lowered().logs;
       if (timed) marks_.push_back(queue_.record(true));
     }
@@ -152,7 +152,7 @@ class Queue::Batch final : public Submission {
     return logs;
   }
 
-  Result enqueue(const Command& command) {
+  Result enqueue(const Command& command, bool timed) {
     const Stream stream = queue_.context_.stream();
     const std::span<const Binding> bindings = list_.bindings_of(command);
     if (command.kind == Command::Kind::gemm) {
@@ -168,9 +168,14 @@ class Queue::Batch final : public Submission {
                                  stream);
     }
     const KernelParams& launch = queue_.launcher_.prepare(list_, command, spills_);
-    return api.cuLaunchKernel(launch.function, launch.grid[0], launch.grid[1], launch.grid[2],
-                              launch.block[0], launch.block[1], launch.block[2],
-                              launch.shared_bytes, stream, launch.arguments, nullptr);
+    ChainAttribute chain;
+    const LaunchConfig config{{launch.grid[0], launch.grid[1], launch.grid[2]},
+                              {launch.block[0], launch.block[1], launch.block[2]},
+                              launch.shared_bytes,
+                              stream,
+                              &chain,
+                              !timed && queue_.launcher_.can_chain(list_, command)};
+    return api.cuLaunchKernelEx(&config, launch.function, launch.arguments, nullptr);
   }
 
   void end(Result result) {

@@ -58,6 +58,15 @@ SAME(kUnifiedMemory, CU_MEMORYTYPE_UNIFIED);
 SAME(offsetof(KernelParams, block), offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX));
 SAME(offsetof(KernelParams, shared_bytes), offsetof(CUDA_KERNEL_NODE_PARAMS, sharedMemBytes));
 SAME(offsetof(KernelParams, arguments), offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
+SAME(ChainAttribute{}.id, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+SAME(offsetof(ChainAttribute, allowed), offsetof(CUlaunchAttribute, value));
+SAME(sizeof(ChainAttribute), sizeof(CUlaunchAttribute));
+SAME(offsetof(LaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+#if CUDA_VERSION >= 12030
+CHECK(cuGraphAddDependencies_v2)
+SAME(ChainEdge{}.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+SAME(ChainEdge{}.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+#endif
 SAME(offsetof(CopyParams, source.memory_type), offsetof(CUDA_MEMCPY3D, srcMemoryType));
 SAME(offsetof(CopyParams, source.address), offsetof(CUDA_MEMCPY3D, srcDevice));
 SAME(offsetof(CopyParams, destination.address), offsetof(CUDA_MEMCPY3D, dstDevice));

@@ -215,10 +215,11 @@ IN_CONTEXT(cuFuncGetAttribute, (int* value, FunctionAttribute attribute, Functio
 IN_CONTEXT(cuFuncSetAttribute, (Function function, FunctionAttribute, int value),
            if (value + function->static_memory > kSharedMemory) return invalid;
            function->dynamic_limit = value)
-IN_CONTEXT(cuLaunchKernel, (Function function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-                            unsigned shared, Stream, void** arguments, void**),
+IN_CONTEXT(cuLaunchKernelEx, (const LaunchConfig* config, Function function, void** arguments, void**),
+           const auto [gx, gy, gz] = config->grid; const auto [bx, by, bz] = config->block;
+           if (config->attribute_count) trace("chain");
            NodeObject node;
-           const Result result = describe_launch({function, {gx, gy, gz}, {bx, by, bz}, shared, arguments}, node.launch);
+           const Result result = describe_launch({function, {gx, gy, gz}, {bx, by, bz}, config->shared_bytes, arguments}, node.launch);
            if (result != ok) return result;
            run(node))
 

@@ -97,3 +97,27 @@ def test_telemetry_is_measured(device):
         pytest.skip("NVML is not installed")
     assert 5 < telemetry.temperature < 110
     assert 0 <= telemetry.utilization <= 1
+
+
+def test_a_kernel_started_early_reads_only_what_the_one_before_it_wrote(device):
+    kernel = device.compile("""
+        kernel void turn(device const uint* x, device uint* y, uint i [[thread_position_in_grid]],
+                         uint n [[threads_per_grid]]) { y[i] = x[n - 1 - i] * 3 + (x[0] >> 7); }""")[
+        "turn"
+    ]
+    for size in (100, 50_000, 1_000_003):
+        expected = np.arange(1, size + 1, dtype=np.uint32) ** 2
+        x, y = device.buffer(expected), device.empty(size, np.uint32)
+
+        def steps(x=x, y=y, size=size):
+            for _ in range(50):
+                kernel(x, y, grid=size)
+                kernel(y, x, grid=size)
+
+        with device.record() as graph:
+            steps()
+        steps()
+        graph.replay()
+        for _ in range(200):
+            expected = expected[::-1] * 3 + (expected[0] >> 7)
+        np.testing.assert_array_equal(x.numpy(), expected)

@@ -51,6 +51,15 @@ constexpr Facts copy_facts() {
   return facts;
 }
 
+// From Hopper on, a kernel may be started as the one before it ends, which hides much of the cost
+// of a launch. This waits until that one's writes are visible. Starting it any sooner, with
+// `launch_dependents`, slows large kernels by more than it saves.
+MC_INLINE void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // A launch is made of whole blocks, so an edge threadgroup has threads to spare.
 //
 // Folded: the grid or the threadgroup has a shape that CUDA refuses, so both are launched flat.
