@@ -15,7 +15,7 @@ struct Batch {
 /// The mean and variance of each row.
 METALCORE_ROW_KERNEL void row_moments(device const T* x, device float2* moments,
                                       METALCORE_ROW_PARAMETERS) {
-  METALCORE_TAKE_ROW(x);
+  METALCORE_TAKE_ROW(x, false);
   const Deviation deviation = deviation_in(row);
   const float variance = mean_square(row, deviation);
   if (row.member == 0 && row.width != 0)
@@ -73,7 +73,7 @@ METALCORE_ROW_KERNEL void row_affine(device const T* x, device T* out, device co
                                      device const S* variance, device const W* weight,
                                      device const W* bias, constant Batch& batch,
                                      METALCORE_ROW_PARAMETERS) {
-  METALCORE_TAKE_ROW(x);
+  METALCORE_TAKE_ROW(x, true);
   const uint channel = row.number / batch.pieces % batch.channels;
   const float gain = batch.has_weight != 0 ? float(weight[channel]) : 1.0f;
   const float scale = gain * precise::rsqrt(float(variance[channel]) + batch.eps);

@@ -28,7 +28,7 @@ struct Normalised {
 METALCORE_ROW_KERNEL void row_norm(device const T* x, device T* out, device const W* weight,
                                    device const W* bias, constant Options& options,
                                    METALCORE_ROW_PARAMETERS) {
-  METALCORE_TAKE_ROW(x);
+  METALCORE_TAKE_ROW(x, false);
   Deviation deviation{0, 0};
   if (CENTRED) deviation = deviation_in(row);
   const float scale = precise::rsqrt(mean_square(row, deviation) + options.eps);

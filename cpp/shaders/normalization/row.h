@@ -77,12 +77,13 @@ struct Row {
 
 /// Threads past the last row get an empty one, since their neighbours shuffle with them.
 METAL_FUNC Row row_of(device const T* x, Rows rows, uint2 position, uint2 grid,
-                      threadgroup float* partials) {
+                      threadgroup float* partials, bool backward) {
   Row row;
   row.team = TEAMS ? rows.team : 1;
   row.member = position.x % row.team;
   const uint number = position.y * (grid.x / row.team) + position.x / row.team;
   row.number = min(number, rows.count - 1);
+  if (backward) row.number = rows.count - 1 - row.number;
   row.width = number < rows.count ? rows.width : 0;
   row.full = row.width - row.width % LANES;
   row.rest = WHOLE || row.member != 0 ? 0 : row.width % LANES;
@@ -159,15 +160,17 @@ METAL_FUNC void write(thread const Row& row, device T* out, Result result) {
   }
 }
 
-// A kernel's last parameters, and its first statement.
+// A kernel's last parameters, and its first statement. Going `backward`, a GPU starts on the rows
+// that the kernel before left in its cache.
 #if TEAMS
 #define METALCORE_ROW_KERNEL [[max_total_threads_per_threadgroup(1024)]] kernel
-#define METALCORE_TAKE_ROW(x)     \
-  threadgroup float partials[32]; \
-  const Row row = row_of(x, rows, position, grid, partials)
+#define METALCORE_TAKE_ROW(x, backward) \
+  threadgroup float partials[32];       \
+  const Row row = row_of(x, rows, position, grid, partials, backward)
 #else
 #define METALCORE_ROW_KERNEL kernel
-#define METALCORE_TAKE_ROW(x) const Row row = row_of(x, rows, position, grid, nullptr)
+#define METALCORE_TAKE_ROW(x, backward) \
+  const Row row = row_of(x, rows, position, grid, nullptr, false)
 #endif
 #define METALCORE_ROW_PARAMETERS \
   constant Rows &rows, uint2 position [[thread_position_in_grid]], uint2 grid [[threads_per_grid]]

@@ -26,7 +26,7 @@ struct Logarithm {
 
 METALCORE_ROW_KERNEL void row_softmax(device const T* x, device T* out, constant uint& logarithm,
                                       METALCORE_ROW_PARAMETERS) {
-  METALCORE_TAKE_ROW(x);
+  METALCORE_TAKE_ROW(x, false);
   const float greatest = reduce<Greatest>(row, Itself());
   const float total = reduce<Sum>(row, Exponential{greatest, 1});
   if (logarithm != 0) {
