@@ -53,6 +53,14 @@ def test_many_short_rows(device, monkeypatch):
         same(array[::-1, ::-1].argmax(1), host[::-1, ::-1].argmax(1))
 
 
+def test_a_few_large_slices(device, monkeypatch):
+    monkeypatch.setattr(passes, "STAGED_FROM", 100)
+    host = values(np.random.default_rng(4), (2, 3, 50), "i1", edges=True)
+    array = mc.asarray(host, device=device)
+    same(array.sum(1, keepdims=True), host.sum(1, keepdims=True))
+    same(array.all(0), host.all(0))
+
+
 def compare(device, name, dtype):
     rng = np.random.default_rng(1)
     for shape, axis in [((5, 7), 1), ((2, 700), None), ((3, 4, 5), -1)]:

@@ -138,6 +138,7 @@ def plan_map(
     grid, threadgroup = (-(-length // count), rows, planes), None
     if gpu:
         # A squarer threadgroup shares the cache lines of a transposed input.
-        x, y, z = threadgroup = _threadgroup(kernel, grid, 8 if crossing else GROUP_SIZE)
+        widest = max(8, GROUP_SIZE // power_of_two(rows)) if crossing else GROUP_SIZE
+        x, y, z = threadgroup = _threadgroup(kernel, grid, widest)
         grid = -(-grid[0] // x) * x, -(-rows // y) * y, -(-planes // z) * z
     return Plan(kernel, box, binding.buffers, binding.constants, grid, threadgroup, variant)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
-from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes, elementwise
+from metalcore.array import dtypes, elementwise, passes
 from metalcore.array.activity import note, recordings, state
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, full
@@ -17,26 +17,45 @@ from metalcore.array.dtypes import DType, kind_of
 from metalcore.array.fusion import converted, term_of
 from metalcore.array.kernels import operands
 from metalcore.array.layout import Shape, axes_of, integers
-from metalcore.array.manipulation import broadcast_to, diagonal
-from metalcore.array.passes import plan_reduction
+from metalcore.array.manipulation import broadcast_to, diagonal, moveaxis
 from metalcore.array.storage import LOCK, catch_up, flush, raw
 from metalcore.runtime import Buffer, Device
 
+_FEW = 8
+_JOINS = {
+    "sum": elementwise.add,
+    "prod": elementwise.multiply,
+    "max": elementwise.maximum,
+    "min": elementwise.minimum,
+}
 _WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 
 
-@cache
+@functools.cache
 def _nothing(device: Device) -> Buffer:
     """For the first pass, which reads no partial totals."""
     return device.buffer(16)
 
 
-@lru_cache(1 << 12)
+@functools.lru_cache(1 << 12)
 def _shapes(name: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, Shape]:
     """The axes to reduce, and the result's shape."""
     over = axes_of(name, axis, len(shape))
     kept = (1 if a in over else n for a, n in enumerate(shape) if keepdims or a not in over)
     return over, tuple(kept)
+
+
+def _few_slices(fold: str, x: Array, over: Shape, dtype: DType) -> Array | None:
+    """Over one short axis that is not the fastest, an elementwise kernel keeps more loads going."""
+    if fold not in _JOINS or len(over) != 1:
+        return None
+    if not 2 <= x.shape[over[0]] <= _FEW or abs(x._layout.strides[over[0]]) < _FEW:
+        return None
+    wide = dtypes.result_type(dtype, dtypes.float32) if kind_of(dtype) == "f" else dtype
+    slices = (
+        part.astype(dtype, copy=False).astype(wide, copy=False) for part in moveaxis(x, over, 0)
+    )
+    return functools.reduce(_JOINS[fold], slices).astype(dtype, copy=False)
 
 
 def _reduce(
@@ -53,6 +72,12 @@ def _reduce(
             raise ValueError(f"{name}: expected at least one element to reduce, got shape {shape}")
         return full(kept, empty or 0, result, device=device)
 
+    if (
+        x._layout.size >= passes.STAGED_FROM
+        and (joined := _few_slices(fold, x, over, dtype)) is not None
+    ):
+        return joined.reshape(kept)
+
     out = Array._empty(device, kept, result)
     data = out._storage.data
     with LOCK:
@@ -60,7 +85,7 @@ def _reduce(
         if state.bundle or recordings:
             flush()
         numbers = tuple(map(sources.index, sources))
-        plan = plan_reduction(device, fold, result, form, shape, over, layouts, numbers)
+        plan = passes.plan_reduction(device, fold, result, form, shape, over, layouts, numbers)
         arguments = [sources[leaf].data for leaf in plan.buffers]
         if plan.constants:
             arguments.append(b"".join([sources[leaf].data for leaf in plan.constants]))
