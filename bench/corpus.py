@@ -1,6 +1,7 @@
 """The share of llama.cpp's Metal kernels that pass the check, and build on each driver.
 
-It compiles over a thousand kernels twice, on every core, so it runs only by name.
+It compiles over a thousand kernels twice, on every core, so it runs only by name. Most of its hour
+of CPU time is NVRTC's optimiser, which METALCORE_NVRTC_OPTIONS=--Ofast-compile=max leaves out.
 """
 
 import multiprocessing

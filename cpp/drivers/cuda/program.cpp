@@ -1,5 +1,8 @@
 #include "drivers/cuda/program.h"
 
+#include <cstdlib>
+#include <sstream>
+
 #include "drivers/cuda/log.h"
 #include "drivers/disk_cache.h"
 #include "metalcore/error.h"
@@ -105,6 +108,9 @@ std::vector<std::string> Program::options() const {
   // Not --use_fast_math, which would also replace the functions of metal::precise.
   if (fast_math_)
     options.insert(options.end(), {"--ftz=true", "--prec-div=false", "--prec-sqrt=false"});
+  const char* const extra = std::getenv("METALCORE_NVRTC_OPTIONS");
+  std::istringstream words(extra ? extra : "");
+  for (std::string word; words >> word;) options.push_back(word);
   return options;
 }
 

@@ -72,3 +72,8 @@ def test_it_is_not_listed_and_refuses_to_allocate_or_run(nvrtc):
     nvrtc.compile("kernel void k() {}")["k"](grid=1)
     with pytest.raises(mc.KernelError, match="only compiles"):
         nvrtc.synchronize()
+
+
+def test_extra_options_reach_the_compiler(nvrtc, monkeypatch):
+    monkeypatch.setenv("METALCORE_NVRTC_OPTIONS", "-lineinfo -Dfrom_options=1")
+    assert nvrtc.compile("kernel void k(device int* x) { *x = from_options; }")["k"].name == "k"
