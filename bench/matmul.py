@@ -1,6 +1,5 @@
 """Square matrix products, by our own kernels and by default, beside the platform's BLAS."""
 
-import copy
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +15,7 @@ _GOALS = {"float32": (0.7, 0.95), "float16": (0.35, 0.95)}
 
 def _without_vendor(device: mc.Device) -> mc.Device:
     """The device as it is with METALCORE_VENDOR_GEMM=0."""
-    other = copy.copy(device)
+    other = mc.Device(device._handle)
     other.features = device.features - {"vendor_gemm"}
     return other
 

@@ -1,7 +1,5 @@
 """Random operands in awkward layouts, for the tests of products and networks."""
 
-import copy
-
 import numpy as np
 
 import metalcore as mc
@@ -45,7 +43,7 @@ def upload(host, device, layout="plain"):
 
 def posing(device, add=(), remove=()):
     """The same device with other features, so that it runs the variants that another would."""
-    other = copy.copy(device)
+    other = mc.Device(device._handle)
     other.features = device.features.union(add).difference(remove)
     return other
 

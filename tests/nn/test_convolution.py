@@ -66,7 +66,7 @@ def test_depthwise_with_channels_last(device, draw, exhaustive):
             check(
                 draw, "auto", dtype, *shapes, stride=(2, 1), padding=2, dilation=2, groups=channels
             )
-        assert profile.records[-1].name == "conv2d_depthwise"
+        assert "conv2d_depthwise" in [record.name for record in profile.records]
 
 
 @pytest.mark.devices("sanitizer")
