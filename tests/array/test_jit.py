@@ -48,6 +48,9 @@ def test_results_are_fed_back_and_closures_are_updated(device):
     same(x, a)
     same(jitted(held), step(state, state))
     same(held, state)
+    fresh = mc.jit(lambda u: step(u, held))
+    for _ in range(4):
+        same(fresh(held), step(state, state))
 
 
 @pytest.mark.devices("cpu")

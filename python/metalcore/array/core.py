@@ -58,6 +58,9 @@ def _operators(name: str) -> tuple[Binary, Binary, Binary]:
         term = other._storage.expression if isinstance(other, View) else None
         spent = term and self._storage in term[1] and writes.is_temporary(other)
         writes.update(operation, self, other, other._storage if spent else None)
+        if spent:
+            # If a container written in C did hold it, a later use fails and does not mislead.
+            del other._storage
         return self
 
     return _operator(name), _operator(name, swap=True), _core.shortcut(in_place, operation)

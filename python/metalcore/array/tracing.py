@@ -221,16 +221,14 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
             trace = traces.get(key)
             if trace and not trace.refused and not any(s.loans and s.lent() for s in inputs):
                 traces.move_to_end(key)
-                if not trace.repeats:
-                    if not trace.record(function, call, inputs):
-                        refuse(trace, "keeps an array that it made. Update arrays in place.")
-                    # The first call alone may differ, by making tables that it keeps.
-                    elif not trace.repeats and trace.recordings > 1:
-                        refuse(
-                            trace, "uses other numbers or arrays in each call. Pass them as arrays."
-                        )
-                    return trace.replay(inputs)
-                if trace.captured.isdisjoint(inputs):
+                kept = not trace.repeats and not trace.record(function, call, inputs)
+                if kept:
+                    refuse(trace, "keeps an array that it made. Update arrays in place.")
+                # The first call alone may differ, by making tables that it keeps.
+                elif not trace.repeats and trace.recordings > 1:
+                    refuse(trace, "uses other numbers or arrays in each call. Pass them as arrays.")
+                # The graph takes its arguments to be apart from the arrays of the closure.
+                if kept or trace.captured.isdisjoint(inputs):
                     return trace.replay(inputs)
         if trace:
             return function(*args, **kwargs)

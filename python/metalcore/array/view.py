@@ -137,10 +137,16 @@ class View:
                 storage = Storage(storage.device, layout, term)
                 compute(storage)
             part, layout = self._span(storage, layout)
-            if layout.contiguous:
-                part._read_into(bytes_of(result))
-            else:
-                result[...] = self._over(part.numpy(), layout)
+            # Other threads go on during the wait, unless they might write to that source.
+            if storage is not self._storage:
+                return self._transfer(part, layout, result)
+        return self._transfer(part, layout, result)
+
+    def _transfer(self, part: Buffer, layout: Layout, result: NDArray[Any]) -> NDArray[Any]:
+        if layout.contiguous:
+            part._read_into(bytes_of(result))
+        else:
+            result[...] = self._over(part.numpy(), layout)
         return result
 
     def numpy(self, copy: bool | None = None) -> NDArray[Any]:
