@@ -127,6 +127,11 @@ def test_bad_input(device, call, error, message):
         call()
 
 
+def test_fields_groups_and_curves_are_pickled_by_name():
+    for named in (zk.goldilocks, Fr, zk.bls12_381, zk.bls12_381.g2, zk.bn254.gt):
+        assert pickle.loads(pickle.dumps(named)) is named
+
+
 def test_an_error_crosses_processes():
     error = pickle.loads(pickle.dumps(zk.InvalidElement("array", 3, "too large")))
     assert (str(error), error.index) == ("array: index 3: too large", 3)

@@ -30,6 +30,13 @@ def test_any_spread_of_scalars(device, owner, group, spread):
     check(owner, group, [SPREADS[spread](pick, owner.Fr.modulus) for _ in range(150)])
 
 
+@pytest.mark.devices("sanitizer")
+def test_a_gpus_kernels_and_shares_are_clean(device, monkeypatch):
+    monkeypatch.setattr(device, "features", device.features | {"gpu"})
+    pick, curve = random.Random(0), zk.bn254
+    check(curve, curve.g1, [SPREADS["witness"](pick, curve.Fr.modulus) for _ in range(150)])
+
+
 def test_scalars_at_the_limb_boundaries(device, owner, group):
     check(owner, group, edge_values(owner.Fr.modulus))
 

@@ -2,7 +2,7 @@
 
 from numbers import Integral
 
-from metalcore.zk.elements import expect
+from metalcore.zk.elements import Named, expect
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.group import Group, PointArray
 from metalcore.zk.msm import multi_scalar_product
@@ -12,7 +12,7 @@ from metalcore.zk.parameters import BLS12_381, BN254, Parameters
 __all__ = ["Curve", "bls12_381", "bn254", "curve_named"]
 
 
-class Curve:
+class Curve(Named):
     """A pairing-friendly curve: its two fields, its three groups, and what joins them."""
 
     def __init__(self, parameters: Parameters) -> None:
@@ -48,9 +48,6 @@ class Curve:
     def _check_pairs(self, name: str, g1s: PointArray, g2s: PointArray) -> None:
         expect(f"{self.name}.{name}", g1s, self.g1)
         expect(f"{self.name}.{name}", g2s, self.g2, g1s.device, len(g1s))
-
-    def __repr__(self) -> str:
-        return f"<Curve {self.name}>"
 
 
 bn254 = Curve(BN254)

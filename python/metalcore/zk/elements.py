@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Iterator
-from typing import Any, Generic, Protocol, Self, TypeVar, overload
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +13,28 @@ from metalcore import runtime
 from metalcore.runtime import Buffer, Device, checks
 from metalcore.zk import integers
 
-__all__ = ["Elements", "allocate", "resolve"]
+__all__ = ["Elements", "Kind", "Named", "allocate", "expect", "resolve", "upload"]
 
 LONGEST = 2**31 - 1
 
 
-class Kind(Protocol):
-    """A field or a group."""
+class Named:
+    """Something of which a process has one, found by its name under `metalcore.zk`."""
 
     name: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"metalcore.zk:{self.name}",)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+
+class Kind(Named):
+    """A field or a group."""
+
     itemsize: int
+    """The bytes of an element."""
 
 
 K = TypeVar("K", bound=Kind)

@@ -11,7 +11,7 @@ import numpy as np
 
 from metalcore.runtime import Buffer, Device, checks
 from metalcore.zk import integers, ntt
-from metalcore.zk.elements import Elements, allocate, expect, resolve, upload
+from metalcore.zk.elements import Elements, Kind, allocate, expect, resolve, upload
 from metalcore.zk.integers import InvalidElement, Limbs
 from metalcore.zk.launch import (
     arithmetic_kernel,
@@ -22,7 +22,7 @@ from metalcore.zk.launch import (
     run_length,
 )
 
-__all__ = ["Field", "FieldArray", "goldilocks"]
+__all__ = ["Field", "FieldArray", "Scalars", "goldilocks", "plain_scalars"]
 
 _EXPONENT_BYTES = 48
 
@@ -32,7 +32,7 @@ _Op = IntEnum(
 )
 
 
-class Field:
+class Field(Kind):
     """The integers modulo a prime."""
 
     def __init__(
@@ -182,9 +182,6 @@ class Field:
             exponent.to_bytes(_EXPONENT_BYTES, "little"),
         )
         return out
-
-    def __repr__(self) -> str:
-        return f"<Field {self.name}>"
 
 
 class FieldArray(Elements[Field]):

@@ -11,7 +11,7 @@ import numpy as np
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.zk import encoding as codec
 from metalcore.zk import integers
-from metalcore.zk.elements import Elements, expect, resolve, upload
+from metalcore.zk.elements import Elements, Kind, expect, resolve, upload
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.integers import InvalidElement, Limbs
 from metalcore.zk.launch import (
@@ -40,7 +40,7 @@ _OFF_CURVE = "expected a point on the curve, got one that is not"
 _OFF_SUBGROUP = "expected a point in the subgroup of prime order, got one outside it"
 
 
-class Group:
+class Group(Kind):
     """G1 or G2. Calling it makes an array of points.
 
     Each way in checks that the points are on the curve and, unless `check_subgroup` is false, in
@@ -192,9 +192,6 @@ class Group:
     def _multiply(self, points: PointArray, scalars: Buffer, shared: bool = False) -> PointArray:
         operation = _Op.SCALE if shared else _Op.MULTIPLY
         return PointArray(self, self._map(operation, len(points), points.buffer, scalars))
-
-    def __repr__(self) -> str:
-        return f"<Group {self.name}>"
 
 
 class PointArray(Elements[Group]):

@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from metalcore.runtime import Buffer, Device
 from metalcore.zk import integers
-from metalcore.zk.elements import Elements, expect
+from metalcore.zk.elements import Elements, Kind, expect
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.group import PointArray
 from metalcore.zk.integers import Limbs
@@ -32,7 +32,7 @@ def _loop_digits(count: int) -> list[int]:
     return digits[::-1]
 
 
-class TargetGroup:
+class TargetGroup(Kind):
     """GT, the subgroup of Fq12 where pairings have their values."""
 
     def __init__(self, parameters: Parameters, base: Field, scalar: Field) -> None:
@@ -89,9 +89,6 @@ class TargetGroup:
     def _pairing_product(self, g1s: PointArray, g2s: PointArray) -> TargetArray:
         run = run_length(g1s.device, len(g1s), _LONGEST_RUN)
         return self._finish(self._miller(g1s, g2s, run).prod())
-
-    def __repr__(self) -> str:
-        return f"<TargetGroup {self.name}>"
 
 
 class TargetArray(Elements[TargetGroup]):
