@@ -114,7 +114,8 @@ struct Super {
     const uint4 head = read<uint4>(blocks.field<bytes, 0, bytes>(block));
     const uint2 first = uint2(head.y, head.z);
     const uint2 last = (uint2(head.w, head.w >> 4) & 0x0f0f0f0fu) | (first >> 2 & 0x30303030u);
-    const uint2 pair = (column < 128 ? first : last) >> (column >> 2 & 24) & 63u;
+    const uint2 pair =
+        (column & 128 ? last : first) >> (column >> 2 & 16) >> (column >> 2 & 8) & 63u;
 #ifdef METALCORE_WIDE_VECTORS
     const float2 product =
         leading_halves<2>(blocks.field<bytes, 0, bytes>(block)) * float2(int2(pair));

@@ -32,6 +32,29 @@ METAL_FUNC float sum_each(thread float* values, uint lane) {
   return values[0];
 }
 
+// Swaps each values[i] with values[i ^ order].
+template <uint Count>
+METAL_FUNC void reorder(thread float4* values, uint order) {
+#pragma unroll
+  for (uint bit = 1; bit < Count; bit *= 2) {
+#pragma unroll
+    for (uint i = 0; i < Count; ++i) {
+      if (i & bit) continue;
+      const float4 low = values[i], high = values[i | bit];
+      values[i] = select(low, high, bool4(bool(order & bit)));
+      values[i | bit] = select(high, low, bool4(bool(order & bit)));
+    }
+  }
+}
+
+// Where it is known, all of a turn's loads start together.
+#ifndef NORMALIZES
+#define NORMALIZES (steps & llm::kNorm)
+#endif
+#ifndef SWIZZLE
+#define SWIZZLE 0
+#endif
+
 [[max_total_threads_per_threadgroup(256)]] kernel void matvec(
     LLM_PRODUCT(float), uint2 group [[threadgroup_position_in_grid]],
     uint2 size [[dispatch_threads_per_threadgroup]], uint rank [[thread_index_in_threadgroup]]) {
@@ -47,18 +70,23 @@ METAL_FUNC float sum_each(thread float* values, uint lane) {
 #pragma unroll
     for (uint t = 0; t < BATCH; ++t) {
       device const float* const vector = x + ulong(min(first_token + t, tokens - 1)) * columns;
-      float4 values[PIECE / 4];
+      // Neighbouring lanes take their quads in different orders, to keep to different cache banks.
+      const uint order = index / Piece::neighbours & SWIZZLE;
+      float4 values[PIECE / 4], gains[PIECE / 4];
 #pragma unroll
       for (uint i = 0; i < PIECE / 4; ++i) {
-        values[i] = *reinterpret_cast<device const float4*>(vector + Piece::column(index, i));
+        const uint column = Piece::column(index, i ^ order);
+        values[i] = *reinterpret_cast<device const float4*>(vector + column);
+        if (NORMALIZES) gains[i] = *reinterpret_cast<device const float4*>(norm + column);
       }
-      if (steps & llm::kNorm) {
+      if (NORMALIZES) {
 #pragma unroll
         for (uint i = 0; i < PIECE / 4; ++i) {
           squares[t] += dot(values[i], values[i]);
-          values[i] *= *reinterpret_cast<device const float4*>(norm + Piece::column(index, i));
+          values[i] *= gains[i];
         }
       }
+      reorder<PIECE / 4>(values, order);
       const Piece::Input input(values);
 #pragma unroll
       for (uint r = 0; r < ROWS; ++r) sums[t * ROWS + r] = pieces[r].dot(input, sums[t * ROWS + r]);
@@ -70,7 +98,7 @@ METAL_FUNC float sum_each(thread float* values, uint lane) {
   const uint lane = rank % 32;
   const float sum = sum_each<BATCH * ROWS>(sums, lane);
   if (lane < BATCH * ROWS) partial_sums[rank / 32][lane] = sum;
-  if (steps & llm::kNorm) {
+  if (NORMALIZES) {
     const float square = sum_each<BATCH>(squares, lane);
     if (lane < BATCH) partial_squares[rank / 32][lane] = square;
   }
@@ -82,9 +110,9 @@ METAL_FUNC float sum_each(thread float* values, uint lane) {
   for (uint i = 0; i < size.x / 32; ++i) {
     value += partial_sums[i][rank];
     other += partial_sums[i][rank ^ (ROWS / 2)];
-    if (steps & llm::kNorm) square += partial_squares[i][token];
+    if (NORMALIZES) square += partial_squares[i][token];
   }
-  const float scale = steps & llm::kNorm ? rsqrt(square / float(columns) + eps) : 1.0f;
+  const float scale = NORMALIZES ? rsqrt(square / float(columns) + eps) : 1.0f;
   value *= scale;
   if (steps & llm::kGate) value = llm::silu(value) * (other * scale);
   llm::store(value, bias, out + ulong(first_token + token) * stride, strip.origin + row, steps);

@@ -21,8 +21,10 @@ struct Factors {
     float most = 1e-30f;
 #pragma unroll
     for (uint i = 0; i < 4 * Quads; ++i) most = max(most, abs(values[i / 4][i % 4]));
-    unit = most * (1.0f / 32760);
-    const float inverse = fast::divide(32760.0f, most);
+    // The power of two below it has an inverse that needs no division.
+    const uint power = as_type<uint>(most) & 0x7f800000;
+    unit = as_type<float>(power) * (1.0f / 16380);
+    const float inverse = as_type<float>(0x7f000000 - power) * 16380;
 #pragma unroll
     for (uint i = 0; i < Quads; ++i) {
       const uint4 bits = as_type<uint4>(values[i] * inverse + 12582912.0f);
@@ -133,6 +135,8 @@ struct Piece {
 template <typename F, uint Size>
 struct Piece<F, Size, true> {
   static_assert(Size == 8, "dense weights are loaded eight at a time");
+
+  enum : uint { neighbours = 4 };
 
   struct Input {
     float4 low, high;

@@ -107,6 +107,14 @@ def test_matmul_matches_numpy(device, variants, format):
         check(ops.matmul, weights, matrix, normal(tokens, columns), tolerance, round_inputs=True)
 
 
+@pytest.mark.devices("metal", "cuda")
+@pytest.mark.parametrize("tokens", [40, 130])
+def test_matmul_matches_numpy_in_the_blocks_that_large_products_take(device, monkeypatch, tokens):
+    monkeypatch.setattr(device, "limits", device.limits._replace(compute_units=1))
+    weights, matrix = random_weights(device, "Q4_0", 131, 160)
+    check(ops.matmul, weights, matrix, normal(tokens, 160), 3e-3)
+
+
 @pytest.mark.devices("cpu")
 @formats(["Q5_0"])
 def test_matmul_on_a_cpu_is_exact_unless_asked(device, format):

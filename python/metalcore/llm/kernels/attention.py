@@ -88,7 +88,7 @@ def splits_for(target: Target, cache: Cache, heads: int, tokens: int, longest: i
     if longest <= UNSPLIT:
         return 1
     groups = tokens * heads // (_sharing(cache, heads, 2) if target.cooperative else 1)
-    return max(min(2 * target.units // groups, longest // 128), 1)
+    return max(min(2 * target.units // groups, longest // 256), 1)
 
 
 def partials_for(target: Target, cache: Cache, queries: int, splits: int) -> Buffer:

@@ -21,6 +21,11 @@ class Tiling(NamedTuple):
         )
 
     @property
+    def memory(self) -> int:
+        """Of a threadgroup: two padded pieces of each operand, in float16."""
+        return 4 * (self.tokens + self.rows) * (self.depth + 8)
+
+    @property
     def defines(self) -> dict[str, object]:
         sizes = {"ROWS": self.tokens, "COLUMNS": self.rows, "DEPTH": self.depth}
         if self.part is None:
@@ -33,16 +38,21 @@ class Tiling(NamedTuple):
 
 
 _PANELS = Tiling(264, 96, 256)
-_TILES = (Tiling(128, 64, 32, (64, 32)), Tiling(64, 64, 32, (32, 32)))
+# Of each pair, the deeper needs more threadgroup memory than an Apple GPU has.
+_TILES = (
+    (Tiling(128, 128, 64, (64, 32)), Tiling(128, 64, 32, (64, 32))),
+    (Tiling(64, 64, 64, (32, 32)), Tiling(64, 64, 32, (32, 32))),
+    (Tiling(32, 32, 128, (16, 16)), Tiling(32, 32, 64, (16, 16))),
+)
 
 
 def tiling_for(target: Target, tokens: int, rows: int) -> Tiling:
     """On a GPU, the largest blocks that fit and still occupy it."""
     if not target.cooperative:
         return _PANELS
-    for tiling in _TILES:
-        memory = 4 * (tiling.tokens + tiling.rows) * (tiling.depth + 8)
-        fills = tokens > tiling.tokens // 2 and tiling.blocks(tokens, rows) >= 1.5 * target.units
-        if fills and memory <= target.device.limits.max_threadgroup_memory:
+    room = target.device.limits.max_threadgroup_memory
+    fitting = [next(t for t in pair if t.memory <= room) for pair in _TILES]
+    for tiling in fitting:
+        if tokens > tiling.tokens // 2 and tiling.blocks(tokens, rows) >= 0.9 * target.units:
             return tiling
-    return _TILES[-1]
+    return fitting[-1]
