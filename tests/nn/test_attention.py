@@ -62,7 +62,8 @@ def test_the_lowest_float_as_a_mask_does_not_overflow(draw):
 @pytest.mark.devices("sanitizer")
 def test_gpu_kernel_has_no_races(device, draw):
     shared = (70, 24)
-    compare(draw, mc.float16, (66, 24), shared, shared, on=posing(device, ["gpu"]), is_causal=True)
+    on = posing(device, ["gpu", "tensor_cores"])
+    compare(draw, mc.float16, (130, 24), shared, shared, on=on, is_causal=True)
 
 
 @pytest.mark.devices("sanitizer", "cuda")

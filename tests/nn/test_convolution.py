@@ -71,7 +71,7 @@ def test_depthwise_with_channels_last(device, draw, exhaustive):
 
 @pytest.mark.devices("sanitizer")
 def test_gpu_engine_has_no_races(device, draw):
-    on = posing(device, ["gpu"])
+    on = posing(device, ["gpu", "tensor_cores"])
     check(draw, "im2col", mc.float16, (1, 3, 9, 11), (9, 3, 3, 3), on=on, padding=2, stride=2)
 
 

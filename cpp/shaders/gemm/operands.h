@@ -10,6 +10,8 @@
 //   line(outer)   past the end it may stand for any line, since those sums are dropped
 //   step(depth)   past the end it must load zeros
 //
+// Only the Tiles engine with STAGES uses `holds`, `address` and `overlaps`, to copy runs unseen.
+//
 // An epilogue has the members of Store. Engines call it only inside the result.
 #pragma once
 
@@ -44,7 +46,7 @@ METAL_FUNC long batch_offset(Product product, Layout layout, uint batch) {
 template <typename T, bool AlongDepth, uint Width>
 struct Strided {
   using Element = T;
-  enum : uint { along_depth = AlongDepth, width = Width };
+  enum : uint { along_depth = AlongDepth, width = Width, overlaps = false };
 
   struct Line {
     device const T* start;
@@ -69,9 +71,13 @@ struct Strided {
     const long stride = long(sizeof(T)) * (AlongDepth && Width > 1 ? 1 : depth_stride);
     return {long(int(depth)) * (Width > 1 ? int(stride) : stride), depth < depths};
   }
+  bool holds(Line, Step step) const thread { return step.inside; }
+  device const T* address(Line line, Step step) const thread {
+    return after(line.start, step.bytes);
+  }
   Run<T, Width> load(Line line, Step step) const thread {
     Run<T, Width> run = Run<T, Width>::zeros();
-    if (step.inside) run = Run<T, Width>::load(after(line.start, step.bytes));
+    if (step.inside) run = Run<T, Width>::load(address(line, step));
     return run;
   }
 };

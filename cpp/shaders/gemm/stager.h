@@ -1,8 +1,9 @@
-// Moves Outer x Depth pieces of an operand into threadgroup memory, by way of registers, so that
-// the loads of one piece overlap the arithmetic on the piece before.
+// Moves Outer x Depth pieces of an operand into threadgroup memory, so that the loads of one piece
+// overlap the arithmetic on the piece before: by way of registers, or as background copies.
 #pragma once
 
 #include <metalcore/gemm/operands.h>
+#include <metalcore/matrix/copies.h>
 
 namespace gemm {
 
@@ -54,6 +55,22 @@ struct Stager {
 #pragma unroll
     for (uint i = 0; i < count; ++i) {
       if (holds(i)) runs[i].stage(piece + (across + i * rows_at_once) * pitch + along);
+    }
+  }
+
+  // `fetch` and `put` in one, which copies_wait finishes.
+  void copy(const thread Operand& operand, uint depth, threadgroup T* piece) const thread {
+    using Bits = typename Run<T, width>::Bits;
+#pragma unroll
+    for (uint i = 0; i < count; ++i) {
+      const uint row = across + i * rows_at_once;
+      const auto line = lines[along_depth ? i : 0];
+      const auto step = operand.step(depth + (along_depth ? along : row));
+      if (!holds(i)) continue;
+      copy_begin<bool(Operand::overlaps)>(
+          reinterpret_cast<threadgroup Bits*>(piece + row * pitch + along),
+          reinterpret_cast<device const Bits*>(operand.address(line, step)),
+          operand.holds(line, step));
     }
   }
 

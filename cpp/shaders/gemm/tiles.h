@@ -1,9 +1,14 @@
 // The engine on SIMD-group matrices. A threadgroup sums a Rows x Columns block in float, Depth at a
-// time from two alternating pieces of threadgroup memory; each SIMD group has a part of the block.
+// time from a ring of pieces of threadgroup memory; each SIMD group has a part of the block. The
+// ring is two pieces filled through registers, or STAGES pieces filled by background copies.
 #pragma once
 
 #include <metalcore/gemm/stager.h>
 #include <metalcore/matrix/tile.h>
+
+#ifndef STAGES
+#define STAGES 0
+#endif
 
 namespace gemm {
 
@@ -21,10 +26,31 @@ struct Tiles {
   using B = Stager<Right, Columns, Depth, threads>;
   enum : uint {
     piece = uint(A::size) + uint(B::size),
-    operand_bytes = 2 * piece * sizeof(T),
+    ring = STAGES ? STAGES : 2,
+    operand_bytes = ring * piece * sizeof(T),
     strip_bytes = threads / 32 * 16 * strip_pitch * sizeof(float),
     scratch_bytes = operand_bytes > strip_bytes ? operand_bytes : strip_bytes,
   };
+
+  static METAL_FUNC void fetch(thread A& a, thread B& b, const thread Left& left,
+                               const thread Right& right, uint depth) {
+    a.fetch(left, depth);
+    b.fetch(right, depth);
+  }
+
+  // Starts filling a piece. Without STAGES its values were fetched a turn ago.
+  static METAL_FUNC void refill(thread A& a, thread B& b, const thread Left& left,
+                                const thread Right& right, uint depth, threadgroup T* to) {
+#if STAGES
+    a.copy(left, depth, to);
+    b.copy(right, depth, to + A::size);
+    copies_commit();
+#else
+    a.put(to);
+    b.put(to + A::size);
+    fetch(a, b, left, right, depth + Depth);
+#endif
+  }
 
   template <bool AtEdge, typename Epilogue>
   static METAL_FUNC void store_run(threadgroup const float* strip, Product product, uint top,
@@ -78,17 +104,16 @@ struct Tiles {
 
     A a(left, block.row, index);
     B b(right, block.column, index);
-    a.fetch(left, block.begin);
-    b.fetch(right, block.begin);
-    a.put(pieces);
-    b.put(pieces + A::size);
-    a.fetch(left, block.begin + Depth);
-    b.fetch(right, block.begin + Depth);
-    uint current = 0;
-    for (uint depth = block.begin; depth < block.end; depth += Depth, current ^= 1) {
+    if (!STAGES) fetch(a, b, left, right, block.begin);
+#pragma unroll 1
+    for (uint i = 0; i < ring - 1; ++i) {
+      refill(a, b, left, right, block.begin + i * Depth, pieces + i * piece);
+    }
+    uint current = 0, spent = ring - 1;
+    for (uint depth = block.begin; depth < block.end; depth += Depth) {
+      if (STAGES) copies_wait<ring - 2>();
       threadgroup_barrier(mem_flags::mem_threadgroup);
       threadgroup const T* const now = pieces + current * piece;
-      threadgroup T* const next = pieces + (current ^ 1) * piece;
 #pragma unroll
       for (uint k = 0; k < Depth; k += 16) {
         Tile<T> rows[down];
@@ -104,11 +129,8 @@ struct Tiles {
                             B::pitch, B::along_depth);
         }
         // Here the stores hide behind products, and the loads have a whole turn to arrive.
-        if (k == (Depth > 16 ? 16 : 0)) {
-          a.put(next);
-          b.put(next + A::size);
-          a.fetch(left, depth + 2 * Depth);
-          b.fetch(right, depth + 2 * Depth);
+        if (k == (Depth > 16 && !STAGES ? 16 : 0)) {
+          refill(a, b, left, right, depth + (ring - 1) * Depth, pieces + spent * piece);
         }
 #pragma unroll
         for (uint i = 0; i < down; ++i) {
@@ -117,8 +139,11 @@ struct Tiles {
             tile_multiply_accumulate(sums[i][j], rows[i], columns[j]);
         }
       }
+      spent = current;
+      current = current == ring - 1 ? 0 : current + 1;
     }
 
+    if (STAGES) copies_wait<0>();
     threadgroup_barrier(mem_flags::mem_threadgroup);
     threadgroup float* const strip =
         reinterpret_cast<threadgroup float*>(scratch) + part * 16 * strip_pitch;

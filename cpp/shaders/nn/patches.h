@@ -4,6 +4,10 @@
 
 #include <metalcore/nn/window.h>
 
+#ifndef OVERLAPS
+#define OVERLAPS true
+#endif
+
 namespace nn {
 
 struct Gather {
@@ -18,7 +22,7 @@ struct Gather {
 template <typename T, uint Width>
 struct Patches {
   using Element = T;
-  enum : uint { along_depth = true, width = Width };
+  enum : uint { along_depth = true, width = Width, overlaps = OVERLAPS };
 
   // The corner of a patch, which may lie in the padding.
   struct Line {
@@ -57,11 +61,16 @@ struct Patches {
     return {(offset(row, column) + channel) * long(sizeof(T)),
             depth < depths ? row : above_every_image, column};
   }
+  bool holds(Line line, Step step) const thread {
+    return gather.window.down.holds(line.row + step.row) &
+           gather.window.across.holds(line.column + step.column);
+  }
+  device const T* address(Line line, Step step) const thread {
+    return gemm::after(line.corner, step.bytes);
+  }
   gemm::Run<T, Width> load(Line line, Step step) const thread {
-    const bool inside = gather.window.down.holds(line.row + step.row) &
-                        gather.window.across.holds(line.column + step.column);
     auto run = gemm::Run<T, Width>::zeros();
-    if (inside) run = gemm::Run<T, Width>::load(gemm::after(line.corner, step.bytes));
+    if (holds(line, step)) run = gemm::Run<T, Width>::load(address(line, step));
     return run;
   }
 };

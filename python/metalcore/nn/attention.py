@@ -23,8 +23,34 @@ __all__ = ["scaled_dot_product_attention"]
 
 _NAME = "scaled_dot_product_attention"
 _LARGEST_HEAD_IN_TILES, _LARGEST_HEAD_IN_PANELS = 256, 4096
-_BLOCKS = ((64, 8), (32, 4), (16, 4))
-"""Keys at a time and SIMD groups, in order of preference."""
+
+
+class _Block(NamedTuple):
+    """The macros of shaders/nn/attention_tiles.metal."""
+
+    KEYS: int
+    SIMDGROUPS: int
+    PARTS: int
+
+    @property
+    def queries(self) -> int:
+        return 16 * self.SIMDGROUPS * self.PARTS
+
+    def memory(self, row_bytes: int) -> int:
+        return (2 * self.KEYS + (self.queries if self.PARTS > 1 else 0)) * (row_bytes + 16)
+
+
+_BLOCKS = _Block(64, 4, 2), _Block(64, 4, 1), _Block(32, 4, 1), _Block(16, 4, 1)
+"""In order of preference."""
+
+
+def _blocks(device: Device, dtype: DType, head: int, extras: bool) -> tuple[_Block, ...]:
+    """Those whose tiles fit in registers."""
+    if dtype.itemsize == 4:
+        return _BLOCKS[3:]
+    if "tensor_cores" not in device.features or head > 128:
+        return _BLOCKS[2:]
+    return _BLOCKS[1:] if extras else _BLOCKS
 
 
 class _Engine(NamedTuple):
@@ -45,16 +71,11 @@ def _engine(device: Device, dtype: DType, depth: int, extras: bool) -> _Engine:
         kernel = device.builtin("nn/attention_panels.metal", "attention", HEAD=head, **defines)
         return _Engine(kernel, 32, 1, head)
     if "simdgroup_matrix" in device.features and head <= _LARGEST_HEAD_IN_TILES:
-        row = head * dtype.itemsize
-        for keys, groups in _BLOCKS:
-            # Past this size, staging a block takes more registers than there are to spare.
-            affordable = keys * row <= 16384 // (dtype.itemsize // 2) and (
-                keys == 16 or dtype.itemsize == 2
-            )
-            if affordable and 2 * keys * (row + 16) <= device.limits.max_threadgroup_memory:
-                sizes = {"HEAD": head, "KEYS": keys, "SIMDGROUPS": groups}
+        for block in _blocks(device, dtype, head, extras):
+            if block.memory(head * dtype.itemsize) <= device.limits.max_threadgroup_memory:
+                sizes = {"HEAD": head, **block._asdict()}
                 kernel = device.builtin("nn/attention_tiles.metal", "attention", **sizes, **defines)
-                return _Engine(kernel, 16 * groups, 32 * groups, head)
+                return _Engine(kernel, block.queries, 32 * block.SIMDGROUPS, head)
     return _Engine(device.builtin("nn/attention_rows.metal", "attention", **defines), 1, 1, 32)
 
 

@@ -133,6 +133,29 @@ MC_INLINE void load_blocks(Pair<T>* blocks, const T* source, Index stride, bool 
   gather_blocks<NativeLayout, Count>(blocks, source, stride, transposed, aligned, by_rows);
 }
 
+// For shaders/matrix/copies.h. Only a copy of 16 bytes can pass by the first-level cache.
+template <uint Bytes, bool Cached>
+MC_INLINE void copy_async(void* to, const void* from, bool inside) {
+#define MC_COPY(level)                                                                         \
+  asm volatile("cp.async." level                                                               \
+               ".shared.global [%0], [%1], %2, %3;" ::"r"(uint(__cvta_generic_to_shared(to))), \
+               "l"(from), "n"(Bytes), "r"(inside ? Bytes : 0)                                  \
+               : "memory")
+  if constexpr (Cached || Bytes < 16) {
+    MC_COPY("ca");
+  } else {
+    MC_COPY("cg");
+  }
+#undef MC_COPY
+}
+
+MC_INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <uint Unfinished>
+MC_INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
+}
+
 // These two are not volatile, so that products which share an operand share the work on it. Their
 // results must feed a volatile statement, which keeps them where the whole warp runs them.
 MC_INLINE uint word_of_lane(uint word, uint lane) {

@@ -11,7 +11,7 @@ PLAIN, DOTS, PANELS, REGISTERS, TILES = range(5)
 CPU_RUN = 16
 """Elements that a CPU moves at once, where sizes allow."""
 
-_SPLITS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256
+_SPLITS = 1, 2, 3, 4, 6, 8, 9, 12, 16, 18, 24, 32, 64, 128, 256
 _MOST_SPLITS = 1024
 _LONGEST_SUM = 1 << 15
 """A longer sum of a skinny product is split, since rounding errors grow along a chain."""
@@ -56,8 +56,8 @@ class Shape(NamedTuple):
     """How many threadgroups share a compute unit."""
     rate: float = 1
     """Multiply-adds a nanosecond on one compute unit of an H100."""
-    bound: int = 0
-    """The kernel's declared limit on threads, where it is above the real number."""
+    stages: int = 0
+    """How many pieces of the operands are copied in the background."""
 
     @property
     def threads(self) -> int:
@@ -68,7 +68,7 @@ class Shape(NamedTuple):
         if self.engine == REGISTERS:
             return 2 * self.depth * (self.rows + self.columns + 8) * problem.sum_bytes
         size = problem.element_bytes
-        return 2 * sum(
+        return (self.stages or 2) * sum(
             outer * self.depth * size + 16 * (outer if access.along_depth else self.depth)
             for outer, access in ((self.rows, problem.left), (self.columns, problem.right))
         )
@@ -92,22 +92,26 @@ class Tiling(NamedTuple):
         return 4 * self.threads if self.defines["ENGINE"] == DOTS else self.threads
 
 
-HALF_TILES = (
-    Shape(TILES, 128, 128, 32, 64, 64, 2, 1150),
-    Shape(TILES, 128, 64, 32, 64, 32, 3, 900),
-    Shape(TILES, 64, 64, 32, 32, 32, 4, 650),
+STAGED_TILES = (
+    Shape(TILES, 128, 128, 64, 64, 64, 2, 1500, stages=3),
+    Shape(TILES, 128, 64, 64, 64, 32, 3, 1100, stages=2),
+    Shape(TILES, 64, 64, 32, 32, 32, 4, 650, stages=3),
 )
+HALF_TILES = (Shape(TILES, 64, 64, 32, 32, 32, 4, 650),)
 FLOAT_TILES = (Shape(TILES, 64, 64, 16, 32, 32, 4, 120),)
 WORD_REGISTERS = (
     Shape(REGISTERS, 128, 128, 8, 16, 8, 2, 175),
     Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 163),
+    Shape(REGISTERS, 32, 64, 32, 4, 4, 4, 128),
     Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 123),
 )
-WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 50),)
+WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 38),)
 
-# In nanoseconds: a turn of the main loop when nothing hides its loads, a second dispatch, and a
-# partial sum's trip through memory.
-_TURN, _DISPATCH, _PARTIAL = 450, 2500, 0.004
+# In nanoseconds: the stall in a turn of the main loop when no other threadgroup fills it, a second
+# dispatch, and a partial sum's trip through memory.
+_STALL, _DISPATCH, _PARTIAL = 250, 2000, 0.003
+_ENDS = 48
+"""Starting and storing a block cost as much as this many more terms in its sums."""
 
 
 def divide_up(number: int, by: int) -> int:
@@ -179,7 +183,8 @@ def _panels(device: Device, problem: Problem) -> Tiling:
 def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
     if problem.float_sums and "simdgroup_matrix" in device.features:
         if problem.element_bytes == 2:
-            return HALF_TILES
+            in_runs = min(problem.left.width, problem.right.width) > 1
+            return STAGED_TILES if in_runs and "tensor_cores" in device.features else HALF_TILES
         # Tensor cores would round float operands, so SIMD-group matrices do not use them.
         if "tensor_cores" not in device.features:
             return FLOAT_TILES
@@ -198,11 +203,11 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
         splits = divide_up(depth, split_depth)
         groups = divide_up(rows, shape.rows) * divide_up(columns, shape.columns) * batches * splits
         each = divide_up(groups, units)
-        turns = split_depth // shape.depth + 4
-        arithmetic = each * turns * shape.rows * shape.columns * shape.depth / shape.rate
-        waiting = divide_up(each, shape.resident) * turns * _TURN
+        turns = (split_depth + _ENDS) / shape.depth
+        turn = shape.rows * shape.columns * shape.depth / shape.rate
+        rounds = divide_up(each, shape.resident)
         adding = _DISPATCH + _PARTIAL * splits * batches * rows * columns if splits > 1 else 0
-        return max(arithmetic, waiting) + adding
+        return turns * max(each * turn, rounds * (turn + _STALL)) + adding
 
     shape, split_depth = min(
         (
@@ -220,6 +225,7 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
         "DEPTH": shape.depth,
         "PART_ROWS": shape.part_rows,
         "PART_COLUMNS": shape.part_columns,
-        "THREAD_BOUND": shape.bound or shape.threads,
+        "THREAD_BOUND": shape.threads,
+        "STAGES": shape.stages,
     }
     return Tiling(defines, left, right, shape[1:3], shape.threads, 4, split_depth)
