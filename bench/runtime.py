@@ -1,5 +1,7 @@
 """What the runtime itself costs: calls, round trips, allocation, bandwidth and graphs."""
 
+import statistics
+import timeit
 from collections.abc import Iterator
 from typing import Any
 
@@ -58,13 +60,18 @@ def _calls(device: mc.Device, cupy: Any) -> Iterator[Result]:
     yield Result("call and wait", seconds(ours, calls=2000) * 1e6, "us", name, trip * 1e6)
 
 
+def _statement(text: str, **names: Any) -> float:
+    """Median seconds, with no Python function around it, which would be a fifth of the time."""
+    return statistics.median(timeit.repeat(text, number=_CALLS, repeat=15, globals=names)) / _CALLS
+
+
 def _allocation(device: mc.Device, cupy: Any) -> Iterator[Result]:
-    ours = seconds(lambda: device.buffer(4096, storage="private"), calls=_CALLS) * 1e6
+    ours = _statement("buffer(4096, storage='private')", buffer=device.buffer) * 1e6
     if cupy:
-        malloc = cupy.get_default_memory_pool().malloc
-        name, goal, peer = "CuPy's pool", 0.5, seconds(lambda: malloc(4096), calls=_CALLS)
+        name, goal = "CuPy's pool", 0.5
+        peer = _statement("malloc(4096)", malloc=cupy.get_default_memory_pool().malloc)
     else:
-        name, goal, peer = "NumPy empty", None, seconds(lambda: np.empty(4096, "u1"), calls=_CALLS)
+        name, goal, peer = "NumPy empty", None, _statement("empty(4096, 'u1')", empty=np.empty)
     yield Result(
         "pooled private allocation and release", ours, "us", name, peer * 1e6, at_most=goal
     )

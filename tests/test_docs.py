@@ -8,6 +8,7 @@ import metalcore as mc
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+NEEDS = {"check.md": "clang.cindex"}
 
 
 def name_of(page):
@@ -19,6 +20,7 @@ def name_of(page):
     "page", sorted(p for p in PAGES if BLOCK.search(p.read_text("utf-8"))), ids=name_of
 )
 def test_the_code_on_a_page_runs(device, page, tmp_path, monkeypatch):
+    pytest.importorskip(NEEDS.get(page.name, "numpy"))
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
     names = {"__name__": "__main__"}

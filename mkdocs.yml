@@ -1,0 +1,37 @@
+site_name: metalcore
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+markdown_extensions: [pymdownx.superfences]
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            allow_inspection: false
+            extensions: [tools/docs_extension.py]
+            inherited_members: true
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
+nav:
+  - index.md
+  - Kernels: [tutorial.md, runtime.md, msl.md, sanitizer.md, check.md]
+  - Arrays: [arrays.md, float64.md, linalg.md, fft.md, random.md, sorting.md, integrations.md]
+  - Libraries: [nn.md, normalization.md, llm.md, zk.md]
+  - Coming from: [from/mlx.md, from/cupy.md, from/pyobjc.md]
+  - Inside: [architecture.md, drivers.md, drivers/cpu.md, drivers/cuda.md]
+  - API:
+      - api/runtime.md
+      - api/arrays.md
+      - api/nn.md
+      - api/llm.md
+      - api/zk.md
+      - api/integrations.md
