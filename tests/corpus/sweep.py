@@ -49,7 +49,7 @@ def library(device: mc.Device, path: Path) -> mc.Library:
 
 def build(device: mc.Device, path: Path, name: str) -> mc.Kernel:
     """Builds a kernel, giving a value to each function constant that it asks for."""
-    constants = {}
+    constants: dict[str, int] = {}
     while True:
         try:
             return library(device, path).kernel(name, constants)

@@ -8,8 +8,7 @@ import pytest
 import metalcore as mc
 from corpus import sweep
 
-# Its kernels lean on lanes running in lock-step, which the sanitizer rightly reports as races.
-pytestmark = [pytest.mark.not_on("sanitizer"), pytest.mark.usefixtures("llama_cpp")]
+pytestmark = pytest.mark.usefixtures("llama_cpp")
 
 rng = np.random.default_rng(0)
 
@@ -204,7 +203,9 @@ def test_rope(run, kind):
 
 
 @pytest.mark.parametrize("kind", ["f16", "q8_0", "vec_f16"])
-def test_flash_attention_with_a_mask(run, kind):
+def test_flash_attention_with_a_mask(request, run, kind):
+    if request.node.callspec.params["device"] == "sanitizer" and kind == "vec_f16":
+        pytest.skip("it leans on lanes running in step, which the sanitizer reports as a race")
     heads, queries, keys, width = 2, 16, 128, 64
     q = normal(heads, queries, width)
     (k, k_values), (v, v_values) = (

@@ -5,9 +5,6 @@ import pytest
 
 import metalcore as mc
 
-# Some of its kernels lean on lanes running in lock-step, which the sanitizer reports as races.
-pytestmark = pytest.mark.not_on("sanitizer")
-
 GEMM = "steel/gemm/gemm steel/gemm/kernels/steel_gemm_fused"
 rng = np.random.default_rng(0)
 
@@ -35,6 +32,7 @@ def test_softmax(device, mlx):
     np.testing.assert_allclose(out, softmax(x.astype(np.float32)), rtol=1e-3, atol=1e-7)
 
 
+@pytest.mark.not_on("sanitizer")  # It reads sums that it never wrote, and discards them.
 def test_reversed_cumulative_sum(device, mlx):
     x = rng.integers(-1000, 1000, (3, 1234), np.int32)
     out = np.zeros_like(x)
@@ -87,7 +85,7 @@ def test_quantized_mat_vec(device, mlx):
     np.testing.assert_allclose(out, weights @ x, atol=2e-3)
 
 
-@pytest.mark.not_on("sanitizer", "metal")  # The simulator allows fewer than its 1,024 threads.
+@pytest.mark.not_on("metal")  # The simulator allows fewer than its 1,024 threads.
 def test_causal_attention(device, mlx):
     q, k, v = normal(4, 3, 64), normal(2, 77, 64), normal(2, 77, 64)
     out = np.zeros_like(q)
