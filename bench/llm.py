@@ -145,7 +145,8 @@ def _real_model(device: mc.Device, format: str) -> Iterator[Result]:
     """The same work as llama-bench: a prompt, and then tokens from an empty context."""
     path = llama_cpp.model_file(format)
     model = mc.llm.load(path, device, 512)
-    assert "Paris" in "".join(model.generate("The capital of France is", 8, temperature=0))
+    question = {"role": "user", "content": "What is the capital of France?"}
+    assert "Paris" in "".join(model.chat([question], 12, temperature=0))
     engine = model._session.engine
 
     def timed(tokens: int, decodes: bool) -> float:

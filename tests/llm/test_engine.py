@@ -86,8 +86,8 @@ def test_a_quantised_file_matches_transformers_on_the_same_weights(device, tiny,
             parameter.data = torch.from_numpy(values)
     expected = reference_logits(rounded, IDS[:12])
     path = write_gguf(tmp_path / "mixed.gguf", files.reference, files.tokenizer, format)
-    assert mean_divergence(expected, mc.llm.load(path, device, 12).logits(IDS[:12])) < 1e-3
-    assert mean_divergence(expected[:4], decoded(engine_of(path, device, 4), IDS[:4])) < 1e-3
+    assert mean_divergence(expected, mc.llm.load(path, device, 12).logits(IDS[:12])) < 1e-5
+    assert mean_divergence(expected[:4], decoded(engine_of(path, device, 4), IDS[:4])) < 1e-5
 
 
 @FAST_DEVICES

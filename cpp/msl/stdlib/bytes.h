@@ -8,35 +8,27 @@ MC_FN int dot_bytes(unsigned bytes, vec<unsigned, 2> shorts, int sum) {
   asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(shorts.y), "r"(bytes));
   return sum;
 }
-#else
-// METALCORE_WIDE_VECTORS. Each lane of `sum` plus the products of its four unsigned bytes in `a`,
-// which are below 2^Bits, with its four signed bytes in `b`.
-template <unsigned Bits, int N>
-MC_FN vec<int, N> dot_bytes(vec<unsigned, N> a, vec<unsigned, N> b, vec<int, N> sum) {
+#endif
+
+// provides: dot_shorts
+#if defined(MC_TARGET_CPU)
+// METALCORE_WIDE_VECTORS. Each lane of `sum` plus the products of its two signed shorts in `a` with
+// its two in `b`.
+template <int N>
+MC_FN vec<int, N> dot_shorts(vec<unsigned, N> a, vec<unsigned, N> b, vec<int, N> sum) {
   using Ints = mc_types::mc_native<int, N>;
-  using Shorts = mc_types::mc_native<short, 2 * N>;
-  using Ushorts = mc_types::mc_native<unsigned short, 2 * N>;
   const Ints x = (Ints)a.lanes, y = (Ints)b.lanes;
   Ints total = sum.lanes;
 #if defined(__AVX512VNNI__) && defined(__AVX512VL__)
-  asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(x), "v"(y));
+  asm("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(x), "v"(y));
 #elif defined(__AVXVNNI__)
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(x), "x"(y));
-#elif defined(__AVX2__)
-  // Pairs of products are summed in 16 bits, which the top bit of `a` could overflow.
-  const Ints ones = 0x00010001 - Ints{},
-             parts[2] = {Bits < 8 ? x : x & 0x7f7f7f7f, x & ~0x7f7f7f7f};
-  MC_UNROLL
-  for (int i = 0; i < (Bits < 8 ? 1 : 2); ++i) {
-    Ints pairs, fours;
-    asm("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(parts[i]), "v"(y));
-    asm("vpmaddwd %2, %1, %0" : "=v"(fours) : "v"(pairs), "v"(ones));
-    total += fours;
-  }
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(total) : "x"(x), "x"(y));
+#elif defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
+  // In one statement, or the compiler keeps many products waiting and runs out of registers.
+  Ints products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(total), "=&v"(products) : "v"(x), "v"(y));
 #else
-  const Ints even = (Ints)((Shorts)((Ushorts)x & 255) * ((Shorts)y << 8 >> 8));
-  const Ints odd = (Ints)((Shorts)((Ushorts)x >> 8) * ((Shorts)y >> 8));
-  total += (even << 16 >> 16) + (even >> 16) + (odd << 16 >> 16) + (odd >> 16);
+  total += (x << 16 >> 16) * (y << 16 >> 16) + (x >> 16) * (y >> 16);
 #endif
   sum.lanes = total;
   return sum;

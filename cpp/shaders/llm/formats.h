@@ -1,7 +1,6 @@
 // The weight formats of GGUF files. FORMAT names the one that a kernel is built for.
 //
-// In a quantised format a weight is `scale * (code - zero) + least`, for an unsigned code of
-// `bits`.
+// In a quantised format a weight is `scale * (code - zero) + least`, for a code of one byte.
 //
 //   size, bytes    of a block, in weights and in bytes
 //   span           how many neighbours share a scale
@@ -31,7 +30,6 @@ template <uint Bits, bool HasLeast>
 struct Small {
   enum : uint {
     dense = 0,
-    bits = Bits,
     has_least = HasLeast,
     zero = HasLeast ? 0 : 1 << (Bits - 1),
     size = 32,
@@ -64,7 +62,6 @@ using Q5_1 = Small<5, true>;
 struct Q8_0 {
   enum : uint {
     dense = 0,
-    bits = 8,
     has_least = 0,
     zero = 128,
     size = 32,
@@ -90,7 +87,6 @@ template <uint Bits>
 struct Super {
   enum : uint {
     dense = 0,
-    bits = Bits,
     has_least = 1,
     zero = 0,
     size = 256,
@@ -132,7 +128,6 @@ using Q5_K = Super<5>;
 struct Q6_K {
   enum : uint {
     dense = 0,
-    bits = 6,
     has_least = 0,
     zero = 32,
     size = 256,

@@ -1,8 +1,9 @@
-// Quantised weights times inputs rounded to 8 bits, on a CPU's integer dot products. See product.h
-// for the parameters; kNorm is done by `round_inputs`.
+// Quantised weights times inputs rounded to 16 bits, on a CPU's integer dot products. See product.h
+// for the parameters; kNorm is done by `round_inputs`. Eight bits would be quicker in prefill, but
+// a few large activations then leave too little for their neighbours, and perplexity rises.
 //
-// Rounded inputs are [tokens / lanes, columns / 32, 11, lanes] words. For 32 columns of one token
-// the 11 are: 8 of signed bytes, their unit as a float, and the float sum of each 16.
+// Rounded inputs are [tokens / lanes, columns / 32, 18, lanes] words. For 32 columns of one token
+// the 18 are: the even columns and then the odd ones as shorts, and as floats their unit and sum.
 #pragma once
 
 #include <metalcore/llm/product.h>
@@ -12,7 +13,20 @@ using llm::uint8;
 using float8 = vec<float, 8>;
 using int8 = vec<int, 8>;
 
-enum : uint { kWords = 11, kUnit = 8, kTotals = 9, kChunks = Format::size / 32 };
+enum : uint { kWords = 18, kUnit = 16, kTotal = 17, kChunks = Format::size / 32 };
+
+// 32 columns as shorts, in the order of rounded inputs.
+struct Shorts {
+  uint8 even, odd;
+};
+
+METAL_FUNC Shorts shorts_of(uint8 bytes) {
+  return {bytes & 0x00ff00ffu, as_type<uint8>(as_type<vec<ushort, 16>>(bytes) >> 8)};
+}
+
+METAL_FUNC int8 add_dot(int8 sum, Shorts a, Shorts b) {
+  return dot_shorts(a.odd, b.odd, dot_shorts(a.even, b.even, sum));
+}
 
 // Tokens past the end repeat the last. Grid: (tokens / lanes), rounded up.
 kernel void round_inputs(device const float* x, device const float* norm, device uint* out,
@@ -32,30 +46,28 @@ kernel void round_inputs(device const float* x, device const float* norm, device
     for (uint column = 0; column < columns; column += 32, words += kWords * lanes) {
       // Plain loops over integers, which compilers vectorise. As bits, a NaN is the largest.
       float values[32];
+      float8 total(0.0f);
       uint most_bits = as_type<uint>(1e-30f);
 #pragma unroll
       for (uint i = 0; i < 32; i += 8) {
         float8 part = llm::load<8>(row + column + i);
         if (steps & llm::kNorm) part *= llm::load<8>(norm + column + i);
         *reinterpret_cast<thread float8*>(values + i) = part;
+        total += part;
       }
       for (uint i = 0; i < 32; ++i)
         most_bits = max(most_bits, as_type<uint>(values[i]) & 0x7fffffff);
-      const float most = as_type<float>(most_bits), inverse = 127 / most;
-      uint8 codes;
-      thread uchar* const bytes = reinterpret_cast<thread uchar*>(&codes);
-      // The sum has the nearest integer in its low bits.
-      for (uint i = 0; i < 32; ++i)
-        bytes[i] = uchar(as_type<uint>(values[i] * inverse + 12582912.0f));
+      const float most = as_type<float>(most_bits), inverse = 32767 / most;
+      // Such a sum has the nearest integer in its low bits.
+      uint bits[32];
+      for (uint i = 0; i < 32; ++i) bits[i] = as_type<uint>(values[i] * inverse + 12582912.0f);
+      ushort shorts[32];
+      for (uint i = 0; i < 16; ++i) shorts[i] = bits[2 * i], shorts[16 + i] = bits[2 * i + 1];
 #pragma unroll
-      for (uint i = 0; i < 8; ++i) words[i * lanes] = codes[i];
-      const int8 fours = dot_bytes<1>(uint8(0x01010101u), codes, int8(0));
-      const float low = float(fours[0] + fours[1] + fours[2] + fours[3]);
-      const float high = float(fours[4] + fours[5] + fours[6] + fours[7]);
-      const float unit = most * scale * (1.0f / 127);
-      words[kUnit * lanes] = as_type<uint>(unit);
-      words[kTotals * lanes] = as_type<uint>(low * unit);
-      words[(kTotals + 1) * lanes] = as_type<uint>(high * unit);
+      for (uint i = 0; i < 16; ++i)
+        words[i * lanes] = reinterpret_cast<const thread uint*>(shorts)[i];
+      words[kUnit * lanes] = as_type<uint>(most * scale * (1.0f / 32767));
+      words[kTotal * lanes] = as_type<uint>(llm::Across<8>::sum(total) * scale);
     }
   }
 }
@@ -77,12 +89,12 @@ kernel void integer_matvec(LLM_PRODUCT(uint), uint2 position [[thread_position_i
   for (uint block = 0; block < strip.per_row; ++block) {
 #pragma unroll
     for (uint chunk = 0; chunk < kChunks; ++chunk, x += kWords) {
-      const uint8 input = *reinterpret_cast<device const uint8*>(x);
-      const float unit = as_type<float>(x[kUnit]);
-      const float total = as_type<float>(x[kTotals]) + as_type<float>(x[kTotals + 1]);
+      device const uint8* const halves = reinterpret_cast<device const uint8*>(x);
+      const Shorts input = {halves[0], halves[1]};
+      const float unit = as_type<float>(x[kUnit]), total = as_type<float>(x[kTotal]);
       int8 start(0);
       if (Format::zero)
-        start = -dot_bytes<Format::bits>(uint8(Format::zero * 0x01010101u), input, start);
+        start = -add_dot(start, shorts_of(uint8(Format::zero * 0x01010101u)), input);
 #pragma unroll
       for (uint r = 0; r < count; ++r) {
         if (chunk % 2 == 0) prefetch(lines[r].data + ahead + chunk * Format::bytes / kChunks);
@@ -93,7 +105,7 @@ kernel void integer_matvec(LLM_PRODUCT(uint), uint2 position [[thread_position_i
           const float next = Format::affine(lines[r], 0, 32 * chunk + 16).x * unit;
           scale = select(scale, float8(next), llm::Words<uint8>::offsets() >= 16u);
         }
-        parts[r] += float8(dot_bytes<Format::bits>(codes, input, start)) * scale;
+        parts[r] += float8(add_dot(start, shorts_of(codes), input)) * scale;
         if (Format::has_least) leasts[r] += affine.y * total;
       }
     }
@@ -117,7 +129,7 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint index [[thread_position_in_gr
   using Ints = vec<int, lanes>;
   using Uints = vec<uint, lanes>;
   struct Chunk {
-    uint8 codes[count];
+    vec<short, 16> codes[count][2];
     float2 affines[count][scales];
   };
 
@@ -132,12 +144,12 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint index [[thread_position_in_gr
 #pragma unroll
       for (uint chunk = 0; chunk < kChunks; ++chunk) {
         thread Chunk& to = decoded[block * kChunks + chunk];
-        to.codes[r] = Format::codes<uint8>(line, block, 32 * chunk);
+        const Shorts codes = shorts_of(Format::codes<uint8>(line, block, 32 * chunk));
+        to.codes[r][0] = as_type<vec<short, 16>>(codes.even) - short(Format::zero);
+        to.codes[r][1] = as_type<vec<short, 16>>(codes.odd) - short(Format::zero);
 #pragma unroll
-        for (uint s = 0; s < scales; ++s) {
-          const float2 affine = Format::affine(line, block, 32 * chunk + 16 * s);
-          to.affines[r][s] = float2(affine.x, affine.y - affine.x * float(Format::zero));
-        }
+        for (uint s = 0; s < scales; ++s)
+          to.affines[r][s] = Format::affine(line, block, 32 * chunk + 16 * s);
       }
     }
   }
@@ -156,18 +168,18 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint index [[thread_position_in_gr
 #pragma unroll
         for (uint i = 0; i < count * across; ++i) dots[i] = Ints(0);
 #pragma unroll
-        for (uint k = s * 8 / scales; k < (s + 1) * 8 / scales; ++k) {
+        for (uint i = 0; i < 16 / scales; ++i) {
+          const uint k = i % 2 * 8 + s * 4 + i / 2;
           Uints inputs[across];
 #pragma unroll
           for (uint t = 0; t < across; ++t)
             inputs[t] = *reinterpret_cast<device const Uints*>(words + t * tile_words + k * 16);
 #pragma unroll
           for (uint r = 0; r < count; ++r) {
-            const Uints codes(reinterpret_cast<const thread uint*>(&from.codes[r])[k]);
+            const Uints codes(reinterpret_cast<const thread uint*>(from.codes[r])[k]);
 #pragma unroll
             for (uint t = 0; t < across; ++t) {
-              dots[r * across + t] =
-                  dot_bytes<Format::bits>(codes, inputs[t], dots[r * across + t]);
+              dots[r * across + t] = dot_shorts(codes, inputs[t], dots[r * across + t]);
             }
           }
         }
@@ -176,12 +188,11 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint index [[thread_position_in_gr
           device const float* const floats =
               reinterpret_cast<device const float*>(words + t * tile_words);
           const Floats unit = llm::load<lanes>(floats + kUnit * 16);
-          Floats total = llm::load<lanes>(floats + (kTotals + s) * 16);
-          if (scales == 1) total += llm::load<lanes>(floats + (kTotals + 1) * 16);
+          const Floats total = llm::load<lanes>(floats + kTotal * 16);
 #pragma unroll
           for (uint r = 0; r < count; ++r) {
             thread Floats& sum = sums[r * across + t];
-            sum = fma(total, Floats(from.affines[r][s].y), sum);
+            if (Format::has_least) sum = fma(total, Floats(from.affines[r][s].y), sum);
             sum = fma(Floats(dots[r * across + t]) * unit, Floats(from.affines[r][s].x), sum);
           }
         }

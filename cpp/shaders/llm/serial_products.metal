@@ -18,28 +18,6 @@ template <typename F, bool IsDense = F::dense>
 struct Bulk {
   static METAL_FUNC uint sum(const thread llm::Strip<kRows>& strip, device const float* x,
                              uint columns, thread float* sums) {
-#ifdef METALCORE_WIDE_VECTORS
-    using Floats = vec<float, llm::kLanes>;
-    struct Codes {
-      vec<uchar, llm::kLanes> parts[32 / llm::kLanes];
-    };
-    for (uint r = 0; r < kRows; ++r) {
-      Floats parts[2] = {Floats(0.0f), Floats(0.0f)};
-      for (uint column = 0; column < columns; column += 32) {
-        const uint block = strip.first_block(r) + column / F::size, at = column % F::size;
-        const Codes codes =
-            as_type<Codes>(F::template codes<llm::uint8>(strip.blocks(r), block, at));
-#pragma unroll
-        for (uint i = 0; i < 32; i += llm::kLanes) {
-          const float2 affine = F::affine(strip.blocks(r), block, at + i / F::span * F::span);
-          const Floats weights =
-              (Floats(codes.parts[i / llm::kLanes]) - float(F::zero)) * affine.x + affine.y;
-          parts[i / 16] += weights * llm::load<llm::kLanes>(x + column + i);
-        }
-      }
-      sums[r] = llm::Across<llm::kLanes>::sum(parts[0] + parts[1]);
-    }
-#else
     for (uint column = 0; column < columns; column += 8) {
       const float4 low = llm::load<4>(x + column), high = llm::load<4>(x + column + 4);
       for (uint r = 0; r < kRows; ++r) {
@@ -48,7 +26,6 @@ struct Bulk {
         sums[r] += dot(weights[0], low) + dot(weights[1], high);
       }
     }
-#endif
     return columns;
   }
 };

@@ -17,10 +17,10 @@ def check_quantised_products(device: Device) -> None:
     matrix = ((codes - 8.0) * scales).reshape(50, 96)
     weights = ops.Weights(blocks.reshape(50, -1), "Q4_0", device=device)
     x = rng.standard_normal((20, 96), np.float32)
-    one = ops.matvec(weights, asarray(x[0], device=device), round_inputs=True)
-    many = ops.matmul(weights, asarray(x, device=device), round_inputs=True)
-    assert_allclose(one.read(), matrix @ x[0], atol=0.1)
-    assert_allclose(many.read(), x @ matrix.T, atol=0.1)
+    one = ops.matvec(weights, asarray(x[0], device=device))
+    many = ops.matmul(weights, asarray(x, device=device))
+    assert_allclose(one.read(), matrix @ x[0], atol=0.02)
+    assert_allclose(many.read(), x @ matrix.T, atol=0.02)
 
 
 def check_attention_over_a_cache(device: Device) -> None:

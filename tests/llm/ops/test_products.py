@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import metalcore as mc
 from metalcore.llm import ops
+from metalcore.llm.kernels.target import Target
 
 pytestmark = pytest.mark.rarely("posed metal")
 
@@ -71,8 +72,8 @@ def check(product, weights, matrix, x, tolerance, **options):
     assert_close(got, x @ matrix.T, tolerance, np.sqrt(np.max(x**2 @ matrix.T**2)))
 
 
-def rounding(device, format):
-    return 0.03 if format in FACTORS and "wide_vectors" in device.features else 2e-4
+def matmul_tolerance(device):
+    return 3e-3 if Target(device).cooperative else 3e-4
 
 
 @formats(["Q4_0", "Q6_K"], [*FACTORS, *DENSE])
@@ -80,31 +81,24 @@ def test_matvec_matches_numpy(device, variants, format):
     for rows, columns in zip([1, 37, 19], widths(format), strict=True):
         weights, matrix = random_weights(device, format, rows, columns)
         assert (weights.shape, weights.format) == ((rows, columns), format)
-        check(
-            ops.matvec,
-            weights,
-            matrix,
-            normal(columns),
-            rounding(device, format),
-            round_inputs=True,
-        )
+        check(ops.matvec, weights, matrix, normal(columns), 3e-4)
 
 
 @formats(["Q8_0"], ["Q5_K"])
-def test_matvec_takes_small_batches_without_rounding_them(device, variants, format):
+def test_matvec_takes_small_batches(device, variants, format):
     weights, matrix = random_weights(device, format, 21, widths(format)[1])
     for batch in [(2,), (5,), (2, 3)]:
-        check(ops.matvec, weights, matrix, normal(*batch, matrix.shape[1]), 2e-4)
+        check(ops.matvec, weights, matrix, normal(*batch, matrix.shape[1]), 3e-4)
 
 
 @formats(["Q4_0"], ["Q4_K", "Q6_K", "Q8_0", "F32"])
 def test_matmul_matches_numpy(device, variants, format):
-    tolerance = max(rounding(device, format), 3e-3)
+    tolerance = matmul_tolerance(device)
     for tokens, rows, columns in zip(
         [70, 1, 33], [67, 7, 13], [*widths(format)[:2], 512], strict=True
     ):
         weights, matrix = random_weights(device, format, rows, columns)
-        check(ops.matmul, weights, matrix, normal(tokens, columns), tolerance, round_inputs=True)
+        check(ops.matmul, weights, matrix, normal(tokens, columns), tolerance)
 
 
 @pytest.mark.devices("metal", "cuda")
@@ -116,9 +110,8 @@ def test_matmul_matches_numpy_in_the_blocks_that_large_products_take(device, mon
 
 
 @pytest.mark.devices("cpu")
-@formats(["Q5_0"])
-def test_matmul_on_a_cpu_is_exact_unless_asked(device, format):
-    weights, matrix = random_weights(device, format, 100, widths(format)[1])
+def test_dense_matmul_on_a_cpu_is_exact(device):
+    weights, matrix = random_weights(device, "F32", 100, 264)
     check(ops.matmul, weights, matrix, normal(270, matrix.shape[1]), 1e-5)
 
 
@@ -142,8 +135,8 @@ def test_fused_steps_match_the_steps_in_numpy(device, variants, product, batch):
     x, norm, bias = 7 * normal(*batch, 160), 1 + normal(160, seed=4) / 4, normal(29, seed=5)
     residual = normal(*batch, 29, seed=6)
     normed = x / np.sqrt((x**2).mean(-1, keepdims=True) + 3.0) * norm
-    options = {"norm": norm, "eps": 3.0, "round_inputs": True}
-    tolerance = max(rounding(device, "Q4_0") / 2, 3e-3)
+    options = {"norm": norm, "eps": 3.0}
+    tolerance = matmul_tolerance(device)
 
     kept = mc.asarray(residual, device=device)
     added = product(up, x, bias=bias, residual=kept, **options)
@@ -160,33 +153,30 @@ def test_a_gate_may_have_another_format(device):
     (up, ups), (gate, gates) = (random_weights(device, f, 9, 256) for f in ("Q4_0", "Q5_0"))
     x = normal(256)
     expected = gates @ x / (1 + np.exp(-gates @ x)) * (ups @ x)
-    assert_close(ops.matvec(up, x, gate=gate, round_inputs=True), expected, 0.02)
+    assert_close(ops.matvec(up, x, gate=gate), expected, 3e-4)
 
 
 def test_zeros_and_nan_pass_through_rounded_inputs(device):
     weights, _ = random_weights(device, "Q4_0", 5, 64)
     x = np.zeros(64, np.float32)
-    assert_array_equal(ops.matvec(weights, x, round_inputs=True).read(), 0)
+    assert_array_equal(ops.matvec(weights, x).read(), 0)
     x[40] = np.nan
-    assert np.isnan(ops.matvec(weights, x, round_inputs=True).read()).all()
+    assert np.isnan(ops.matvec(weights, x).read()).all()
 
 
 @pytest.mark.devices("cpu")
-@pytest.mark.parametrize("flags", ["-mno-avx512f -mno-avxvnni", "-mno-avx"])
-def test_integer_dot_products_are_exact_on_older_processors(device, run_python, flags):
+@pytest.mark.parametrize("flags", ["-mno-avx512vnni -mno-avxvnni", "-mno-sse4.1 -mno-avx"])
+def test_integer_products_are_right_on_older_processors(device, run_python, flags):
     if "x86" not in platform.machine() or not (cxx := shutil.which("g++")):
         pytest.skip("needs g++ on x86-64")
     script = """
-        kernel = mc.device("cpu").compile('''#include <metal_stdlib>
-            using namespace metal;
-            kernel void k(device const uchar* a, device const uchar* b, device int* out) {
-              *(device vec<int, 8>*)out = dot_bytes<8>(repeat_bytes(a), repeat_bytes(b), vec<int, 8>(5));
-            }''')["k"]
-        a = np.array([255] * 8 + [0, 1, 127, 128] * 2, np.uint8)
-        b = np.array([127] * 4 + [-128] * 4 + [3, -7, 100, -90] * 2, np.int8)
-        out = np.zeros(8, np.int32)
-        kernel(a, b.view(np.uint8), out, grid=1)
-        assert out.tolist() == 2 * (5 + (a.astype(int) * b).reshape(4, 4).sum(1)).tolist(), out
+        from metalcore.llm import ops
+        blocks = np.random.default_rng(0).integers(256, size=(7, 2, 18), dtype=np.uint8)
+        blocks[..., :2] = 0, 0x3C
+        matrix = np.concatenate([blocks[..., 2:] & 15, blocks[..., 2:] >> 4], -1).reshape(7, 64) - 8.0
+        x = np.random.default_rng(1).standard_normal((19, 64), np.float32)
+        weights = ops.Weights(blocks.reshape(7, -1), "Q4_0", device=mc.device("cpu"))
+        np.testing.assert_allclose(ops.matmul(weights, x).read(), x @ matrix.T, atol=0.01)
     """
     run_python(script, METALCORE_CXX=f"{cxx} {flags}")
 

@@ -73,7 +73,6 @@ def project(
     bias: Buffer | None = None,
     gate: bool = False,
     accumulate: bool = False,
-    round_inputs: bool = True,
     many: bool | None = None,
 ) -> None:
     """out = [m @ rms_norm(x) for each matrix] + bias, for x of [tokens, columns].
@@ -83,7 +82,7 @@ def project(
     """
     if many is None:
         many = tokens > (8 if target.gpu else 5)
-    launches = [_launch_for(target, matrix, many, round_inputs) for matrix in matrices]
+    launches = [_launch_for(target, matrix, many) for matrix in matrices]
     width = matrices[0].rows if gate else sum(matrix.rows for matrix in matrices)
     whole = Product(matrices, x, out, tokens, width, norm, bias, gate, accumulate)
     if norm is not None and not {_matmul, _serial_matvec}.isdisjoint(launches):
@@ -110,10 +109,10 @@ def project(
         origin += sum(matrix.rows for matrix in group)
 
 
-def _launch_for(target: Target, matrix: Matrix, many: bool, round_inputs: bool) -> Launch:
+def _launch_for(target: Target, matrix: Matrix, many: bool) -> Launch:
     if matrix.columns % 8 or (target.gpu and not target.cooperative):
         return _serial_matvec
-    if target.integer_dots and round_inputs and not matrix.format.dense:
+    if target.integer_dots and not matrix.format.dense:
         return _integer_matmul if many else _integer_matvec
     if many:
         return _matmul
@@ -153,7 +152,7 @@ def _serial_matvec(target: Target, product: Product) -> None:
 
 def _rounded(target: Target, product: Product, lanes: int, tiles: int) -> Product:
     columns = product.matrices[0].columns
-    words = target.scratch("rounded", 44 * (columns // 32) * lanes * tiles)
+    words = target.scratch("rounded", 72 * (columns // 32) * lanes * tiles)
     weight, eps = product.norm or (product.x, 0.0)
     target.kernel("serial_products", "round_inputs")(
         product.x, weight, words, columns, product.tokens, lanes, product.steps, eps, grid=tiles

@@ -129,7 +129,6 @@ def _product(
     eps: float,
     bias: Array | None,
     residual: Array | None,
-    round_inputs: bool,
 ) -> Array:
     call = _call(name, weights, x, norm, bias, residual)
     rows, columns = weights.shape
@@ -157,7 +156,6 @@ def _product(
             bias=added,
             gate=gate is not None,
             accumulate=residual is not None,
-            round_inputs=round_inputs,
             many=name == "matmul",
         )
     return out
@@ -172,15 +170,13 @@ def matvec(
     eps: float = 1e-5,
     bias: Array | None = None,
     residual: Array | None = None,
-    round_inputs: bool = False,
 ) -> Array:
     """`x @ weights.T` for one vector or a few: [..., columns] into [..., rows].
 
     The kernel can first apply `rms_norm(x, norm, eps)`, and afterwards add `bias` and `residual`
-    or multiply by `silu(x @ gate.T)`. `round_inputs` lets a CPU round `x` to 8 bits in blocks of
-    32, which is several times faster with quantised weights.
+    or multiply by `silu(x @ gate.T)`. With quantised weights it may round `x` to 16 bits.
     """
-    return _product("matvec", weights, x, gate, norm, eps, bias, residual, round_inputs)
+    return _product("matvec", weights, x, gate, norm, eps, bias, residual)
 
 
 def matmul(
@@ -192,7 +188,6 @@ def matmul(
     eps: float = 1e-5,
     bias: Array | None = None,
     residual: Array | None = None,
-    round_inputs: bool = False,
 ) -> Array:
     """`matvec` for many vectors. A GPU rounds both operands to float16, and sums in float32."""
-    return _product("matmul", weights, x, gate, norm, eps, bias, residual, round_inputs)
+    return _product("matmul", weights, x, gate, norm, eps, bias, residual)
