@@ -40,7 +40,7 @@ class _Block(NamedTuple):
         return (2 * self.KEYS + (self.queries if self.PARTS > 1 else 0)) * (row_bytes + 16)
 
 
-_BLOCKS = _Block(64, 4, 2), _Block(64, 4, 1), _Block(32, 4, 1), _Block(16, 4, 1)
+_BLOCKS = _Block(32, 4, 2), _Block(64, 4, 1), _Block(32, 4, 1), _Block(16, 4, 1)
 """In order of preference."""
 
 

@@ -145,6 +145,14 @@ def test_the_vendor_serves_large_products_in_and_out_of_graphs(device, dtype):
 
 
 @pytest.mark.devices("cuda")
+@pytest.mark.parametrize("dtype", [mc.float16, mc.float32], ids=str)
+def test_our_largest_blocks(device, dtype):
+    ours = posing(device, remove=["vendor_gemm"])
+    check(ours, dtype, (2040, 1000), (1000, 2040))
+    check(ours, dtype, (2040, 1000), (1000, 2040), ("transposed", "transposed"))
+
+
+@pytest.mark.devices("cuda")
 def test_the_vendor_can_be_turned_off(device, run_python):
     run_python("assert 'vendor_gemm' not in mc.device('cuda').features", METALCORE_VENDOR_GEMM=0)
 

@@ -93,8 +93,9 @@ class Tiling(NamedTuple):
 
 
 STAGED_TILES = (
-    Shape(TILES, 128, 128, 64, 64, 64, 2, 1500, stages=3),
-    Shape(TILES, 128, 64, 64, 64, 32, 3, 1100, stages=2),
+    Shape(TILES, 128, 256, 64, 64, 64, 1, 1450, stages=3),
+    Shape(TILES, 128, 128, 64, 64, 64, 2, 1135, stages=2),
+    Shape(TILES, 128, 64, 64, 64, 32, 3, 900, stages=2),
     Shape(TILES, 64, 64, 32, 32, 32, 4, 650, stages=3),
 )
 HALF_TILES = (Shape(TILES, 64, 64, 32, 32, 32, 4, 650),)
