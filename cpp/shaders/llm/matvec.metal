@@ -52,7 +52,7 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
 #define NORMALIZES (steps & llm::kNorm)
 #endif
 #ifndef SWIZZLE
-#define SWIZZLE 0
+#define SWIZZLE (Piece::length / 4 - 1)
 #endif
 
 [[max_total_threads_per_threadgroup(256)]] kernel void matvec(
@@ -79,6 +79,9 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
         values[i] = *reinterpret_cast<device const float4*>(vector + column);
         if (NORMALIZES) gains[i] = *reinterpret_cast<device const float4*>(norm + column);
       }
+#if FENCE
+      simdgroup_barrier(mem_flags::mem_none);
+#endif
       if (NORMALIZES) {
 #pragma unroll
         for (uint i = 0; i < PIECE / 4; ++i) {

@@ -136,7 +136,7 @@ template <typename F, uint Size>
 struct Piece<F, Size, true> {
   static_assert(Size == 8, "dense weights are loaded eight at a time");
 
-  enum : uint { neighbours = 4 };
+  enum : uint { length = Size, neighbours = 4 };
 
   struct Input {
     float4 low, high;

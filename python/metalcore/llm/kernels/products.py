@@ -136,8 +136,7 @@ def _matvec(target: Target, product: Product) -> None:
     first = product.matrices[0]
     rows, piece = _STRIPS.get(first.format.name, _OTHER_STRIPS)
     batch = 1 if product.tokens == 1 else 4
-    sizes = {"ROWS": rows, "BATCH": batch, "PIECE": piece}
-    kernel = first.kernel(target, "matvec", "matvec", NORMALIZES=product.norm is not None, **sizes)
+    kernel = first.kernel(target, "matvec", "matvec", ROWS=rows, BATCH=batch, PIECE=piece)
     groups = product.strips(rows), divide_up(product.tokens, batch)
     # Few threads to a row spend the least on adding up, as long as they fill the device.
     filling = min(max(16 * target.units // (groups[0] * groups[1]), 2), 8)
