@@ -3,6 +3,8 @@
 // Python's function of the same name defines the behaviour. A shortcut either does just what that
 // would, or declines, by returning a null object, before it has changed anything that can be seen.
 // All decline while a graph is recorded, and those that launch while stores wait in a bundle.
+#include <nanobind/stl/string.h>
+
 #include <algorithm>
 #include <cstring>
 #include <map>
@@ -346,14 +348,27 @@ PyObject* call(PyObject* bound, PyObject* const* arguments, Py_ssize_t count, Py
   return PyObject_Vectorcall(item(bound, 0).ptr(), arguments, count, names);
 }
 
-nb::object shortcut_for(nb::handle function, nb::handle operation) {
-  const auto text = [&](const char* key) {
-    return strdup(nb::str(nb::handle(nb::getattr(function, key))).c_str());
+/// A function's docstring, after its signature in the form that `inspect` reads from a builtin.
+std::string documentation(nb::handle function, const std::string& name) {
+  const nb::object code = function.attr("__code__");
+  const auto parameter = [&](int index) {
+    return nb::cast<std::string>(code.attr("co_varnames")[index]);
   };
+  const int count = nb::cast<int>(code.attr("co_argcount"));
+  std::string text = name + "(";
+  for (int i = 0; i < count; ++i) text += parameter(i) + (i + 1 < count ? ", " : ", /");
+  if (nb::cast<int>(code.attr("co_flags")) & CO_VARARGS)
+    text += (count ? ", *" : "*") + parameter(count);
+  const nb::object doc = function.attr("__doc__");
+  return text + ")\n--\n\n" + (doc.is_none() ? "" : nb::cast<std::string>(doc));
+}
+
+nb::object shortcut_for(nb::handle function, nb::handle operation) {
+  const auto name = nb::cast<std::string>(function.attr("__name__"));
   // Like the function, its definition lasts as long as the process.
-  auto* definition = new PyMethodDef{text("__name__"),
-                                     reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call)),
-                                     METH_FASTCALL | METH_KEYWORDS, text("__doc__")};
+  auto* definition = new PyMethodDef{
+      strdup(name.c_str()), reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call)),
+      METH_FASTCALL | METH_KEYWORDS, strdup(documentation(function, name).c_str())};
   const Shortcut& shortcut = kShortcuts.at(definition->ml_name);
   const nb::tuple bound =
       nb::make_tuple(function, reinterpret_cast<std::uintptr_t>(&shortcut), operation);

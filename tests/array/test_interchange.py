@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import pickle
 from pathlib import Path
 
@@ -147,4 +148,5 @@ def test_the_namespace_has_every_name_that_it_lists():
     assert [m for m in exports.MODULES if f"from metalcore.array.{m} import *" not in stub] == []
     assert set(exports.HOMES) <= set(dir(mc))
     assert mc.empty(0, device="cpu").__array_namespace__(api_version="2024.12") is mc
+    assert str(inspect.signature(mc.eval)) == "(*arrays)" and "deferred" in mc.eval.__doc__
     assert not hasattr(mc, "no_such_name")

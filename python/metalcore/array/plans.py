@@ -129,6 +129,9 @@ def plan_map(
     if gpu:
         widest = max(width, *(leaf.dtype.itemsize for leaf in form.leaves))
         count = 1 if form.cost > 2 * COSTLY else 8 if widest < 4 and form.cost < COSTLY else 4
+        if form.inputs >= 5 and widest >= 4:
+            # More loads than a thread has registers for would be issued one after another.
+            count = min(count, 2)
         steps = None
     else:
         count = RUN
