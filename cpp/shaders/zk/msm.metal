@@ -3,8 +3,16 @@
 // Threads take equal shares of the sorted entries, wherever the buckets' edges fall, so the time
 // does not depend on how the scalars are spread. A share that begins inside a bucket leaves that
 // part as a `piece`, and the pieces of a bucket, which are neighbours, are then added as a tree.
+// check: ZK_CURVE=Bn254 ZK_GROUP=1 ZK_COORDINATE_BYTES=32
 // check: ZK_CURVE=Bn254 ZK_GROUP=2
 // check: ZK_CURVE=Bls12381 ZK_GROUP=1
+
+// With hardware carries and 32-byte coordinates, a whole addition is small enough to gain by
+// inlining its products.
+#if METALCORE_LIMB_BITS == 32 && ZK_COORDINATE_BYTES == 32 && !defined(METALCORE_PORTABLE_LIMBS)
+#define ZK_PRODUCT ZK_INLINE
+#endif
+
 #include <metalcore/zk/group.h>
 using namespace metal;
 using namespace metalcore::zk;

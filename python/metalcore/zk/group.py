@@ -141,7 +141,12 @@ class Group(Kind):
 
     def _kernel(self, device: Device, shader: str, name: str) -> Kernel:
         return arithmetic_kernel(
-            device, shader, name, ZK_CURVE=self._shader_type, ZK_GROUP=self.degree
+            device,
+            shader,
+            name,
+            ZK_CURVE=self._shader_type,
+            ZK_GROUP=self.degree,
+            ZK_COORDINATE_BYTES=self.itemsize // 2,
         )
 
     def _constants_on(self, device: Device) -> Buffer:
