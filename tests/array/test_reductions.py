@@ -148,3 +148,13 @@ def test_bad_axes(device):
         x.sum((0, -2))
     with pytest.raises(TypeError):
         x.sum(0.5)
+
+
+@pytest.mark.devices("cuda")
+def test_an_array_of_more_than_2_to_the_32_elements(device):
+    size = 2**32 + 16
+    x = mc.zeros(size, "u1", device=device)
+    x += 1
+    x[[-2]] = 7
+    assert (int(x.sum()), int(x.argmax())) == (size + 6, size - 2)
+    assert int(x.reshape(-1, 16).T.reshape(-1)[15 * (size // 16) - 1]) == 7
