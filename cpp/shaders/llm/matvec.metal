@@ -47,15 +47,14 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
   }
 }
 
-// Where it is known, all of a turn's loads start together.
-#ifndef NORMALIZES
-#define NORMALIZES (steps & llm::kNorm)
+#ifndef THREAD_BOUND
+#define THREAD_BOUND 256
 #endif
 #ifndef SWIZZLE
 #define SWIZZLE (Piece::length / 4 - 1)
 #endif
 
-[[max_total_threads_per_threadgroup(256)]] kernel void matvec(
+[[max_total_threads_per_threadgroup(THREAD_BOUND)]] kernel void matvec(
     LLM_PRODUCT(float), uint2 group [[threadgroup_position_in_grid]],
     uint2 size [[dispatch_threads_per_threadgroup]], uint rank [[thread_index_in_threadgroup]]) {
   using Piece = llm::Piece<llm::Format, PIECE>;
@@ -77,12 +76,10 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
       for (uint i = 0; i < PIECE / 4; ++i) {
         const uint column = Piece::column(index, i ^ order);
         values[i] = *reinterpret_cast<device const float4*>(vector + column);
-        if (NORMALIZES) gains[i] = *reinterpret_cast<device const float4*>(norm + column);
+        if (steps & llm::kNorm) gains[i] = *reinterpret_cast<device const float4*>(norm + column);
       }
-#if FENCE
-      simdgroup_barrier(mem_flags::mem_none);
-#endif
-      if (NORMALIZES) {
+      // Keep this a branch. Without one, NVIDIA's assembler moves each load down to its use.
+      if (steps & llm::kNorm) {
 #pragma unroll
         for (uint i = 0; i < PIECE / 4; ++i) {
           squares[t] += dot(values[i], values[i]);
@@ -101,7 +98,7 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
   const uint lane = rank % 32;
   const float sum = sum_each<BATCH * ROWS>(sums, lane);
   if (lane < BATCH * ROWS) partial_sums[rank / 32][lane] = sum;
-  if (NORMALIZES) {
+  if (steps & llm::kNorm) {
     const float square = sum_each<BATCH>(squares, lane);
     if (lane < BATCH) partial_squares[rank / 32][lane] = square;
   }
@@ -113,9 +110,9 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
   for (uint i = 0; i < size.x / 32; ++i) {
     value += partial_sums[i][rank];
     other += partial_sums[i][rank ^ (ROWS / 2)];
-    if (NORMALIZES) square += partial_squares[i][token];
+    if (steps & llm::kNorm) square += partial_squares[i][token];
   }
-  const float scale = NORMALIZES ? rsqrt(square / float(columns) + eps) : 1.0f;
+  const float scale = steps & llm::kNorm ? rsqrt(square / float(columns) + eps) : 1.0f;
   value *= scale;
   if (steps & llm::kGate) value = llm::silu(value) * (other * scale);
   llm::store(value, bias, out + ulong(first_token + token) * stride, strip.origin + row, steps);
