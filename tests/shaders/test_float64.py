@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import metalcore as mc
 from shaders.operands import (
     EMULATED,
     Expressions,
@@ -213,3 +214,24 @@ def test_the_environment_forces_software_doubles_on_any_kernel(run_python):
     assert run_python(script, METALCORE_FLOAT64="native").stdout.split() == ["True", "0"]
     refused = run_python(script, METALCORE_FLOAT64="soft", check=False)
     assert "METALCORE_FLOAT64: expected 'native' or 'emulated', got 'soft'" in refused.stderr
+
+
+def test_nvrtc_takes_a_class_to_a_short_float_without_going_through_float():
+    try:
+        nvrtc = mc.device("nvrtc")
+    except mc.Error as absent:
+        pytest.skip(str(absent))
+    source = """
+        struct Number {
+          template <typename S, typename = metal::enable_if_t<metal::is_floating_point_v<S>>>
+          explicit operator S() const thread {
+            static_assert(sizeof(S) == 2, "rounded twice");
+            return S(1.0f);
+          }
+        };
+        using Alias = Number;
+        kernel void narrow(device half* out) {
+          const Alias x = {};
+          *out = half(x);
+        }"""
+    assert nvrtc.compile("#include <metal_stdlib>\n" + source)["narrow"].name == "narrow"

@@ -43,8 +43,9 @@ MC_FN constexpr float mc_round_to_odd(T value) {
 }
 
 // A class's own conversion to a short float comes first: going through float would round twice.
+// NVRTC does not find `value.operator To` here if the class was named by an alias.
 template <class To, class T>
-MC_FN constexpr auto mc_narrowed(T value, int) -> decltype(value.operator To().bits) {
+MC_FN constexpr auto mc_narrowed(T value, int) -> decltype((&value)->operator To().bits) {
   return value.operator To().bits;
 }
 template <class To, class T>
