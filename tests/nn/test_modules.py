@@ -45,6 +45,7 @@ def network(n):
         n.Linear(32, 12),
         n.LayerNorm(12),
         n.RMSNorm(12, 1e-6),
+        n.Softmax(1),
     )
 
 
@@ -122,7 +123,10 @@ def test_multihead_attention(draw, rng, options, need_weights):
         got = ours(*inputs, **masks, **how)
         want = theirs(*tensors, **{k: torch.from_numpy(v) for k, v in masks.items()}, **how)
         close(got[0], want[0])
-        assert close(got[1], want[1]) is None if need_weights else got[1] is None
+        if need_weights:
+            close(got[1], want[1])
+        else:
+            assert got[1] is None
 
 
 def test_self_attention_unbatched_causal_and_with_dropout(draw):

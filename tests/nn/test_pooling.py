@@ -43,7 +43,7 @@ def test_average(draw, rng, dtype, layouts):
 def test_indices_nan_and_infinity(device):
     host = np.random.default_rng(0).standard_normal((3, 7, 6), np.float32)
     host[0, 2, 2], host[1] = np.nan, -np.inf
-    got = nn.max_pool2d(mc.asarray(host, device=device), 3, padding=1, return_indices=True)
+    got = nn.max_pool2d(mc.asarray(host, device=device), 3, np.int64(3), 1, return_indices=True)
     want = F.max_pool2d(torch.from_numpy(host), 3, padding=1, return_indices=True)
     for ours, theirs in zip(got, want, strict=True):
         assert_close(ours, theirs)

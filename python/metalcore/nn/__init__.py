@@ -23,6 +23,7 @@ from metalcore.nn.modules.stateless import (
     ReLU6,
     Sigmoid,
     SiLU,
+    Softmax,
     Tanh,
 )
 from metalcore.nn.modules.weighted import Conv2d, Embedding, Linear
@@ -55,6 +56,7 @@ __all__ = [
     "Sequential",
     "SiLU",
     "Sigmoid",
+    "Softmax",
     "Tanh",
     "adaptive_avg_pool2d",
     "avg_pool2d",

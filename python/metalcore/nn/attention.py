@@ -159,6 +159,8 @@ def scaled_dot_product_attention(
     """
     *arrays, mask = kernels.operands(_NAME, query, key, value, attn_mask)
     q, k, v = floats(_NAME, query=arrays[0], key=arrays[1], value=arrays[2])
+    if k is None or v is None:
+        raise TypeError(f"{_NAME}: expected arrays for key and value, got None")
     dropped = probability(_NAME, "dropout_p", dropout_p)
     leading = _batch(q.shape, k.shape, v.shape, bool(enable_gqa))
     device, dtype = q.device, q.dtype
@@ -167,7 +169,7 @@ def scaled_dot_product_attention(
     shape = (*leading, queries, features)
     if not math.prod(shape) or not keys or dropped == 1:
         return zeros(shape, dtype=dtype, device=device)
-    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale
+    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else float(scale)
 
     batch, heads = leading[:-1], math.prod(leading[-1:])
     key_heads, value_heads = (x.shape[-3] if enable_gqa else heads for x in (k, v))

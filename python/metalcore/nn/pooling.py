@@ -76,7 +76,8 @@ def _window(
         raise ValueError(
             f"{operation}: expected padding of at most half of kernel_size {size}, got {padding}"
         )
-    stride = size if stride in (None, (), []) else pair(operation, "stride", stride)
+    unset = stride is None or (isinstance(stride, tuple | list) and not stride)
+    stride = size if unset else pair(operation, "stride", stride)
     dilation = pair(operation, "dilation", dilation)
     return sliding(operation, x.shape, size, stride, padding, dilation, ceil_mode)
 

@@ -15,6 +15,7 @@ from metalcore.nn.arguments import probability
 from metalcore.nn.epilogue import ACTIVATIONS, Activation
 from metalcore.nn.modules.base import Module
 from metalcore.nn.noise import dropout
+from metalcore.nn.softmax import softmax
 
 __all__ = [
     "ELU",
@@ -30,6 +31,7 @@ __all__ = [
     "ReLU6",
     "SiLU",
     "Sigmoid",
+    "Softmax",
     "Tanh",
 ]
 
@@ -90,6 +92,9 @@ class SiLU(_Activation, of=activations.silu): ...
 
 
 class GELU(_Activation, of=activations.gelu): ...
+
+
+class Softmax(_Function, of=softmax): ...
 
 
 class AvgPool2d(_Function, of=pooling.avg_pool2d): ...
