@@ -114,6 +114,8 @@ def _seven_billion(device: mc.Device, copy: float) -> Iterator[Result]:
     config = Config(
         "llama", 32000, 4096, 11008, 32, (32,) * 32, 128, 4096, 1e-5, Rotary.of(1e4, 128, False)
     )
+    device.trim()
+    before = device.memory().active
     engine = Engine(Checkpoint("random", config, tensors, no_tokenizer), device, 4096)
 
     def prefill(tokens: int) -> None:
@@ -139,6 +141,10 @@ def _seven_billion(device: mc.Device, copy: float) -> Iterator[Result]:
         yield Result(
             name, 1 / step, "tokens/s", "bandwidth limit", copy * 1e9 / read, at_least=goal
         )
+    memory = device.memory()
+    copied = 0 if engine.target.maps else engine.weight_bytes
+    extra = memory.active + memory.cached - before - copied - engine.cache_bytes
+    yield Result("7B device memory over weights and cache", extra / 1e6, "MB", at_most=200)
 
 
 def _real_model(device: mc.Device, format: str) -> Iterator[Result]:

@@ -176,7 +176,7 @@ def test_integer_products_are_right_on_older_processors(device, run_python, flag
         matrix = np.concatenate([blocks[..., 2:] & 15, blocks[..., 2:] >> 4], -1).reshape(7, 64) - 8.0
         x = np.random.default_rng(1).standard_normal((19, 64), np.float32)
         weights = ops.Weights(blocks.reshape(7, -1), "Q4_0", device=mc.device("cpu"))
-        np.testing.assert_allclose(ops.matmul(weights, x).read(), x @ matrix.T, atol=0.01)
+        np.testing.assert_allclose(ops.matvec(weights, x).read(), x @ matrix.T, atol=0.01)
     """
     run_python(script, METALCORE_CXX=f"{cxx} {flags}")
 
