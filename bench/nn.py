@@ -97,7 +97,7 @@ def _convolutions(device: mc.Device) -> Iterator[Result]:
         w = _normal(device, (channels, channels // groups, size, size), mc.float32)
         run = partial(nn.conv2d, x, w, padding=size // 2, groups=groups)
         want, times = run()[-1].read(), {}
-        for algorithm in ("auto", *nn.convolution.ALGORITHMS):
+        for algorithm in (*nn.convolution.ALGORITHMS, "auto"):
             if algorithm != "winograd" or size == 3:
                 one = partial(run, algorithm=algorithm)
                 assert np.abs(one()[-1].read() - want).max() < 1e-4 * np.abs(want).max()

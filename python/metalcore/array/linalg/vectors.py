@@ -27,8 +27,8 @@ def outer(x1: Any, x2: Any, /) -> Array:
     a, b = kernels.operands("outer", x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"outer: expected two vectors, got shapes {a.shape} and {b.shape}")
-    column: Array = a[:, None]
-    return column * b
+    products: Array = a[:, None] * b
+    return products
 
 
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
