@@ -34,7 +34,8 @@ std::string real_path(const fs::path& path) {
 bool is_metal_header(const HeaderName& header) {
   const std::string& path = header.path;
   return (path.starts_with("metal_") && path.find_first_of("./") == path.npos) ||
-         (header.angled && path.starts_with("simd/"));
+         (header.angled &&
+          (path.starts_with("simd/") || path.starts_with("MetalPerformancePrimitives/")));
 }
 
 std::string describe_missing(const HeaderName& header) {

@@ -71,3 +71,13 @@ def test_another_stage_is_refused_by_name(compiler):
     assert library.names == ["k"]
     with pytest.raises(ValueError, match="shade"):
         library["shade"]
+
+
+def test_a_file_that_uses_metal_4_tensors_keeps_its_other_kernels(compiler):
+    library = compiler.compile("""
+        #include <MetalPerformancePrimitives/MetalPerformancePrimitives.h>
+        kernel void product() { mpp::tensor_ops::matmul2d_descriptor shape(8, 8, 8); }
+        kernel void k() {}""")
+    assert library["k"].parameters == ()
+    with pytest.raises(mc.CompileError, match="Metal 4 tensors"):
+        library["product"]
