@@ -146,7 +146,9 @@ def _by_planes(
     width, pieces = math.prod(x.shape[2:]), 1
     while width > _LARGEST_PIECE and width % 8 == 0:
         width, pieces = width // 2, pieces * 2
-    rows, source = rows_of("batch_norm", x.device, x.dtype, x.size // width, width), aligned(x)
+    # The pass that only reads needs all the loads in flight that a thread can hold.
+    rows = rows_of("batch_norm", x.device, x.dtype, x.size // width, width, share=32)
+    source = aligned(x)
     batch = struct.pack("3If2I", *x.shape[:2], pieces, eps, weight is not None, bias is not None)
     if rates is None:
         statistic, mean, variance = _pair(source, x, *running)

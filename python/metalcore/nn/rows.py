@@ -42,14 +42,15 @@ def has_teams(device: Device) -> bool:
 
 
 @lru_cache(maxsize=256)
-def rows_of(name: str, device: Device, dtype: Any, count: int, width: int) -> Rows:
+def rows_of(name: str, device: Device, dtype: Any, count: int, width: int, share: int = 0) -> Rows:
+    """`share` is how many elements a thread of a team takes, if not the usual number."""
     if max(count, width) > _MOST:
         raise ValueError(f"{name}: expected under 2^31 rows and columns, got {count} and {width}")
     teams = has_teams(device)
     lanes = 16 if "wide_vectors" in device.features and not teams else 4
     team = 1
     if teams:
-        team = -(-width * dtype.itemsize // _BYTES_A_THREAD)
+        team = -(-width // (share or _BYTES_A_THREAD // dtype.itemsize))
         team = 1 << (team - 1).bit_length() if team <= 32 else min(1024, -(-team // 32) * 32)
     group = team if team > 32 else _THREADGROUP
     across = min(-(-count * team // group), _GRID_WIDTH // group) * group if teams else count

@@ -127,7 +127,7 @@ class Threadgroups(NamedTuple):
     largest_prime: int
     """Also the largest radix, and so the most points that a thread holds."""
     threads: int = 512
-    run_bytes: int = 64
+    run_bytes: int = 128
     """How much of adjacent lines a threadgroup tries to move at once."""
 
     @property
