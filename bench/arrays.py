@@ -43,7 +43,7 @@ def _noise(device: mc.Device, shape: tuple[int, ...], dtype: Any, seed: int = 0)
 
 def _yee(device: mc.Device, peer: Peer, dtype: Any) -> Result:
     gpu = "gpu" in device.features
-    n, calls, repeats = (256, 5, 5) if gpu and peer.name == "CuPy" else (128, 1, 7)
+    n, calls, repeats = (256, 20, 5) if gpu and peer.name == "CuPy" else (128, 1, 7)
     ours = [_noise(device, (n, n, n), dtype, seed) for seed in range(6)]
     theirs = [peer.take(field) for field in ours]
     took = seconds(lambda: yee_step(*ours), device.synchronize, calls=calls, repeats=repeats)

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 import struct
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from metalcore.array import generator
 from metalcore.array.expressions import Variant, declarations
 from metalcore.array.generator import GROUP_SIZE
-from metalcore.array.plans import Plan
+from metalcore.array.plans import Plan, Size3
 from metalcore.runtime import Kernel
 
 if TYPE_CHECKING:
@@ -26,35 +26,43 @@ _MAX_STORES = 4
 _MAX_BINDINGS = 31
 
 
-class Store(NamedTuple):
-    plan: Plan
-    target: Storage
-    sources: tuple[Any, ...]
-    size: int
+class Store:
+    __slots__ = ("inputs", "plan", "size", "sources", "target")
 
-    def inputs(self) -> list[Storage]:
-        return [self.sources[leaf] for leaf in self.plan.buffers]
-
-    def groups(self) -> list[int]:
-        sizes = zip(self.plan.grid, self.plan.threadgroup or (), strict=True)
-        return [threads // size for threads, size in sizes]
+    def __init__(self, plan: Plan, target: Storage, sources: tuple[Any, ...], size: int) -> None:
+        self.plan = plan
+        self.target = target
+        self.sources = sources
+        self.size = size
+        self.inputs: list[Storage] = [sources[leaf] for leaf in plan.buffers]
 
     def can_wait(self) -> bool:
         plan = self.plan
         whole = plan.threadgroup is not None and math.prod(plan.threadgroup) == GROUP_SIZE
-        return whole and plan.variant is not None and bool(set(self.inputs()) - {self.target})
+        others = self.inputs.count(self.target) < len(self.inputs)
+        return whole and others and plan.variant is not None
 
 
 def admits(bundle: list[Store], store: Store) -> bool:
-    written = {other.target for other in bundle}
-    read = {storage for other in bundle for storage in other.inputs()}
+    read: set[Storage] = set()
+    for other in bundle:
+        if other.target is store.target or other.target in store.inputs:
+            return False
+        read.update(other.inputs)
     return (
         len(bundle) < _MAX_STORES
-        and store.target not in read | written
-        and written.isdisjoint(store.inputs())
-        and not read.isdisjoint(store.inputs())
+        and store.target not in read
+        and not read.isdisjoint(store.inputs)
         and 0.9 < store.size / bundle[0].size < 1.1
     )
+
+
+@lru_cache(1 << 8)
+def _turns(grid: Size3, threadgroup: Size3, turns: int) -> bytes:
+    """A `Turns` of `<metalcore/array/map.h>`."""
+    groups = [threads // size for threads, size in zip(grid, threadgroup, strict=True)]
+    pace = -(-(math.prod(groups) << 31) // turns)
+    return struct.pack("6I", pace, *groups[:2], *(size.bit_length() - 1 for size in threadgroup))
 
 
 @lru_cache(1 << 8)
@@ -70,7 +78,7 @@ def _shared_kernel(bundle: list[Store]) -> tuple[Kernel, list[Storage]] | None:
     wiring = tuple(
         tuple(
             numbers.setdefault(pointer, len(numbers))
-            for pointer in zip([store.target, *store.inputs()], _types(variant), strict=True)
+            for pointer in zip([store.target, *store.inputs], _types(variant), strict=True)
         )
         for store, variant in zip(bundle, variants, strict=True)
     )
@@ -83,16 +91,14 @@ def _shared_kernel(bundle: list[Store]) -> tuple[Kernel, list[Storage]] | None:
 
 def run(bundle: list[Store]) -> None:
     """Queues the stores, and empties the list."""
-    turns = max(math.prod(store.groups()) for store in bundle)
+    turns = max(math.prod(store.plan.grid) for store in bundle) // GROUP_SIZE
     threads = turns * len(bundle) * GROUP_SIZE
     if threads < 2**32 and (shared := _shared_kernel(bundle)):
         kernel, storages = shared
         arguments: list[object] = [storage.data for storage in storages]
         for store in bundle:
-            plan, groups = store.plan, store.groups()
-            pace = -(-(math.prod(groups) << 31) // turns)
-            logs = [size.bit_length() - 1 for size in plan.threadgroup or ()]
-            arguments += [struct.pack("6I", pace, *groups[:2], *logs), plan.box]
+            plan = store.plan
+            arguments += _turns(plan.grid, plan.threadgroup, turns), plan.box
             arguments += plan.constants_of(store.sources)
         kernel(*arguments, grid=threads, threadgroup=GROUP_SIZE)
         bundle.clear()
