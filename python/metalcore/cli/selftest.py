@@ -28,7 +28,7 @@ def _run_checks(device: mc.Device, only: str) -> bool:
     for name, check in selftest.checks():
         if only not in name:
             continue
-        print(f"  {name:44}", end="", flush=True)
+        print(f"  {name:50} ", end="", flush=True)
         try:
             figure = check(device)
             device.synchronize()

@@ -3,6 +3,7 @@
 import atexit
 import copyreg
 import os
+import sys
 
 from metalcore import _core
 from metalcore.runtime import toolchain
@@ -65,6 +66,12 @@ def _forget() -> None:
 
 @atexit.register
 def _shutdown() -> None:
+    # Python does not free every module's globals, and a cached plan there would keep its device open.
+    for name, module in list(sys.modules.items()):
+        if module and name.startswith("metalcore."):
+            for value in list(vars(module).values()):
+                if hasattr(type(value), "cache_clear"):
+                    value.cache_clear()
     _forget()
     _core.shutdown()
 
