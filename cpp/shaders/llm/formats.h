@@ -13,9 +13,6 @@
 
 #include <metalcore/llm/blocks.h>
 
-#ifndef WORD_SCALES
-#define WORD_SCALES 1
-#endif
 #ifndef FORMAT
 #define FORMAT Q4_0
 #endif
@@ -153,7 +150,8 @@ struct Q6_K {
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
     device const uchar* const scales = blocks.field<bytes, 192, 16>(block);
     float scale = as_type<char>(scales[column >> 4]);
-    if (REPACKED && WORD_SCALES) {
+    if (REPACKED) {
+      // One load then serves all four runs.
       const uint2 eight = read<uint2>(scales + (column >> 7) * 8);
       scale = as_type<int>((column & 64 ? eight.y : eight.x) << (24 - (column >> 1 & 24))) >> 24;
     }

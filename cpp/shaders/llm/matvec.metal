@@ -6,7 +6,7 @@
 // Threadgroups: (strips, tokens / BATCH).
 // check: FORMAT=Q4_0 ROWS=8 BATCH=1 PIECE=16 REPACKED=1
 // check: FORMAT=Q5_K ROWS=8 BATCH=4 PIECE=16
-// check: FORMAT=F16 ROWS=8 BATCH=1 PIECE=8
+// check: FORMAT=F16 ROWS=4 BATCH=1 PIECE=8
 #pragma METAL fp contract(fast)
 
 #include <metalcore/llm/pieces.h>
@@ -47,14 +47,7 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
   }
 }
 
-#ifndef THREAD_BOUND
-#define THREAD_BOUND 256
-#endif
-#ifndef SWIZZLE
-#define SWIZZLE (Piece::length / 4 - 1)
-#endif
-
-[[max_total_threads_per_threadgroup(THREAD_BOUND)]] kernel void matvec(
+[[max_total_threads_per_threadgroup(256)]] kernel void matvec(
     LLM_PRODUCT(float), uint2 group [[threadgroup_position_in_grid]],
     uint2 size [[dispatch_threads_per_threadgroup]], uint rank [[thread_index_in_threadgroup]]) {
   using Piece = llm::Piece<llm::Format, PIECE>;
@@ -70,7 +63,7 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
     for (uint t = 0; t < BATCH; ++t) {
       device const float* const vector = x + ulong(min(first_token + t, tokens - 1)) * columns;
       // Neighbouring lanes take their quads in different orders, to keep to different cache banks.
-      const uint order = index / Piece::neighbours & SWIZZLE;
+      const uint order = index / Piece::neighbours % (Piece::length / 4);
       float4 values[PIECE / 4], gains[PIECE / 4];
 #pragma unroll
       for (uint i = 0; i < PIECE / 4; ++i) {

@@ -24,11 +24,7 @@ struct Factors {
     // The power of two below it has an inverse that needs no division.
     const uint power = as_type<uint>(most) & 0x7f800000;
     unit = as_type<float>(power) * (1.0f / 16380);
-#if DIVIDE
-    const float inverse = 16380 / as_type<float>(power);
-#else
     const float inverse = as_type<float>(0x7f000000 - power) * 16380;
-#endif
 #pragma unroll
     for (uint i = 0; i < Quads; ++i) {
       const uint4 bits = as_type<uint4>(values[i] * inverse + 12582912.0f);

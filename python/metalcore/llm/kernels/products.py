@@ -15,7 +15,7 @@ NORM, GATE, BIAS, ACCUMULATE = 1, 2, 4, 8
 
 # For the GPU's mat-vec: the rows of a threadgroup and the weights of a thread, which together fill
 # about as many registers in every format.
-_STRIPS = {"Q6_K": (4, 32), "F32": (4, 8), "F16": (8, 8), "BF16": (8, 8)}
+_STRIPS = {"Q6_K": (4, 32), "F32": (4, 8), "F16": (4, 8), "BF16": (4, 8)}
 _OTHER_STRIPS = (8, 16)
 
 
