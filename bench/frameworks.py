@@ -37,7 +37,12 @@ def _peers(device: mc.Device) -> Iterator[_Framework]:
     if mx and (device.driver == "cpu" or (device.driver == "metal" and mx.metal.is_available())):
         mx.set_default_device(mx.cpu if device.driver == "cpu" else mx.gpu)
         yield _Framework(
-            *("MLX", mx, mx.array, np.array, mx.async_eval, mx.synchronize),
+            "MLX",
+            mx,
+            mx.array,
+            np.array,
+            mx.async_eval,
+            mx.synchronize,
             lambda x: mx.fast.layer_norm(x, None, None, 1e-5),
             mx.softmax,
             lambda q: mx.fast.scaled_dot_product_attention(q, q, q, scale=64**-0.5, mask="causal"),
@@ -45,8 +50,13 @@ def _peers(device: mc.Device) -> Iterator[_Framework]:
     if peer := torch_for(device):
         torch, place = peer.torch, peer.device
         yield _Framework(
-            *("PyTorch", torch, lambda x: torch.from_numpy(x).to(place), lambda x: x.cpu().numpy()),
-            *(id, peer.wait, *_like_torch(torch.nn.functional)),
+            "PyTorch",
+            torch,
+            lambda x: torch.from_numpy(x).to(place),
+            lambda x: x.cpu().numpy(),
+            lambda x: x,
+            peer.wait,
+            *_like_torch(torch.nn.functional),
         )
 
 

@@ -50,7 +50,10 @@ def measure(device: mc.Device) -> Iterator[Result]:
                 expected = run_peer()[-1].cpu().numpy()
                 tolerance = 1e-4 if dtype is np.float32 else 2e-3
                 np.testing.assert_allclose(
-                    run()[-1].read(), expected, tolerance, tolerance * expected.std(dtype=np.float64)
+                    run()[-1].read(),
+                    expected,
+                    tolerance,
+                    tolerance * expected.std(dtype=np.float64),
                 )
                 calls, gigabytes = 20 if gpu else 1, 2 * host.nbytes / 1e9
                 yield Result(

@@ -137,7 +137,7 @@ def _costs(device: mc.Device, name: str, scale: int) -> tuple[float, float, int]
     work, call = getattr(_Cases(device, scale), name)()
     device.synchronize()
     device.trim()
-    elapsed = seconds(lambda: (call(), device.synchronize()), repeats=3)
+    elapsed = seconds(call, device.synchronize, repeats=3)
     return work, elapsed, device.memory().active + device.memory().cached
 
 

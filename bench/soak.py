@@ -33,7 +33,7 @@ def _arrays(device: mc.Device) -> _Round:
     def run(seed: int) -> None:
         rng = np.random.default_rng(seed)
         expected = list(rng.standard_normal((6, *rng.integers(24, 56, 3))))
-        fields = [mc.asarray(field, device=device) for field in expected]
+        fields: list[Any] = [mc.asarray(field, device=device) for field in expected]
         for _ in range(3):
             yee_step(*fields)
             yee_step(*expected)

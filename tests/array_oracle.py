@@ -39,7 +39,9 @@ def strided(rng, host, device):
     steps = [int(step) for step in rng.choice([1, 1, 2, -1, -3], host.ndim)]
     moved = host.transpose(order)
     key = (*(slice(None, None, step) for step in steps), ...)
-    whole = np.zeros([n * abs(step) for n, step in zip(moved.shape, steps, strict=True)], host.dtype)
+    whole = np.zeros(
+        [n * abs(step) for n, step in zip(moved.shape, steps, strict=True)], host.dtype
+    )
     whole[key] = moved
     return mc.asarray(whole, device=device)[key].transpose(np.argsort(order))
 

@@ -142,7 +142,7 @@ struct Driver {
 const Driver& cpu_driver();
 const Driver& cuda_driver();
 const Driver& cuda_offline_driver();  ///< Compiles through NVRTC and runs nothing.
-const Driver& metal_driver();  ///< Only in builds for macOS, and in the simulator.
+const Driver& metal_driver();         ///< Only in builds for macOS, and in the simulator.
 const Driver& null_driver();
 
 }  // namespace metalcore::driver

@@ -17,8 +17,8 @@ struct Declaration {
 
   Kind kind = Kind::variable;
   Range range;
-  Range head;          ///< `template <...>`, if it is one.
-  Index name = kNone;  ///< The first that it declares; the keyword, for an operator.
+  Range head;                ///< `template <...>`, if it is one.
+  Index name = kNone;        ///< The first that it declares; the keyword, for an operator.
   Index parameters = kNone;  ///< A function's `(`.
   Index body = kNone;        ///< The `{` of a function, a class or an enumeration.
   std::string scope;         ///< The enclosing namespaces, as `a::b::`.

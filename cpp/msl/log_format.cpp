@@ -21,15 +21,20 @@ std::string print(const std::string& specification, T value) {
   return text;
 }
 
-std::string render(const std::string& options, std::string_view length, char kind, std::uint64_t word) {
-  const int unused_bits = length == "hh" ? 56 : length == "h" ? 48 : length.empty() || length == "hl" ? 32 : 0;
+std::string render(const std::string& options, std::string_view length, char kind,
+                   std::uint64_t word) {
+  const int unused_bits = length == "hh"                     ? 56
+                          : length == "h"                    ? 48
+                          : length.empty() || length == "hl" ? 32
+                                                             : 0;
   if (kind == 'c') return print(options + kind, static_cast<int>(word & 0x7f));
   if (kind == 'p') return print("0x" + options + "llx", static_cast<unsigned long long>(word));
   if (kind == 'd' || kind == 'i') {
     return print(options + "lld", static_cast<long long>(word << unused_bits) >> unused_bits);
   }
   if (std::string_view("ouxX").find(kind) != std::string_view::npos) {
-    return print(options + "ll" + kind, static_cast<unsigned long long>(word << unused_bits >> unused_bits));
+    return print(options + "ll" + kind,
+                 static_cast<unsigned long long>(word << unused_bits >> unused_bits));
   }
   return print(options + kind, std::bit_cast<double>(word));
 }
@@ -48,8 +53,10 @@ std::string format_log(const std::string& format, std::span<const std::uint64_t>
     }
     std::string options = "%" + std::string(take_while(rest, "-+ #0", 5));
     options += take_while(rest, kDigits, 3);
-    if (!take_while(rest, ".", 1).empty()) options += "." + std::string(take_while(rest, kDigits, 3));
-    const std::string_view count = take_while(rest, "v", 1).empty() ? "" : take_while(rest, "234", 1);
+    if (!take_while(rest, ".", 1).empty())
+      options += "." + std::string(take_while(rest, kDigits, 3));
+    const std::string_view count =
+        take_while(rest, "v", 1).empty() ? "" : take_while(rest, "234", 1);
     const std::size_t lanes = count.empty() ? 1 : count[0] - '0';
     const std::string_view length = take_while(rest, "hlzjt", 2);
     const std::string_view kind = take_while(rest, "diouxXcpfFeEgGaA", 1);

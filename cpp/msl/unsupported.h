@@ -10,9 +10,9 @@ inline std::string_view unsupported_feature(std::string_view name) {
   struct Row {
     std::string_view prefix, feature;
   };
-  static constexpr Row kPrefixes[] = {{"texture1d", "textures"},  {"texture2d", "textures"},
-                                      {"texture3d", "textures"},  {"texturecube", "textures"},
-                                      {"depth2d", "textures"},    {"depthcube", "textures"}};
+  static constexpr Row kPrefixes[] = {{"texture1d", "textures"}, {"texture2d", "textures"},
+                                      {"texture3d", "textures"}, {"texturecube", "textures"},
+                                      {"depth2d", "textures"},   {"depthcube", "textures"}};
   static constexpr Row kNames[] = {{"texture_buffer", "textures"},
                                    {"sampler", "textures"},
                                    {"imageblock", "imageblocks"},
@@ -31,7 +31,8 @@ inline std::string_view unsupported_feature(std::string_view name) {
   for (const Row& row : kPrefixes) {
     if (!name.starts_with(row.prefix)) continue;
     const std::string_view rest = name.substr(row.prefix.size());
-    if (rest.empty() || rest == "_array" || rest == "_ms" || rest == "_ms_array") return row.feature;
+    if (rest.empty() || rest == "_array" || rest == "_ms" || rest == "_ms_array")
+      return row.feature;
   }
   for (const Row& row : kNames) {
     if (name == row.prefix) return row.feature;

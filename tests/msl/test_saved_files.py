@@ -34,7 +34,7 @@ kernel void broken(device int* y) {
 #endif
 """
 EXPECTED = [21, 5, 8]
-ACCENTS = "// Größe × 2, naïve"  # noqa: RUF001
+ACCENTS = "// Größe × 2, naïve"
 
 
 def mixed_endings(text):

@@ -85,9 +85,9 @@ ShaderLog* Queue::log_for(std::span<const Command> commands) {
 MTL::Buffer* Queue::placeholder(std::uint64_t bytes) {
   // Command buffers keep an outgrown one alive.
   if (!placeholder_ || placeholder_->length() < bytes) {
-    placeholder_ = made(
-        gpu_.newBuffer(std::max<std::uint64_t>(bytes, 4096), MTL::ResourceStorageModeShared),
-        "a buffer to stand for an empty argument");
+    placeholder_ =
+        made(gpu_.newBuffer(std::max<std::uint64_t>(bytes, 4096), MTL::ResourceStorageModeShared),
+             "a buffer to stand for an empty argument");
   }
   return placeholder_.get();
 }

@@ -54,7 +54,8 @@ struct mc_fenced {
 
 template <class T>
 struct mc_atomic {
-  using Word = mc_pick<sizeof(T) == 8, unsigned long long, mc_pick<sizeof(T) == 4, unsigned, unsigned char>>;
+  using Word =
+      mc_pick<sizeof(T) == 8, unsigned long long, mc_pick<sizeof(T) == 4, unsigned, unsigned char>>;
 
   MC_FN T* address(const volatile atomic<T>* object) { return const_cast<T*>(&object->mc_stored); }
   MC_FN T load(T* at) {
@@ -72,7 +73,8 @@ struct mc_atomic {
 #endif
   }
   MC_FN bool swap_if(T* at, T& expected, T desired) {
-    const Word before = __builtin_bit_cast(Word, expected), after = __builtin_bit_cast(Word, desired);
+    const Word before = __builtin_bit_cast(Word, expected),
+               after = __builtin_bit_cast(Word, desired);
     Word found = before;
 #if defined(MC_TARGET_CUDA)
     if constexpr (sizeof(T) == 1) {
@@ -80,13 +82,15 @@ struct mc_atomic {
       const unsigned shift = 8 * ((unsigned long)at & 3);
       for (unsigned seen = *(volatile unsigned*)word; (found = Word(seen >> shift)) == before;) {
         const unsigned guess = seen;
-        if ((seen = atomicCAS(word, guess, guess ^ unsigned(before ^ after) << shift)) == guess) break;
+        if ((seen = atomicCAS(word, guess, guess ^ unsigned(before ^ after) << shift)) == guess)
+          break;
       }
     } else {
       found = atomicCAS((Word*)at, before, after);
     }
 #else
-    __atomic_compare_exchange_n((Word*)at, &found, after, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    __atomic_compare_exchange_n((Word*)at, &found, after, false, __ATOMIC_RELAXED,
+                                __ATOMIC_RELAXED);
 #endif
     expected = __builtin_bit_cast(T, found);
     return found == before;
@@ -109,7 +113,8 @@ MC_FN T atomic_load_explicit(const volatile atomic<T>* object, memory_order orde
 
 // provides: atomic_store_explicit
 template <class T>
-MC_FN void atomic_store_explicit(volatile atomic<T>* object, mc_plain<T> value, memory_order order) {
+MC_FN void atomic_store_explicit(volatile atomic<T>* object, mc_plain<T> value,
+                                 memory_order order) {
   const mc_fenced fenced(order);
   mc_atomic<T>::store(mc_atomic<T>::address(object), value);
 }
@@ -124,37 +129,42 @@ MC_FN bool atomic_compare_exchange_weak_explicit(volatile atomic<T>* object, T* 
 }
 
 // provides: MC_ATOMIC
-// `general` is the new value given `seen`, for the types that the target's instruction does not take.
+// `general` is the new value given `seen`, for the types that the target's instruction does not
+// take.
 #if defined(MC_TARGET_CUDA)
-#define MC_ATOMIC_INSTRUCTION(cuda_has, on_cuda, cpu_has, on_cpu)                      \
+#define MC_ATOMIC_INSTRUCTION(cuda_has, on_cuda, cpu_has, on_cpu)                            \
   using Native = mc_pick<sizeof(T) == 8 && mc_rank<T> == mc_integer, unsigned long long, T>; \
   if constexpr (sizeof(T) >= 4 && (cuda_has)) return on_cuda((Native*)at, Native(value))
 #else
 #define MC_ATOMIC_INSTRUCTION(cuda_has, on_cuda, cpu_has, on_cpu) \
   if constexpr (cpu_has && mc_rank<T> == mc_integer) return on_cpu(at, value, __ATOMIC_RELAXED)
 #endif
-#define MC_ATOMIC(name, general, cuda_has, on_cuda, cpu_has, on_cpu)                 \
-  template <class T>                                                                 \
-  MC_FN T name(volatile atomic<T>* object, mc_plain<T> value, memory_order order) {  \
-    const mc_fenced fenced(order);                                                   \
-    T* at = mc_atomic<T>::address(object);                                           \
-    MC_ATOMIC_INSTRUCTION(cuda_has, on_cuda, cpu_has, on_cpu);                       \
-    return mc_atomic<T>::update(at, [value](T seen) { return T(general); });         \
+#define MC_ATOMIC(name, general, cuda_has, on_cuda, cpu_has, on_cpu)                \
+  template <class T>                                                                \
+  MC_FN T name(volatile atomic<T>* object, mc_plain<T> value, memory_order order) { \
+    const mc_fenced fenced(order);                                                  \
+    T* at = mc_atomic<T>::address(object);                                          \
+    MC_ATOMIC_INSTRUCTION(cuda_has, on_cuda, cpu_has, on_cpu);                      \
+    return mc_atomic<T>::update(at, [value](T seen) { return T(general); });        \
   }
 #define MC_ORDERED_ON_CUDA (mc_rank<T> == mc_integer && (sizeof(T) == 4 || T(-1) > T(0)))
 
 // provides: each
-MC_ATOMIC(atomic_exchange_explicit, value, mc_rank<T> != mc_double, atomicExch, true, __atomic_exchange_n);
+MC_ATOMIC(atomic_exchange_explicit, value, mc_rank<T> != mc_double, atomicExch, true,
+          __atomic_exchange_n);
 MC_ATOMIC(atomic_fetch_add_explicit, seen + value, true, atomicAdd, true, __atomic_fetch_add);
 MC_ATOMIC(atomic_fetch_and_explicit, (seen & value), true, atomicAnd, true, __atomic_fetch_and);
 MC_ATOMIC(atomic_fetch_or_explicit, seen | value, true, atomicOr, true, __atomic_fetch_or);
 MC_ATOMIC(atomic_fetch_xor_explicit, seen ^ value, true, atomicXor, true, __atomic_fetch_xor);
-MC_ATOMIC(atomic_fetch_max_explicit, mc_larger(seen, value), MC_ORDERED_ON_CUDA, atomicMax, false, __atomic_exchange_n);
-MC_ATOMIC(atomic_fetch_min_explicit, mc_smaller(seen, value), MC_ORDERED_ON_CUDA, atomicMin, false, __atomic_exchange_n);
+MC_ATOMIC(atomic_fetch_max_explicit, mc_larger(seen, value), MC_ORDERED_ON_CUDA, atomicMax, false,
+          __atomic_exchange_n);
+MC_ATOMIC(atomic_fetch_min_explicit, mc_smaller(seen, value), MC_ORDERED_ON_CUDA, atomicMin, false,
+          __atomic_exchange_n);
 
 // provides: atomic_fetch_sub_explicit
 template <class T>
-MC_FN T atomic_fetch_sub_explicit(volatile atomic<T>* object, mc_plain<T> value, memory_order order) {
+MC_FN T atomic_fetch_sub_explicit(volatile atomic<T>* object, mc_plain<T> value,
+                                  memory_order order) {
   return atomic_fetch_add_explicit(object, -value, order);
 }
 

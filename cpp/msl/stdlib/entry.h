@@ -1,4 +1,5 @@
-// What `mc_target::Kernel` is made of: a kernel's parameter types, their reflection and their values.
+// What `mc_target::Kernel` is made of: a kernel's parameter types, their reflection and their
+// values.
 
 // provides: mc_parameter mc_describe mc_bind mc_input
 template <int I, class Signature>
@@ -28,7 +29,8 @@ struct mc_contents<T, mc_if<(mc_rank<T> > mc_integer)>> {
 template <class T>
 struct mc_contents<T, mc_if<mc_rank<T> == mc_integer && !__is_enum(T)>> {
   static constexpr int width = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
-  static constexpr unsigned long scalar = mc_same<T, bool> ? 2 : 3 + 2 * width + (T(-1) > T(0)), lanes = 1;
+  static constexpr unsigned long scalar = mc_same<T, bool> ? 2 : 3 + 2 * width + (T(-1) > T(0)),
+                                 lanes = 1;
 };
 template <class T>
 struct mc_contents<T, mc_if<__is_enum(T)>> : mc_contents<__underlying_type(T)> {};
@@ -49,8 +51,8 @@ struct mc_pointee {
   using Plain = mc_plain<T>;
   using Sized = mc_pick<mc_same<Plain, void>, char, Plain>;
   static constexpr unsigned long size = sizeof(Sized), alignment = alignof(Sized),
-                                 scalar = mc_contents<Plain>::scalar, lanes = mc_contents<Plain>::lanes,
-                                 writable = !mc_same<T, const T>;
+                                 scalar = mc_contents<Plain>::scalar,
+                                 lanes = mc_contents<Plain>::lanes, writable = !mc_same<T, const T>;
 };
 template <class P>
 struct mc_describe {

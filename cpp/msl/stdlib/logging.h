@@ -18,13 +18,13 @@ MC_FN void mc_add_words(unsigned long*& words, T value) {
 
 struct os_log {
   constexpr os_log(const char*, const char*) {}
-#define MC_LOG_LEVEL(name)                                                    \
-  template <class... A>                                                       \
-  void name(mc_format format, A... values) const {                            \
+#define MC_LOG_LEVEL(name)                                                     \
+  template <class... A>                                                        \
+  void name(mc_format format, A... values) const {                             \
     unsigned long words[(1 + ... + (mc_lanes<A> > 1 ? mc_lanes<A> : 1))] = {}; \
-    unsigned long* end = words;                                               \
-    (mc_add_words(end, values), ...);                                         \
-    ::mc_target::log(format.id, words, unsigned(end - words));                \
+    unsigned long* end = words;                                                \
+    (mc_add_words(end, values), ...);                                          \
+    ::mc_target::log(format.id, words, unsigned(end - words));                 \
   }
   MC_LOG_LEVEL(log)
   MC_LOG_LEVEL(log_debug)
