@@ -34,7 +34,7 @@ _WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 @functools.cache
 def _nothing(device: Device) -> Buffer:
     """For the first pass, which reads no partial totals."""
-    return device.buffer(16)
+    return device.empty(16)
 
 
 @functools.lru_cache(1 << 12)
