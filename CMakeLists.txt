@@ -17,6 +17,7 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(warnings -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${METALCORE_WERROR}>:-Werror>)
+list(APPEND warnings $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>) # GCC 12 misreads `"text" + string`.
 if(METALCORE_SANITIZER)
   add_compile_options(-fsanitize=${METALCORE_SANITIZER} -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${METALCORE_SANITIZER})

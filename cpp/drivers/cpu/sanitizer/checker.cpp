@@ -131,15 +131,37 @@ bool Checker::check_pieces(const Cells& cells, Access& access) {
   return true;
 }
 
-[[gnu::always_inline]] inline bool Checker::check(std::uint64_t address, std::uint64_t size,
+// The commonest access by far: the first store to a word of a buffer, which can race with nothing.
+[[gnu::always_inline]] inline bool Checker::claim(std::uint64_t address, std::uint64_t size,
                                                   std::uint32_t kind, Record record) {
+  const Region* const region = recent_;
+  if (kind != kWrite || size != 4 || address % 4 || overwrite_count_ || !region ||
+      !region->holds(address, 4)) {
+    return false;
+  }
+  Cell& cell = region->cells.at(0, address);
+  __builtin_prefetch(&cell + 64, 1);
+  if (cell.write.load(std::memory_order_acquire) >= floor_ ||
+      cell.read.load(std::memory_order_relaxed) >= floor_) {
+    return false;
+  }
+  cell.write.store(record, std::memory_order_release);
+  return true;
+}
+
+[[gnu::noinline]] bool Checker::check(std::uint64_t address, std::uint64_t size, std::uint32_t kind,
+                                      Record record) {
   if (overwrite_count_ && (kind & kWrite) && !settle_overwrites()) return false;
   Access access{address, size, kind, record, floor_};
   for (const Region& region : regions_) {
     if (!region.holds(address, size)) continue;
     if ((kind & kWrite) && !region.writable) return report(Kind::read_only, access, address);
     if (!region.cells.levels[0]) return true;
-    if (region.threadgroup) access.floor = record >> unit_shift_ << unit_shift_;
+    if (region.threadgroup) {
+      access.floor = record >> unit_shift_ << unit_shift_;
+    } else if (region.writable) {
+      recent_ = &region;
+    }
 
     Cell& cell = region.cells.at(0, address);
     const Record written = cell.write.load(std::memory_order_acquire);
@@ -167,7 +189,7 @@ bool Checker::hook(void* self, unsigned long address, unsigned long size, unsign
                         (Record{checker.ordering_.now()} << kStampShift) +
                         (offset >> kStampShift ? 0 : offset & kCodeMask) +
                         (kind & kAtomic ? kAtomicRecord : 0);
-  return checker.check(address, size, kind, record);
+  return checker.claim(address, size, kind, record) || checker.check(address, size, kind, record);
 }
 
 void Checker::note_overwrite(std::uint64_t address, std::uint32_t size, Record record,

@@ -1,5 +1,7 @@
 #include "drivers/cpu/sanitizer/shadow.h"
 
+#include <sys/mman.h>
+
 #include "metalcore/types.h"
 
 namespace metalcore::driver::cpu {
@@ -17,6 +19,11 @@ std::uint64_t Shadow::begin(std::uint64_t bytes, int stamp_bits) {
     capacity_ = round_up(bytes + 1, kLeastCapacity);
     mapping_.emplace((capacity_ / 4 + capacity_ / 2 + capacity_) * sizeof(Cell),
                      Mapping::Use::sparse);
+#ifdef MADV_HUGEPAGE
+    // The cells of whole words are mostly used in order.
+    if (capacity_ <= kMostCapacityKept)
+      madvise(mapping_->data(), capacity_ / 4 * sizeof(Cell), MADV_HUGEPAGE);
+#endif
     first = count;
   }
   next_stamp_ = first + count;
