@@ -27,6 +27,7 @@ nav:
   - Arrays: [arrays.md, float64.md, linalg.md, fft.md, random.md, sorting.md, integrations.md]
   - Libraries: [nn.md, normalization.md, llm.md, zk.md]
   - Coming from: [from/mlx.md, from/cupy.md, from/pyobjc.md]
+  - performance.md
   - Inside: [architecture.md, drivers.md, drivers/cpu.md, drivers/cuda.md]
   - API:
       - api/runtime.md

@@ -8,7 +8,7 @@ from bench.report import Report, more_is_better
 
 _WIDTH, _ROW, _TOP = 900, 20, 58
 _LABELS = 520
-_ONE, _OCTAVE = 660, 36
+_ONE, _OCTAVE = 660, 24
 """Where a ratio of 1 lies, and the length of a doubling."""
 _MET, _MISSED = "#2a7ab0", "#d9822b"
 
@@ -18,7 +18,7 @@ def _speed(result: Result, ratio: float) -> float:
 
 
 def _x(speed: float) -> float:
-    return round(_ONE + _OCTAVE * min(max(math.log2(speed), -3.5), 5), 1)
+    return round(_ONE + _OCTAVE * min(max(math.log2(speed), -5.5), 8), 1)
 
 
 def _text(x: float, y: float, text: str, anchor: str = "start") -> str:
@@ -35,7 +35,7 @@ def draw(report: Report) -> str:
         '<rect width="100%" height="100%" fill="#fff"/>',
         _text(10, 20, f"{title}. A tick marks the goal; orange bars miss it."),
     ]
-    for speed in (0.25, 1, 4, 16):
+    for speed in (0.25, 1, 4, 16, 64):
         parts.append(f'<path d="M{_x(speed)} {_TOP - 6}V{bottom}" stroke="#ccc"/>')
         parts.append(_text(_x(speed), _TOP - 12, f"{speed:g} ×", "middle"))
     for row, (result, ratio) in enumerate(goals):

@@ -24,8 +24,10 @@ class CheckedDispatch final : public Dispatch {
   void prepare(Worker& worker) override;
   bool run(Worker& worker, std::uint64_t first, std::uint64_t last) override;
   std::string explain(const Worker& worker, const Fault& fault) const override;
-  /// So that a small dispatch gives the same report every time.
-  Clock::duration time_alone() const override { return std::chrono::milliseconds(20); }
+  /// So that a small dispatch gives the same report every time. A huge one would not end in time.
+  Clock::duration time_alone() const override {
+    return std::chrono::milliseconds(units_ > 1 << 20 ? 2 : 20);
+  }
 
   Shadow& shadow_;
   CheckPlan plan_;
