@@ -178,3 +178,13 @@ def test_valid_idioms_raise_no_alarm(device):
     scratch = [device.buffer(size) for size in (4, groups * 128, groups * 4, 4)]
     kernel(*scratch, total, groups=groups, threadgroup=64)
     assert total.numpy()[0] == groups * 64 * 2.5
+
+
+def test_a_race_names_a_store_from_the_middle_of_a_long_clean_run(device):
+    kernel = device.compile("""kernel void k(device uint* y, uint i [[thread_position_in_grid]]) {
+        y[i] = i;
+        if (i == 900) y[i] = y[500] + 1;
+    }""")["k"]
+    sides = r":3: read by thread \(900, 0, 0\).*:2: write by thread \(500, 0, 0\)"
+    with pytest.raises(mc.KernelError, match=f"(?s)data race on element 500.*{sides}"):
+        kernel(np.zeros(1000, np.uint32), grid=1000)

@@ -61,6 +61,16 @@ struct Span {
   ulong size;
 };
 
+/// The first store to a word can race with nothing, and is the commonest access by far, so a loop
+/// kernel records it without calling the driver. sanitizer/shadow.h describes records.
+struct Claims {
+  Span words;
+  ulong* cells;  ///< For each word, the records of a write and of a read.
+  ulong floor;   ///< Records below it are of earlier dispatches.
+  ulong unit_step;
+  ulong code_origin;
+};
+
 /// What a sanitized kernel needs to check an access.
 struct Checks {
   /// False if the kernel must stop. `code` is the address that the access's hook returns to.
@@ -71,6 +81,7 @@ struct Checks {
   ulong fenced;  ///< The last unit to have run a fence.
   uint stopped;
   uint unwritten_count;
+  Claims claims;
   Span unwritten[33];  ///< Memory that no thread writes, so that reads need no record.
 };
 

@@ -37,6 +37,19 @@ MC_UNCHECKED MC_INLINE void check(ulong address, ulong size, uint access, ulong 
       if (offset < checks.unwritten[i].size && size <= checks.unwritten[i].size - offset) return;
     }
   }
+  if (!MC_FIBERS && access == kWrite && size == 4 && address % 4 == 0) {
+    const mc_abi::Checks& checks = this_group().checks;
+    const mc_abi::Claims& claims = checks.claims;
+    if (const ulong offset = address - claims.words.start; offset < claims.words.size) {
+      volatile ulong* const cell = claims.cells + offset / 2;
+      __builtin_prefetch(claims.cells + offset / 2 + 128, 1);
+      if (cell[0] < claims.floor && cell[1] < claims.floor) {
+        cell[0] =
+            claims.floor + checks.unit * claims.unit_step + ((code - claims.code_origin) & ~3ul);
+        return;
+      }
+    }
+  }
   ask_driver(address, size, access, code);
 }
 

@@ -131,26 +131,18 @@ bool Checker::check_pieces(const Cells& cells, Access& access) {
   return true;
 }
 
-// The commonest access by far: the first store to a word of a buffer, which can race with nothing.
-[[gnu::always_inline]] inline bool Checker::claim(std::uint64_t address, std::uint64_t size,
-                                                  std::uint32_t kind, Record record) {
-  const Region* const region = recent_;
-  if (kind != kWrite || size != 4 || address % 4 || overwrite_count_ || !region ||
-      !region->holds(address, 4)) {
-    return false;
-  }
-  Cell& cell = region->cells.at(0, address);
-  __builtin_prefetch(&cell + 64, 1);
-  if (cell.write.load(std::memory_order_acquire) >= floor_ ||
-      cell.read.load(std::memory_order_relaxed) >= floor_) {
-    return false;
-  }
-  cell.write.store(record, std::memory_order_release);
-  return true;
+void Checker::offer(const Region& region) {
+  const std::uint64_t start = round_up(region.start, 4), end = (region.start + region.size) / 4 * 4;
+  if (start >= end || overwrite_count_ || plan_.image.size >> kStampShift) return;
+  checks_.claims = {{start, end - start},
+                    reinterpret_cast<unsigned long*>(&region.cells.at(0, start)),
+                    floor_,
+                    Record{1} << unit_shift_,
+                    plan_.image.start + 1};
 }
 
-[[gnu::noinline]] bool Checker::check(std::uint64_t address, std::uint64_t size, std::uint32_t kind,
-                                      Record record) {
+[[gnu::always_inline]] inline bool Checker::check(std::uint64_t address, std::uint64_t size,
+                                                  std::uint32_t kind, Record record) {
   if (overwrite_count_ && (kind & kWrite) && !settle_overwrites()) return false;
   Access access{address, size, kind, record, floor_};
   for (const Region& region : regions_) {
@@ -159,8 +151,8 @@ bool Checker::check_pieces(const Cells& cells, Access& access) {
     if (!region.cells.levels[0]) return true;
     if (region.threadgroup) {
       access.floor = record >> unit_shift_ << unit_shift_;
-    } else if (region.writable) {
-      recent_ = &region;
+    } else if (kind == kWrite && !plan_.time_bits) {
+      offer(region);
     }
 
     Cell& cell = region.cells.at(0, address);
@@ -189,7 +181,7 @@ bool Checker::hook(void* self, unsigned long address, unsigned long size, unsign
                         (Record{checker.ordering_.now()} << kStampShift) +
                         (offset >> kStampShift ? 0 : offset & kCodeMask) +
                         (kind & kAtomic ? kAtomicRecord : 0);
-  return checker.claim(address, size, kind, record) || checker.check(address, size, kind, record);
+  return checker.check(address, size, kind, record);
 }
 
 void Checker::note_overwrite(std::uint64_t address, std::uint32_t size, Record record,
@@ -203,6 +195,7 @@ void Checker::note_overwrite(std::uint64_t address, std::uint32_t size, Record r
       return;
     }
   }
+  checks_.claims.words.size = 0;  // The next store must come here, to settle this one.
   overwrites_[overwrite_count_++] = {address, size, peek(address, size), record, other};
 }
 

@@ -56,8 +56,8 @@ class Checker final : private GroupObserver {
 
   static bool hook(void* self, unsigned long address, unsigned long size, unsigned kind,
                    unsigned lane, unsigned long code);
-  /// True if the access needs no more checking.
-  bool claim(std::uint64_t address, std::uint64_t size, std::uint32_t kind, Record record);
+  /// Lets the kernel record first stores to a writable buffer itself.
+  void offer(const Region& region);
   bool check(std::uint64_t address, std::uint64_t size, std::uint32_t kind, Record record);
   bool check_pieces(const Cells& cells, Access& access);
   bool descend(const Cells& cells, Access& access, std::uint64_t address, int level, int wanted);
@@ -77,7 +77,6 @@ class Checker final : private GroupObserver {
 
   const CheckPlan& plan_;
   const std::vector<Region> regions_;
-  const Region* recent_ = nullptr;  ///< The writable buffer that was last touched.
   Fibers& fibers_;
   mc_abi::Checks& checks_;
   const Record floor_;
