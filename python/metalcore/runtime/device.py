@@ -86,13 +86,6 @@ def macros(defines: Mapping[str, object] | None) -> dict[str, str]:
     }
 
 
-def _emulates_float64() -> bool:
-    mode = os.environ.get("METALCORE_FLOAT64") or "auto"
-    if mode not in ("auto", "native", "emulated"):
-        raise ValueError(f"METALCORE_FLOAT64: expected auto, native or emulated, got {mode!r}")
-    return mode == "emulated"
-
-
 class Device:
     """A CPU or GPU, from `metalcore.device`. Any thread may use it."""
 
@@ -107,10 +100,6 @@ class Device:
         """Among the driver's devices."""
         self.limits: Limits = Limits(*handle.limits())
         self.features: frozenset[str] = frozenset(handle.features())
-        self._macros: dict[str, str] = {}
-        if _emulates_float64():
-            self.features -= {"float64"}
-            self._macros["METALCORE_EMULATE_FLOAT64"] = "1"
         vars(self)["buffer"] = _core.buffer_shortcut(handle, Buffer, self, self.buffer)
 
     def _allocate(
@@ -207,7 +196,7 @@ class Device:
         if isinstance(include_dirs, str | os.PathLike):
             include_dirs = [include_dirs]
         folders = [Path(folder) for folder in include_dirs]
-        options = self._macros | macros(defines), folders, bool(fast_math)
+        options = macros(defines), folders, bool(fast_math)
         if isinstance(source, os.PathLike):
             return Library(self, self._handle.compile_file(Path(source), *options))
         if not isinstance(source, str):
