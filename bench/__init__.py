@@ -6,9 +6,11 @@ peer is timed in the same run, on the same hardware. A module with `SLOW = True`
 
 import importlib
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import metalcore as mc
@@ -64,6 +66,13 @@ def optional(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         return None
+
+
+def from_tests(module: str) -> Any:
+    """A module of tests/, which may need pytest and so is loaded late."""
+    if (folder := str(Path(__file__).parents[1] / "tests")) not in sys.path:
+        sys.path.append(folder)
+    return importlib.import_module(module)
 
 
 def cupy_for(device: mc.Device) -> Any:

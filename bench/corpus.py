@@ -4,41 +4,34 @@ It compiles over a thousand kernels twice, on every core, so it runs only by nam
 of CPU time is NVRTC's optimiser, which METALCORE_NVRTC_OPTIONS=--Ofast-compile=max leaves out.
 """
 
-import importlib
 import multiprocessing
 import os
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import ModuleType
 
 import metalcore as mc
-from bench import Result
+from bench import Result, from_tests
 from metalcore.check import check
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
 SLOW = True
-
-
-def _corpus(name: str) -> ModuleType:
-    """A module of tests/corpus, which needs pytest and so is loaded late."""
-    return importlib.import_module(f"corpus.{name}")
 
 
 def _build(task: tuple[str, Path, str]) -> str | None:
     spec, path, name = task
     try:
-        _corpus("sweep").build(mc.device(spec), path, name)
+        from_tests("corpus.sweep").build(mc.device(spec), path, name)
     except mc.Error as error:
         return f"{name}: {str(error).splitlines()[0]}"
     return None
 
 
 def _check(path: Path) -> list[str]:
-    sweep, include_dirs = _corpus("sweep"), _corpus("download").fetch_llama_cpp().include_dirs
+    sweep, include_dirs = (
+        from_tests("corpus.sweep"),
+        from_tests("corpus.download").fetch_llama_cpp().include_dirs,
+    )
     return [str(found) for found in check(path, defines=sweep.DEFINES, include_dirs=include_dirs)]
 
 
@@ -47,7 +40,7 @@ def _share(name: str, passed: int, total: int) -> Result:
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
-    sweep = _corpus("sweep")
+    sweep = from_tests("corpus.sweep")
     names = {path: sweep.library(mc.device("cpu"), path).names for path in sweep.files()}
     total = sum(map(len, names.values()))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

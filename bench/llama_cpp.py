@@ -5,28 +5,21 @@ import json
 import shutil
 import struct
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import metalcore as mc
+from bench import from_tests
 
 # Kernel, rows of a SIMD group, SIMD groups, and rows of a threadgroup, as its host code has them.
 _KERNELS = {"Q4_0": ("q4_0", 4, 2, 8), "Q8_0": ("q8_0", 2, 4, 2), "Q6_K": ("q6_K", 2, 2, 4)}
-
-
-def _from_tests(module: str) -> Any:
-    if (folder := str(Path(__file__).parents[1] / "tests")) not in sys.path:
-        sys.path.append(folder)
-    return importlib.import_module(module)
 
 
 def matvec(
     format: str, weights: mc.Buffer, x: mc.Buffer, out: mc.Buffer
 ) -> Callable[[], None] | None:
     """A call of its kernel, or `None` if its shaders cannot be downloaded."""
-    download = _from_tests("corpus.download")
+    download = from_tests("corpus.download")
     try:
         corpus = download.fetch_llama_cpp()
     except download.Unavailable:
@@ -59,9 +52,9 @@ def installed() -> bool:
 
 def model_file(format: str) -> Path:
     """SmolLM2-135M as `llama-quantize` makes it, kept with the tests' downloads."""
-    path: Path = _from_tests("corpus.download").cache_folder() / f"SmolLM2-135M-{format}.gguf"
+    path: Path = from_tests("corpus.download").cache_folder() / f"SmolLM2-135M-{format}.gguf"
     if not path.is_file():
-        models, transformers = _from_tests("llm_models"), importlib.import_module("transformers")
+        models, transformers = from_tests("llm_models"), importlib.import_module("transformers")
         path.parent.mkdir(parents=True, exist_ok=True)
         whole, rounded = path.with_suffix(".f16"), path.with_suffix(".part")
         model = transformers.AutoModelForCausalLM.from_pretrained(models.REAL)
