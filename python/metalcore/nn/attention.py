@@ -13,11 +13,11 @@ from metalcore.array.creation import zeros
 from metalcore.array.dtypes import DType
 from metalcore.array.layout import Shape
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
-from metalcore.array.linalg.tiling import divide_up, round_up
 from metalcore.array.manipulation import broadcast_to, moveaxis, reshape
 from metalcore.array.storage import raw
 from metalcore.nn.arguments import floats, probability
 from metalcore.runtime import Buffer, Device, Kernel
+from metalcore.runtime.grids import divide_up, round_up
 
 __all__ = ["scaled_dot_product_attention"]
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from metalcore.array.dtypes import DType
 from metalcore.array.linalg import tiling
-from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem, divide_up
+from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem
 from metalcore.array.storage import raw
 from metalcore.runtime import Buffer, Device
+from metalcore.runtime.grids import divide_up
 
 BATCH_AXES = 3
 LARGEST_AXIS = 2**31 - 2**16

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from metalcore.runtime import Device
+from metalcore.runtime.grids import divide_up, round_up
 
 PLAIN, DOTS, PANELS, REGISTERS, TILES = range(5)
 
@@ -113,14 +114,6 @@ WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 38),)
 _STALL, _DISPATCH, _PARTIAL = 250, 2000, 0.003
 _ENDS = 48
 """Starting and storing a block cost as much as this many more terms in its sums."""
-
-
-def divide_up(number: int, by: int) -> int:
-    return -(-number // by)
-
-
-def round_up(number: int, to: int) -> int:
-    return divide_up(number, to) * to
 
 
 def choose(device: Device, problem: Problem) -> Tiling:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from metalcore.llm.kernels.target import Target, divide_up
+from metalcore.llm.kernels.target import Target
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up
 
 LARGEST_HEAD = 256
 UNSPLIT = 512

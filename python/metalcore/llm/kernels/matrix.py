@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.formats import Format
-from metalcore.llm.kernels.target import Target, divide_up
+from metalcore.llm.kernels.target import Target
 from metalcore.runtime import Buffer, Kernel
+from metalcore.runtime.grids import divide_up
 
 MOST_WEIGHTS = 2**32 - 1
 MOST_COLUMNS = 2**16

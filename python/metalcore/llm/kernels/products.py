@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from metalcore.llm.kernels import rows as row_kernels
 from metalcore.llm.kernels.matrix import Matrix
-from metalcore.llm.kernels.target import Target, divide_up, tail
+from metalcore.llm.kernels.target import Target, tail
 from metalcore.llm.kernels.tiling import tiling_for
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up
 
 NORM, GATE, BIAS, ACCUMULATE = 1, 2, 4, 8
 

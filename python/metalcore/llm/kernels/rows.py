@@ -1,7 +1,8 @@
 """Normalisation, softmax, argmax, elementwise steps and the short convolution."""
 
-from metalcore.llm.kernels.target import Target, divide_up
+from metalcore.llm.kernels.target import Target
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up
 
 MOST_TAPS = 16
 

@@ -3,10 +3,6 @@
 from metalcore.runtime import Buffer, Device, Kernel
 
 
-def divide_up(number: int, by: int) -> int:
-    return -(-number // by)
-
-
 def tail(buffer: Buffer, floats: int) -> Buffer:
     """What follows the first `floats` float32 values."""
     return buffer.slice(4 * floats, buffer.nbytes - 4 * floats) if floats else buffer

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from metalcore.llm.kernels.target import Target, divide_up
+from metalcore.llm.kernels.target import Target
+from metalcore.runtime.grids import divide_up
 
 
 class Tiling(NamedTuple):

@@ -9,11 +9,12 @@ from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import divisor, is_aligned
-from metalcore.array.linalg.tiling import CPU_RUN, divide_up
+from metalcore.array.linalg.tiling import CPU_RUN
 from metalcore.array.manipulation import permute_dims
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up
 
 
 def objection(conv: Convolution) -> str | None:

@@ -11,13 +11,13 @@ import struct
 from metalcore.array import dtypes, fft, kernels
 from metalcore.array.core import Array
 from metalcore.array.linalg import gemm
-from metalcore.array.linalg.tiling import divide_up
 from metalcore.array.manipulation import reshape
 from metalcore.array.storage import raw
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue
 from metalcore.nn.window import Slide
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up
 
 _SHADER = "nn/spectra.metal"
 # A filter's spectrum is as large as an image's, so the filters are taken a portion at a time.

@@ -22,12 +22,13 @@ from metalcore.array.linalg.schedule import (
     is_aligned,
     problem_of,
 )
-from metalcore.array.linalg.tiling import CPU_RUN, Access, divide_up, round_up
+from metalcore.array.linalg.tiling import CPU_RUN, Access
 from metalcore.array.manipulation import permute_dims
 from metalcore.array.storage import raw
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Activation, Epilogue, no_epilogue
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up, round_up
 
 
 def _widths(conv: Convolution) -> tuple[int, int]:

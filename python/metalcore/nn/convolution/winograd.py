@@ -8,11 +8,11 @@ from metalcore.array import dtypes, kernels
 from metalcore.array.core import Array
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import Layout, divisor
-from metalcore.array.linalg.tiling import divide_up, round_up
 from metalcore.array.storage import raw
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue
 from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up, round_up
 
 _SHADER = "nn/winograd.metal"
 _POINTS = 36
