@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 
 import metalcore as mc
 from metalcore import nn
 from metalcore.nn.convolution import ALGORITHMS, fft
-from operands import LAYOUTS, assert_close, posing
+from operands import LAYOUTS, assert_close, posing, upload
 
 FLOATS = [mc.float32, mc.float16, mc.bfloat16]
 TRANSFORMS = {"winograd": 256, "fft": 256}
@@ -146,3 +147,22 @@ def test_every_algorithm_and_dtype(device, draw, rng, algorithm, dtype):
         images, filters, how = random_case(rng, algorithm, 70 if device.driver == "cuda" else 20)
         layouts = rng.choice([*LAYOUTS, "channels_last", "channels_last"], 2)
         check(draw, algorithm, dtype, images, filters, layouts, **how)
+
+
+@pytest.mark.not_on("sanitizer")
+@pytest.mark.parametrize("spoiled", ["images", "filters"])
+@pytest.mark.parametrize("algorithm", ["depthwise", *ALGORITHMS])
+def test_nan_and_infinity_reach_only_the_sums_that_hold_them(device, rng, algorithm, spoiled):
+    groups, layout = (32, "channels_last") if algorithm == "depthwise" else (2, "plain")
+    x = rng.standard_normal((2, 32, 9, 10), np.float32)
+    w = rng.standard_normal((32, 32 // groups, 3, 3), np.float32)
+    if spoiled == "images":
+        x[0, 1, 4, 4], x[1, 20, 0, 9], x[1, 3, 8, 2] = np.nan, np.inf, -np.inf
+    else:
+        w[2, 0, 0, 0], w[17, 0, 2, 1] = np.inf, np.nan
+    padded = F.pad(torch.from_numpy(x).double(), (1, 1, 1, 1))
+    windows = F.unfold(padded, 3).reshape(2, groups, 1, -1, 90)
+    want = (windows * torch.from_numpy(w).reshape(groups, 32 // groups, -1, 1)).sum(3)
+    how = {"padding": 1, "groups": groups, "algorithm": algorithm.replace("depthwise", "direct")}
+    got = nn.conv2d(upload(x, device, layout), upload(w, device, "plain"), **how)
+    np.testing.assert_allclose(got.read(), want.reshape(got.shape), atol=1e-3)

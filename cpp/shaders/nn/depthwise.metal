@@ -24,9 +24,14 @@ kernel void conv2d_depthwise(device const ELEMENT* x, constant long& offset,
     const int row = down.first(pixel.row) + i * down.dilation;
     for (int j = 0; j < across.window; ++j, w += grid.x * RESULT_WIDTH) {
       const int column = across.first(pixel.column) + j * across.dilation;
-      if (!down.holds(row) || !across.holds(column)) continue;
-      const Channels values = Channels::load(x + row * strides.row + column * strides.column);
       const Channels weights = Channels::load(w);
+      if (!down.holds(row) || !across.holds(column)) {
+        // Padding times a weight that is not finite is NaN.
+        ACROSS_RUN
+        for (uint c = 0; c < RESULT_WIDTH; ++c) sums[c] += 0.0f * float(weights.get(c));
+        continue;
+      }
+      const Channels values = Channels::load(x + row * strides.row + column * strides.column);
       ACROSS_RUN
       for (uint c = 0; c < RESULT_WIDTH; ++c)
         sums[c] += float(values.get(c)) * float(weights.get(c));

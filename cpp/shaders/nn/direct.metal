@@ -35,7 +35,6 @@ kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, devi
   float sums[STRIP] = {};
   for (int i = 0; i < down.window; ++i) {
     const int y = down.first(row) + i * down.dilation;
-    if (!down.holds(y)) continue;
     for (int j = 0; j < across.window; ++j) {
       const int left = across.first(column) + j * across.dilation;
       long pixel = image + y * how.x.row + left * how.x.column;
@@ -44,9 +43,9 @@ kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, devi
         const float weight = float(w[tap]);
         ACROSS_RUN
         for (long s = 0; s < STRIP; ++s) {
-          if (across.holds(left + int(s) * stride)) {
-            sums[s] += weight * float(x[pixel + s * step]);
-          }
+          // Padding is multiplied too, since zero times a weight that is not finite is NaN.
+          const bool inside = down.holds(y) && across.holds(left + int(s) * stride);
+          sums[s] += weight * (inside ? float(x[pixel + s * step]) : 0.0f);
         }
       }
     }

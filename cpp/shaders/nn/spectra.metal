@@ -1,15 +1,17 @@
 // Convolution as a product of spectra: the steps before, between and after the Fourier transforms.
 // `filters` counts those of one group that are done in this portion.
 //
-//   spectra_spread   -> [outer, inner, rows, columns] of float   grid: (rows · columns, inner,
-//   outer) spectra_multiply -> [images, groups, filters, frequencies]   grid: (frequencies, groups
-//   · ceil(filters / 4), images) spectra_results  <- [images, groups, filters, rows, columns] grid:
-//   (pixels of a result, groups · filters, images)
+// - spectra_spread -> [outer, inner, rows, columns] of float. Grid: (rows · columns, inner, outer).
+// - spectra_multiply -> [images, groups, filters, frequencies].
+//   Grid: (frequencies, groups · ceil(filters / 4), images).
+// - spectra_results <- [images, groups, filters, rows, columns].
+//   Grid: (pixels of a result, groups · filters, images).
+//
 // check: ELEMENT=half RESULT=half RESULT_WIDTH=1
 #pragma METAL fp contract(fast)
 
+#include <metalcore/nn/definition.h>
 #include <metalcore/nn/epilogue.h>
-#include <metalcore/nn/window.h>
 
 /// Element i of `size` goes to before + i · step, among zeros.
 struct Spread {
@@ -72,15 +74,21 @@ kernel void spectra_multiply(device const float2* images, device const float2* f
 }
 
 kernel void spectra_results(device const float* sums, constant Portion& portion,
-                            constant nn::Window& window, NN_RESULT_PARAMETERS,
-                            uint3 position [[thread_position_in_grid]],
+                            constant nn::Window& window, device const ELEMENT* x,
+                            device const ELEMENT* w, constant nn::Operands& operands,
+                            NN_RESULT_PARAMETERS, uint3 position [[thread_position_in_grid]],
                             uint3 grid [[threads_per_grid]]) {
   const uint row = position.x / window.across.results.value,
              column = position.x % window.across.results.value;
   const ulong plane = ulong(position.z) * grid.y + position.y;
-  const float sum = sums[(plane * portion.rows + row * window.down.stride) * portion.columns +
-                         column * window.across.stride];
-  const auto epilogue = NN_EPILOGUE(0, position.y / portion.filters, portion.all_filters);
-  epilogue.store(epilogue.row(position.z * grid.x + position.x),
-                 portion.first_filter + position.y % portion.filters, &sum);
+  float sum = sums[(plane * portion.rows + row * window.down.stride) * portion.columns +
+                   column * window.across.stride];
+  const uint group = position.y / portion.filters,
+             filter = portion.first_filter + position.y % portion.filters;
+  if (!isfinite(sum)) {
+    const nn::Pixel at = {position.z, row, column};
+    sum = nn::sum_by_definition(x, w, operands, window, at, group * portion.all_filters + filter);
+  }
+  const auto epilogue = NN_EPILOGUE(0, group, portion.all_filters);
+  epilogue.store(epilogue.row(position.z * grid.x + position.x), filter, &sum);
 }

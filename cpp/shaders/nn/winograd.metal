@@ -8,8 +8,8 @@
 // check: ELEMENT=float RESULT=float RESULT_WIDTH=1
 #pragma METAL fp contract(fast)
 
+#include <metalcore/nn/definition.h>
 #include <metalcore/nn/epilogue.h>
-#include <metalcore/nn/window.h>
 
 struct Tiling {
   nn::Window window;
@@ -99,7 +99,9 @@ kernel void winograd_filters(device const ELEMENT* w, constant long& offset,
 }
 
 kernel void winograd_results(device const float* products, constant Tiling& tiling,
-                             NN_RESULT_PARAMETERS, uint3 position [[thread_position_in_grid]],
+                             device const ELEMENT* x, device const ELEMENT* w,
+                             constant nn::Operands& operands, NN_RESULT_PARAMETERS,
+                             uint3 position [[thread_position_in_grid]],
                              uint3 grid [[threads_per_grid]]) {
   products += (ulong(position.z) * grid.y + position.y) * grid.x + position.x;
   float v[36];
@@ -111,9 +113,25 @@ kernel void winograd_results(device const float* products, constant Tiling& tili
   const nn::Pixel tile = nn::pixel_at(position.y, tiling.rows, tiling.columns);
   const uint rows = tiling.window.down.results.value, columns = tiling.window.across.results.value;
   const auto epilogue = NN_EPILOGUE(0, position.z, grid.x);
+  float total = 0;
 #pragma unroll
   for (uint i = 0; i < 4; ++i) {
     transform_result<1>(v + 6 * i);
+    total += (v[6 * i] + v[6 * i + 1]) + (v[6 * i + 2] + v[6 * i + 3]);
+  }
+  if (!isfinite(total)) {
+    for (uint i = 0; i < 16; ++i) {
+      const nn::Pixel at = {tile.image, 4 * tile.row + i / 4, 4 * tile.column + i % 4};
+      if (at.row >= rows || at.column >= columns) continue;
+      const float sum = nn::sum_by_definition(x, w, operands, tiling.window, at,
+                                              position.z * grid.x + position.x);
+      epilogue.store(epilogue.row((at.image * rows + at.row) * columns + at.column), position.x,
+                     &sum);
+    }
+    return;
+  }
+#pragma unroll
+  for (uint i = 0; i < 4; ++i) {
     const uint row = 4 * tile.row + i;
     if (row >= rows) continue;
     const long place = epilogue.row((tile.image * rows + row) * columns + 4 * tile.column);

@@ -29,6 +29,14 @@ def nanoseconds(conv: Convolution, rates: Rates) -> float:
     return max(products / rates.loose_products, alone) + 1 / rates.dispatches
 
 
+def definition(conv: Convolution, x: Array, weight: Array) -> tuple[Buffer, Buffer, bytes]:
+    """The arguments with which another algorithm's kernel redoes a sum: shaders/nn/definition.h."""
+    images, x_offset, x_strides = kernels.strided(x)
+    filters, w_offset, w_strides = kernels.strided(weight)
+    sizes = x_offset, w_offset, conv.channels, conv.filters
+    return images, filters, struct.pack("10q2I", *x_strides, *w_strides, *sizes)
+
+
 def _depthwise(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out: Buffer) -> bool:
     """Runs the kernel that takes several channels at once, if it serves these layouts."""
     images, offset, strides = kernels.strided(x)

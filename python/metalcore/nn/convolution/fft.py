@@ -1,7 +1,4 @@
-"""Convolution as a product of spectra, in float32. Its cost does not grow with the filters' size.
-
-Each result depends on every pixel of its image, so one NaN or infinity spoils them all.
-"""
+"""Convolution as a product of spectra, in float32. Its cost does not grow with the filters' size."""
 
 from __future__ import annotations
 
@@ -13,6 +10,7 @@ from metalcore.array.core import Array
 from metalcore.array.linalg import gemm
 from metalcore.array.manipulation import reshape
 from metalcore.array.storage import raw
+from metalcore.nn.convolution.direct import definition
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue
 from metalcore.nn.window import Slide
@@ -88,6 +86,7 @@ def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out
     )
     images = _spectra(conv, x, *((_extent(slide), slide.padding, 1) for slide in conv.window))
     grouped = reshape(weight, (groups, conv.filters, *weight.shape[1:]))
+    operands = definition(conv, x, weight)
     plane_bytes = 8 * math.prod(half)
     most = max(1, _PORTION_BYTES // (groups * max(conv.channels, conv.images) * plane_bytes))
     for first in range(0, conv.filters, most):
@@ -110,6 +109,7 @@ def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out
             sums,
             portion,
             conv.window.pack(),
+            *operands,
             *result,
             grid=(conv.window.results, groups * count, conv.images),
         )

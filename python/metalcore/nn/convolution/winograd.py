@@ -9,6 +9,7 @@ from metalcore.array.core import Array
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import Layout, divisor
 from metalcore.array.storage import raw
+from metalcore.nn.convolution.direct import definition
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue
 from metalcore.runtime import Buffer
@@ -84,4 +85,4 @@ def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out
     multiply(left, 0, right, 0, products)
     finish = device.builtin(_SHADER, "winograd_results", **defines, **epilogue.activation.defines)
     result = out, conv.destination.pack(), *epilogue.arguments(products)
-    finish(products, tiling, *result, grid=(filters, tiles, groups))
+    finish(products, tiling, *definition(conv, x, weight), *result, grid=(filters, tiles, groups))
