@@ -146,3 +146,47 @@ def test_self_attention_unbatched_causal_and_with_dropout(draw):
         ours(x, x[:, :8], x)
     with pytest.raises(ValueError, match="divides into 3 heads, got 16"):
         nn.MultiheadAttention(16, 3)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_layers_in_lists_and_dicts_are_children(plain):
+    def build(n):
+        as_list, as_dict = (list, dict) if plain and n is nn else (n.ModuleList, n.ModuleDict)
+        model = n.Module()
+        model.layers = as_list([n.Linear(4, 4), n.Dropout(0.5), as_list([n.LayerNorm(4)])])
+        model.heads = as_dict({"a": n.Linear(4, 2), "more": as_list([n.Linear(2, 1)])})
+        return model
+
+    ours, theirs = (model.eval() for model in twins(build))
+    assert not any(module.training for module in ours.modules())
+    x = torch.randn(3, 4).double()
+    got = ours.heads["a"](ours.layers[1](ours.layers[0](mc.asarray(x.float().numpy()))))
+    close(got, theirs.heads["a"](theirs.layers[1](theirs.layers[0](x))))
+    assert {x.dtype for x in ours.to(mc.float16).state_dict().values()} == {np.dtype("f2")}
+
+
+def test_containers_change_as_pytorchs_do():
+    def build(n):
+        layers = n.ModuleList([n.Linear(1, 1)]).append(n.Linear(2, 2)).extend([n.Linear(3, 3)])
+        layers.insert(1, n.Linear(4, 4))
+        del layers[0]
+        layers[-1] = n.Linear(5, 5)
+        layers += [n.Linear(6, 6)]
+        named = n.ModuleDict({"gone": n.Linear(1, 2), "tail": layers[1:]})
+        named.update({"first": layers[0]})
+        named.pop("gone")
+        return named
+
+    ours, theirs = twins(build)
+    assert list(ours) == list(theirs) and len(ours.tail) == len(theirs.tail)
+    with pytest.raises(TypeError, match="ModuleList: expected modules, got int"):
+        ours.tail.append(3)
+
+
+def test_a_list_may_name_a_layer_again_or_a_parent():
+    model = nn.Module()
+    model.first = nn.Linear(2, 2)
+    model.order, model.first.owners = [model.first], [model]
+    assert list(model.modules()) == [model, model.first]
+    assert model.load_state_dict({"first.weight": np.eye(2), "first.bias": np.zeros(2)}) == ([], [])
+    assert model.order[0].weight.tolist() == [[1, 0], [0, 1]]

@@ -6,6 +6,7 @@ from metalcore.nn.convolution import conv2d
 from metalcore.nn.dense import linear
 from metalcore.nn.lookup import embedding
 from metalcore.nn.modules.base import Module, Sequential
+from metalcore.nn.modules.containers import ModuleDict, ModuleList
 from metalcore.nn.modules.fusion import FusedConv2d, fuse
 from metalcore.nn.modules.multihead import MultiheadAttention
 from metalcore.nn.modules.normalizing import BatchNorm2d, LayerNorm, RMSNorm
@@ -49,6 +50,8 @@ __all__ = [
     "Linear",
     "MaxPool2d",
     "Module",
+    "ModuleDict",
+    "ModuleList",
     "MultiheadAttention",
     "RMSNorm",
     "ReLU",

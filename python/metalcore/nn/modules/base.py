@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
 from metalcore.array import dtypes, kernels
@@ -27,9 +28,18 @@ def weight_dtype(operation: str, dtype: Any) -> dtypes.DType:
     return found
 
 
+def _held(name: str, value: object, around: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
+    """The modules that `value` is or holds, under dotted names."""
+    if isinstance(value, Module):
+        yield name, value
+    elif isinstance(value, list | tuple | Mapping) and id(value) not in around:
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _held(f"{name}.{key}", item, (*around, id(value)))
+
+
 class Module:
     """A layer or a model. Attributes that are arrays are its state, and those that are modules its
-    children. A subclass defines `forward`."""
+    children, as are the modules in its lists, tuples and dicts. A subclass defines `forward`."""
 
     training = True
 
@@ -40,14 +50,20 @@ class Module:
         return self.forward(*args, **named)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        """The modules among its attributes."""
-        return ((name, x) for name, x in vars(self).items() if isinstance(x, Module))
+        """The modules among its attributes. One in a list has a name such as `layers.0`."""
+        for name, value in vars(self).items():
+            yield from _held(name, value, ())
+
+    def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
+        """Each module under each of its names. A reference back to a parent is not followed."""
+        if id(self) not in above:
+            yield prefix, self
+            for name, child in self.named_children():
+                yield from child._tree(f"{prefix}{name}.", (*above, id(self)))
 
     def modules(self) -> Iterator[Module]:
-        """Itself and all that lie under it."""
-        yield self
-        for _, child in self.named_children():
-            yield from child.modules()
+        """Itself and all that lie under it, once each."""
+        return iter({id(module): module for _, module in self._tree()}.values())
 
     def train(self, mode: bool = True) -> Self:
         """Sets the mode here and below. Dropout and batch statistics apply only in training."""
@@ -64,10 +80,11 @@ class Module:
 
     def state_dict(self) -> dict[str, Array]:
         """Its arrays themselves, not copies, under dotted names."""
-        state = self._own_state()
-        for prefix, child in self.named_children():
-            state |= {f"{prefix}.{name}": x for name, x in child.state_dict().items()}
-        return state
+        return {
+            prefix + name: x
+            for prefix, module in self._tree()
+            for name, x in module._own_state().items()
+        }
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Keys:
         """Copies arrays of ours, NumPy's or PyTorch's into its own, converting dtype and device.
@@ -78,9 +95,11 @@ class Module:
         if not isinstance(state_dict, Mapping):
             raise TypeError(f"load_state_dict: expected a dict, got {type(state_dict).__name__}")
         own = self.state_dict()
+        # An array that has several names needs only one of them.
+        loaded = {id(x) for name, x in own.items() if name in state_dict}
         keys = Keys(
             # PyTorch too does without this counter, which older checkpoints lack.
-            [n for n in own if n not in state_dict and not n.endswith("num_batches_tracked")],
+            [n for n in own if id(own[n]) not in loaded and not n.endswith("num_batches_tracked")],
             [n for n in state_dict if n not in own],
         )
         given = {
@@ -125,6 +144,7 @@ class Module:
     def _moved(self) -> None:
         """Called once `to` has replaced its arrays with ones in C order."""
 
+    @recursive_repr()
     def __repr__(self) -> str:
         parts = [f"{name}={x.dtype}{list(x.shape)}" for name, x in self._own_state().items()]
         lines = "".join(f"\n({name}): {child!r}" for name, child in self.named_children())
@@ -132,39 +152,42 @@ class Module:
         return f"{type(self).__name__}({', '.join(parts)}{below})"
 
 
-class Sequential(Module):
+class Container(Module):
+    """A module whose children are the items of its `_layers`."""
+
+    def _checked(self, module: object) -> Module:
+        if not isinstance(module, Module):
+            raise TypeError(f"{type(self).__name__}: expected modules, got {type(module).__name__}")
+        return module
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return ((name.removeprefix("_layers."), x) for name, x in super().named_children())
+
+    def __getattr__(self, name: str) -> Module:
+        try:
+            return vars(self)["_layers"][name]  # type: ignore[no-any-return]
+        except (KeyError, TypeError):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+
+
+class Sequential(Container):
     """Modules applied in turn, given as arguments or as one dict by name."""
 
     def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
         self._layers: dict[str, Module] = {}
         named = modules[0] if len(modules) == 1 and isinstance(modules[0], Mapping) else None
         for name, module in (dict(enumerate(modules)) if named is None else named).items():
-            self._add(str(name), module)
-
-    def _add(self, name: str, module: object) -> None:
-        if not isinstance(module, Module):
-            raise TypeError(f"Sequential: expected modules, got {type(module).__name__}")
-        self._layers[name] = module
+            self._layers[str(name)] = self._checked(module)
 
     def append(self, module: Module) -> Self:
         """Adds a last module."""
-        self._add(str(len(self)), module)
+        self._layers[str(len(self))] = self._checked(module)
         return self
-
-    def named_children(self) -> Iterator[tuple[str, Module]]:
-        yield from self._layers.items()
-        yield from super().named_children()
 
     def forward(self, input: Any) -> Any:
         for module in self._layers.values():
             input = module(input)
         return input
-
-    def __getattr__(self, name: str) -> Module:
-        try:
-            return vars(self)["_layers"][name]  # type: ignore[no-any-return]
-        except KeyError:
-            raise AttributeError(f"Sequential has no attribute {name!r}") from None
 
     def __len__(self) -> int:
         return len(self._layers)
@@ -178,4 +201,4 @@ class Sequential(Module):
         return list(self)[index]
 
     def __setitem__(self, index: int, module: Module) -> None:
-        self._add(list(self._layers)[index], module)
+        self._layers[list(self._layers)[index]] = self._checked(module)
