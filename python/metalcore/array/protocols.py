@@ -103,6 +103,15 @@ def _may_share_memory(a: Any, b: Any) -> bool:
     return a._storage is b._storage and max(low, start) < min(high, end)
 
 
+def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of NumPy's that writes a file."""
+
+    def read(value: Any) -> Any:
+        return value.read() if isinstance(value, Array) else value
+
+    return lambda *args, **named: function(*map(read, args), **{k: read(named[k]) for k in named})
+
+
 _SPECIAL: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
@@ -110,6 +119,7 @@ _SPECIAL: dict[Any, Callable[..., Any]] = {
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
     np.copyto: _copyto,
+    **{write: _on_host(write) for write in (np.save, np.savez, np.savez_compressed, np.savetxt)},
     np.may_share_memory: _may_share_memory,
     np.fliplr: lambda m: m[:, ::-1],
     np.flipud: lambda m: m[::-1],
