@@ -105,6 +105,45 @@ def test_dlpack_with_pytorch(device):
     assert shared.tolist() == [6] * 3
 
 
+@pytest.mark.devices("cuda")
+def test_dlpack_follows_a_side_stream_both_ways(device):
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    side, other, size = torch.cuda.Stream(), torch.cuda.Stream(), 1 << 24
+    for value in range(1, 21):
+        with torch.cuda.stream(side):
+            tensor = torch.zeros(size, device="cuda")
+            torch.cuda._sleep(20_000_000)
+            tensor += value
+            array = mc.from_dlpack(tensor)
+        if value % 2:
+            array = array * 1
+        with torch.cuda.stream(other):
+            assert bool((torch.from_dlpack(array) == value).all())
+        assert float(array.min()) == float(array.max()) == value
+
+
+def test_dlpack_names_a_stream_only_where_the_standard_has_one(device):
+    class Producer:
+        def __init__(self, place):
+            self.place, self.streams = place, []
+
+        def __dlpack_device__(self):
+            return self.place
+
+        def __dlpack__(self, *, stream=None, **options):
+            self.streams.append(stream)
+            return array.__dlpack__(stream=stream, **options)
+
+    array = mc.asarray([1, 2], device=device)
+    producer = Producer(array.__dlpack_device__())
+    assert mc.from_dlpack(producer, device=device).tolist() == [1, 2]
+    assert set(producer.streams) == {1 if producer.place[0] == 2 else None}
+    with pytest.raises(ValueError, match=r"__dlpack__: expected .*stream"):
+        array.__dlpack__(stream=0)
+
+
 @pytest.mark.not_on("cuda")
 def test_two_arrays_over_the_same_foreign_memory(device):
     host = np.arange(3000, dtype="f4")

@@ -329,7 +329,9 @@ class Array(View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        return _module("exchange").export(self, max_version, dl_device, copy)
+        return _module("exchange").export(
+            self, copy, stream=stream, max_version=max_version, dl_device=dl_device
+        )
 
     def __metalcore_buffer__(self, context: str, writable: bool) -> Buffer:
         if not self.contiguous:

@@ -39,12 +39,7 @@ def location(x: Array) -> tuple[int, int]:
     return dlpack.location(x._storage.data)
 
 
-def export(
-    x: Array,
-    max_version: tuple[int, int] | None,
-    dl_device: tuple[int, int] | None,
-    copy: bool | None,
-) -> Any:
+def export(x: Array, copy: bool | None, **options: Any) -> Any:
     # PyTorch ends the process when it is handed a negative stride.
     backwards = min(x._layout.strides, default=0) < 0
     if backwards and copy is False:
@@ -59,8 +54,9 @@ def export(
         part, layout = x._span(x._storage, x._layout)
         loan = part.view(None)
         x._storage.lend(loan)
-    options: dict[str, Any] = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
-    return dlpack.export(loan, x.dtype, layout.shape, layout.strides, layout.offset, **options)
+    return dlpack.export(
+        loan, x.dtype, layout.shape, layout.strides, layout.offset, copy=copy, **options
+    )
 
 
 def _owner_of(place: tuple[int, int]) -> Device | None:
@@ -90,10 +86,11 @@ def _take(x: Any, to_host: bool) -> _Tensor:
     if to_host:
         capsule = x.__dlpack__(max_version=(1, 0), dl_device=dlpack.HOST)
     else:
+        stream = dlpack.consumer_stream(int(x.__dlpack_device__()[0]))
         try:
-            capsule = x.__dlpack__(max_version=(1, 0))
+            capsule = x.__dlpack__(max_version=(1, 0), **stream)
         except TypeError:
-            capsule = x.__dlpack__()
+            capsule = x.__dlpack__(**stream)
     owner, address, _, code, shape, strides, flags = _core.dlpack_take(capsule)
     if code not in _DTYPES:
         raise BufferError(
@@ -110,7 +107,10 @@ def _take(x: Any, to_host: bool) -> _Tensor:
 def _shared(tensor: _Tensor, device: Device, on_device: bool) -> Array:
     if on_device:
         buffer = Buffer(device._handle, tensor.owner, tensor.address, tensor.nbytes)
-        return foreign(buffer._typed(device, None, ()), tensor.dtype, tensor.layout)
+        buffer._typed(device, None, ())
+        # The queue knows nothing of the producer's work, which a later export must follow too.
+        buffer.slice(0, min(1, tensor.nbytes)).read()
+        return foreign(buffer, tensor.dtype, tensor.layout)
     return foreign(device.wrap(tensor.on_host()), tensor.dtype, tensor.layout)
 
 

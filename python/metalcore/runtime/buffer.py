@@ -196,9 +196,8 @@ class Buffer(_core.Buffer):
     ) -> Any:
         dtype, shape = self._layout("__dlpack__", None, None)
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        return dlpack.export(
-            self, dtype, shape, strides, max_version=max_version, dl_device=dl_device, copy=copy
-        )
+        options: dict[str, Any] = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
+        return dlpack.export(self, dtype, shape, strides, stream=stream, **options)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("pickle: a Buffer belongs to its device. Pickle buffer.read() instead.")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from metalcore.runtime.buffer import Buffer
 
 HOST = (1, 0)
+_CUDA, _LEGACY_STREAM, _NO_STREAM = 2, 1, -1
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
 _BFLOAT = 4
 READ_ONLY, _COPIED = 1, 2
@@ -29,6 +30,28 @@ def location(buffer: Buffer) -> tuple[int, int]:
     return HOST if buffer._shared or not handle.dlpack_type else (handle.dlpack_type, handle.index)
 
 
+def consumer_stream(device_type: int) -> dict[str, int]:
+    """The `stream` to give a producer, which then orders it after the work on its tensor.
+
+    A CUDA device's own stream follows the legacy default one. Other devices have no streams.
+    """
+    return {"stream": _LEGACY_STREAM} if device_type == _CUDA else {}
+
+
+def _check_stream(stream: object, device_type: int) -> None:
+    if stream is None or stream == _NO_STREAM:
+        return
+    if device_type != _CUDA:
+        raise ValueError(f"__dlpack__: expected stream=None for host memory, got {stream!r}")
+    if not isinstance(stream, int):
+        raise TypeError(f"__dlpack__: expected an integer for stream, got {type(stream).__name__}")
+    if stream < _LEGACY_STREAM:
+        raise ValueError(
+            "__dlpack__: expected a CUDA stream's handle, 1 (the legacy default), 2 (the thread's "
+            f"default), -1 or None for stream, got {stream}"
+        )
+
+
 def export(
     buffer: Buffer,
     dtype: np.dtype[Any],
@@ -36,11 +59,13 @@ def export(
     strides: Sequence[int],
     offset: int = 0,
     *,
+    stream: object,
     max_version: tuple[int, int] | None,
     dl_device: tuple[int, int] | None,
     copy: bool | None,
 ) -> Any:
-    """A capsule for a strided view of `buffer`, once its queued work is done.
+    """A capsule for a strided view of `buffer`, once its queued work is done, and so ready on
+    whichever `stream` the consumer names.
 
     `strides` and `offset` count elements. Private storage that the consumer cannot address is lent
     as a read-only copy.
@@ -49,6 +74,7 @@ def export(
     if code is None:
         raise BufferError(f"__dlpack__: expected a numeric dtype, got {dtype}")
     home = location(buffer)
+    _check_stream(stream, home[0])
     target = home if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     if target not in (home, HOST):
         raise BufferError(f"__dlpack__: expected DLPack device {home} or {HOST}, got {target}")
