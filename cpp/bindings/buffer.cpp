@@ -99,6 +99,14 @@ void bind_buffer(nb::module_& module) {
              self.set_element(static_cast<Scalar>(scalar), triples);
            })
       .def("_wait", &Buffer::wait)
+      .def(
+          "_lend",
+          [](const Buffer& self, nb::handle /* borrower */) {
+            using Loan = std::shared_ptr<void>;
+            return nb::capsule(new Loan(self.lend()),
+                               [](void* loan) noexcept { delete static_cast<Loan*>(loan); });
+          },
+          nb::keep_alive<2, 0>())
       .def("_address", &Buffer::address)
       .def("_view",
            [](const Buffer& self) {

@@ -24,6 +24,7 @@ PyObject* python_type_of(const Error& thrown) {
   if (dynamic_cast<const CompileError*>(&thrown)) return compile_error;
   if (dynamic_cast<const KernelError*>(&thrown)) return kernel_error;
   if (dynamic_cast<const OutOfMemoryError*>(&thrown)) return out_of_memory_error;
+  if (dynamic_cast<const IndexError*>(&thrown)) return PyExc_IndexError;
   if (dynamic_cast<const TypeError*>(&thrown)) return PyExc_TypeError;
   if (dynamic_cast<const ValueError*>(&thrown)) return PyExc_ValueError;
   return error;
@@ -85,7 +86,7 @@ void bind_host(nb::module_& module) {
                     nb::make_tuple(nb::handle(error), nb::handle(PyExc_MemoryError)));
   nb::register_exception_translator(translate);
   set_host_hooks({release_gil, acquire_gil, check_signals, print});
-  module.def("shutdown", &metalcore::shutdown);
+  module.def("shutdown", &metalcore::shutdown, nb::arg("patient") = true);
 }
 
 }  // namespace metalcore::bindings

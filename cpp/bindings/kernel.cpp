@@ -5,6 +5,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "bindings/bindings.h"
 #include "metalcore/error.h"
 #include "metalcore/library.h"
@@ -14,7 +16,9 @@ namespace {
 
 constexpr Py_ssize_t kMaxSlots = 31;
 
-PyObject *grid_key, *groups_key, *threadgroup_key, *memory_key;
+PyObject *grid_key, *groups_key, *threadgroup_key, *memory_key, *overwrites_key, *status_object;
+
+struct StatusPlaceholder {};
 
 bool read_number(PyObject* object, Argument& argument) {
   if (PyBool_Check(object)) {
@@ -52,6 +56,14 @@ Py_ssize_t read_counts(PyObject* object, std::uint64_t* counts, Py_ssize_t most)
   return size;
 }
 
+bool read_positions(PyObject* object, std::uint64_t& bits) {
+  std::uint64_t positions[kMaxSlots];
+  const Py_ssize_t count = read_counts(object, positions, kMaxSlots);
+  for (Py_ssize_t i = 0; i < count; ++i)
+    bits |= std::uint64_t{1} << std::min<std::uint64_t>(positions[i], 63);
+  return count || object == Py_None || (PyTuple_CheckExact(object) && !PyTuple_GET_SIZE(object));
+}
+
 bool is_key(PyObject* key, PyObject* name) {
   return key == name || PyUnicode_Compare(key, name) == 0;
 }
@@ -59,6 +71,10 @@ bool is_key(PyObject* key, PyObject* name) {
 bool read_launch(PyObject* keywords, Launch& launch, std::uint64_t* memory) {
   PyObject *key, *value;
   for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &key, &value);) {
+    if (key == overwrites_key || (key != grid_key && is_key(key, overwrites_key))) {
+      if (!read_positions(value, launch.overwrites)) return false;
+      continue;
+    }
     std::optional<Size3>* size = is_key(key, grid_key)          ? &launch.grid
                                  : is_key(key, threadgroup_key) ? &launch.threadgroup
                                  : is_key(key, groups_key)      ? &launch.groups
@@ -109,6 +125,8 @@ bool ArgumentReader::read(PyObject* object, Argument& argument) {
   if (read_number(object, argument)) return true;
   if (const Buffer* buffer = as_buffer(object)) {
     argument = *buffer;
+  } else if (object == status_object) {
+    argument = Argument::status();
   } else if (PyBytes_Check(object)) {
     argument = std::as_bytes(
         std::span(PyBytes_AS_STRING(object), static_cast<std::size_t>(PyBytes_GET_SIZE(object))));
@@ -136,6 +154,13 @@ void bind_kernel(nb::module_& module) {
   groups_key = PyUnicode_InternFromString("groups");
   threadgroup_key = PyUnicode_InternFromString("threadgroup");
   memory_key = PyUnicode_InternFromString("threadgroup_memory");
+  overwrites_key = PyUnicode_InternFromString("overwrites");
+
+  nb::class_<StatusPlaceholder>(module, "Status").def("__repr__", [](nb::handle) {
+    return to_str("STATUS");
+  });
+  status_object = nb::cast(StatusPlaceholder{}).release().ptr();
+  module.attr("STATUS") = nb::handle(status_object);
 
   nb::class_<Parameter>(module, "Parameter")
       .def_prop_ro("name", [](const Parameter& self) { return to_str(self.name); })

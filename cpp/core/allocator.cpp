@@ -217,6 +217,7 @@ void Allocator::recycle(Block* block, Doomed& doomed) {
   if (block->bucket == Block::kUnpooled || block->size > cache_room(0)) {
     return destroy(block, doomed);
   }
+  queue_.faults.clear(*block->usage);
   block->zeroed = false;
   block->freed_at = ++clock_;
   bucket_of(block->storage, block->bucket).push_back(block);

@@ -132,6 +132,13 @@ Operand bind_argument(Device& device, const KernelInfo& kernel, const Parameter&
                       const Argument& argument, std::vector<std::byte>& bytes) {
   const Site site{kernel, parameter};
   if (argument.kind == Argument::Kind::buffer) return bind_buffer(device, site, *argument.buffer);
+  if (argument.kind == Argument::Kind::status) {
+    if (!parameter.writable || parameter.size != sizeof(Status) || is_numeric(parameter.scalar)) {
+      fail<TypeError>(site, ": expected a value for '", parameter.type,
+                      "', got STATUS, which is for 'device metalcore::Status&'");
+    }
+    return {nullptr, 0, sizeof(Status), false, Role::status};
+  }
   if (parameter.writable) {
     fail<TypeError>(site, ": expected a buffer or an array for '", parameter.type,
                     "', which the kernel may write, got ", describe(argument));

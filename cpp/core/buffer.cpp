@@ -87,7 +87,15 @@ void Buffer::wait(bool host_writes) const {
   require_unrecorded(device, *this, host_writes);
   const core::Usage& usage = *lease_->block->usage;
   device.queue.wait((host_writes ? usage.last_use : usage.last_write).load());
-  device.queue.report();
+  device.queue.report(core::operand_of(*this, false));
+}
+
+std::shared_ptr<void> Buffer::lend() const {
+  ++lease_->loans;
+  lease_->blank = false;
+  return {nullptr, [lent = std::weak_ptr(lease_)](void*) {
+            if (const auto lease = lent.lock()) --lease->loans;
+          }};
 }
 
 std::span<std::byte> Buffer::contents(bool host_writes) const {
@@ -137,10 +145,12 @@ void Buffer::write(std::span<const std::byte> source, std::uint64_t offset) cons
   if (source.empty()) return;
   const Buffer destination = slice(offset, source.size());
   require_unrecorded(device, destination, true);
+  lease_->blank = false;
   if (storage() == Storage::shared) {
     device.queue.wait(lease_->block->usage->last_use);
-    std::byte* start = lease_->block->allocation->host + lease_->block->origin;
-    return copy_on_host(start + destination.offset_, source.data(), source.size());
+    const std::uint64_t at = lease_->block->origin + destination.offset_;
+    device.queue.faults.clear(*lease_->block->usage, at, at + source.size());
+    return copy_on_host(lease_->block->allocation->host + at, source.data(), source.size());
   }
 
   for (std::uint64_t at = 0; at < source.size(); at += kStagingChunk) {

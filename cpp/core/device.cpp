@@ -104,6 +104,7 @@ Buffer Device::empty(std::uint64_t nbytes, const BufferOptions& options) const {
       options.storage == Storage::automatic ? device.preferred_storage : options.storage;
   core::Block* block = device.allocator.acquire(nbytes, storage, options.pooled);
   auto lease = std::make_shared<core::Lease>(device_, device.allocator, block, nbytes);
+  if (device.recorder()) lease->blank = true;
   if (!options.label.empty()) block->allocation->set_label(lease->label = options.label);
   return {std::move(lease), 0, nbytes};
 }
@@ -111,6 +112,7 @@ Buffer Device::empty(std::uint64_t nbytes, const BufferOptions& options) const {
 Buffer Device::buffer(std::uint64_t nbytes, const BufferOptions& options) const {
   Buffer result = empty(nbytes, options);
   core::Lease& lease = result.lease();
+  lease.blank.store(false, std::memory_order_relaxed);
   lease.needs_zero.store(nbytes && !lease.block->zeroed, std::memory_order_relaxed);
   return result;
 }

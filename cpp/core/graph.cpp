@@ -15,7 +15,8 @@ Graph::Node::Node(const Work& work)
     : command(work.command),
       pipeline(work.pipeline ? *work.pipeline : nullptr),
       operands(work.operands.begin(), work.operands.end()),
-      bytes(work.bytes.begin(), work.bytes.end()) {
+      bytes(work.bytes.begin(), work.bytes.end()),
+      has_status(work.has_status) {
   for (const Operand& operand : operands) {
     leases.push_back(operand.lease ? operand.lease->shared_from_this() : nullptr);
   }
@@ -28,6 +29,8 @@ void Graph::Node::set(std::size_t slot, Operand operand, std::span<const std::by
     bytes.resize(std::max<std::size_t>(bytes.size(), operand.offset + values.size()));
     std::ranges::copy(values, bytes.data() + operand.offset);
   }
+  // The new buffer may be a part of a block whose other parts count.
+  if (operand.lease && operands[slot].role != Role::plain) operand.role = Role::overwritten;
   leases[slot] = operand.lease ? operand.lease->shared_from_this() : nullptr;
   operands[slot] = operand;
 }
@@ -45,6 +48,8 @@ std::shared_ptr<Graph> Graph::begin(std::shared_ptr<Device> device) {
 
 Graph::~Graph() {
   if (recording_ && device_->usable()) stop_recording();
+  // A forked child must not touch its parent's driver or locks.
+  if (!device_->usable()) new auto(std::move(versions_));
 }
 
 void Graph::stop_recording() {
@@ -56,7 +61,11 @@ void Graph::stop_recording() {
 
 void Graph::record(const Work& work) {
   const std::lock_guard lock(mutex_);
-  nodes_.emplace_back(work);
+  for (Operand& operand : nodes_.emplace_back(work).operands) {
+    if (operand.lease && operand.lease->blank.exchange(false) && operand.write) {
+      operand.role = Role::first_written;
+    }
+  }
 }
 
 bool Graph::conflicts(const Operand& access) {
@@ -84,26 +93,24 @@ std::unique_lock<std::mutex> Graph::lock_ended(const char* operation) {
   return lock;
 }
 
+void Graph::reshape() {
+  for (Version& version : versions_) version.reshaped = true;
+}
+
 void Graph::resolve_hazards() {
-  struct Seen {
-    Accesses accesses;
-    Operand operand{};
-  };
-  std::unordered_map<const Usage*, Seen> seen;
+  std::unordered_map<const Usage*, Accesses> seen;
+  std::unordered_map<Lease*, bool> written;
   std::uint64_t epoch = 1;
   for (Node& node : nodes_) {
-    const bool barrier = needs_barrier(
-        node.operands, epoch, [&](Usage& usage) -> auto& { return seen[&usage].accesses; });
-    reshaped_ |= std::exchange(node.command.barrier, barrier) != barrier;
+    const bool barrier =
+        needs_barrier(node.operands, epoch, [&](Usage& usage) -> auto& { return seen[&usage]; });
+    if (std::exchange(node.command.barrier, barrier) != barrier) reshape();
     for (const Operand& operand : node.operands) {
-      if (!operand.lease) continue;
-      Operand& summary = seen[operand.lease->block->usage.get()].operand;
-      summary.lease = operand.lease;
-      summary.write |= operand.write;
+      if (operand.lease) written[operand.lease] |= operand.write;
     }
   }
   memory_.clear();
-  for (const auto& [_, entry] : seen) memory_.push_back(entry.operand);
+  for (const auto& [lease, write] : written) memory_.push_back({lease, 0, 0, write});
 }
 
 std::vector<metalcore::Graph::Command> Graph::commands() {
@@ -116,21 +123,36 @@ std::vector<metalcore::Graph::Command> Graph::commands() {
   return result;
 }
 
-void Graph::refresh() {
-  if (!reshaped_ && changed_.empty()) return;
+Graph::Version& Graph::idle_version() {
+  for (Version& version : versions_) {
+    if (version.last_use <= device_->queue.completed() || version.replay->statuses.empty()) {
+      return version;
+    }
+  }
+  return versions_.emplace_back();
+}
+
+void Graph::refresh(Version& version) {
+  if (!version.reshaped && version.changed.empty()) return;
   auto replay = std::make_shared<Replay>();
   for (const Node& node : nodes_) {
-    append(replay->list, node.work(), node.command.barrier);
+    // Statuses stay where they were, or the driver would have to update their commands too.
+    StatusPool::Held status;
+    if (node.has_status) {
+      status = version.replay ? version.replay->statuses[replay->statuses.size()].slot
+                              : device_->queue.statuses.take();
+    }
+    replay->append(node.work(), node.command.barrier, std::move(status));
     if (node.pipeline) replay->pipelines.push_back(node.pipeline);
   }
-  if (reshaped_) {
+  if (version.reshaped) {
     replay->graph = device_->driver->make_graph(replay->list);
-  } else if ((replay->graph = replay_->graph)) {
-    replay->graph->update(replay->list, changed_);
+  } else if ((replay->graph = version.replay->graph)) {
+    replay->graph->update(replay->list, version.changed);
   }
-  replay_ = std::move(replay);
-  changed_.clear();
-  reshaped_ = false;
+  version.replay = std::move(replay);
+  version.changed.clear();
+  version.reshaped = false;
 }
 
 void Graph::replay() {
@@ -142,12 +164,24 @@ void Graph::replay() {
     for (const Node& node : nodes) outer->record(node.work());
     return;
   }
+  std::uint64_t serial = 0;
+  std::vector<Buffer> lent_and_written;
+  bool lent = false;
   device_->queue.replay([&](auto commit) {
     const auto lock = lock_ended("replay");
     if (nodes_.empty()) return;
-    refresh();
-    commit(replay_, memory_);
+    Version& version = idle_version();
+    refresh(version);
+    serial = version.last_use = commit(version.replay, memory_);
+    for (const Operand& operand : memory_) {
+      Lease& lease = *operand.lease;
+      if (lease.loans.load(std::memory_order_relaxed) == 0) continue;
+      lent = true;
+      if (operand.write) lent_and_written.emplace_back(lease.shared_from_this(), 0, lease.nbytes);
+    }
   });
+  if (lent) device_->queue.wait(serial);
+  for (const Buffer& buffer : lent_and_written) buffer.wait(false);
 }
 
 void Graph::apply(Edits& edits) {
@@ -157,13 +191,16 @@ void Graph::apply(Edits& edits) {
       const Operand &was = nodes_[index].operands[slot], &now = node.operands[slot];
       const bool resized = was.size != now.size;
       moved |= was.lease != now.lease || (now.lease && (resized || was.offset != now.offset));
-      reshaped_ |= !was.lease != !now.lease || (!now.lease && resized);
+      if (!was.lease != !now.lease || (!now.lease && resized)) reshape();
     }
     std::swap(nodes_[index], node);
-    changed_.push_back(static_cast<std::uint32_t>(index));
   }
-  std::ranges::sort(changed_);
-  changed_.erase(std::unique(changed_.begin(), changed_.end()), changed_.end());
+  for (Version& version : versions_) {
+    std::vector<std::uint32_t>& changed = version.changed;
+    for (const auto& [index, _] : edits) changed.push_back(static_cast<std::uint32_t>(index));
+    std::ranges::sort(changed);
+    changed.erase(std::unique(changed.begin(), changed.end()), changed.end());
+  }
   if (moved) resolve_hazards();
 }
 
@@ -191,6 +228,11 @@ void Graph::rebind(std::span<const metalcore::Graph::Change> changes) {
     if (parameter == parameters.end() || parameter->space == AddressSpace::threadgroup) {
       fail<ValueError>("rebind: expected a buffer parameter of '", name_of(node.command),
                        "', got '", name, "'");
+    }
+    if (value.kind == Argument::Kind::status ||
+        node.operands[parameter - parameters.begin()].role == Role::status) {
+      fail<ValueError>("rebind: expected a parameter that is no status, before or after, got '",
+                       name, "'");
     }
     std::vector<std::byte> bytes;
     const Operand operand = bind_argument(*device_, node.pipeline->info, *parameter, value, bytes);

@@ -32,7 +32,9 @@ class Graph {
  private:
   struct Node {
     explicit Node(const Work& work);
-    Work work() const { return {command, pipeline ? &pipeline : nullptr, operands, bytes}; }
+    Work work() const {
+      return {command, pipeline ? &pipeline : nullptr, operands, bytes, has_status};
+    }
     /// Takes over `operand`, whose inline value, if it has one, is in `values`.
     void set(std::size_t slot, Operand operand, std::span<const std::byte> values);
 
@@ -41,6 +43,15 @@ class Graph {
     std::vector<Operand> operands;
     std::vector<std::shared_ptr<Lease>> leases;  ///< Keep the operands' memory.
     std::vector<std::byte> bytes;
+    bool has_status;
+  };
+  /// The nodes as the queue takes them. Replays in flight together cannot share statuses, so a
+  /// graph that has any keeps as many versions as it has had replays in flight.
+  struct Version {
+    std::shared_ptr<const Replay> replay;
+    std::vector<std::uint32_t> changed;  ///< Nodes that differ from `replay`.
+    bool reshaped = true;                ///< They differ by more than the driver can update.
+    std::uint64_t last_use = 0;
   };
   /// Nodes by index, changed and not yet in place.
   using Edits = std::vector<std::pair<std::size_t, Node>>;
@@ -51,7 +62,9 @@ class Graph {
   /// Swaps the edited nodes in, leaving the old ones in `edits` to be dropped outside the lock.
   void apply(Edits& edits);
   void resolve_hazards();
-  void refresh();
+  void reshape();
+  Version& idle_version();
+  void refresh(Version& version);
 
   const std::shared_ptr<Device> device_;
   const std::thread::id thread_ = std::this_thread::get_id();
@@ -59,10 +72,8 @@ class Graph {
   std::mutex mutex_;  ///< Taken after the queue's submission lock.
   bool recording_ = false;
   std::vector<Node> nodes_;
-  std::vector<Operand> memory_;  ///< One operand for each block that the nodes name.
-  std::shared_ptr<const Replay> replay_;
-  std::vector<std::uint32_t> changed_;  ///< Nodes that differ from `replay_`.
-  bool reshaped_ = true;                ///< They differ by more than the driver can update.
+  std::vector<Operand> memory_;  ///< One operand for each lease that the nodes name.
+  std::vector<Version> versions_;
 };
 
 }  // namespace metalcore::core

@@ -1,6 +1,7 @@
 #include "metalcore/kernel.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/arguments.h"
 #include "core/device.h"
@@ -24,6 +25,11 @@ bool takes_argument(const Parameter& parameter) {
   core::fail<TypeError>("kernel '", kernel.name, "': expected ", names.size(),
                         names.size() == 1 ? " argument (" : " arguments (",
                         core::listed(names, kMaxParameters), "), got ", given);
+}
+
+[[noreturn]] void refuse_overwrites(const KernelInfo& kernel, const std::string& given) {
+  core::fail<ValueError>("kernel '", kernel.name,
+                         "': expected writable buffer arguments in overwrites, got ", given);
 }
 
 }  // namespace
@@ -62,11 +68,24 @@ void Kernel::dispatch(std::span<const Argument> arguments, const Launch& launch)
   core::Operand operands[kMaxParameters];
   std::size_t count = 0;
   auto argument = arguments.begin();
+  std::uint64_t overwrites = launch.overwrites;
   for (const Parameter& parameter : kernel.parameters) {
-    operands[count++] = takes_argument(parameter)
-                            ? core::bind_argument(device, kernel, parameter, *argument++, bytes)
-                            : core::Operand{nullptr, 0, core::threadgroup_bytes(launch, parameter)};
+    core::Operand& operand = operands[count++];
+    if (!takes_argument(parameter)) {
+      operand = {nullptr, 0, core::threadgroup_bytes(launch, parameter)};
+      continue;
+    }
+    operand = core::bind_argument(device, kernel, parameter, *argument++, bytes);
+    if (operand.role == core::Role::status && std::exchange(work.has_status, true)) {
+      core::fail<ValueError>("kernel '", kernel.name, "': expected at most one STATUS, got two");
+    }
+    if (overwrites & 1) {
+      if (!operand.write) refuse_overwrites(kernel, core::text("'", parameter.name, "'"));
+      operand.role = core::Role::overwritten;
+    }
+    overwrites >>= 1;
   }
+  if (overwrites) refuse_overwrites(kernel, "one past the last");
   work.operands = {operands, count};
   work.bytes = bytes;
   if (has_threads) device.enqueue(work);

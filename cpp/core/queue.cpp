@@ -44,10 +44,11 @@ void Queue::mark(std::span<const Operand> operands) {
 }
 
 void Queue::push(const Work& work) {
+  StatusPool::Held status = work.has_status ? statuses.take() : nullptr;
   std::unique_lock lock(mutex_);
   const bool barrier =
       needs_barrier(work.operands, epoch_, [](Usage& usage) -> auto& { return usage.accesses; });
-  append(open_.list, work, barrier);
+  open_.own.append(work, barrier, std::move(status));
   mark(work.operands);
   if (work.pipeline && (open_.pipelines.empty() || open_.pipelines.back() != *work.pipeline)) {
     open_.pipelines.push_back(*work.pipeline);
@@ -56,7 +57,7 @@ void Queue::push(const Work& work) {
   counts_.barriers += barrier;
 
   const bool idle = completed() + 1 == open_.serial;
-  if (idle || open_.list.commands.size() >= kBatchSize) {
+  if (idle || open_.own.list.commands.size() >= kBatchSize) {
     lock.unlock();
     flush();
   } else if (dormant_) {
@@ -97,22 +98,24 @@ void Queue::try_commit(std::size_t in_flight_limit) {
 
 void Queue::commit_locked() {
   std::unique_lock lock(mutex_);
-  if (open_.list.commands.empty()) return;
+  if (open_.own.list.commands.empty()) return;
   auto batch = seal();
   lock.unlock();
   submit(std::move(batch));
 }
 
-void Queue::replay_locked(std::shared_ptr<const Replay> replay, std::span<const Operand> operands) {
+std::uint64_t Queue::replay_locked(std::shared_ptr<const Replay> replay,
+                                   std::span<const Operand> operands) {
   std::unique_lock lock(mutex_);
-  auto earlier = open_.list.commands.empty() ? nullptr : seal();
+  auto earlier = open_.own.list.commands.empty() ? nullptr : seal();
   mark(operands);
   counts_.commands += replay->list.commands.size();
   open_.replay = std::move(replay);
   auto batch = seal();
   lock.unlock();
   if (earlier) submit(std::move(earlier));
-  submit(std::move(batch));
+  submit(batch);
+  return batch->serial;
 }
 
 std::shared_ptr<Queue::Batch> Queue::seal() {
@@ -120,7 +123,7 @@ std::shared_ptr<Queue::Batch> Queue::seal() {
   batch->timed_for = timing_;
   open_ = Batch{.serial = batch->serial + 1};
   if (!spare_lists_.empty()) {
-    open_.list = std::move(spare_lists_.back());
+    open_.own = std::move(spare_lists_.back());
     spare_lists_.pop_back();
   }
   ++epoch_;
@@ -131,7 +134,7 @@ std::shared_ptr<Queue::Batch> Queue::seal() {
 void Queue::submit(std::shared_ptr<Batch> batch) {
   const bool timed = !batch->timed_for.empty();
   driver::Graph* graph = batch->replay && !timed ? batch->replay->graph.get() : nullptr;
-  batch->submission = device_.submit(batch->commands(), {.timed = timed, .graph = graph});
+  batch->submission = device_.submit(batch->commands().list, {.timed = timed, .graph = graph});
   const std::lock_guard lock(mutex_);
   in_flight_.push_back(std::move(batch));
 }
@@ -149,30 +152,27 @@ void Queue::poll() {
 
 void Queue::retire(Batch& batch) {
   driver::Outcome outcome = batch.submission->outcome();
-  if (error_.empty()) error_ = std::move(outcome.error);
+  faults.retire(batch.commands(), outcome);
   for (std::string& message : outcome.log) {
     if (log_.size() < kMaxLogMessages) log_.push_back(std::move(message));
   }
-  if (!error_.empty() || !log_.empty()) has_news_.store(true, std::memory_order_relaxed);
+  if (!log_.empty()) has_logs_.store(true, std::memory_order_relaxed);
 
   for (const Records& records : batch.timed_for) {
     for (std::size_t i = 0; i < outcome.times.size(); ++i) {
-      const driver::Command& command = batch.commands().commands[i];
+      const driver::Command& command = batch.commands().list.commands[i];
       const auto [start, end] = outcome.times[i];
       records->push_back({name_of(command), start, end - start, command.grid, command.threadgroup});
     }
   }
 
-  driver::CommandList& list = spare_lists_.emplace_back(std::move(batch.list));
-  list.commands.clear();
-  list.bindings.clear();
-  list.bytes.clear();
+  spare_lists_.emplace_back(std::move(batch.own)).clear();
   completed_.store(batch.serial, std::memory_order_release);
 }
 
 std::uint64_t Queue::newest() {
   const std::lock_guard lock(mutex_);
-  return open_.serial - open_.list.commands.empty();
+  return open_.serial - open_.own.list.commands.empty();
 }
 
 bool Queue::wait_for(std::uint64_t serial, std::chrono::microseconds patience) {
@@ -199,20 +199,32 @@ void Queue::wait(std::uint64_t serial) {
       const Blocking blocking;
       if (wait_for(serial, kWaitSlice)) return;
     }
-    poll_interrupt();
+    try {
+      poll_interrupt();
+    } catch (...) {
+      given_up_on_ = serial;
+      throw;
+    }
   }
 }
 
-void Queue::report() {
-  if (!has_news_.load(std::memory_order_relaxed)) return;
+void Queue::print_logs() {
+  if (!has_logs_.load(std::memory_order_relaxed)) return;
   std::unique_lock lock(mutex_);
   const auto log = std::exchange(log_, {});
+  has_logs_.store(false, std::memory_order_relaxed);
   lock.unlock();
   for (const std::string& message : log) print_log(message);
+}
 
-  lock.lock();
-  has_news_.store(!log_.empty(), std::memory_order_relaxed);
-  if (!error_.empty()) throw KernelError(std::exchange(error_, {}));
+void Queue::report() {
+  print_logs();
+  faults.report();
+}
+
+void Queue::report(const Operand& range) {
+  print_logs();
+  faults.require_sound(range);
 }
 
 void Queue::start_timing(const Records& records) {
@@ -241,7 +253,7 @@ void Queue::monitor() {
   auto tick = kShortestTick;
   int empty_ticks = 0;
   while (!wake_.wait_for(lock, tick, [&] { return stopping_; })) {
-    if (open_.list.commands.empty()) {
+    if (open_.own.list.commands.empty()) {
       if (++empty_ticks < kEmptyTicksBeforeSleep) continue;
       dormant_ = true;
       wake_.wait(lock, [&] { return stopping_ || !dormant_; });

@@ -12,14 +12,14 @@
 #include <thread>
 #include <vector>
 
+#include "core/faults.h"
 #include "core/work.h"
 #include "metalcore/profile.h"
 
 namespace metalcore::core {
 
 /// A graph's commands at one moment. Batches in flight share it, so it never changes.
-struct Replay {
-  driver::CommandList list;
+struct Replay : Commands {
   std::vector<std::shared_ptr<const driver::Pipeline>> pipelines;
   std::shared_ptr<driver::Graph> graph;  ///< May be null.
 };
@@ -38,13 +38,13 @@ class Queue {
     std::uint64_t commands = 0, barriers = 0, batches = 0;
   };
 
-  explicit Queue(driver::Device& device) : device_(device) {}
+  explicit Queue(driver::Device& device) : statuses(device), device_(device) {}
   /// Finishes all work.
   ~Queue();
 
   void push(const Work& work);
   /// Calls `prepare(commit)`, serialised with every submission. `commit(replay, operands)` makes a
-  /// batch of a Replay and the memory that it names.
+  /// batch of a Replay and the memory that it names, and returns its number.
   template <class Prepare>
   void replay(Prepare prepare);
   void flush();
@@ -59,8 +59,12 @@ class Queue {
   void wait(std::uint64_t serial);
   /// The same, and false if `patience` ran out first. It cannot be interrupted.
   bool wait_for(std::uint64_t serial, std::chrono::microseconds patience);
-  /// Prints what kernels have logged, and throws the first device error not yet thrown.
+  /// The last batch for which a wait was interrupted.
+  std::uint64_t given_up_on() const { return given_up_on_; }
+  /// Prints what kernels have logged, and throws the first fault not yet thrown.
   void report();
+  /// Prints what kernels have logged, and throws the fault that has spoiled `range`.
+  void report(const Operand& range);
 
   /// Commands pushed between the two are timed into `records`, complete when the batch that
   /// `stop_timing` returns has ended.
@@ -69,16 +73,19 @@ class Queue {
 
   Counts counts();
 
+  StatusPool statuses;
+  Faults faults;
+
  private:
   struct Batch {
     std::uint64_t serial = 0;
-    driver::CommandList list;
+    Commands own;
     std::vector<std::shared_ptr<const driver::Pipeline>> pipelines;
     std::shared_ptr<const Replay> replay;
     std::vector<Records> timed_for;
     std::unique_ptr<driver::Submission> submission;
 
-    const driver::CommandList& commands() const { return replay ? replay->list : list; }
+    const Commands& commands() const { return replay ? *replay : own; }
   };
 
   /// Locks `submit_mutex_` once `room` more batches fit in flight.
@@ -86,16 +93,19 @@ class Queue {
   /// Commits the open batch, if there is one and it fits.
   void try_commit(std::size_t in_flight_limit);
   void commit_locked();
-  void replay_locked(std::shared_ptr<const Replay> replay, std::span<const Operand> operands);
+  std::uint64_t replay_locked(std::shared_ptr<const Replay> replay,
+                              std::span<const Operand> operands);
   std::shared_ptr<Batch> seal();
   void submit(std::shared_ptr<Batch> batch);
   void retire(Batch& batch);
   void mark(std::span<const Operand> operands);
+  void print_logs();
   void monitor();
 
   driver::Device& device_;
   std::atomic<std::uint64_t> completed_{0};
-  std::atomic<bool> has_news_{false};
+  std::atomic<bool> has_logs_{false};
+  std::atomic<std::uint64_t> given_up_on_{0};
 
   /// Held from sealing a batch until it is in `in_flight_`. Taken before `mutex_`.
   std::mutex submit_mutex_;
@@ -104,9 +114,8 @@ class Queue {
   Batch open_{.serial = 1};
   std::uint64_t epoch_ = 1;
   std::deque<std::shared_ptr<Batch>> in_flight_;
-  std::vector<driver::CommandList> spare_lists_;
+  std::vector<Commands> spare_lists_;
   std::vector<Records> timing_;
-  std::string error_;
   std::vector<std::string> log_;
   Counts counts_;
 
@@ -120,7 +129,7 @@ template <class Prepare>
 void Queue::replay(Prepare prepare) {
   const auto lock = lock_with_room(2);
   prepare([this](std::shared_ptr<const Replay> replay, std::span<const Operand> operands) {
-    replay_locked(std::move(replay), operands);
+    return replay_locked(std::move(replay), operands);
   });
 }
 

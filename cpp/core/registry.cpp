@@ -19,6 +19,9 @@ namespace {
 using core::fail;
 using driver::Driver;
 
+/// For work at shutdown that the user has stopped waiting for.
+constexpr std::chrono::seconds kGrace{2};
+
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
@@ -103,13 +106,23 @@ class Registry {
     return find("cpu", false);
   }
 
-  void close() {
+  void close(bool patient) {
     std::unique_lock lock(mutex_);
     const auto devices = std::exchange(devices_, {});
     lock.unlock();
-    for (const auto& [_, device] : devices) {
-      const core::Blocking blocking;
-      device->abandoned = !device->queue.wait_for(device->queue.newest(), std::chrono::seconds(2));
+    try {
+      for (const auto& [_, device] : devices) {
+        core::Queue& queue = device->queue;
+        const std::uint64_t newest = queue.newest();
+        {
+          const core::Blocking blocking;
+          device->abandoned = !queue.wait_for(patient ? queue.given_up_on() : newest, kGrace);
+        }
+        if (!device->abandoned) queue.wait(newest);
+      }
+    } catch (...) {
+      for (const auto& [_, device] : devices) device->abandoned = true;
+      throw;
     }
     for (const auto& [_, device] : devices) device->allocator.collect();
     for (const auto& [_, device] : devices) device->queue.report();
@@ -173,6 +186,6 @@ Device device(std::string_view spec, std::optional<bool> sanitize) {
   return found;
 }
 
-void shutdown() { Registry::get().close(); }
+void shutdown(bool patient) { Registry::get().close(patient); }
 
 }  // namespace metalcore

@@ -56,7 +56,8 @@ double real_of(const Argument& number) {
 }  // namespace
 
 Conversion convert(const Argument& number, Scalar scalar, std::byte* out) {
-  if (number.kind == Kind::buffer || number.kind == Kind::bytes || number.kind == Kind::list) {
+  if (number.kind == Kind::buffer || number.kind == Kind::bytes || number.kind == Kind::list ||
+      number.kind == Kind::status) {
     return Conversion::wrong_kind;
   }
   switch (scalar) {
@@ -100,6 +101,8 @@ std::string describe(const Argument& argument) {
   switch (argument.kind) {
     case Kind::buffer:
       return "a buffer";
+    case Kind::status:
+      return "STATUS";
     case Kind::boolean:
       return argument.natural ? "true" : "false";
     case Kind::integer:

@@ -6,8 +6,10 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/block.h"
+#include "core/status.h"
 #include "drivers/commands.h"
 
 namespace metalcore::core {
@@ -28,7 +30,18 @@ struct Lease : std::enable_shared_from_this<Lease> {
   const std::uint64_t nbytes;
   /// Zeroing waits for the first use, so that an allocation costs no command.
   std::atomic<bool> needs_zero{false};
+  /// It was made, with no contents, while a graph recorded, and nothing has used it yet.
+  std::atomic<bool> blank{false};
+  /// How many holders of its memory do not wait for the queue.
+  std::atomic<int> loans{0};
   std::string label;
+};
+
+enum class Role : std::uint8_t {
+  plain,
+  overwritten,    ///< The dispatch fills it, and makes no use of what it held.
+  first_written,  ///< Nothing in its whole block counts before this command.
+  status,         ///< It has no lease, and stands for the memory that the queue will choose.
 };
 
 /// Like driver::Binding. With a lease, `offset` counts from the start of its allocation; without,
@@ -38,6 +51,7 @@ struct Operand {
   std::uint64_t offset;
   std::uint64_t size;
   bool write;
+  Role role = Role::plain;
 
   Accesses::Range range() const { return {offset, offset + size, write}; }
   bool touches_memory() const { return lease && size; }
@@ -48,6 +62,28 @@ struct Work {
   const std::shared_ptr<const driver::Pipeline>* pipeline;  ///< Null except for a dispatch.
   std::span<const Operand> operands;
   std::span<const std::byte> bytes;  ///< A multiple of 16 long.
+  bool has_status = false;
+};
+
+/// What a driver runs, and what the core needs to know of it when it has.
+struct Commands {
+  struct Use {
+    Usage* usage;  ///< Null if the binding is no buffer.
+    bool write;
+    Role role;
+  };
+  struct Reporter {
+    std::size_t command;
+    StatusPool::Held slot;
+  };
+
+  /// `status` is for work that has one.
+  void append(const Work& work, bool barrier, StatusPool::Held status);
+  void clear();
+
+  driver::CommandList list;
+  std::vector<Use> uses;  ///< One for each binding.
+  std::vector<Reporter> statuses;
 };
 
 /// Whether `operands` must wait for the commands of `epoch`, which then advances. Either way they
@@ -67,18 +103,28 @@ bool needs_barrier(std::span<const Operand> operands, std::uint64_t& epoch, Look
   return hazard;
 }
 
-inline void append(driver::CommandList& list, const Work& work, bool barrier) {
+inline void Commands::append(const Work& work, bool barrier, StatusPool::Held status) {
   driver::Command& command = list.commands.emplace_back(work.command);
   command.barrier = barrier;
   command.first_binding = static_cast<std::uint32_t>(list.bindings.size());
   command.binding_count = static_cast<std::uint32_t>(work.operands.size());
-  for (const Operand& operand : work.operands) {
-    list.bindings.push_back(
-        operand.lease
-            ? driver::Binding{operand.lease->block->allocation.get(), operand.offset, operand.size}
-            : driver::Binding{nullptr, list.bytes.size() + operand.offset, operand.size});
+  for (const auto& [lease, offset, size, write, role] : work.operands) {
+    list.bindings.push_back(lease ? driver::Binding{lease->block->allocation.get(), offset, size}
+                            : role == Role::status
+                                ? status->binding
+                                : driver::Binding{nullptr, list.bytes.size() + offset, size});
+    uses.push_back({lease ? lease->block->usage.get() : nullptr, write, role});
   }
   list.bytes.insert(list.bytes.end(), work.bytes.begin(), work.bytes.end());
+  if (status) statuses.push_back({list.commands.size() - 1, std::move(status)});
+}
+
+inline void Commands::clear() {
+  list.commands.clear();
+  list.bindings.clear();
+  list.bytes.clear();
+  uses.clear();
+  statuses.clear();
 }
 
 inline std::string name_of(const driver::Command& command) {

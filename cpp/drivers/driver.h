@@ -61,10 +61,17 @@ struct Interval {
   double end = 0;
 };
 
+struct Failure {
+  std::size_t command;
+  std::string message;
+};
+
 struct Outcome {
   std::string error;             ///< Empty on success; else names the kernel, or the candidates.
   std::vector<Interval> times;   ///< One per command, if the submission was timed and succeeded.
   std::vector<std::string> log;  ///< What kernels printed with os_log, a message an entry.
+  /// The commands that failed, if all others are known to have run. Else an error spoils them all.
+  std::vector<Failure> failures;
 };
 
 /// A committed batch.

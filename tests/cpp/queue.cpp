@@ -69,11 +69,15 @@ TEST(batches_in_flight_are_bounded) {
   CHECK(late.controls->most_in_flight == core::Queue::kMaxInFlight);
 }
 
-TEST(a_device_error_is_thrown_once_at_the_next_wait) {
+TEST(a_device_error_stays_with_its_buffer_until_that_is_overwritten) {
   const LateDevice late;
   const Buffer x = late.device.buffer(Words{7}), y = late.device.buffer(Words{1});
   late.mix({x, y, 0}, {.grid = 1});
   CHECK(throws<KernelError>([&] { late.device.synchronize(); }));
+  late.device.synchronize();
+  CHECK(throws<KernelError>([&] { y.read<std::uint32_t>(); }));
+  CHECK(x.read<std::uint32_t>() == Words{7});
+  late.device.buffer(Words{1}).copy_to(y);
   late.mix({x, y, 1}, {.grid = 1});
   CHECK(y.read<std::uint32_t>() == Words{14});
 }

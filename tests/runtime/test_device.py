@@ -103,6 +103,30 @@ def test_a_wait_lets_threads_run_and_ctrl_c_ends_it(run_python, kernels_path):
     assert result.stdout == "interrupted\n"
 
 
+def test_work_queued_at_exit_finishes(run_python, kernels_path, tmp_path):
+    run_python(f"""
+        import pathlib, time
+        device = mc.device("cpu")
+        copy = device.compile(pathlib.Path({str(kernels_path)!r}))["slow_copy"]
+        file = np.memmap({str(tmp_path / "result")!r}, np.uint8, "w+", shape=4)
+        x, y = device.buffer(b"done").view(None), device.buffer(4)
+        seconds = copy.benchmark(x, y, 10**7, grid=1, warmup=1, repeats=2)
+        copy(x, device.wrap(file).view(None), int(3 * 10**7 / seconds), grid=1)
+    """)
+    assert (tmp_path / "result").read_bytes() == b"done"
+
+
+def test_ctrl_c_outside_a_wait_does_not_leave_the_exit_waiting(run_python, kernels_path):
+    script = f"""
+        import pathlib
+        device = mc.device("cpu")
+        x = device.buffer(4)
+        device.compile(pathlib.Path({str(kernels_path)!r}))["slow_copy"](x, x, 2**62, grid=1)
+        raise KeyboardInterrupt
+    """
+    assert run_python(script, check=False).stderr.endswith("KeyboardInterrupt\n")
+
+
 def test_exit_is_clean_with_work_queued_and_a_daemon_thread_busy(run_python):
     script = """
     import threading

@@ -111,3 +111,21 @@ def test_other_threads_are_not_recorded(device, floats):
         thread.join()
     graph.replay()
     assert (graph.commands, y.numpy()[0]) == ([], 0)
+
+
+@pytest.mark.not_on("sanitizer")
+def test_a_replay_is_waited_for_while_a_view_lives(device):
+    x = mc.asarray(device.buffer(np.zeros(1 << 20, np.float32), storage="shared"))
+    y = mc.zeros(1 << 20, dtype=mc.float32, device=device)
+    with device.record() as graph:
+        x += 1
+    with device.record() as reader:
+        y += x
+    view = x.numpy()
+    for step in range(1, 6):
+        graph.replay()
+        assert view[-1] == step
+    for step in range(5):
+        view[:] = step
+        reader.replay()
+    assert float(y.min()) == float(y.max()) == sum(range(5))

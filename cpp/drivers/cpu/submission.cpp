@@ -76,6 +76,7 @@ void Queue::serve() {
       execute(team, shadow, *batch);
     } catch (const std::bad_alloc&) {
       batch->outcome.error = "out of memory";  // Short enough to need none.
+      batch->outcome.failures.clear();
     }
     if (!batch->outcome.error.empty()) batch->outcome.times.clear();
     batch->done = true;
@@ -100,7 +101,10 @@ void Queue::execute(Team& team, Shadow& shadow, Batch& batch) const {
       error = Dispatch(batch.list, command).execute(team, outcome.log);
     }
     if (batch.timed) outcome.times.push_back({start, seconds()});
-    if (outcome.error.empty()) outcome.error = std::move(error);
+    if (error.empty()) continue;
+    if (outcome.error.empty()) outcome.error = error;
+    const auto index = static_cast<std::size_t>(&command - batch.list.commands.data());
+    outcome.failures.push_back({index, std::move(error)});
   }
 }
 

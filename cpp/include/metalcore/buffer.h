@@ -57,7 +57,10 @@ class Buffer {
   Buffer slice(std::uint64_t offset, std::uint64_t nbytes) const;
 
   /// Waits for all queued work on the memory. With `host_writes` false, only for what writes it.
+  /// Throws, as `contents` and `read` do, if a failure has spoiled any of these bytes.
   void wait(bool host_writes = true) const;
+  /// While the result lives, a replay that names the memory is waited for.
+  [[nodiscard]] std::shared_ptr<void> lend() const;
   /// Shared storage itself, after `wait`. Valid while any Buffer on the memory lives.
   std::span<std::byte> contents(bool host_writes = true) const;
   /// The pointer by which other libraries on the device know it, or 0. Does not wait.

@@ -73,7 +73,7 @@ class Device {
 
   /// Commits queued work without waiting for it.
   void flush() const;
-  /// Waits for all queued work. Throws KernelError if any has failed since the last wait.
+  /// Waits for all queued work. Throws the first failure that nothing has thrown yet.
   void synchronize() const;
 
   MemoryStats memory() const;

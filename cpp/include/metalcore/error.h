@@ -15,8 +15,15 @@ struct CompileError : Error {
   using Error::Error;
 };
 
-/// A failure on the device, reported at the next wait.
+/// A failure on the device. Every read of what it spoiled throws it; if none has, `synchronize`
+/// does.
 struct KernelError : Error {
+  using Error::Error;
+};
+
+/// An index out of range, which a kernel put in its status. It is thrown where a KernelError would
+/// be. Python sees the built-in of the same name.
+struct IndexError : Error {
   using Error::Error;
 };
 

@@ -35,7 +35,8 @@ class Graph {
   /// Stops recording. The methods below need this first.
   void end() const;
   std::vector<Command> commands() const;
-  /// Queues the commands; while another graph records, adds them to it.
+  /// Queues the commands; while another graph records, adds them to it. If they name lent
+  /// memory it waits for them.
   void replay() const;
 
   // Later replays see these; those already queued do not. If one throws, nothing has changed.

@@ -19,8 +19,9 @@ struct HostHooks {
 /// Call before any other function.
 void set_host_hooks(const HostHooks& hooks);
 
-/// Gives queued work two seconds to finish, then lets go of every device, so that each is destroyed
-/// with its last handle. A device that is still busy is abandoned. Optional before exit.
-void shutdown();
+/// Finishes queued work, then lets go of every device, so that each is destroyed with its last
+/// handle. Work whose wait was interrupted, and all work unless `patient`, gets two seconds, after
+/// which its device is abandoned. Call it, or `synchronize`, before exit.
+void shutdown(bool patient = true);
 
 }  // namespace metalcore

@@ -22,7 +22,7 @@ class Pipeline;
 /// A value for a kernel's parameter or a function constant. It borrows what it is made from.
 /// Numbers are converted to the declared type, and refused if they do not fit.
 struct Argument {
-  enum class Kind : std::uint8_t { buffer, boolean, integer, natural, real, bytes, list };
+  enum class Kind : std::uint8_t { buffer, boolean, integer, natural, real, bytes, list, status };
 
   Argument() = default;
   Argument(const Buffer& value) : kind(Kind::buffer), buffer(&value) {}
@@ -46,6 +46,14 @@ struct Argument {
     return std::as_bytes(std::span<const T>(&value, 1));
   }
 
+  /// For a `device metalcore::Status&` parameter. Each dispatch and replay gets a status of its
+  /// own.
+  static Argument status() {
+    Argument result{};
+    result.kind = Kind::status;
+    return result;
+  }
+
   Kind kind;
   union {
     const Buffer* buffer;
@@ -65,6 +73,9 @@ struct Launch {
   std::optional<Size3> threadgroup{};  ///< Needed with `groups`; chosen for you with `grid`.
   /// Bytes for each `[[threadgroup(n)]]` parameter, by n.
   std::span<const std::uint64_t> threadgroup_memory{};
+  /// A bit, by position, for each argument that the dispatch fills with no use of what it held. An
+  /// earlier failure that spoiled such a buffer no longer counts.
+  std::uint64_t overwrites = 0;
 };
 
 class Kernel {

@@ -69,6 +69,8 @@ class Storage:
         """Notes that the memory, once released, may change without notice while `borrower` lives."""
         self.lent()
         self.loans += (ref(borrower),)
+        if not isinstance(borrower, Storage):
+            self.data._lend(borrower)
 
 
 def _pending() -> list[ref[Storage]]:

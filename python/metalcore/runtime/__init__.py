@@ -1,6 +1,6 @@
 """Devices, buffers and kernels."""
 
-from metalcore._core import CompileError, Error, KernelError, OutOfMemoryError
+from metalcore._core import STATUS, CompileError, Error, KernelError, OutOfMemoryError
 from metalcore.runtime.arguments import Parameter
 from metalcore.runtime.autotune import Tuned, autotune
 from metalcore.runtime.buffer import Buffer
@@ -12,6 +12,7 @@ from metalcore.runtime.profile import Profile, ProfileRecord
 from metalcore.runtime.registry import device, devices, set_default_device
 
 __all__ = [
+    "STATUS",
     "Buffer",
     "CompileError",
     "Counters",

@@ -105,7 +105,7 @@ def plain(kernel: str, parameter: Parameter, value: object) -> object:
     Another kind of array takes part through `__metalcore_buffer__(context, writable)`, which
     returns a Buffer over its own memory, and `__metalcore_queued__()`, which follows the call.
     """
-    if isinstance(value, Buffer):
+    if isinstance(value, Buffer) or value is _core.STATUS:
         return value
     context = site(kernel, parameter)
     if lend := getattr(value, "__metalcore_buffer__", None):

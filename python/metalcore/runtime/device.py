@@ -220,7 +220,7 @@ class Device:
         return self._builtins[key]
 
     def synchronize(self) -> None:
-        """Waits for all queued work, and raises `KernelError` if any of it failed."""
+        """Waits for all queued work, and raises the first of its faults that no read has raised."""
         deferral.settle(self._handle)
         self._handle.synchronize()
 

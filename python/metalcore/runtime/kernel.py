@@ -20,12 +20,14 @@ _LAUNCH_SIZES = {"grid": 3, "groups": 3, "threadgroup": 3, "threadgroup_memory":
 class Kernel(_core.Kernel):
     """One kernel of a `Library`. Calling it queues a dispatch and returns at once.
 
-    `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None)`
+    `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None, overwrites=())`
 
     Arguments go in the order of the buffer parameters, or by name. `grid` counts threads, and edge
     threadgroups may be partial; `groups` counts threadgroups, and needs `threadgroup`. Each is an
     int or up to three. `threadgroup_memory` is the bytes of `[[threadgroup(0)]]`, or a list by
     index. A NumPy array is copied in, and back before the call returns if the kernel may write it.
+    `overwrites` gives the positions of the arguments that the kernel fills with no use of what they
+    held, so that an earlier fault in them no longer counts.
     """
 
     device: Device
@@ -48,6 +50,10 @@ class Kernel(_core.Kernel):
             for key, most in _LAUNCH_SIZES.items()
             if (value := named.pop(key, None)) is not None
         }
+        if (filled := named.pop("overwrites", None)) is not None:
+            launch["overwrites"] = tuple(
+                checks.count(f"kernel '{name}'", "overwrites", each) for each in np.ravel(filled)
+            )
         staging = arguments.Staging(self.device, name)
         values = arguments.in_order(name, self._inputs, args, named)
         plain = [

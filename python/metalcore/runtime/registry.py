@@ -73,7 +73,8 @@ def _shutdown() -> None:
                 if hasattr(type(value), "cache_clear"):
                     value.cache_clear()
     _forget()
-    _core.shutdown()
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    _core.shutdown(patient=not interrupted or hasattr(sys, "ps1"))
 
 
 # Another process finds its own object for the same device.

@@ -48,7 +48,7 @@ for name in library.names:
             assert f"kernel '{name}'" in str(error) and expected in str(error), error
         else:
             raise AssertionError((name, how))
-        library[name](data, 0, grid=4096)
+        library[name](data, 0, grid=4096, overwrites=0)
         assert (data.numpy() == np.arange(4096)).all()
 """
     )

@@ -50,6 +50,9 @@ def test_a_timeout_names_its_kernel_at_the_next_wait(device, inject):
     kernel(x, y, 0, grid=4)
     with pytest.raises(mc.KernelError, match="kernel 'mix_in' timed out"):
         device.synchronize()
+    with pytest.raises(mc.KernelError, match="kernel 'mix_in' timed out"):
+        y.read()
+    x.copy_to(y)
     kernel(x, y, 0, grid=4)
     np.testing.assert_array_equal(y.read(), [32] * 4)
 

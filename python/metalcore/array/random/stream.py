@@ -62,5 +62,7 @@ class Stream:
             if device not in states:
                 states[device] = device.buffer(struct.pack("2Q", _key(self._seed), 0))
         draw = device.empty(16)
-        device.builtin("random/stream.metal", "random_claim")(states[device], draw, grid=1)
+        # The state is sound whether or not an earlier claim ran, so no fault stays with it.
+        claim = device.builtin("random/stream.metal", "random_claim")
+        claim(states[device], draw, grid=1, overwrites=(0, 1))
         return draw
