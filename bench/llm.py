@@ -77,7 +77,7 @@ def _matvec(device: mc.Device, format: str, copy: float) -> Iterator[Result]:
             rates["theirs"],
             at_least=1,
         )
-    if not target.maps:
+    if target.repacks:
         yield Result(
             f"{format} mat-vec, a Mac's variant", rates["raw"], "GB/s", peer, rates.get("theirs")
         )
@@ -90,16 +90,12 @@ def _seven_billion(device: mc.Device, copy: float) -> Iterator[Result]:
 
     def matrix(rows: int, columns: int) -> Tensor:
         data = np.tile(_random_rows("Q4_0", columns).ravel(), rows // _PATTERN)
-        return Tensor((rows, columns), FORMATS["Q4_0"], data)
-
-    def fresh(tensor: Tensor) -> Tensor:
-        """Mapped weights must not share memory, or they would come from the cache."""
-        return tensor._replace(data=tensor.data.copy()) if Target(device).maps else tensor
+        return Tensor((rows, columns), FORMATS["Q4_0"], partial(np.copyto, src=data))
 
     def no_tokenizer() -> NoReturn:
         raise NotImplementedError
 
-    ones = Tensor((4096,), FORMATS["F32"], np.ones(4096, np.float32).view(np.uint8))
+    ones = Tensor((4096,), FORMATS["F32"], lambda out: out.view(np.float32).fill(1))
     square, up, words = matrix(4096, 4096), matrix(11008, 4096), matrix(32000, 4096)
     layer = dict.fromkeys(["attn_q", "attn_k", "attn_v", "attn_output"], square)
     layer |= {
@@ -109,7 +105,7 @@ def _seven_billion(device: mc.Device, copy: float) -> Iterator[Result]:
         "ffn_up": up,
         "ffn_down": matrix(4096, 11008),
     }
-    tensors = {f"blk.{i}.{name}.weight": fresh(t) for i in range(32) for name, t in layer.items()}
+    tensors = {f"blk.{i}.{name}.weight": t for i in range(32) for name, t in layer.items()}
     tensors |= {"token_embd.weight": words, "output_norm.weight": ones}
     config = Config(
         "llama", 32000, 4096, 11008, 32, (32,) * 32, 128, 4096, 1e-5, Rotary.of(1e4, 128, False)
@@ -142,8 +138,7 @@ def _seven_billion(device: mc.Device, copy: float) -> Iterator[Result]:
             name, 1 / step, "tokens/s", "bandwidth limit", copy * 1e9 / read, at_least=goal
         )
     memory = device.memory()
-    copied = 0 if engine.target.maps else engine.weight_bytes
-    extra = memory.active + memory.cached - before - copied - engine.cache_bytes
+    extra = memory.active + memory.cached - before - engine.weight_bytes - engine.cache_bytes
     yield Result("7B device memory over weights and cache", extra / 1e6, "MB", at_most=200)
 
 
@@ -181,7 +176,7 @@ def _real_model(device: mc.Device, format: str) -> Iterator[Result]:
 _FILL_THE_CONTEXT = """
 import re, sys, metalcore as mc
 model = mc.llm.load(sys.argv[1], sys.argv[2], 1024)
-list(model.generate(model.tokenize("word " * 2000)[:1020], 8, seed=0))
+list(model.generate(model.tokenize("word " * 2000)[:1020], 8, seed=0, shift=True))
 print(model.cache_bytes, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 

@@ -71,7 +71,7 @@ def _generation(device: mc.Device) -> _Round:
     model = mc.llm.load(name, device, context=64, quantize="q8_0")
 
     def write(prompt: str) -> str:
-        return "".join(model.generate(prompt, max_tokens=80, temperature=0))
+        return "".join(model.generate(prompt, max_tokens=80, temperature=0, shift=True))
 
     prompts = ["The capital of France is", "def fibonacci(n):", "Once upon a time"]
     answers = [write(prompt) for prompt in prompts]

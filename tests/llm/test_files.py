@@ -40,7 +40,7 @@ def test_the_header_is_read_as_the_gguf_package_does(tiny):
     assert metadata == {
         k: f.contents() for k, f in reader.fields.items() if not k.startswith("GGUF.")
     }
-    assert {name: (t.shape, t.data.tobytes()) for name, t in tensors.items()} == {
+    assert {name: (t.shape, t.read().tobytes()) for name, t in tensors.items()} == {
         t.name: (t.data.shape, t.data.tobytes()) for t in reader.tensors
     }
 

@@ -54,7 +54,7 @@ def test_an_end_token_stops_the_text(model, monkeypatch):
     assert (run.ids, run.finish_reason) == ([40, 41], "stop")
 
 
-@pytest.mark.parametrize("prompt", ["", "🙂👍🏽", "\ud83d half a pair", [5, 6]])
+@pytest.mark.parametrize("prompt", ["", "🙂👍🏽", [5, 6]])
 def test_unusual_prompts_work(model, prompt):
     assert len(finished(model.generate(prompt, 3, temperature=0)).ids) == 3
 
@@ -65,9 +65,27 @@ def test_nothing_may_be_asked_for(model):
 
 
 @pytest.mark.parametrize("context", [1, 2, 16])
-def test_a_full_context_shifts_and_goes_on(device, files, context):
+def test_a_full_context_shifts_when_asked(device, files, context):
     model = mc.llm.load(files.gguf, device, context)
-    assert len(finished(model.generate([7] * context, 40, temperature=0)).ids) == 40
+    run = finished(model.generate([7] * context, 40, temperature=0, shift=True))
+    assert len(run.ids) == 40
+    assert 0 < context + 39 - run.dropped_tokens <= context
+
+
+@pytest.mark.parametrize("max_tokens", [None, 40])
+@pytest.mark.parametrize("room", [0, 1, 9])
+def test_a_full_context_ends_the_reply(device, files, room, max_tokens):
+    prompt = files.tokenizer.apply_chat_template(
+        HELLO, add_generation_prompt=True, return_dict=False
+    )
+    model = mc.llm.load(files.gguf, device, len(prompt) + room)
+    for run in (
+        finished(model.chat(HELLO, max_tokens, temperature=0)),
+        finished(model.generate(prompt, max_tokens, temperature=0)),
+    ):
+        assert (len(run.ids), run.finish_reason, run.dropped_tokens) == (room, "length", 0)
+        logits = reference_logits(files.reference, prompt + run.ids)[len(prompt) - 1 : -1]
+        assert (logits[range(room), run.ids] > logits.max(-1) - 0.02).all()
 
 
 def test_a_conversation_computes_only_what_is_new(device, files):
@@ -164,6 +182,9 @@ def test_sampling_follows_the_filtered_distribution(temperature, top_k, top_p, e
         (lambda m: m.generate("a", temperature=float("nan")), ValueError, "temperature"),
         (lambda m: m.generate("a", top_p=1.5), ValueError, "top_p from 0 to 1"),
         (lambda m: m.generate("a", top_k=0.5), TypeError, "whole number for top_k"),
+        (lambda m: m.generate("a", shift="no"), TypeError, "True or False for shift"),
+        (lambda m: m.generate("caf\udce9"), ValueError, "UTF-8 .* byte 0xe9 at character 4"),
+        (lambda m: m.chat([{"role": "user", "content": "\ud83d"}]), ValueError, "UTF-8 .*D83D"),
         (lambda m: m.chat("Hello"), TypeError, "list of messages, got str"),
         (lambda m: m.chat([]), ValueError, "at least one message"),
         (lambda m: m.chat([{"role": "user"}]), TypeError, "'role' and 'content'"),

@@ -66,19 +66,36 @@ kernel void softmax(device const float* x, device float* out, constant uint& wid
   for (uint i = team.rank; i < width; i += team.size) out[i] *= scale;
 }
 
-// The first of the largest values, ignoring NaN; 0 if none is above -infinity.
-kernel void argmax(device const float* x, device uint* out, constant uint& width,
-                   uint2 position [[thread_position_in_grid]], uint2 grid [[threads_per_grid]]) {
-  LLM_TEAM(team, position, grid);
-  x += ulong(position.y) * width;
+struct Largest {
+  float value;
+  uint index;
+};
+
+// The first of the largest values; index 0 if none is above -infinity. NaN counts as `nan_as`.
+METAL_FUNC Largest first_largest(llm::Team team, device const float* x, uint width, float nan_as) {
   float best = -INFINITY;
   uint index = 0;
 #pragma unroll 8
   for (uint i = team.rank; i < width; i += team.size) {
-    const float value = x[i];
+    const float value = isnan(x[i]) ? nan_as : x[i];
     if (value > best) best = value, index = i;
   }
   const float most = team.largest(best);
-  index = team.least(best == most ? index : ~0u);
-  if (team.rank == 0) out[position.y] = index;
+  return {most, team.least(best == most ? index : ~0u)};
+}
+
+// Ignores NaN.
+kernel void argmax(device const float* x, device uint* out, constant uint& width,
+                   uint2 position [[thread_position_in_grid]], uint2 grid [[threads_per_grid]]) {
+  LLM_TEAM(team, position, grid);
+  const Largest largest = first_largest(team, x + ulong(position.y) * width, width, -INFINITY);
+  if (team.rank == 0) out[position.y] = largest.index;
+}
+
+// The argmax of logits, or ~0 if there is a NaN or the largest is not finite.
+kernel void likeliest(device const float* x, device uint* out, constant uint& width,
+                      uint2 position [[thread_position_in_grid]], uint2 grid [[threads_per_grid]]) {
+  LLM_TEAM(team, position, grid);
+  const Largest largest = first_largest(team, x + ulong(position.y) * width, width, INFINITY);
+  if (team.rank == 0) out[position.y] = isfinite(largest.value) ? largest.index : ~0u;
 }

@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from metalcore.cli import writing
+from metalcore.llm.checks import utf8
 
 if TYPE_CHECKING:
     from metalcore.llm import Model
@@ -31,12 +32,19 @@ def _lines() -> Iterator[str]:
             importlib.import_module("readline")  # Gives `input` editing and history.
     while True:
         try:
-            line = input("> " if interactive else "").removeprefix("\ufeff").strip()
+            line = input("> " if interactive else "").strip()
         except (EOFError, KeyboardInterrupt):
             print(end="\n" if interactive else "")
             return
         if line in ("/exit", "/quit"):
             return
+        try:
+            utf8("input", "a message", line)
+        except ValueError as error:
+            if not interactive:  # The rest of a file is in that encoding too.
+                raise
+            print(f"metalcore chat: {error}", file=sys.stderr)
+            continue
         if line:
             yield line
 
@@ -49,8 +57,9 @@ def _fitted(model: Model, opening: Messages, turns: Messages) -> Messages:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = writing.load(args)
+    writing.set_streams()
     opening, sampling = writing.opening(args), writing.sampling(args)
+    model = writing.load(args)
     # This computes nothing, but refuses bad options, or a model with no template, before any typing.
     model.chat([*opening, {"role": "user", "content": ""}], **sampling)
     turns: Messages = []
@@ -65,8 +74,13 @@ def run(args: argparse.Namespace) -> int:
             except ValueError as error:
                 print(f"metalcore chat: {error}", file=sys.stderr)
                 continue
+            if dropped := (len(turns) + 1 - len(asked)) // 2:
+                oldest = "exchange" if dropped == 1 else f"{dropped} exchanges"
+                writing.note(
+                    f"dropped the oldest {oldest} to make room; raise --context to keep more"
+                )
             runs.append(reply)
             with suppress(KeyboardInterrupt):
-                writing.show(reply)
+                writing.show(args, model, reply)
             turns = [*asked, {"role": "assistant", "content": reply.text}]
     return 0

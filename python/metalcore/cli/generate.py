@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from metalcore.cli import writing
+from metalcore.llm.checks import utf8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +16,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    writing.set_streams()
+    opening = writing.opening(args)
+    prompt = utf8("input", "the prompt", sys.stdin.read() if args.prompt == "-" else args.prompt)
     model = writing.load(args)
-    prompt = sys.stdin.read().removeprefix("\ufeff") if args.prompt == "-" else args.prompt
-    if args.chat or args.system is not None:
-        messages = [*writing.opening(args), {"role": "user", "content": prompt}]
+    if args.chat or opening:
+        messages = [*opening, {"role": "user", "content": prompt}]
         generation = model.chat(messages, **writing.sampling(args))
     else:
         generation = model.generate(prompt, **writing.sampling(args))
     with writing.reporting(args, model) as runs:
         runs.append(generation)
-        writing.show(generation)
+        writing.show(args, model, generation)
     return 0

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from metalcore.llm.architectures import ARCHITECTURES
+from metalcore.llm.errors import not_finite
 from metalcore.llm.files.checkpoint import Checkpoint
 from metalcore.llm.formats import Format
 from metalcore.llm.kernels import attention, rows
@@ -99,7 +100,7 @@ class Engine:
 
     def _predict(self, token: int) -> None:
         self._head(token, 1, self._logits)
-        rows.argmax(self.target, self._logits, self._best, 1, self.config.vocabulary)
+        rows.likeliest(self.target, self._logits, self._best, self.config.vocabulary)
 
     def _give(self, ids: Sequence[int]) -> None:
         """Waits until the device has read the last ones."""
@@ -139,12 +140,15 @@ class Engine:
             self.prefill([0] * min(tokens, self.context))
         self.rewind(0)
         self.decode(0)
-        self.best()
+        self.target.device.synchronize()
         self.rewind(0)
 
     def best(self) -> int:
         """The likeliest next token."""
-        return int(self._best.numpy()[0])
+        id = int(self._best.numpy()[0])
+        if id == rows.NO_TOKEN:
+            raise not_finite(float(self.next_logits().max()))
+        return id
 
     def next_logits(self) -> NDArray[np.float32]:
         """A view that the next step overwrites."""

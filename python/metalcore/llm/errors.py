@@ -7,3 +7,10 @@ __all__ = ["ModelError"]
 
 class ModelError(Error, ValueError):
     """A model's files are damaged, disagree with each other, or need what is not supported."""
+
+
+def not_finite(largest_logit: float) -> ModelError:
+    return ModelError(
+        f"generate: expected finite logits, got {largest_logit}. The weights are damaged, or the "
+        "model's values do not fit in float16."
+    )

@@ -11,8 +11,6 @@ class Format(NamedTuple):
     """Weights in a block."""
     fields: tuple[int, ...]
     """The bytes of each part of a block that becomes a plane when weights are repacked."""
-    alignment: int
-    """Of the start of a matrix, in bytes."""
 
     @property
     def dense(self) -> bool:
@@ -29,17 +27,17 @@ class Format(NamedTuple):
 FORMATS = {
     row.name: row
     for row in (
-        Format("F32", 1, (4,), 8),
-        Format("F16", 1, (2,), 8),
-        Format("BF16", 1, (2,), 8),
-        Format("Q4_0", 32, (2, 16), 2),
-        Format("Q4_1", 32, (4, 16), 2),
-        Format("Q5_0", 32, (2, 4, 16), 2),
-        Format("Q5_1", 32, (4, 4, 16), 2),
-        Format("Q8_0", 32, (2, 32), 2),
-        Format("Q4_K", 256, (144,), 16),
-        Format("Q5_K", 256, (176,), 16),
-        Format("Q6_K", 256, (128, 64, 16, 2), 2),
+        Format("F32", 1, (4,)),
+        Format("F16", 1, (2,)),
+        Format("BF16", 1, (2,)),
+        Format("Q4_0", 32, (2, 16)),
+        Format("Q4_1", 32, (4, 16)),
+        Format("Q5_0", 32, (2, 4, 16)),
+        Format("Q5_1", 32, (4, 4, 16)),
+        Format("Q8_0", 32, (2, 32)),
+        Format("Q4_K", 256, (144,)),
+        Format("Q5_K", 256, (176,)),
+        Format("Q6_K", 256, (128, 64, 16, 2)),
     )
 }
 

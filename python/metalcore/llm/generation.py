@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -38,12 +39,16 @@ class Generation(Iterator[str]):
         max_tokens: int | None,
         sampler: Sampler,
         is_chat: bool,
+        shift: bool,
     ) -> None:
         self.ids: list[int] = []
         """The tokens so far, without the one that ends the text."""
         self.text = ""
         """The pieces so far."""
         self.finish_reason: Literal["stop", "length"] | None = None
+        """`"length"` if `max_tokens` or a full context cut the text."""
+        self.dropped_tokens = 0
+        """How many tokens shifts have taken out of the context."""
         self.prefill_tokens = 0
         """Of the prompt, less those that the cache already held."""
         self.prefill_seconds = 0.0
@@ -53,7 +58,8 @@ class Generation(Iterator[str]):
         self._tokenizer = tokenizer
         self._sampler = sampler
         self._is_chat = is_chat
-        self._max_tokens = max_tokens
+        room = math.inf if shift else session.engine.context - len(prompt)
+        self._most = room if max_tokens is None else min(max_tokens, room)
         self._context = prompt
         self._stream = TextStream(tokenizer, [] if is_chat else prompt)
 
@@ -69,6 +75,10 @@ class Generation(Iterator[str]):
         session.reusable = len(context)
         self.prefill_tokens += len(fresh)
 
+    def _drop(self, gone: slice) -> None:
+        self.dropped_tokens += gone.stop - gone.start
+        del self._context[gone]
+
     def _next_id(self) -> int:
         session, engine = self._session, self._session.engine
         with session.lock:
@@ -77,12 +87,12 @@ class Generation(Iterator[str]):
             if decodes:
                 session.held = None  # Until the step is whole, in case of Ctrl-C.
                 if engine.length == engine.context:
-                    del self._context[engine.shift()]
+                    self._drop(engine.shift())
                     session.reusable = engine.context
                 engine.decode(self._context[-1])
             else:
                 if len(self._context) > engine.context:
-                    del self._context[engine.dropped(engine.context)]
+                    self._drop(engine.dropped(engine.context))
                 self._prefill()
             id = engine.best() if self._sampler.greedy else self._sampler(engine.next_logits())
             self._context.append(id)
@@ -97,7 +107,7 @@ class Generation(Iterator[str]):
 
     def __next__(self) -> str:
         while self.finish_reason is None:
-            if len(self.ids) == self._max_tokens:
+            if len(self.ids) == self._most:
                 self.finish_reason = "length"
             elif (id := self._next_id()) in self._tokenizer.stops:
                 self.finish_reason = "stop"

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metalcore.llm.architectures import ARCHITECTURES
-from metalcore.llm.checks import whole_number
+from metalcore.llm.checks import utf8, whole_number
 from metalcore.llm.engine import Engine
+from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import Checkpoint, Config
 from metalcore.llm.files.locate import open_checkpoint
 from metalcore.llm.formats import FORMATS, Format
@@ -52,6 +53,17 @@ def load(
     return Model(open_checkpoint(path_or_repo, list(ARCHITECTURES)), chosen, context, format)
 
 
+def _context(checkpoint: Checkpoint, asked: int | None) -> int:
+    window = checkpoint.config.window
+    longest = _LONGEST_CONTEXT if window is None else window.tokens
+    if window is not None and asked is not None and asked > longest:
+        raise ModelError(
+            f"load: {checkpoint.name}: expected a context of at most {longest}, the model's "
+            f"{window.key}, got {asked}. Sliding windows are not supported."
+        )
+    return int(asked or min(checkpoint.config.trained_context, _USUAL_CONTEXT, longest))
+
+
 class Model:
     """From `load`. Any thread may use it; generations that overlap take turns on its one context."""
 
@@ -64,7 +76,7 @@ class Model:
     ) -> None:
         self.config: Config = checkpoint.config
         self.device = device
-        self.context = int(context or min(self.config.trained_context, _USUAL_CONTEXT))
+        self.context = _context(checkpoint, context)
         """The most tokens that the model holds."""
         self._name = checkpoint.name
         self._make_tokenizer = checkpoint.tokenizer
@@ -100,10 +112,15 @@ class Model:
         return checked
 
     def tokenize(self, text: str) -> list[int]:
-        """The ids of `text`, after the start token if the model has one before every text."""
+        """The ids of `text`, between the start and end tokens if the model adds them to every text."""
         if not isinstance(text, str):
             raise TypeError(f"tokenize: expected a str, got {type(text).__name__}")
-        return self._tokenizer.prefix + self._tokenizer.encode(text)
+        return self._encode("tokenize", text)
+
+    def _encode(self, operation: str, text: str) -> list[int]:
+        tokenizer = self._tokenizer
+        ids = tokenizer.encode(utf8(operation, "the text", text))
+        return tokenizer.prefix + ids + tokenizer.suffix
 
     def tokenize_chat(self, messages: Sequence[Message]) -> list[int]:
         """The prompt that `chat` makes of `messages`."""
@@ -141,14 +158,16 @@ class Model:
             self._session.engine.warm_up()
 
     def _start(
-        self, operation: str, ids: ArrayLike, max_tokens: int | None, sampler: Sampler
+        self, operation: str, ids: ArrayLike, max_tokens: int | None, sampler: Sampler, shift: bool
     ) -> Generation:
         if max_tokens is not None:
             max_tokens = whole_number(operation, "max_tokens", max_tokens)
+        if not isinstance(shift, bool | np.bool_):
+            raise TypeError(f"{operation}: expected True or False for shift, got {shift!r}")
         tokenizer = self._tokenizer
-        prompt = self._prompt(operation, ids) or self._prompt(operation, [tokenizer.start or 0])
+        prompt = self._prompt(operation, ids) or self._prompt(operation, [tokenizer.start])
         is_chat = operation == "chat"
-        return Generation(self._session, tokenizer, prompt, max_tokens, sampler, is_chat)
+        return Generation(self._session, tokenizer, prompt, max_tokens, sampler, is_chat, shift)
 
     def generate(
         self,
@@ -159,15 +178,16 @@ class Model:
         top_k: int | None = 40,
         top_p: float = 0.95,
         seed: int | None = None,
+        shift: bool = False,
     ) -> Generation:
-        """Continues a text or a list of ids, until the model ends it or `max_tokens` are written.
+        """Continues a text or a list of ids, to its end, to `max_tokens`, or to a full context.
 
         A temperature of 0 always takes the likeliest token. `top_k=0` and `top_p=1` keep every
-        token. When the context is full its older half is dropped, and the text goes on.
+        token. With `shift`, a full context drops its older half, even the prompt's, and goes on.
         """
         sampler = Sampler("generate", temperature, top_k, top_p, seed)
-        ids = self.tokenize(prompt) if isinstance(prompt, str) else prompt
-        return self._start("generate", ids, max_tokens, sampler)
+        ids = self._encode("generate", prompt) if isinstance(prompt, str) else prompt
+        return self._start("generate", ids, max_tokens, sampler, shift)
 
     def chat(
         self,
@@ -178,13 +198,14 @@ class Model:
         top_k: int | None = 40,
         top_p: float = 0.95,
         seed: int | None = None,
+        shift: bool = False,
     ) -> Generation:
         """Replies to messages such as `{"role": "user", "content": "Hi"}`, sampling as `generate`.
 
         If they continue the last conversation, only the new part is computed.
         """
         sampler = Sampler("chat", temperature, top_k, top_p, seed)
-        return self._start("chat", self.tokenize_chat(messages), max_tokens, sampler)
+        return self._start("chat", self.tokenize_chat(messages), max_tokens, sampler, shift)
 
     def __repr__(self) -> str:
         return (

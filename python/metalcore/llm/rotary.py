@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def yarn_magnitude(factor: float, weight: float = 1) -> float:
+    return 1 + 0.1 * weight * math.log(max(factor, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Rotary:
     frequencies: NDArray[np.float64] = field(repr=False)
@@ -34,13 +38,20 @@ class Rotary:
         turns = context * self.frequencies / (2 * math.pi)
         return self._blend(factor, (turns - low) / max(high - low, 1e-9))
 
-    def yarn(self, factor: float, context: int, slow: float, fast: float) -> Rotary:
-        """The same idea, with a ramp over the pairs' indices and a larger magnitude."""
+    def yarn(
+        self, factor: float, context: float, slow: float, fast: float, whole: bool = True
+    ) -> Rotary:
+        """The same idea, with a ramp over the pairs' indices and a larger magnitude.
+
+        With `whole`, the ramp starts and ends on a pair.
+        """
         pairs = len(self.frequencies)
         first, last = (
             pairs * math.log(context / (2 * math.pi * turns)) / max(math.log(self.base), 1e-9)
             for turns in (fast, slow)
         )
-        first, last = max(math.floor(first), 0), min(math.ceil(last), 2 * pairs - 1)
-        blended = self._blend(factor, 1 - (np.arange(pairs) - first) / max(last - first, 1e-3))
-        return replace(blended, magnitude=1 + 0.1 * math.log(max(factor, 1)))
+        if whole:
+            first, last = math.floor(first), math.ceil(last)
+        first, last = max(first, 0), min(last, 2 * pairs - 1)
+        blended = self._blend(factor, 1 - (np.arange(pairs) - first) / (last - first or 1e-3))
+        return replace(blended, magnitude=yarn_magnitude(factor))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.checks import whole_number
-from metalcore.llm.errors import ModelError
+from metalcore.llm.errors import not_finite
 
 
 class Sampler:
@@ -35,9 +35,7 @@ class Sampler:
     def __call__(self, logits: NDArray[np.float32]) -> int:
         most = float(logits.max())
         if not math.isfinite(most):
-            raise ModelError(
-                f"generate: expected finite logits, got {most}. Are the weights damaged?"
-            )
+            raise not_finite(most)
         least = (
             np.partition(logits, -self._top_k)[-self._top_k]
             if 0 < self._top_k < logits.size

@@ -71,13 +71,12 @@ class Weights:
         if self._nothing is not None:
             return Matrix(self._nothing, format, rows, columns)
         target = self._target
-        matrix = matrices.from_file(target, tensor.data, tensor.format, rows, columns)
+        matrix = matrices.from_file(target, tensor.read_into, tensor.format, rows, columns)
         if format != tensor.format:
             matrix = matrices.quantized(target, matrix, format)
         matrix = matrices.arranged(target, matrix)
-        if format != tensor.format or not target.maps:
-            target.device.synchronize()
-            tensor.release()
+        if format != tensor.format or target.repacks:
+            target.device.synchronize()  # Frees the file's form before the next matrix comes.
         return matrix
 
     def floats(self, *tensors: tuple[str, *tuple[int, ...]]) -> Buffer:
@@ -87,7 +86,7 @@ class Weights:
             tensor = self._tensor(name, *shape)
             if not tensor.format.dense:
                 raise self.error(f"expected F32, F16 or BF16 for {name}, got {tensor.format.name}")
-            parts.append(tensor.data.view(_DTYPES[tensor.format.name]).astype(np.float32))
+            parts.append(tensor.read().view(_DTYPES[tensor.format.name]).astype(np.float32))
         values = np.concatenate(parts)
         self.weight_bytes += values.nbytes
         return self._target.device.buffer(values) if self._nothing is None else self._nothing

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import mmap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,9 +25,24 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
     """In NumPy's order: rows first."""
     format: Format
-    data: NDArray[np.uint8]
-    release: Callable[[], None] = lambda: None
-    """Lets the system drop the pages of `data` that it has read."""
+    read_into: Callable[[NDArray[np.uint8]], None]
+    """Fills an array of `nbytes`."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.format.nbytes(math.prod(self.shape))
+
+    def read(self) -> NDArray[np.uint8]:
+        data = np.empty(self.nbytes, np.uint8)
+        self.read_into(data)
+        return data
+
+
+class Window(NamedTuple):
+    """How far back attention looks. It changes nothing in a context that is no longer."""
+
+    tokens: int
+    key: str
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,7 @@ class Config:
     rotary: Rotary
     taps: int = 0
     """Of a short convolution."""
+    window: Window | None = None
 
 
 @dataclass(frozen=True)
@@ -95,46 +109,16 @@ class Settings:
             raise self.error(key, "a positive number")
         return float(value)
 
+    def nonzero(self, key: str, default: float) -> float:
+        """A number for which 0 stands for the default."""
+        return default if self.values.get(self.prefix + key) == 0 else self.number(key, default)
 
-class MappedFile:
-    """A file in memory, read-only. Its tensors keep it there."""
+    def only(self, supported: Mapping[str, tuple[object, ...]]) -> None:
+        """Refuses each of these keys that is there with another value."""
+        for key, values in supported.items():
+            if self.values.get(self.prefix + key) not in (None, *values):
+                raise self.error(key, f"nothing or {values[0]}")
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._spans: list[tuple[int, int, str]] = []
-        with path.open("rb") as file:
-            if path.stat().st_size == 0:
-                raise ModelError(f"load: {path}: expected a model, got an empty file")
-            self.memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-
-    def need(self, end: int, what: str) -> None:
-        if end > len(self.memory):
-            raise ModelError(
-                f"load: {self.path} is truncated: expected {end} bytes, to hold {what}, got "
-                f"{len(self.memory)}. Download or copy it again."
-            )
-
-    def check_apart(self) -> None:
-        """Refuses tensors that share bytes."""
-        for (_, end, first), (start, _, second) in itertools.pairwise(sorted(self._spans)):
-            if start < end:
-                raise ModelError(
-                    f"load: {self.path} is damaged: expected tensor {first} to end by byte "
-                    f"{start}, where {second} starts, got a shape and offset that end at {end}"
-                )
-
-    def tensor(self, name: str, shape: tuple[int, ...], format: Format, start: int) -> Tensor:
-        if shape and shape[-1] % format.size:
-            raise ModelError(
-                f"load: {self.path}: expected rows of whole {format.name} blocks in tensor {name}, "
-                f"got shape {shape}"
-            )
-        size = format.nbytes(math.prod(shape))
-        self.need(start + size, f"tensor {name}")
-        self._spans.append((start, start + size, name))
-        skew = start % mmap.PAGESIZE
-
-        def release() -> None:
-            self.memory.madvise(mmap.MADV_DONTNEED, start - skew, size + skew)
-
-        return Tensor(shape, format, np.frombuffer(self.memory, np.uint8, size, start), release)
+    def window(self, *keys: str) -> Window | None:
+        given = (key for key in keys if self.values.get(self.prefix + key))
+        return min((Window(self.count(key), self.prefix + key) for key in given), default=None)

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from gguf import GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFValueType
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import MappedFile, Settings, Tensor
+from metalcore.llm.files.checkpoint import Settings, Tensor
+from metalcore.llm.files.tensor_file import TensorFile
 from metalcore.llm.formats import FORMATS
 
 _SCALARS: dict[int, str] = {
@@ -29,8 +30,9 @@ _MOST_ENTRIES = 2**22
 
 
 class _Cursor:
-    def __init__(self, file: MappedFile) -> None:
+    def __init__(self, file: TensorFile, stream: BinaryIO) -> None:
         self.file = file
+        self.stream = stream
         self.at = 0
 
     def damaged(self, expected: str, got: object) -> ModelError:
@@ -41,7 +43,7 @@ class _Cursor:
     def take(self, size: int) -> bytes:
         self.file.need(self.at + size, "its metadata")
         self.at += size
-        return self.file.memory[self.at - size : self.at]
+        return self.stream.read(size)
 
     def scalar(self, code: str) -> Any:
         return struct.unpack(f"<{code}", self.take(struct.calcsize(f"<{code}")))[0]
@@ -69,15 +71,12 @@ class _Cursor:
         return np.frombuffer(self.take(count * dtype.itemsize), dtype).tolist()
 
 
-def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """A file's metadata, and its tensors as mapped memory."""
-    file = MappedFile(path)
-    cursor = _Cursor(file)
-    if (magic := file.memory[:4]) != b"GGUF"[: len(magic)]:
+def _read_header(file: TensorFile, stream: BinaryIO) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    path, cursor = file.path, _Cursor(file, stream)
+    if (magic := cursor.take(min(file.size, 4))) != b"GGUF"[: len(magic)]:
         raise ModelError(
             f"load: {path} is not a GGUF file: expected it to start with b'GGUF', got {magic!r}"
         )
-    cursor.take(4)
     if (version := cursor.scalar("I")) not in (2, 3):
         got = f"version {version}" if version & 0xFFFF else "a big-endian file"
         raise ModelError(f"load: {path}: expected little-endian GGUF version 2 or 3, got {got}")
@@ -103,3 +102,10 @@ def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         tensors[name] = file.tensor(name, shape, FORMATS[kind], start + offset)
     file.check_apart()
     return metadata, tensors
+
+
+def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """A file's metadata and tensors."""
+    file = TensorFile(path)
+    with file.reading() as stream:
+        return _read_header(file, stream)

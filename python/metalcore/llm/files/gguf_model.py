@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,32 @@ from metalcore.llm.files.gguf_tokenizer import tokenizer_of
 from metalcore.llm.rotary import Rotary
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
+
+# Keys that ask for what is not supported, unless they have one of these values.
+_ONLY: dict[str, tuple[object, ...]] = {
+    "attention.causal": (True,),
+    "attention.clamp_kqv": (0,),
+    "attention.max_alibi_bias": (0,),
+    "attention.scale": (0,),
+    "attention.temperature_scale": (0,),
+    "attn_logit_softcapping": (0,),
+    "final_logit_softcapping": (0,),
+    "embedding_scale": (1, 0),
+    "logit_scale": (1, 0),
+    "residual_scale": (1, 0),
+    "use_parallel_residual": (False,),
+    "rope.scaling.alpha": (0,),
+    # llama.cpp skips these three here, and converters have given them more than one meaning.
+    "rope.scaling.yarn_attn_factor": (1,),
+    "rope.scaling.yarn_ext_factor": (1, -1),
+    "rope.scaling.yarn_log_multiplier": (0,),
+}
+# With those above, the RoPE keys that are understood. Any other is refused.
+_ROPE = {
+    *("rope.dimension_count", "rope.freq_base", "rope.scale_linear", "rope.scaling.type"),
+    *("rope.scaling.factor", "rope.scaling.attn_factor", "rope.scaling.original_context_length"),
+    *("rope.scaling.yarn_beta_fast", "rope.scaling.yarn_beta_slow", "rope.scaling.finetuned"),
+}
 
 
 def _read_parts(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -42,8 +69,38 @@ def _kv_heads(settings: Settings, layers: int, heads: int) -> tuple[int, ...]:
     return tuple(counts)
 
 
+def _check_keys(settings: Settings, head_size: int) -> None:
+    if settings.values.get(f"{settings.prefix}expert_count"):
+        raise settings.error("expert_count", "a model with no mixture of experts")
+    settings.only({**_ONLY, "attention.value_length": (head_size,)})
+    for name in settings.values:
+        key = name.removeprefix(settings.prefix)
+        if name.startswith(f"{settings.prefix}rope.") and key not in _ROPE and key not in _ONLY:
+            raise settings.error(key, "nothing")
+
+
+def _scaled(settings: Settings, rotary: Rotary) -> Rotary:
+    kind = settings.get("rope.scaling.type", str, "linear")
+    if kind == "none":
+        return rotary
+    is_current = f"{settings.prefix}rope.scaling.factor" in settings.values
+    factor = settings.nonzero("rope.scaling.factor" if is_current else "rope.scale_linear", 1)
+    if kind == "linear":
+        return rotary.divided(factor)
+    if kind != "yarn":
+        raise settings.error("rope.scaling.type", "none, linear or yarn")
+    return rotary.yarn(
+        factor,
+        settings.nonzero("rope.scaling.original_context_length", settings.count("context_length")),
+        settings.nonzero("rope.scaling.yarn_beta_slow", 1),
+        settings.nonzero("rope.scaling.yarn_beta_fast", 32),
+    )
+
+
 def _rotary(settings: Settings, size: int, split: bool, factors: Tensor | None) -> Rotary:
     turning = settings.count("rope.dimension_count", size, most=size)
+    if turning % 2:
+        raise settings.error("rope.dimension_count", "an even number")
     rotary = Rotary.of(settings.number("rope.freq_base", 10000), turning, split)
     if factors is not None:
         if (factors.shape, factors.format.name) != (rotary.frequencies.shape, "F32"):
@@ -51,18 +108,10 @@ def _rotary(settings: Settings, size: int, split: bool, factors: Tensor | None) 
                 f"load: {settings.path}: expected F32 of shape {rotary.frequencies.shape} for "
                 f"tensor rope_freqs.weight, got {factors.format.name} of shape {factors.shape}"
             )
-        rotary = rotary.divided(factors.data.view(np.float32))
-    kind = settings.get("rope.scaling.type", str, "linear")
-    if kind == "yarn":
-        return rotary.yarn(
-            settings.number("rope.scaling.factor"),
-            settings.count("rope.scaling.original_context_length"),
-            settings.number("rope.scaling.yarn_beta_slow", 1),
-            settings.number("rope.scaling.yarn_beta_fast", 32),
-        )
-    if kind not in ("none", "linear"):
-        raise settings.error("rope.scaling.type", "none, linear or yarn")
-    return rotary if kind == "none" else rotary.divided(settings.number("rope.scaling.factor", 1))
+        rotary = rotary.divided(factors.read().view(np.float32))
+    rotary = _scaled(settings, rotary)
+    gain = settings.number("rope.scaling.attn_factor", 1)
+    return replace(rotary, magnitude=rotary.magnitude * gain)
 
 
 def open_gguf(path: Path, architectures: list[str]) -> Checkpoint:
@@ -72,11 +121,9 @@ def open_gguf(path: Path, architectures: list[str]) -> Checkpoint:
     if architecture not in architectures:
         raise general.error("architecture", f"one of {', '.join(architectures)}")
     settings = Settings(path, metadata, f"{architecture}.")
-    if metadata.get(f"{architecture}.expert_count"):
-        raise settings.error("expert_count", "a model with no mixture of experts")
-
     width, heads = settings.count("embedding_length"), settings.count("attention.head_count")
     head_size = settings.count("attention.key_length", width // heads, most=2**12)
+    _check_keys(settings, head_size)
     embedding = tensors.get("token_embd.weight")
     # The converter reorders Llama's queries and keys so that neighbours pair.
     split = architecture != "llama"
@@ -92,6 +139,7 @@ def open_gguf(path: Path, architectures: list[str]) -> Checkpoint:
         eps=settings.number("attention.layer_norm_rms_epsilon"),
         rotary=_rotary(settings, head_size, split, tensors.pop("rope_freqs.weight", None)),
         taps=settings.get("shortconv.l_cache", int, 0),
+        window=settings.window("attention.sliding_window"),
     )
     tokenizer = partial(tokenizer_of, Settings(path, metadata, "tokenizer."))
     return Checkpoint(str(path), config, tensors, tokenizer)

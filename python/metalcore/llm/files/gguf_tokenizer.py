@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import tokenizers
@@ -11,6 +12,7 @@ from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tok
 
 from metalcore.llm.files.checkpoint import Settings
 from metalcore.llm.text.tokenizer import Tokenizer
+from metalcore.llm.text.turn_ends import INFILL_ROLES, turn_ends
 
 # A file names its way of cutting text into words, and does not spell it out.
 _WORDS = (
@@ -18,10 +20,30 @@ _WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 _STYLES = {
-    **dict.fromkeys(["default", "gpt-2"], "gpt2"),
+    "default": "default",
+    "gpt-2": "gpt2",
     **dict.fromkeys(["smollm", "starcoder"], "smollm"),
     **dict.fromkeys(["llama3", "llama-v3", "llama-bpe", "falcon3", "lfm2"], "llama3"),
     **dict.fromkeys(["qwen2", "deepseek-r1-qwen"], "qwen2"),
+}
+# The cuts that llama.cpp makes, one after another, for a file that names no style.
+_DEFAULT_CUTS = (
+    r"[\p{P}$+<=>^~|]+",
+    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)",
+    r"\p{N}+",
+    r"[0-9]{3}",
+)
+# What templates call the tokens that a file has roles for.
+_NAMES = {
+    **{"bos": "bos_token", "eos": "eos_token", "unknown": "unk_token", "padding": "pad_token"},
+    **{"seperator": "sep_token", "cls": "cls_token", "mask": "mask_token"},
+}
+_SENTENCE_PIECE_IDS = {"unknown": 0, "bos": 1, "eos": 2}
+# Keys that ask for what is not supported, unless they have one of these values.
+_ONLY: dict[str, tuple[object, ...]] = {
+    "ggml.normalizer.lowercase": (False,),
+    "ggml.normalizer.strip_accents": (False,),
+    "ggml.suppress_tokens": ([],),
 }
 
 
@@ -39,6 +61,8 @@ def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:
     steps: list[Any] = []
     if style == "smollm":
         steps.append(pre_tokenizers.Digits(individual_digits=True))
+    elif style == "default":
+        steps += [pre_tokenizers.Split(Regex(cut), "isolated") for cut in _DEFAULT_CUTS]
     elif style != "gpt2":
         words = Regex(_WORDS % ("{1,3}" if style == "llama3" else ""))
         steps.append(pre_tokenizers.Split(words, "isolated"))
@@ -78,19 +102,39 @@ def _sentence_piece(settings: Settings, ids: dict[str, int], kinds: list[int]) -
     return pipeline
 
 
+def _roles(settings: Settings, count: int, usual: Mapping[str, int]) -> dict[str, int]:
+    """The id of each token that has a role, such as bos."""
+    roles = (*_NAMES, "eot", "eom", *INFILL_ROLES)
+    given = [(role, settings.get(f"ggml.{role}_token_id", int, -1)) for role in roles]
+    return {role: id for role, id in (*usual.items(), *given) if 0 <= id < count}
+
+
+def _added(settings: Settings, roles: Mapping[str, int], role: str, usual: bool) -> list[int]:
+    """The token that goes before or after every text, if there is one."""
+    if not settings.get(f"ggml.add_{role}_token", bool, usual and role in roles):
+        return []
+    if role not in roles:
+        raise settings.error(f"ggml.{role}_token_id", f"a token, since add_{role}_token is true,")
+    return [roles[role]]
+
+
 def tokenizer_of(settings: Settings) -> Tokenizer:
     """`settings` is the metadata under `tokenizer.`."""
     model = settings.get("ggml.model", str, "none")
     if model not in ("gpt2", "llama"):
         raise settings.error("ggml.model", "a tokenizer of kind gpt2 or llama")
+    settings.only(_ONLY)
     tokens = [str(token) for token in settings.get("ggml.tokens", list)]
     kinds = settings.get("ggml.token_type", list, [TokenType.NORMAL] * len(tokens))
     if len(kinds) != len(tokens):
         raise settings.error("ggml.token_type", f"{len(tokens)} types")
     ids = {token: id for id, token in enumerate(tokens)}
+    roles = _roles(settings, len(tokens), _SENTENCE_PIECE_IDS if model == "llama" else {})
+    spelled = turn_ends(ids.get, roles)
     pipeline = (
         _byte_level(settings, ids) if model == "gpt2" else _sentence_piece(settings, ids, kinds)
     )
+    kinds = [TokenType.CONTROL if id in spelled else kind for id, kind in enumerate(kinds)]
     pipeline.add_tokens(
         [
             AddedToken(token, normalized=False, special=kind != TokenType.USER_DEFINED)
@@ -98,17 +142,16 @@ def tokenizer_of(settings: Settings) -> Tokenizer:
             if kind in (TokenType.CONTROL, TokenType.UNKNOWN, TokenType.USER_DEFINED)
         ]
     )
-
-    def special(name: str) -> int | None:
-        id = settings.get(f"ggml.{name}_token_id", int, -1)
-        return id if 0 <= id < len(tokens) else None
-
     usual = model == "llama" or _STYLES[settings.get("ggml.pre", str, "default")] == "llama3"
+    prefix = _added(settings, roles, "bos", usual)
     return Tokenizer(
         pipeline,
-        bos=special("bos"),
-        eos=special("eos"),
-        adds_bos=settings.get("ggml.add_bos_token", bool, usual),
-        stops=[special("eot"), special("eom")],
+        start=roles.get("bos", roles.get("eos", 0)),
+        prefix=prefix,
+        suffix=_added(settings, roles, "eos", False),
+        # Publishers take the start token out of a GGUF file's template, since llama.cpp adds it.
+        chat_prefix=prefix,
+        stops=[*spelled, *(roles[r] for r in ("eos", "eot", "eom", *INFILL_ROLES) if r in roles)],
         template=settings.get("chat_template", str, ""),
+        named={name: tokens[roles[role]] for role, name in _NAMES.items() if role in roles},
     )

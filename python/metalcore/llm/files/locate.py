@@ -8,21 +8,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from metalcore.llm.errors import ModelError
+from metalcore.llm.files import folder_tokenizer
 from metalcore.llm.files.checkpoint import Checkpoint
+from metalcore.llm.files.folder_config import read_config
 from metalcore.llm.files.gguf_model import PART, open_gguf
-from metalcore.llm.files.safetensors_model import open_folder, read_config
+from metalcore.llm.files.safetensors_model import open_folder
 
 # owner/name, then perhaps /FILE.gguf or :QUANTISATION.
 _REPOSITORY = re.compile(r"(\w[\w.-]*/[\w.-]+?)(?:/(.+\.gguf)|:(\w+))?", re.ASCII)
 _PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
 _FOLDER = [
-    *(
-        "config.json",
-        "generation_config.json",
-        "model*.safetensors",
-        "model.safetensors.index.json",
-    ),
-    *("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
+    *("config.json", "model*.safetensors", "model.safetensors.index.json"),
+    *folder_tokenizer.FILES,
 ]
 
 

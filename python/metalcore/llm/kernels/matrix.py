@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,20 +45,27 @@ def check_size(operation: str, format: Format, rows: int, columns: int) -> None:
 
 
 def from_file(
-    target: Target, blocks: NDArray[np.uint8], format: Format, rows: int, columns: int
+    target: Target,
+    read_into: Callable[[NDArray[np.uint8]], None],
+    format: Format,
+    rows: int,
+    columns: int,
 ) -> Matrix:
-    """Uses `blocks` in place if the device can, and else copies them."""
-    if target.maps and blocks.ctypes.data % format.alignment == 0:
-        data = target.device.wrap(blocks)
+    """Reads the blocks straight into the device's memory, if the host can reach it."""
+    data = target.device.empty(format.nbytes(rows * columns), np.uint8, pooled=False)
+    if data.storage == "shared":
+        read_into(data.numpy())
     else:
-        data = target.device.buffer(blocks, pooled=False)
+        blocks = np.empty(data.nbytes, np.uint8)
+        read_into(blocks)
+        data.write(blocks)
     return Matrix(data.view(None), format, rows, columns)
 
 
 def arranged(target: Target, matrix: Matrix) -> Matrix:
-    """Repacks a matrix that starts on 16 bytes, where weights are not mapped anyway."""
+    """Repacks a matrix that starts on 16 bytes, on a device that wants it so."""
     format = matrix.format
-    if target.maps or matrix.repacked:
+    if not target.repacks or matrix.repacked:
         return matrix
     if len(format.fields) == 1:
         return matrix._replace(repacked=True)

@@ -5,6 +5,7 @@ from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
 
 MOST_TAPS = 16
+NO_TOKEN = 2**32 - 1
 
 
 def _by_rows(target: Target, name: str, rows: int, width: int, *arguments: object) -> None:
@@ -42,6 +43,11 @@ def softmax(target: Target, x: Buffer, out: Buffer, rows: int, width: int) -> No
 
 def argmax(target: Target, x: Buffer, out: Buffer, rows: int, width: int) -> None:
     _by_rows(target, "argmax", rows, width, x, out, width)
+
+
+def likeliest(target: Target, logits: Buffer, out: Buffer, width: int) -> None:
+    """Writes `NO_TOKEN` if there is a NaN, or the largest is not finite."""
+    _by_rows(target, "likeliest", 1, width, logits, out, width)
 
 
 def elementwise(target: Target, name: str, count: int, *buffers: Buffer) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -14,6 +14,8 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from metalcore.llm.errors import ModelError
+
+_REASONING = ("reasoning_content", "thinking", "reasoning")
 
 
 class _Refusal(ValueError):
@@ -26,6 +28,15 @@ def _refuse(reason: str) -> NoReturn:
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _message(given: Mapping[str, object]) -> dict[str, object]:
+    """Without empty fields, and with its reasoning under both names that templates look for."""
+    message = {key: value for key, value in given.items() if value is not None}
+    reasoning = next((message[key] for key in _REASONING if key in message), None)
+    if reasoning is None:
+        return message
+    return {"thinking": reasoning, **message, "reasoning_content": reasoning}
 
 
 class _Generation(Extension):
@@ -54,13 +65,17 @@ class Template:
         environment.globals.update(raise_exception=_refuse, strftime_now=time.strftime)
         return environment.from_string(self._source)
 
-    def render(self, messages: object) -> str:
+    def render(self, messages: Sequence[Mapping[str, object]]) -> str:
         """The conversation, up to where the assistant's next turn starts."""
         if not self._source:
             raise ModelError("chat: expected a model with a chat template, got none. Use generate.")
         try:
             return self._compiled.render(
-                messages=messages, add_generation_prompt=True, **self._variables
+                self._variables,
+                messages=[_message(message) for message in messages],
+                tools=None,
+                documents=None,
+                add_generation_prompt=True,
             )
         except _Refusal as refusal:
             raise ValueError(*refusal.args) from None

@@ -8,14 +8,12 @@ from typing import Any
 
 from tokenizers import normalizers
 
+from metalcore.llm.checks import utf8
 from metalcore.llm.text.template import Template
 
-# Many files leave the token that ends a turn out of their metadata.
-_TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<|end_of_text|>", "<|endoftext|>")
 # Noncharacters. Special tokens are found before normalisation, which removes these: so a token's
 # spelling with them inside is encoded as plain text.
 _BREAK = "\ufdd0\ufdd1\ufdd2"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Tokenizer:
@@ -25,38 +23,40 @@ class Tokenizer:
         self,
         pipeline: Any,
         *,
-        bos: int | None,
-        eos: int | None,
-        adds_bos: bool,
-        stops: Iterable[int | None],
+        start: int,
+        prefix: list[int],
+        suffix: list[int],
+        chat_prefix: list[int],
+        stops: Iterable[int],
         template: str,
+        named: Mapping[str, str],
     ) -> None:
+        """`named` has the tokens that the template knows by name, such as `bos_token`."""
+        self.start = start
+        """What an empty prompt becomes."""
+        self.prefix, self.suffix = prefix, suffix
+        """What goes around every text but a chat."""
+        self.stops = frozenset(stops)
+        self._chat_prefix = chat_prefix
+        self._template = Template(template, named)
         self._pipeline = pipeline
-        added = pipeline.get_added_tokens_decoder()
-        special = {token.content: id for id, token in added.items() if token.special}
+        added = pipeline.get_added_tokens_decoder().items()
+        special = [token.content for id, token in added if token.special or id in self.stops]
         self._special = re.compile("|".join(map(re.escape, filter(None, special))) or "(?!)")
         steps = [normalizers.Replace(_BREAK, ""), pipeline.normalizer]
         pipeline.normalizer = normalizers.Sequence([step for step in steps if step is not None])
-        self.start = eos if bos is None else bos
-        """What an empty prompt becomes."""
-        self.prefix = [bos] if adds_bos and bos is not None else []
-        ends = (eos, *stops, *map(special.get, _TURN_ENDS))
-        self.stops = frozenset(id for id in ends if id is not None)
-        names = {"bos_token": bos, "eos_token": eos}
-        spellings = {k: "" if id is None else pipeline.id_to_token(id) for k, id in names.items()}
-        self._template = Template(template, spellings)
 
     def encode(self, text: str) -> list[int]:
-        """Adds no token of its own. Half a surrogate pair becomes U+FFFD."""
-        text = _SURROGATE.sub("\ufffd", text)
+        """Adds no token of its own."""
         return list(self._pipeline.encode(text, add_special_tokens=False).ids)
 
     def decode(self, ids: Sequence[int], special: bool = True) -> str:
         return str(self._pipeline.decode(ids, skip_special_tokens=not special))
 
-    def _as_text(self, value: object) -> object:
+    def _as_text(self, value: object) -> Any:
         if isinstance(value, str):
-            return self._special.sub(lambda token: token[0][0] + _BREAK + token[0][1:], value)
+            text = utf8("chat", "a message", value)
+            return self._special.sub(lambda token: token[0][0] + _BREAK + token[0][1:], text)
         if isinstance(value, Mapping):
             return {key: self._as_text(item) for key, item in value.items()}
         return [self._as_text(item) for item in value] if isinstance(value, list | tuple) else value
@@ -64,7 +64,9 @@ class Tokenizer:
     def encode_chat(self, messages: Sequence[Mapping[str, object]]) -> list[int]:
         """Only the template makes special tokens; a message that spells one stays text."""
         ids = self.encode(self._template.render(self._as_text(list(messages))))
-        return ids if ids[: len(self.prefix)] == self.prefix else self.prefix + ids
+        return (
+            ids if ids[: len(self._chat_prefix)] == self._chat_prefix else self._chat_prefix + ids
+        )
 
 
 class TextStream:
