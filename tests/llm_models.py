@@ -157,6 +157,27 @@ def gguf_tensors(model):
     return tensors
 
 
+def put(values):
+    """An `edit` that sets keys, or for `None` removes them."""
+
+    def edit(writer, tensors):
+        for key, value in values.items():
+            if value is None:
+                del writer.kv_data[0][key]
+            elif type(value) is int:
+                writer.kv_data[0][key] = gguf.GGUFValue(value, gguf.GGUFValueType.UINT32)
+            else:
+                writer.kv_data[0][key] = gguf.GGUFValue(value, gguf.GGUFValueType.get_type(value))
+
+    return edit
+
+
+def change_json(path, **values):
+    """Sets keys, or for `...` removes them."""
+    changed = json.loads(path.read_text("utf-8")) | values
+    path.write_text(json.dumps({k: v for k, v in changed.items() if v is not ...}), "utf-8")
+
+
 def write_gguf(path, model, tokenizer, format="F32", pre="gpt-2", edit=None, **options):
     """`format` may be a function of a matrix's name. `edit` changes the writer and the tensors."""
     config, rope, tensors = model.config, model.config.rope_parameters, gguf_tensors(model)

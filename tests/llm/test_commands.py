@@ -17,8 +17,12 @@ def path(tiny):
 @pytest.fixture
 def command(path, capsys, monkeypatch):
     def run(name, *words, stdin=""):
-        monkeypatch.setattr("sys.stdin", io.StringIO(stdin))
-        status = main([name, path, *words, "--device", "cpu", "--seed", "1", "-n", "5"])
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        # As Python opens it in a locale that is not UTF-8.
+        monkeypatch.setattr(
+            "sys.stdin", io.TextIOWrapper(io.BytesIO(data), "latin-1", newline="\n")
+        )
+        status = main([name, path, "--device", "cpu", "--seed", "1", "-n", "5", *words])
         return status, *capsys.readouterr()
 
     return run
@@ -54,6 +58,41 @@ def test_chat_outlives_its_context_and_a_line_that_is_too_long(command):
     status, out, err = command("chat", "--context", "48", stdin="🙂" * 50 + "\n" + "more\n" * 6)
     assert status == 0 and out.count("\n") >= 6
     assert err.count("longer than the context") == 1
+    assert "dropped the oldest exchange" in err
+
+
+@pytest.mark.parametrize("words", [("generate", "--chat", "Hi"), ("chat",)])
+def test_what_is_cut_or_dropped_is_said(command, words):
+    def notes(*options):
+        status, _, err = command(*words, "--temperature", "0", *options, stdin="Hi\n")
+        assert status == 0
+        return err
+
+    assert "cut the reply at 5 tokens" in notes() and "dropped" not in notes()
+    tight = "--context", "32", "-n", "40"
+    assert "the context of 32 tokens is full" in notes(*tight) and "dropped" not in notes(*tight)
+    assert re.search(r"dropped \d+ older tokens.*\n.*at 40 tokens", notes(*tight, "--shift"))
+
+
+@pytest.mark.parametrize("words", [("generate", "-"), ("chat",)])
+def test_a_prompt_with_a_bom_and_crlf_is_like_a_clean_one(command, words):
+    saved, clean = (command(*words, stdin=text) for text in ("\ufeffcafé\r\nb\r\n", "café\nb\n"))
+    assert saved[:2] == clean[:2]
+    assert re.findall(r"prompt: \d+", saved[2]) == re.findall(r"prompt: \d+", clean[2])
+
+
+@pytest.mark.parametrize(("encoding", "byte"), [("utf-16", "0xff"), ("cp1252", "0xe9")])
+def test_a_prompt_that_is_not_utf8_is_refused(command, encoding, byte):
+    data = "café\nmore\n".encode(encoding)
+    argument = data.decode(errors="surrogateescape")
+    for status, out, err in (
+        command("generate", "-", stdin=data),
+        command("generate", argument),
+        command("generate", "a", "--system", argument),
+        command("chat", stdin=data),
+    ):
+        assert (status, out) == (1, "")
+        assert re.fullmatch(f"metalcore .*expected UTF-8 .* got byte {byte} at .*\n", err)
 
 
 def test_faults_are_one_line(command, capsys):

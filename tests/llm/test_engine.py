@@ -11,6 +11,8 @@ from llm_models import TINY, VOCABULARY, mean_divergence, reference_logits, writ
 from metalcore.llm.architectures import ARCHITECTURES
 from metalcore.llm.engine import Engine
 from metalcore.llm.files.locate import open_checkpoint
+from metalcore.llm.kernels.rows import NO_TOKEN, likeliest
+from metalcore.llm.kernels.target import Target
 
 pytestmark = pytest.mark.rarely("posed metal")
 
@@ -131,6 +133,21 @@ def test_a_shift_matches_a_numpy_model_of_it(device, tiny, name):
         )
         expected = reference(torch.tensor([IDS[16:19]]), **{keyword: cache}).logits[0].numpy()
     assert_agree(decoded(engine, IDS[16:19]), expected)
+
+
+@pytest.mark.parametrize(
+    ("value", "where"),
+    [(np.nan, 0), (np.nan, 332), (np.inf, 170), (np.nan, ...), (-np.inf, ...)],
+)
+def test_no_token_is_likeliest_among_logits_that_are_not_finite(device, variants, value, where):
+    logits = np.random.default_rng(0).standard_normal(VOCABULARY, np.float32)
+    logits[9] = -np.inf
+    out = device.empty(1, np.uint32)
+    likeliest(Target(device), device.buffer(logits), out, VOCABULARY)
+    assert out.read()[0] == logits.argmax()
+    logits[where] = value
+    likeliest(Target(device), device.buffer(logits), out, VOCABULARY)
+    assert out.read()[0] == NO_TOKEN
 
 
 @FAST_DEVICES

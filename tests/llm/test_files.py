@@ -1,17 +1,19 @@
-import json
+import os
 import shutil
+from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import metalcore as mc
-from llm_models import TEXTS, write_gguf
-from metalcore.llm import ModelError
+from llm_models import TEXTS, change_json, put, reference_logits, write_gguf
+from metalcore.llm import Model, ModelError
 from metalcore.llm.files.gguf_file import read_gguf
+from metalcore.llm.files.locate import open_checkpoint
 
 IDS = [5, 80, 300]
 
@@ -28,10 +30,6 @@ def files(tiny):
 @pytest.fixture
 def folder(files, tmp_path):
     return shutil.copytree(files.folder, tmp_path / "copy")
-
-
-def change_json(path, **values):
-    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | values), "utf-8")
 
 
 def test_the_header_is_read_as_the_gguf_package_does(tiny):
@@ -75,32 +73,25 @@ def test_what_is_not_a_model_is_refused(tmp_path, data, words):
         load(tmp_path / "x.gguf")
 
 
-def put(key, value):
-    def edit(writer, tensors):
-        writer.kv_data[0][key] = gguf.GGUFValue(value, gguf.GGUFValueType.get_type(value))
-
-    return edit
-
-
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
-        (put("general.architecture", "mamba"), "one of lfm2, llama, qwen2, qwen3 .* got 'mamba'"),
+        (put({"general.architecture": "mamba"}), "one of lfm2, llama, qwen2, qwen3 .* got 'mamba'"),
         (
-            put("llama.feed_forward_length", 64),
+            put({"llama.feed_forward_length": 64}),
             r"\(64, 160\) for tensor blk.0.ffn_gate.*\(96, 160\)",
         ),
-        (put("llama.block_count", 3), "tensor blk.2.attn_norm.weight, got none"),
-        (put("llama.block_count", 1), "with 1 layers, got blk.1.attn_k.weight too"),
-        (put("llama.block_count", 10**9), "from 1 to 1024 for llama.block_count"),
-        (put("llama.attention.head_count", 0), "llama.attention.head_count, got 0"),
-        (put("llama.attention.head_count_kv", 3), "KV heads that divide 4 heads, got 3"),
-        (put("llama.embedding_length", "wide"), "type int for llama.embedding_length"),
-        (put("llama.rope.scaling.type", "longrope"), "none, linear or yarn"),
-        (put("llama.expert_count", 8), "mixture of experts"),
-        (put("tokenizer.ggml.pre", "unheard-of"), "tokenizer.ggml.pre, got 'unheard-of'"),
-        (put("tokenizer.ggml.model", "bert"), "gpt2 or llama"),
-        (put("tokenizer.ggml.merges", ["no such"]), "tokenizer.ggml.merges"),
+        (put({"llama.block_count": 3}), "tensor blk.2.attn_norm.weight, got none"),
+        (put({"llama.block_count": 1}), "with 1 layers, got blk.1.attn_k.weight too"),
+        (put({"llama.block_count": 10**9}), "from 1 to 1024 for llama.block_count"),
+        (put({"llama.attention.head_count": 0}), "llama.attention.head_count, got 0"),
+        (put({"llama.attention.head_count_kv": 3}), "KV heads that divide 4 heads, got 3"),
+        (put({"llama.embedding_length": "wide"}), "type int for llama.embedding_length"),
+        (put({"llama.rope.scaling.type": "longrope"}), "none, linear or yarn"),
+        (put({"llama.expert_count": 8}), "mixture of experts"),
+        (put({"tokenizer.ggml.pre": "unheard-of"}), "tokenizer.ggml.pre, got 'unheard-of'"),
+        (put({"tokenizer.ggml.model": "bert"}), "gpt2 or llama"),
+        (put({"tokenizer.ggml.merges": ["no such"]}), "tokenizer.ggml.merges"),
     ],
 )
 def test_metadata_that_does_not_fit_is_named(files, tmp_path, edit, words):
@@ -155,6 +146,52 @@ def test_split_files_load_like_whole_ones(files, tmp_path):
     assert_array_equal(load(tmp_path / "shards").logits(IDS), load(files.folder).logits(IDS))
     with pytest.raises(ModelError, match=r"tokenizer\.json"):
         load(tmp_path / "shards").tokenize("a")
+
+
+def overwrite(path):
+    with path.open("r+b") as file:
+        file.write(bytes(path.stat().st_size))
+    os.utime(path, ns=(0, 0))  # A coarse clock may not have moved since the file was made.
+
+
+def replace(path):
+    path.with_name("new").write_bytes(bytes(path.stat().st_size))
+    path.with_name("new").replace(path)
+
+
+CHANGES = pytest.mark.parametrize(
+    "change", [overwrite, replace, Path.unlink, lambda path: os.truncate(path, 100)]
+)
+
+
+@CHANGES
+@pytest.mark.devices("cpu", "cuda")
+def test_a_loaded_model_outlives_its_files(device, files, folder, tmp_path, change):
+    path = shutil.copy(files.gguf, tmp_path / "x.gguf")
+    models = [mc.llm.load(source, device, 8) for source in (path, folder)]
+    for file in (path, *folder.iterdir()):
+        change(file)
+    for model in models:
+        assert_allclose(model.logits(IDS), reference_logits(files.reference, IDS), atol=0.02)
+        assert model.tokenize(TEXTS[3]) == files.tokenizer.encode(TEXTS[3])
+
+
+@CHANGES
+def test_a_file_that_changes_during_the_load_is_refused(files, folder, tmp_path, change):
+    for path in (shutil.copy(files.gguf, tmp_path / "x.gguf"), folder / "model.safetensors"):
+        checkpoint = open_checkpoint(path, ["llama"])
+        change(path)
+        with pytest.raises(ModelError, match=f"{path.name}: .* got one that changed"):
+            Model(checkpoint, mc.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+)
+def test_a_file_in_another_encoding_is_named(folder, name):
+    (folder / name).write_text((folder / name).read_text("utf-8"), "utf-16")
+    with pytest.raises(ModelError, match=f"{name}: expected UTF-8, got byte 0xff"):
+        load(folder).tokenize("a")
 
 
 def test_json_with_a_bom_and_crlf_loads(files, folder):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from llm_models import TEXTS, reference_logits
+from llm_models import TEXTS, reference_logits, write_gguf
 from metalcore.llm.sampling import Sampler
 from metalcore.llm.text.template import Template
 from metalcore.llm.text.tokenizer import TextStream
@@ -86,6 +86,27 @@ def test_a_full_context_ends_the_reply(device, files, room, max_tokens):
         assert (len(run.ids), run.finish_reason, run.dropped_tokens) == (room, "length", 0)
         logits = reference_logits(files.reference, prompt + run.ids)[len(prompt) - 1 : -1]
         assert (logits[range(room), run.ids] > logits.max(-1) - 0.02).all()
+
+
+@pytest.mark.parametrize("quantize", [None, "q8_0"])
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"top_k": 1}, {"seed": 0}])
+def test_nan_logits_are_an_error_and_leave_the_model_usable(
+    device, tiny, tmp_path, quantize, options
+):
+    def damage(writer, tensors):
+        tensors["token_embd.weight"] = tensors["token_embd.weight"].copy()
+        tensors["token_embd.weight"][9, 5] = np.nan
+
+    files = tiny("qwen2")
+    path = write_gguf(tmp_path / "x.gguf", *files[:2], edit=damage)
+    model = mc.llm.load(path, device, 64, quantize=quantize)
+    with pytest.raises(mc.llm.ModelError, match="expected finite logits, got nan"):
+        next(model.generate([9] * 20, **options))
+    sound = mc.llm.load(files.gguf, device, 64, quantize=quantize)
+    after, expected = (
+        finished(m.generate([7] * 6, 3, **options | {"seed": 0})) for m in (model, sound)
+    )
+    assert after.ids == expected.ids
 
 
 def test_a_conversation_computes_only_what_is_new(device, files):

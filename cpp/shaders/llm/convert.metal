@@ -25,19 +25,20 @@ kernel void repack_field(device const ushort* blocks, device ushort* plane, cons
 }
 
 // Rounds a dense matrix to Q4_0 or Q8_0, for `bits` of 4 or 8. One thread for each block of 32.
+// A NaN becomes its block's scale, so that it is not lost.
 kernel void quantize(device const uchar* weights, device uchar* out, constant uint& bits,
                      uint block [[thread_position_in_grid]]) {
 #pragma METAL fp contract(off)
   float values[32], extreme = 0;
   for (uint i = 0; i < 32; ++i) {
     values[i] = llm::Decoder<Format>::one({weights, 0}, block * 32, i);
-    if (abs(values[i]) > abs(extreme)) extreme = values[i];
+    if (abs(values[i]) > abs(extreme) || isnan(values[i])) extreme = values[i];
   }
   const float scale = bits == 4 ? extreme / -8 : abs(extreme) / 127;
   const float inverse = scale == 0 ? 0.0f : 1 / scale;
   out += ulong(block) * (2 + 4 * bits);
   *reinterpret_cast<device half*>(out) = half(scale);
-  for (uint i = 0; i < 32; ++i) values[i] *= inverse;
+  for (uint i = 0; i < 32; ++i) values[i] = isfinite(scale) ? values[i] * inverse : 0.0f;
   if (bits == 4) {
     for (uint i = 0; i < 16; ++i) {
       out[2 + i] = uchar(min(int(values[i] + 8.5f), 15) | min(int(values[16 + i] + 8.5f), 15) << 4);

@@ -200,6 +200,15 @@ def test_quantize_gives_the_bytes_that_gguf_does(device, format):
     assert ops.Weights(blocks, format).shape == x.shape
 
 
+@pytest.mark.parametrize("format", ["Q4_0", "Q8_0"])
+def test_quantize_keeps_a_nan_in_its_block(device, format):
+    x = normal(2, 64)
+    x[1, 7] = np.nan
+    blocks = ops.quantize(mc.asarray(x, device=device), format).read()
+    values = gguf.dequantize(blocks, gguf.GGMLQuantizationType[format])
+    assert np.isnan(values).reshape(4, 32).all(1).tolist() == [False, False, True, False]
+
+
 @pytest.mark.devices("cpu", "cuda")
 def test_ids_may_be_on_the_device(device):
     weights, matrix = random_weights(device, "Q4_0", 3, 32)
