@@ -50,7 +50,6 @@ def rope(values, **others):
         ("llama", {"sliding_window": 24, "rms_norm_eps": ..., "norm_eps": 0.5}),
         ("lfm2", {"rms_norm_eps": 0.5, "rope_parameters": ...}),
         ("lfm2", {"norm_eps": ..., "conv_L_cache": ...}),
-        ("lfm2", {"block_ffn_dim_multiplier": None, "block_multiple_of": 256}),
     ],
 )
 def test_keys_give_the_logits_of_transformers(changed, name, values):

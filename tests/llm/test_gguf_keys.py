@@ -1,4 +1,4 @@
-"""The keys of a GGUF file. Recorded values are what llama.cpp b9222 gave for these same files."""
+"""The keys of a GGUF file. Recorded logits, ids and turn ends are those of llama.cpp b9222."""
 
 import gguf
 import numpy as np

@@ -12,13 +12,7 @@ from metalcore.llm.rotary import Rotary, yarn_magnitude
 
 # What a key that is left out means. A key that is null may mean something else.
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "lfm2": {
-        "num_key_value_heads": 8,
-        "norm_eps": 1e-5,
-        "rope_theta": 1e6,
-        "conv_L_cache": 3,
-        "block_ffn_dim_multiplier": 1,
-    },
+    "lfm2": {"num_key_value_heads": 8, "norm_eps": 1e-5, "rope_theta": 1e6, "conv_L_cache": 3},
     "llama": {"attention_bias": False},
     "qwen2": {"num_key_value_heads": 32},
     "qwen3": {"attention_bias": False, "num_key_value_heads": 32, "head_dim": 128},
@@ -110,10 +104,7 @@ def _feed_forward(config: Settings) -> int:
     size = config.count("block_ff_dim" if "block_ff_dim" in config.values else "intermediate_size")
     if not config.get("block_auto_adjust_ff_dim", bool, True):
         return size
-    size = int(2 * size / 3)
-    if config.values["block_ffn_dim_multiplier"] is None:
-        return size
-    size = int(config.number("block_ffn_dim_multiplier") * size)
+    size = int(config.number("block_ffn_dim_multiplier", 1) * int(2 * size / 3))
     multiple = config.count("block_multiple_of", 256)
     return -(-size // multiple) * multiple
 
