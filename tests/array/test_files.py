@@ -74,6 +74,12 @@ def test_the_sample_of_complex128_loads(device):
     assert torch.view_as_complex(load_file(path)["z"]).tolist() == [0.1 + 2j, -3 - 1e300j]
 
 
+def test_one_array_under_a_safetensors_name_is_such_a_file(device, tmp_path):
+    mc.save(tmp_path / "x.safetensors", mc.asarray([1, 2], device=device))
+    for path in tmp_path / "x.safetensors", Path(__file__).with_name("single.v1.safetensors"):
+        assert mc.load(path, device=device).tolist() == load_file(path)["array"].tolist() == [1, 2]
+
+
 def test_numpys_writers_take_arrays_and_npz_passes_both_ways(device, tmp_path):
     host = np.arange(6.0).reshape(2, 3) / 7
     x, path = mc.asarray(host, device=device), tmp_path / "x.npz"
@@ -93,7 +99,7 @@ def test_numpys_writers_take_arrays_and_npz_passes_both_ways(device, tmp_path):
 
 def test_a_name_that_promises_another_format_is_refused(device, tmp_path):
     x = mc.ones(2, device=device)
-    for name, value in ("w.safetensors", x), ("w.npz", x), ("w.npy", {"x": x}):
+    for name, value in ("w.npz", x), ("w.npy", {"x": x}):
         with pytest.raises(TypeError, match=f"save: expected .* for .*{name}"):
             mc.save(tmp_path / name, value)
     assert not list(tmp_path.iterdir())

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from metalcore import runtime
 from metalcore.array import dtypes
+from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray
 
 __all__ = ["load", "save"]
@@ -34,6 +35,8 @@ _STORED += [f"{kind}{bits}" for kind in "IU" for bits in (8, 16, 32, 64)]
 _PAIRED = "metalcore.complex128.v1"
 """safetensors has no complex128. This key of the metadata lists the tensors that stand for one, as
 float64 with a last axis of two."""
+_SINGLE = "metalcore.single.v1"
+"""This key of the metadata names the tensor of a file that was saved from one array, not a dict."""
 
 
 def _package(operation: str) -> Any:
@@ -51,19 +54,26 @@ def _read_npy(opened: IO[bytes]) -> NDArray[Any]:
     return host.view(dtypes.bfloat16) if host.dtype == _TWO_BYTES else host
 
 
-def _read_npz(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
+def _load_npy(path: Path, device: On) -> Array:
+    with path.open("rb") as opened:
+        return asarray(_read_npy(opened), device=device)
+
+
+def _load_npz(path: Path, device: On) -> dict[str, Array]:
+    arrays = {}
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             with archive.open(member) as opened:
-                yield member.removesuffix(".npy"), _read_npy(opened)
+                arrays[member.removesuffix(".npy")] = asarray(_read_npy(opened), device=device)
+    return arrays
 
 
-def _read_safetensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
-    safetensors = _package("load")
+def _load_safetensors(path: Path, device: On) -> Array | dict[str, Array]:
+    safetensors, arrays = _package("load"), {}
     try:
         with safetensors.safe_open(path, framework="numpy") as tensors:
-            paired = json.loads((tensors.metadata() or {}).get(_PAIRED, "[]"))
-            names = tensors.keys()
+            notes, names = tensors.metadata() or {}, tensors.keys()
+            paired = json.loads(notes.get(_PAIRED, "[]"))
             for name in names:
                 if (stored := tensors.get_slice(name).get_dtype()) not in _STORED:
                     raise ValueError(
@@ -73,30 +83,28 @@ def _read_safetensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
                 host = tensors.get_tensor(name)
                 if name in paired and stored == "F64" and host.shape[-1:] == (2,):
                     host = host.view(np.complex128)[..., 0]
-                yield name, host
+                arrays[name] = asarray(host, device=device)
     except safetensors.SafetensorError as error:
         raise ValueError(error) from None
+    return arrays[notes[_SINGLE]] if list(arrays) == [notes.get(_SINGLE)] else arrays
+
+
+_LOADERS = {".npy": _load_npy, ".npz": _load_npz, "safetensors": _load_safetensors}
 
 
 def load(file: str | os.PathLike[str], *, device: On = None) -> Any:
-    """The one array in a .npy file, or a dict of those in a .npz or safetensors file.
+    """The array, or the dict of arrays, in a .npy, .npz or safetensors file.
 
     The contents, not the name, tell which it is. The arrays are copies, and nothing is unpickled.
     """
     path, device = Path(file), runtime.device(device)
     with path.open("rb") as opened:
         start = opened.read(len(_NPY_MAGIC))
-        kind = ".npy" if start == _NPY_MAGIC else ".npz" if start[:4] in _ZIP_MAGICS else None
-        try:
-            if kind == ".npy":
-                opened.seek(0)
-                return asarray(_read_npy(opened), device=device)
-            hosted = _read_npz(path) if kind else _read_safetensors(path)
-            return {name: asarray(host, device=device) for name, host in hosted}
-        except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(
-                f"load: expected a {kind or 'safetensors'} file of numbers, got {path}: {error}"
-            ) from None
+    kind = ".npy" if start == _NPY_MAGIC else ".npz" if start[:4] in _ZIP_MAGICS else "safetensors"
+    try:
+        return _LOADERS[kind](path, device)
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"load: expected a {kind} file of numbers, got {path}: {error}") from None
 
 
 @contextmanager
@@ -141,10 +149,9 @@ def _write_npz(draft: Path, hosted: Named) -> None:
                 _write_npy(opened, host)
 
 
-def _write_safetensors(draft: Path, hosted: Named, metadata: Mapping[str, str] | None) -> None:
+def _write_safetensors(draft: Path, hosted: Named, notes: dict[str, str]) -> None:
     safetensors = _package("save")
     pairs = {n: x[..., None].view(np.float64) for n, x in hosted.items() if x.dtype == "c16"}
-    notes = {key: text for key, text in (metadata or {}).items() if key != _PAIRED}
     if pairs:
         notes[_PAIRED] = json.dumps(list(pairs))
     try:
@@ -158,33 +165,37 @@ def save(
     arrays: Mapping[str, Any] | Any,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Writes one array in NumPy's .npy format, or a dict of them as safetensors or to a .npz file.
+    """Writes one array or a dict of them, in the format that the name's suffix promises.
 
-    The file has exactly the name given. It replaces an old one, whose mode it keeps, only once it
-    is whole. `metadata` is for safetensors.
+    Under any other name one array is in the .npy format, and a dict in safetensors. The file has
+    exactly the name given. It replaces an old one, whose mode it keeps, only once it is whole.
+    `metadata` is for safetensors.
     """
     path, named = Path(file), isinstance(arrays, Mapping)
-    suffix = path.suffix.lower()
-    if suffix in ((".npy",) if named else (".npz", ".safetensors")):
+    kind = path.suffix.lower()
+    if kind not in (".npy", ".npz", ".safetensors"):
+        kind = ".safetensors" if named else ".npy"
+    if kind == (".npy" if named else ".npz"):
         wanted = "one array" if named else "a dict of arrays"
         raise TypeError(f"save: expected {wanted} for {path}, got {type(arrays).__name__}")
-    if metadata is not None and (not named or suffix == ".npz"):
+    if metadata is not None and kind != ".safetensors":
         raise TypeError(f"save: expected metadata only for a safetensors file, got some for {path}")
     for name in arrays if named else ():
         if not isinstance(name, str) or name == "__metadata__" or "\0" in name:
             raise TypeError(
                 f"save: expected names that are strings, and not reserved, got {name!r}"
             )
-    hosted = {n: _on_host(x) for n, x in (arrays if named else {"": arrays}).items()}
+    hosted = {n: _on_host(x) for n, x in (arrays if named else {"array": arrays}).items()}
+    notes = {key: text for key, text in (metadata or {}).items() if key not in (_PAIRED, _SINGLE)}
     try:
         with _replacing(path) as draft:
-            if not named:
+            if kind == ".npy":
                 with draft.open("wb") as opened:
-                    _write_npy(opened, hosted[""])
-            elif suffix == ".npz":
+                    _write_npy(opened, hosted["array"])
+            elif kind == ".npz":
                 _write_npz(draft, hosted)
             else:
-                _write_safetensors(draft, hosted, metadata)
+                _write_safetensors(draft, hosted, notes if named else notes | {_SINGLE: "array"})
     except OSError as error:
         message = f"save: could not write {path}: {error.strerror or error}"
         raise (OSError(error.errno, message) if error.errno else OSError(message)) from None
