@@ -103,7 +103,7 @@ def _host_microseconds(work: Callable[[], object], wait: Callable[[], object]) -
 
 def _tiny(device: mc.Device, peer: Peer) -> Iterator[Result]:
     """Each operation is launched: one that is deferred and then dropped would cost nearly nothing."""
-    a, b = mc.ones(16, device=device), mc.ones(16, device=device)
+    a, b = (mc.ones(16, mc.float32, device=device) for _ in "ab")
     x, y = peer.take(a), peer.take(b)
     launch = mc.eval
     cases: list[tuple[str, Callable[[], object], Callable[[], object]]] = [

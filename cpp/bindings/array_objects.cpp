@@ -33,7 +33,11 @@ Objects::Objects(nb::dict names)
       worth_keeping(nb::cast<std::int64_t>(names["WORTH_KEEPING"])),
       bundled_from(nb::cast<std::int64_t>(names["BUNDLED_FROM"])) {
   const nb::object layout_type = names["Layout"], form_type = names["Form"];
-  view = {{view_type, "_storage"}, {view_type, "_layout"}, {view_type, "_dtype"}};
+  view = {{view_type, "_storage"},
+          {view_type, "_layout"},
+          {view_type, "_dtype"},
+          {view_type, "_read_only"},
+          {view_type, "_scalar"}};
   storage = {{storage_type, "data"},   {storage_type, "device"}, {storage_type, "expression"},
              {storage_type, "layout"}, {storage_type, "loans"},  {storage_type, "used_at"}};
   layout = {{layout_type, "shape"}, {layout_type, "size"}};

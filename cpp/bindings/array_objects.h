@@ -41,7 +41,7 @@ struct Objects {
   std::int64_t max_pending, sweep_bytes, worth_keeping, bundled_from;
 
   struct {
-    Slot storage, layout, dtype;
+    Slot storage, layout, dtype, read_only, scalar;
   } view;
   struct {
     Slot data, device, expression, layout, loans, used_at;

@@ -38,6 +38,7 @@ void put(nb::handle tuple, Py_ssize_t index, nb::handle value) {
 PyTypeObject* as_type(nb::handle type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); }
 nb::object instance(nb::handle type) { return checked(PyType_GenericAlloc(as_type(type), 0)); }
 bool is_view(nb::handle object) { return PyObject_TypeCheck(object.ptr(), as_type(py->view_type)); }
+bool is_read_only(nb::handle x) { return py->view.read_only(x).is(Py_True); }
 bool has_loans(nb::handle storage) { return !items(py->storage.loans(storage)).empty(); }
 bool same_shape(nb::handle a, nb::handle b) {
   return py->layout.shape(a).equal(py->layout.shape(b));
@@ -49,11 +50,15 @@ class Lock {
   ~Lock() { Py_XDECREF(PyObject_CallNoArgs(py->release.ptr())); }
 };
 
+/// With no axes, it is a scalar.
 nb::object view_of(nb::handle storage, nb::handle layout, nb::handle dtype) {
   nb::object array = instance(py->array_type);
   py->view.storage.set(array, storage);
   py->view.layout.set(array, layout);
   py->view.dtype.set(array, dtype);
+  const nb::bool_ scalar(items(py->layout.shape(layout)).empty());
+  py->view.read_only.set(array, scalar);
+  py->view.scalar.set(array, scalar);
   return array;
 }
 
@@ -253,7 +258,7 @@ bool stored(nb::handle storage, nb::handle layout, nb::handle term) {
 nb::object update(nb::handle operation, Handles operands) {
   const Lock lock;
   const nb::handle target = operands[0], storage = py->view.storage(target);
-  if (!is_free(storage)) return {};
+  if (is_read_only(target) || !is_free(storage)) return {};
   const auto [device, layout, term] = combine(operation, operands);
   const bool done = term && same_shape(layout, py->view.layout(target)) &&
                     py->form.dtype(item(term, 0)).is(py->view.dtype(target)) &&
@@ -281,13 +286,14 @@ nb::object selected(nb::handle x, PyObject* key) {
 }
 
 nb::object get_item(nb::handle x, PyObject* key) {
+  if (is_read_only(x)) return {};
   const nb::object layout = selected(x, key);
   if (!layout || items(py->layout.shape(layout)).empty()) return {};
   return view_of(py->view.storage(x), layout, py->view.dtype(x));
 }
 
 nb::object set_item(nb::handle x, PyObject* key, nb::handle value) {
-  if (!is_view(value) || !py->view.dtype(value).is(py->view.dtype(x))) return {};
+  if (is_read_only(x) || !is_view(value) || !py->view.dtype(value).is(py->view.dtype(x))) return {};
   const nb::object layout = selected(x, key);
   if (!layout) return {};
   const nb::handle storage = py->view.storage(x), source = py->view.storage(value);

@@ -15,6 +15,7 @@ from metalcore.array.dtypes import *
 from metalcore.array.elementwise import *
 from metalcore.array.exchange import *
 from metalcore.array.files import *
+from metalcore.array.histograms import *
 from metalcore.array.indexing import *
 from metalcore.array.inspection import *
 from metalcore.array.inspection import __array_api_version__ as __array_api_version__

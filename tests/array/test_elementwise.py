@@ -50,10 +50,6 @@ def expected_of(name, hosts):
         result = UFUNCS[name](*(host.astype("f4") if short else host for host in hosts))
     except TypeError:
         return None
-    if name == "floor_divide" and result.dtype.kind == "f":
-        # The standard asks for the floor of the quotient where NumPy has Python's results.
-        infinite = np.isinf(hosts[0].astype("f8")) | np.isinf(hosts[1].astype("f8"))
-        result = np.where(infinite, np.divide(*hosts).astype(result.dtype), result)
     return result.astype(bfloat16) if short and result.dtype == np.float32 else result
 
 

@@ -208,7 +208,7 @@ def test_frequencies_and_shifts_match_numpy(device):
         for name in "fftfreq", "rfftfreq":
             got = getattr(mc.fft, name)(n, d=0.1, dtype=mc.float64, device=device)
             assert np.array_equal(got.read(), getattr(np.fft, name)(n, 0.1))
-    assert mc.fft.fftfreq(4, device=device).dtype == mc.float32
+    assert mc.fft.fftfreq(4, dtype="f4", device=device).dtype == mc.float32
     x = noise((3, 4, 5), np.float32)
     for name in "fftshift", "ifftshift":
         for axes in None, -1, (0, 1):

@@ -171,7 +171,7 @@ def test_a_deferred_result_does_not_see_a_later_write(device):
     if "unified_memory" in device.features:
         writes += [lambda x: x.numpy().fill(0), lambda x: np.from_dlpack(x).fill(0)]
     for write in writes:
-        x = mc.asarray([1.0, 2, 3, 4], device=device)
+        x = mc.asarray([1.0, 2, 3, 4], mc.float32, device=device)
         y = x + 1
         write(x)
         assert y.tolist() == [2, 3, 4, 5]

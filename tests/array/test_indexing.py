@@ -89,7 +89,7 @@ def test_bad_keys_and_values(device):
         with pytest.raises(ValueError, match="broadcasts"):
             array[key] = np.ones(3)
     for key in (..., [0, 1]):
-        with pytest.raises(ValueError, match="broadcast view"):
+        with pytest.raises(ValueError, match="read-only view"):
             mc.broadcast_to(array[0], (2, 4))[key] = 1
     with pytest.raises(TypeError, match="NoneType"):
         array[0] = None

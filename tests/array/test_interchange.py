@@ -72,7 +72,7 @@ def test_pickles_and_copies(device):
 
 def test_text(device):
     where = f"device='{device.driver}:{device.index}'"
-    assert repr(mc.asarray([1.5, 2], device=device)) == f"Array([1.5, 2. ], dtype=float32, {where})"
+    assert repr(mc.asarray([1.5, 2], device=device)) == f"Array([1.5, 2. ], dtype=float64, {where})"
     assert f"{mc.asarray(2.5, bfloat16, device=device):.2f}" == "2.50"
     large = np.arange(600_000, dtype="i4").reshape(2, 1000, 300)
     assert str(mc.asarray(large, device=device)) == str(large)

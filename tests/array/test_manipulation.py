@@ -104,18 +104,19 @@ def test_data_keeps_its_dtype(device):
         same(mc.asarray(list(host.T), device=device), host.T)
         same(mc.zeros(3, dtype, device=device), np.zeros(3, dtype))
     same(mc.asarray(np.arange(3, dtype=">i4"), device=device), np.arange(3, dtype="i4"))
-    for data, dtype in [([1, 2.5], "f4"), (1, "i8"), ([True], "?"), (1j, "c8"), ([], "f4")]:
-        same(mc.array(data, device=device), np.array(data, dtype))
+    for data in [1, 2.5], 1, [True], 1j, []:
+        same(mc.array(data, device=device), np.array(data))
 
 
 @pytest.mark.devices("cpu", "metal")
 def test_ranges_and_constants(device):
     for args in [(5,), (2, 11, 3), (5, -4, -2), (3, 3), (2**62, 2**62 + 3)]:
         same(mc.arange(*args, device=device), np.arange(*args))
-    same(mc.arange(0.1, 9, 0.3, device=device), np.arange(0.1, 9, 0.3, dtype="f4"))
+    for dtype in None, "f4":
+        same(mc.arange(0.1, 9, 0.3, dtype, device=device), np.arange(0.1, 9, 0.3, dtype))
     for args in [(0.1, 7, 33), (1, 0, 4, False), (2, 3, 1), (2, 3, 0)]:
-        same(mc.linspace(*args, device=device), np.linspace(*args, dtype="f4"))
-    same(mc.eye(3, 5, k=1, device=device), np.eye(3, 5, 1, "f4"))
+        same(mc.linspace(*args, device=device), np.linspace(*args))
+    same(mc.eye(3, 5, k=1, device=device), np.eye(3, 5, 1))
     for value, dtype in [(1.5, "f2"), (2 - 1j, "c16"), (-0.0, "f4"), (True, "?")]:
         made = mc.full((2, 3), value, dtype, device=device)
         assert made.tobytes() == np.full((2, 3), value, dtype).tobytes()

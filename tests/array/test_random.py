@@ -56,10 +56,10 @@ def test_philox_gives_its_published_answers(device):
 
 
 def test_draws_are_the_specified_bits(device, rng):
-    got = rng.uniform(size=1001, device=device).read()
+    got = rng.uniform(size=1001, dtype=mc.float32, device=device).read()
     assert got.dtype == np.float32
     assert np.array_equal(got, (words(1001, np.uint32) >> 8) / 2**24)
-    got = rng.random((7, 11), mc.float64, device=device).read()
+    got = rng.random((7, 11), device=device).read()
     assert np.array_equal(got.ravel(), (words(77, np.uint64, draw=1) >> 11) / 2**53)
     got = rng.integers(2**64, size=77, dtype=mc.uint64, device=device).read()
     assert np.array_equal(got, words(77, np.uint64, draw=2))
@@ -123,7 +123,7 @@ def test_narrow_types_keep_within_their_bounds(device, rng):
 def test_parameters_broadcast(device, rng):
     low = np.array([[0.0], [100.0]], np.float32)
     x = rng.uniform(mc.asarray(low, device=device), low + np.array([1, 2, 4])).read()
-    unit = (words(6, np.uint32) >> 8).reshape(2, 3) / 2**24
+    unit = (words(6, np.uint64) >> 11).reshape(2, 3) / 2**53
     np.testing.assert_allclose(x, low + unit * [1, 2, 4], 1e-6)
     assert rng.integers([3, -7], [4, -6], (2, 2), device=device).read().tolist() == [[3, -7]] * 2
     assert rng.normal(device=device).shape == ()
@@ -135,13 +135,13 @@ def test_seed_restarts_the_shared_generator(device):
     first, second = (mc.random.uniform(size=8, device=device).read() for _ in range(2))
     mc.random.seed(SEED)
     assert np.array_equal(mc.random.uniform(size=8, device=device).read(), first)
-    assert np.array_equal(second, (words(8, np.uint32, draw=1) >> 8) / 2**24)
+    assert np.array_equal(second, (words(8, np.uint64, draw=1) >> 11) / 2**53)
     mc.random.seed()
     assert not np.array_equal(mc.random.uniform(size=8, device=device).read(), first)
 
 
 def test_each_replay_of_a_jitted_function_draws_afresh(device, rng):
-    step = mc.jit(lambda x: x + rng.uniform(size=8, device=device))
+    step = mc.jit(lambda x: x + rng.uniform(size=8, dtype=x.dtype, device=device))
     x = mc.asarray(np.zeros(8, np.float32), device=device)
     for _ in range(2):
         for draw in range(4):
@@ -170,7 +170,7 @@ def test_threads_never_share_a_draw(device, rng):
         (lambda r: r.seed(-1), ValueError, "seed: expected an integer from 0"),
         (lambda r: r.seed(1.5), TypeError, "seed: expected an integer"),
         (lambda r: r.uniform(2, 1), ValueError, "low <= high"),
-        (lambda r: r.uniform(0, 1e300), ValueError, "finite in float32"),
+        (lambda r: r.uniform(0, 1e300, dtype="f4"), ValueError, "finite in float32"),
         (lambda r: r.uniform(dtype=mc.int32), TypeError, "floating-point dtype"),
         (lambda r: r.uniform(size=-1), ValueError, "negative"),
         (lambda r: r.normal(0, -1), ValueError, "a scale of zero or more"),
@@ -184,4 +184,4 @@ def test_threads_never_share_a_draw(device, rng):
 def test_bad_input_is_refused_and_uses_no_draw(device, rng, call, error, text):
     with pytest.raises(error, match=text):
         call(rng)
-    assert rng.uniform(device=device).read() == (words(1, np.uint32)[0] >> 8) / 2**24
+    assert rng.uniform(device=device).read() == (words(1, np.uint64)[0] >> 11) / 2**53

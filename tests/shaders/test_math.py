@@ -117,9 +117,7 @@ def test_exact_function_matches_numpy(device, kind, real, name):
     a, b = operands_of(name, KINDS[kind], COUNT)
     expected = getattr(np, name)(a, b)
     kept = comparable(device, KINDS[kind], a, b, expected, np.fmod(a, b))
-    if name == "floor_divide":  # The Array API departs from Python here.
-        expected = np.where(np.isinf(a) | np.isinf(b), a / b, expected)
-    elif name in ("maximum", "minimum"):
+    if name in ("maximum", "minimum"):
         kept &= (a != 0) | (b != 0)
     assert_same_bits(real(name, a, b)[kept], expected[kept], a[kept], b[kept])
 

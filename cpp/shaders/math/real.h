@@ -114,7 +114,7 @@ inline Real remainder(Real x, Real y) {
 
 template <typename Real>
 inline Real floor_divide(Real x, Real y) {
-  if (y == Real(0) || !isfinite(x) || !isfinite(y)) return x / y;
+  if (y == Real(0)) return x / y;
   const Real rest = fmod(x, y);
   Real quotient = (x - rest) / y;
   if (rest != Real(0) && signbit(rest) != signbit(y)) quotient = quotient - Real(1);

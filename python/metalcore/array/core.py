@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from metalcore import _core
-from metalcore.array import bundles, dtypes, fusion, storage, writes
-from metalcore.array.activity import note
+from metalcore.array import bundles, conversion, dtypes, fusion, storage, writes
+from metalcore.array.activity import note, recording
 from metalcore.array.dtypes import DType
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, Operation
@@ -33,9 +33,45 @@ _BOUNDS = frozenset([int, NoneType])
 @_core.shortcut
 def apply(operation: Operation, *operands: Any) -> Array:
     """The deferred result of an elementwise operation."""
+    given = conversion.elementwise_operands(operation.name, operands)
     with LOCK:
-        device, layout, term = combine(operation, operands)
-        return Array(defer(device, layout, term), layout, term[0].dtype)
+        device, layout, term = combine(operation, given)
+        return as_scalar(Array(defer(device, layout, term), layout, term[0].dtype))
+
+
+def as_scalar(result: Array, scalar: bool = True) -> Array:
+    """Makes a new 0-d result a scalar, or not. Nothing else may write to its memory."""
+    if not result.ndim:
+        result._scalar = result._read_only = scalar
+    return result
+
+
+def is_scalar(x: Any) -> bool:
+    """Whether `x` is a scalar of ours, NumPy's or Python's."""
+    return x._scalar if isinstance(x, Array) else type(x) in dtypes.NUMBERS
+
+
+def read_only(x: Array) -> Array:
+    """A view of `x` that refuses writes."""
+    return Array(x._storage, x._layout, x.dtype, read_only=True)
+
+
+def require_writable(name: str, x: View) -> None:
+    if x._scalar:
+        raise TypeError(
+            f"{name}: expected a writable array, got a scalar. Make an array of it with asarray."
+        )
+    if x._read_only:
+        raise ValueError(
+            f"{name}: expected a writable array, got a read-only view, such as a broadcast or a "
+            "diagonal. Write to a copy, or to the array that it views."
+        )
+
+
+def assign(target: View, value: Any) -> None:
+    """`target[...] = value`."""
+    require_writable("assignment", target)
+    writes.assign(target, conversion.assigned(value, target))
 
 
 def _operator(name: str, swap: bool = False) -> Binary:
@@ -55,9 +91,13 @@ def _operators(name: str) -> tuple[Binary, Binary, Binary]:
     operation = OPERATIONS[name]
 
     def in_place(self: Array, other: Any, /) -> Array:
+        if self._scalar:
+            return apply(operation, self, other)
+        require_writable(f"{name} in place", self)
         term = other._storage.expression if isinstance(other, View) else None
         spent = term and self._storage in term[1] and writes.is_temporary(other)
-        writes.update(operation, self, other, other._storage if spent else None)
+        _, value = conversion.elementwise_operands(name, (self, other))
+        writes.update(operation, self, value, other._storage if spent else None)
         if spent:
             # If a container written in C did hold it, a later use fails and does not mislead.
             del other._storage
@@ -100,7 +140,11 @@ def _basic(key: Any) -> tuple[Any, ...] | None:
             if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
                 item = tuple(None if bound is None else operator.index(bound) for bound in item)
         elif type(item) not in _PLAIN:
-            if isinstance(item, bool | View | np.ndarray) or not hasattr(item, "__index__"):
+            if isinstance(item, View):
+                # A graph cannot read an index on the host.
+                if not item._scalar or item.dtype.kind not in "iu" or recording():
+                    return None
+            elif isinstance(item, bool | np.ndarray) or not hasattr(item, "__index__"):
                 return None
             item = operator.index(item)
         items.append(item)
@@ -112,7 +156,6 @@ class Array(View):
 
     __slots__ = ()
     __array_priority__ = 100.0
-    __hash__ = None  # type: ignore[assignment]
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -152,7 +195,7 @@ class Array(View):
         return _function("pow")(self, other) if fusion.accepts(other) else NotImplemented
 
     def __ipow__(self, other: Any, /) -> Array:
-        return _function("deliver", "protocols")("pow in place", self**other, self)
+        return self._replaced("pow in place", self**other)
 
     def __matmul__(self, other: Any, /) -> Array:
         return _function("matmul")(self, other) if fusion.accepts(other) else NotImplemented
@@ -161,7 +204,10 @@ class Array(View):
         return _function("matmul")(other, self) if fusion.accepts(other) else NotImplemented
 
     def __imatmul__(self, other: Any, /) -> Array:
-        return _function("deliver", "protocols")("matmul in place", self @ other, self)
+        return self._replaced("matmul in place", self @ other)
+
+    def _replaced(self, name: str, result: Array) -> Array:
+        return result if self._scalar else _function("deliver", "protocols")(name, result, self)
 
     def __divmod__(self, other: Any, /) -> tuple[Array, Array]:
         return self // other, self % other
@@ -174,17 +220,25 @@ class Array(View):
         basic = _basic(key)
         if basic is None:
             return _function("gather", "indexing")(self, key)
-        part = Array(self._storage, selected(self._layout, basic), self.dtype)
-        # One element is a value, as NumPy's scalars are.
-        return part if part._layout.shape or ... in basic else part.copy()
+        whole = _function("asarray")(self) if self._scalar else self
+        part = whole._as(selected(whole._layout, basic))
+        return part if part._layout.shape or ... in basic else as_scalar(part.copy())
 
     @_core.shortcut
     def __setitem__(self, key: Any, value: Any, /) -> None:
+        require_writable("assignment", self)
         basic = _basic(key)
         if basic is None:
             _module("indexing").scatter(self, key, value)
         else:
-            writes.assign(View(self._storage, selected(self._layout, basic), self.dtype), value)
+            assign(View(self._storage, selected(self._layout, basic), self.dtype), value)
+
+    def __hash__(self) -> int:
+        if not self._scalar:
+            raise TypeError(
+                f"hash: expected a scalar, got an unhashable array of shape {self.shape}"
+            )
+        return hash(self.item())
 
     def __len__(self) -> int:
         if not self.shape:
@@ -204,13 +258,15 @@ class Array(View):
             raise TypeError(f"astype: expected a {casting} cast, got {self.dtype} to {target}")
         if target is self.dtype and not copy:
             return self
+        conversion.warn_of_imaginary_loss(self.dtype, target)
         layout = dense(self._layout.shape)
         with LOCK:
             term = converted(term_of(self), target)
             if not term[0].fits():
                 compute(self._storage)
                 term = converted(term_of(self), target)
-            return Array(defer(self._storage.device, layout, term), layout, target)
+            made = Array(defer(self._storage.device, layout, term), layout, target)
+        return as_scalar(made, self._scalar)
 
     def copy(self, order: str = "C") -> Array:
         """An array of the same values that shares nothing with this one. It is always in C order."""
@@ -220,7 +276,7 @@ class Array(View):
         """The same bytes as `dtype`. To change the width, the last axis must be contiguous."""
         target = self.dtype if dtype is None else dtypes.canonical(dtype)
         layout = reinterpreted(self._layout, self.dtype.itemsize, target.itemsize)
-        return Array(self._storage, layout, target)
+        return Array(self._storage, layout, target, self._read_only, self._scalar)
 
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         """The same elements under a shape given as a tuple or as sizes; a view if it can be."""
@@ -236,11 +292,11 @@ class Array(View):
 
     def fill(self, value: Any) -> None:
         """Sets every element."""
-        writes.assign(self, value)
+        assign(self, value)
 
     def sort(self, axis: int = -1, **options: Any) -> None:
         """Sorts in place."""
-        writes.assign(self, find("sort")(self, axis=axis, **options))
+        assign(self, find("sort")(self, axis=axis, **options))
 
     @property
     def T(self) -> Array:
@@ -259,7 +315,7 @@ class Array(View):
 
     @real.setter
     def real(self, value: Any) -> None:
-        writes.assign(self.real, value)
+        assign(self.real, value)
 
     @property
     def imag(self) -> Array:
@@ -270,7 +326,7 @@ class Array(View):
     def imag(self, value: Any) -> None:
         if self.dtype.kind != "c":
             raise TypeError(f"imag: expected a complex array to assign to, got {self.dtype}")
-        writes.assign(self.imag, value)
+        assign(self.imag, value)
 
     @property
     def flat(self) -> Any:
@@ -305,6 +361,8 @@ class Array(View):
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._scalar:
+            return operator.getitem, (self[...], ())
         return _module("exchange").restore, (self.read(), self.device.id)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
@@ -329,11 +387,17 @@ class Array(View):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        if self._read_only and copy is False:
+            raise BufferError("__dlpack__: expected a writable array with copy=False")
+        # Not every consumer heeds the standard's read-only flag.
+        source = self.copy() if self._read_only else self
         return _module("exchange").export(
-            self, copy, stream=stream, max_version=max_version, dl_device=dl_device
+            source, copy, stream=stream, max_version=max_version, dl_device=dl_device
         )
 
     def __metalcore_buffer__(self, context: str, writable: bool) -> Buffer:
+        if writable:
+            require_writable(context, self)
         if not self.contiguous:
             raise ValueError(
                 f"{context}: expected a C-contiguous array, got strides {self.strides} for shape "
@@ -353,4 +417,4 @@ class Array(View):
 ndarray = Array
 
 # The shortcuts, in cpp/bindings/array_shortcuts.cpp, work with these modules' objects.
-_core.enable_shortcuts(vars(bundles) | vars(storage) | vars(fusion) | globals())
+_core.enable_shortcuts(vars(dtypes) | vars(bundles) | vars(storage) | vars(fusion) | globals())

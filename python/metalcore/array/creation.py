@@ -1,21 +1,19 @@
-"""Making arrays. With no dtype given, Python's floats become float32 and its integers int64."""
+"""Making arrays. With no dtype given, floats are the default float and integers int64."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metalcore import runtime
-from metalcore.array import dtypes, fusion, writes
+from metalcore.array import conversion, dtypes
 from metalcore.array.activity import note
-from metalcore.array.core import Array, apply
+from metalcore.array.core import Array, apply, as_scalar, assign, is_scalar
 from metalcore.array.dtypes import DType, kind_of
-from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS, form_of, packer
 from metalcore.array.layout import dense, layout_of, shape_of
 from metalcore.array.storage import LOCK, Constant, compute, defer, holding
@@ -23,44 +21,6 @@ from metalcore.runtime import Buffer, Device
 
 On = Device | str | None
 _NO_DATA = Constant(b"")
-_NARROWED = {dtypes.float64: dtypes.float32, dtypes.complex128: dtypes.complex64}
-
-
-def _leaves(nested: Any) -> Iterator[Any]:
-    """What nested lists hold, other than Python's numbers."""
-    if not isinstance(nested, list | tuple):
-        if type(nested) not in dtypes.DEFAULTS:
-            yield nested
-    elif not dtypes.DEFAULTS.keys() >= set(map(type, nested)):
-        for item in nested:
-            yield from _leaves(item)
-
-
-def _from_host(obj: Any, dtype: DType | None, device: On) -> Array:
-    if obj is None or isinstance(obj, str):
-        raise TypeError(f"asarray: expected numeric data, got {type(obj).__name__}")
-    if isinstance(obj, np.ma.MaskedArray):
-        raise TypeError("asarray: expected an array with no mask. Use its filled() or data.")
-    leaves = list(_leaves(obj))
-    on = fusion.device_of("asarray", leaves) if device is None else runtime.device(device)
-    if any(isinstance(leaf, Array) for leaf in leaves):
-        if dtype is None:
-            dtype = dtypes.result_type(
-                *(each if isinstance(each, Array) else asarray(each, device=on) for each in obj)
-            )
-        joined: Array = find("stack")([asarray(item, dtype, device=on) for item in obj])
-        return joined
-    with np.errstate(over="ignore"):
-        host = np.asarray(obj, dtype)
-        if host.dtype.kind in "OSUMm":
-            raise TypeError(
-                f"asarray: expected numeric data, got {type(obj).__name__} ({host.dtype})"
-            )
-        if dtype is None and host.dtype in _NARROWED:
-            own = [np.asarray(leaf).dtype for leaf in leaves]
-            if not own or dtypes.result_type(dtypes.float32, *own) not in _NARROWED:
-                host = host.astype(_NARROWED[host.dtype])
-    return Array._upload(on, host)
 
 
 def foreign(buffer: Buffer, dtype: DType, layout: Any) -> Array:
@@ -76,9 +36,10 @@ def asarray(
     """An array of the values of `obj`, which keep their dtype if they have one.
 
     Host data is copied unless `copy=False`, which shares a contiguous NumPy array's memory where
-    the device can. An array, or a `Buffer`, is copied only if it must be or `copy=True`.
+    the device can. An array, or a `Buffer`, is copied only if it must be or `copy=True`. A scalar
+    becomes a new 0-d array.
     """
-    if type(obj) is Array and dtype is None and device is None and not copy:
+    if type(obj) is Array and dtype is None and device is None and not copy and not obj._scalar:
         return obj
     wanted = None if dtype is None else dtypes.canonical(dtype)
     if isinstance(obj, Buffer):
@@ -90,7 +51,7 @@ def asarray(
                 from metalcore.array.exchange import from_dlpack
 
                 return asarray(from_dlpack(obj, device=device, copy=True), wanted)
-            return _from_host(obj, wanted, device)
+            return conversion.from_host("asarray", obj, wanted, device)
         host = np.asarray(obj, wanted, copy=False)
         wrapped = runtime.device(device).wrap(host)
         return foreign(wrapped, dtypes.canonical(host.dtype), dense(host.shape))
@@ -102,7 +63,10 @@ def asarray(
         )
     if moves:
         obj, copy = Array._upload(runtime.device(device), obj.read()), False
-    return obj.astype(obj.dtype if wanted is None else wanted, copy=bool(copy))  # type: ignore[no-any-return]
+    kind = obj.dtype if wanted is None else wanted
+    if obj._scalar and copy is not False:
+        return as_scalar(obj.astype(kind), False)
+    return obj.astype(kind, copy=bool(copy))  # type: ignore[no-any-return]
 
 
 asanyarray = asarray
@@ -115,7 +79,8 @@ def asnumpy(x: Any, /) -> NDArray[Any]:
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: On = None) -> Array:
     """`x` converted to `dtype`."""
-    return asarray(x, dtypes.canonical(dtype), device=device, copy=copy or None)
+    result = asarray(x, dtypes.canonical(dtype), device=device, copy=copy or None)
+    return as_scalar(result) if is_scalar(x) else result
 
 
 def copy(x: Any, /, order: str = "C") -> Array:
@@ -131,13 +96,13 @@ def ascontiguousarray(x: Any, /, dtype: Any = None) -> Array:
 
 def empty(shape: Any, dtype: Any = None, *, device: On = None) -> Array:
     """An array whose elements are yet to be set."""
-    kind = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
+    kind = dtypes.or_default(dtype)
     return Array._empty(runtime.device(device), shape_of("empty", shape), kind)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: On = None) -> Array:
     """An array with `fill_value` everywhere."""
-    if type(fill_value) not in fusion.NUMBERS:
+    if type(fill_value) not in dtypes.NUMBERS:
         fill_value = asarray(fill_value, dtype, device=device)
         device = fill_value.device
     if dtype is None:
@@ -149,22 +114,18 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: On = None) -
             made._storage.data._fill(data[0])
             note(data)
             return made
-    writes.assign(made, fill_value)
+    assign(made, fill_value)
     return made
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: On = None) -> Array:
     """An array of zeros."""
-    return full(
-        shape_of("zeros", shape), 0, dtypes.float32 if dtype is None else dtype, device=device
-    )
+    return full(shape_of("zeros", shape), 0, dtypes.or_default(dtype), device=device)
 
 
 def ones(shape: Any, dtype: Any = None, *, device: On = None) -> Array:
     """An array of ones."""
-    return full(
-        shape_of("ones", shape), 1, dtypes.float32 if dtype is None else dtype, device=device
-    )
+    return full(shape_of("ones", shape), 1, dtypes.or_default(dtype), device=device)
 
 
 def _like(x: Any, dtype: Any, device: On, shape: Any) -> dict[str, Any]:
@@ -222,22 +183,28 @@ def arange(
 ) -> Array:
     """The numbers from `start` up to `stop`, or from 0 up to `start`, `step` apart."""
     start, stop = (0, start) if stop is None else (start, stop)
-    kind = dtypes.result_type(start, stop, step) if dtype is None else dtypes.canonical(dtype)
+    given = dtypes.result_type(start, stop, step)
+    natural = dtypes.int64 if given.kind in "biu" else dtypes.get_default_float()
+    kind = dtypes.result_type(given, natural) if dtype is None else dtypes.canonical(dtype)
     start, stop, step = map(_number, (start, stop, step))
-    if step == 0 or not all(map(math.isfinite, (start, stop, step))):
+    if step == 0 or math.isnan(step) or not all(map(math.isfinite, (start, stop))):
         raise ValueError(
             f"arange: expected finite bounds and a step, got {start}, {stop} and {step}"
         )
     exact = all(isinstance(each, int) for each in (start, stop, step))
-    count = max(0, -((start - stop) // step) if exact else math.ceil((stop - start) / step))
+    count = -((start - stop) // step) if exact else math.ceil((stop - start) / step)
+    count = max(count, int(start < stop if step > 0 else start > stop))
+    following = start + step if count > 1 else start
     places = _counting(count, device)
     if kind_of(kind) in "biu":
-        first, second = int(start), int(start + step)
+        first, second = int(start), int(following)
         origin, stride = ((n + 2**63) % 2**64 - 2**63 for n in (first, second - first))
         return _made((places * stride + origin).astype(kind))
-    wide = dtypes.result_type(kind, dtypes.float32)
+    # NumPy rounds the step to a dtype that is asked for, and its error then adds up.
+    ends = dtypes.float64 if dtype is None else kind
+    wide = dtypes.result_type(ends, dtypes.float32)
     with np.errstate(all="ignore"):
-        low, high = np.array([start, start + step if count > 1 else start], kind).astype(wide)
+        low, high = np.array([start, following], ends).astype(wide)
         return _made((places.astype(wide) * (high - low) + low).astype(kind))
 
 
@@ -280,7 +247,7 @@ def eye(
     """A matrix with ones on diagonal `k`."""
     shape = shape_of("eye", (n_rows, n_rows if n_cols is None else n_cols))
     chosen = _diagonals("eye", shape, device) == operator.index(k)
-    return _made(chosen.astype(dtypes.float32 if dtype is None else dtype))
+    return _made(chosen.astype(dtypes.or_default(dtype)))
 
 
 def identity(n: int, dtype: Any = None, *, device: On = None) -> Array:
@@ -308,8 +275,7 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
     """For each vector, its value at every point of the grid that the vectors span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: expected indexing 'xy' or 'ij', got {indexing!r}")
-    device = fusion.device_of("meshgrid", arrays)
-    vectors = [asarray(array, device=device).reshape(-1) for array in arrays]
+    vectors = [array.reshape(-1) for array in conversion.operands("meshgrid", *arrays)]
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -19,6 +21,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "get_default_float",
     "iinfo",
     "int8",
     "int16",
@@ -26,6 +29,7 @@ __all__ = [
     "int64",
     "isdtype",
     "result_type",
+    "set_default_float",
     "uint8",
     "uint16",
     "uint32",
@@ -67,9 +71,18 @@ MSL_TYPES = {
     complex64: "metalcore::complex<float>",
     complex128: "metalcore::complex<metalcore::f64>",
 }
-DEFAULTS: dict[type, DType] = {builtins.bool: bool, int: int64, float: float32, complex: complex64}
-"""The dtype of a Python number when nothing else gives it one."""
+PYTHON_NUMBERS: dict[type, DType] = {
+    builtins.bool: bool,
+    int: int64,
+    float: float64,
+    complex: complex128,
+}
+"""The dtype that holds each of Python's numbers."""
+NUMBERS = frozenset([*PYTHON_NUMBERS, *(dtype.type for dtype in MSL_TYPES)])
+"""The types that become a kernel's constants."""
 
+_default_float = float64
+_local_float: ContextVar[DType] = ContextVar("float")
 _CANONICAL = {dtype: dtype for dtype in MSL_TYPES}
 _KINDS = {
     "bool": "b",
@@ -92,6 +105,37 @@ def canonical(dtype: Any) -> DType:
             f"complex128, got {given}"
         )
     return found
+
+
+def get_default_float() -> DType:
+    """The dtype of Python's floats, and of `zeros` and its like, when nothing else gives one."""
+    return _local_float.get(_default_float)
+
+
+def set_default_float(dtype: Any, /) -> None:
+    """Makes float32 or float64 the default in every thread, and so complex64 or complex128.
+
+    float32 is much faster on an Apple GPU. Arrays that exist keep their dtypes.
+    """
+    global _default_float
+    if dtype is None or np.dtype(dtype) not in (float32, float64):
+        raise ValueError(f"set_default_float: expected float32 or float64, got {dtype}")
+    _default_float = canonical(dtype)
+
+
+@contextmanager
+def floats_as(dtype: DType) -> Iterator[None]:
+    """Another default, for one operation in this thread."""
+    token = _local_float.set(dtype)
+    try:
+        yield
+    finally:
+        _local_float.reset(token)
+
+
+def or_default(dtype: Any) -> DType:
+    """What a `dtype` argument stands for."""
+    return get_default_float() if dtype is None else canonical(dtype)
 
 
 def kind_of(dtype: DType) -> str:
@@ -118,9 +162,14 @@ def stand_ins(types: Sequence[Any]) -> tuple[list[Any], DType]:
 
 def result_type(*arrays_and_dtypes: Any) -> DType:
     """The dtype in which these meet. A Python number adapts to the others where its kind allows."""
-    given = [each if type(each) in DEFAULTS else _dtype_of(each) for each in arrays_and_dtypes]
-    if given and all(type(each) in DEFAULTS for each in given):
-        return DEFAULTS[max(map(type, given), key=list(DEFAULTS).index)]
+    given = [
+        each if type(each) in PYTHON_NUMBERS else _dtype_of(each) for each in arrays_and_dtypes
+    ]
+    if given and all(type(each) in PYTHON_NUMBERS for each in given):
+        widest = max(map(type, given), key=list(PYTHON_NUMBERS).index)
+        if widest not in (float, complex):
+            return PYTHON_NUMBERS[widest]
+        given.append(get_default_float())
     types, short = stand_ins(given)
     result = canonical(np.result_type(*types))
     return short if result is float16 else result

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any, Protocol, overload
 
 import numpy as np
 
-from metalcore.array import dtypes
-from metalcore.array.core import Array, apply
+from metalcore.array import conversion, dtypes
+from metalcore.array.core import Array, apply, as_scalar, is_scalar, read_only
 from metalcore.array.creation import asarray, zeros_like
 from metalcore.array.dtypes import kind_of
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS
-from metalcore.array.kernels import operands
 from metalcore.array.layout import layout_of
 from metalcore.array.protocols import deliver
 
@@ -32,11 +32,16 @@ def _named(function: Any, name: str) -> Any:
     return function
 
 
+def _into(out: Any, name: str, *values: Any) -> Array:
+    with conversion.meeting(out):
+        return deliver(name, apply(OPERATIONS[name], *values), out)
+
+
 def _unary(name: str) -> Unary:
     operation = OPERATIONS[name]
 
     def function(x: Any, /, out: Any = None) -> Array:
-        return deliver(name, apply(operation, x), out)
+        return apply(operation, x) if out is None else _into(out, name, x)
 
     return _named(function, name)  # type: ignore[no-any-return]
 
@@ -45,7 +50,7 @@ def _binary(name: str) -> Binary:
     operation = OPERATIONS[name]
 
     def function(x1: Any, x2: Any, /, out: Any = None) -> Array:
-        return deliver(name, apply(operation, x1, x2), out)
+        return apply(operation, x1, x2) if out is None else _into(out, name, x1, x2)
 
     return _named(function, name)  # type: ignore[no-any-return]
 
@@ -131,7 +136,7 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> Array:
             return sqrt(x1.astype(kind, copy=False), out)
         if x2 < 0 and kind.kind in "iu":
             raise ValueError(f"pow: expected a power of at least 0 for {kind}, got {x2}")
-    return deliver("pow", apply(OPERATIONS["pow"], x1, x2), out)
+    return apply(OPERATIONS["pow"], x1, x2) if out is None else _into(out, "pow", x1, x2)
 
 
 power = pow
@@ -145,12 +150,15 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """`x1` where `condition` holds and `x2` elsewhere. With neither, `nonzero(condition)`."""
     if x1 is None and x2 is None:
         return find("nonzero")(condition)
-    return apply(OPERATIONS["where"], condition, x1, x2)
+    if type(condition) in dtypes.PYTHON_NUMBERS:
+        condition = np.bool(condition)
+    choices = conversion.numbers_typed((x1, x2))
+    return as_scalar(apply(OPERATIONS["where"], condition, *choices), False)
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Array:
     """`x` held between two bounds, either of which may be `None`."""
-    result = array = asarray(x)
+    result = array = conversion.operand("clip", x, min, max)
     if array.dtype.kind in "iu":
         limits = dtypes.iinfo(array)
         min = None if type(min) is int and min <= limits.min else min
@@ -159,14 +167,14 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Array:
         result = maximum(result, min)
     if max is not None:
         result = minimum(result, max)
-    return result.copy() if result is array else result
+    return as_scalar(result.copy()) if result is array else result
 
 
 def round(x: Any, /, decimals: int = 0) -> Array:
     """`x` rounded to this many decimals, with ties to even."""
     array = asarray(x)
     if kind_of(array.dtype) in "biu" and decimals >= 0:
-        return array.copy()
+        return as_scalar(array.copy())
     if not decimals:
         return rint(array)
     if decimals > 0:
@@ -181,19 +189,21 @@ def _part(x: Array, which: int) -> Array:
     layout = x._layout
     strides = tuple(2 * stride for stride in layout.strides)
     halves = layout_of(layout.shape, strides, 2 * layout.offset + which)
-    return Array(x._storage, halves, dtypes.real_part(x.dtype))
+    return Array(x._storage, halves, dtypes.real_part(x.dtype), x._read_only)
 
 
 def real(x: Any, /) -> Array:
     """A view of the real parts."""
     array = asarray(x)
-    return _part(array, 0) if array.dtype.kind == "c" else array
+    part = _part(array, 0) if array.dtype.kind == "c" else array
+    return as_scalar(part) if is_scalar(x) else part
 
 
 def imag(x: Any, /) -> Array:
-    """A view of the imaginary parts; zeros for a real array."""
+    """A view of the imaginary parts; read-only zeros for a real array."""
     array = asarray(x)
-    return _part(array, 1) if array.dtype.kind == "c" else zeros_like(array)
+    part = _part(array, 1) if array.dtype.kind == "c" else read_only(zeros_like(array))
+    return as_scalar(part) if is_scalar(x) else part
 
 
 def angle(z: Any, /, deg: bool = False) -> Array:
@@ -216,17 +226,21 @@ def rad2deg(x: Any, /) -> Array:
 def sinc(x: Any, /) -> Array:
     """`sin(pi * x) / (pi * x)`, and 1 at 0."""
     turned = multiply(x, math.pi)
-    return where(turned == 0, 1, sin(turned) / turned)
+    return as_scalar(where(turned == 0, 1, sin(turned) / turned))
 
 
 def isclose(
     a: Any, b: Any, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
     """Whether `a` is within `atol + rtol * abs(b)` of `b`."""
-    a, b = operands("isclose", *(v if isinstance(v, Array) else np.asarray(v) for v in (a, b)))
-    b = b.astype(dtypes.result_type(b, 1.0), copy=False)
-    close: Array = ((abs(a - b) <= atol + rtol * abs(b)) & isfinite(b)) | (a == b)
-    return close | (isnan(a) & isnan(b)) if equal_nan else close
+    with dtypes.floats_as(dtypes.float64):
+        a, b = conversion.elementwise_operands("isclose", (a, b))
+    if dtypes.result_type(b).kind in "biu":
+        b = b * 1.0
+    # NumPy's functions leave a number on the host, and send an array back here.
+    close: Array = (abs(subtract(a, b)) <= atol + rtol * operator.abs(b)) & np.isfinite(b)
+    close = close | equal(a, b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
 def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
@@ -236,10 +250,10 @@ def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any =
         result = array.copy()
         for part in (real(result), imag(result)):
             part[...] = nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf)
-        return result
+        return as_scalar(result)
     if kind_of(array.dtype) != "f":
-        return array.copy()
+        return as_scalar(array.copy())
     limits = dtypes.finfo(array)
     result = where(array == math.inf, limits.max if posinf is None else posinf, array)
     result = where(array == -math.inf, limits.min if neginf is None else neginf, result)
-    return asarray(where(isnan(array), nan, result), array.dtype)
+    return as_scalar(asarray(where(isnan(array), nan, result), array.dtype))

@@ -8,8 +8,9 @@ MODULES = {
     "core": "Array ndarray",
     "creation": """arange ascontiguousarray asanyarray asarray asnumpy astype copy empty empty_like eye full
         full_like identity linspace meshgrid ones ones_like tril triu zeros zeros_like""",
-    "dtypes": """bfloat16 bool can_cast complex128 complex64 finfo float16 float32 float64 iinfo
-        int16 int32 int64 int8 isdtype result_type uint16 uint32 uint64 uint8""",
+    "dtypes": """bfloat16 bool can_cast complex128 complex64 finfo float16 float32 float64
+        get_default_float iinfo int16 int32 int64 int8 isdtype result_type set_default_float
+        uint16 uint32 uint64 uint8""",
     "elementwise": """abs absolute acos acosh add angle arccos arccosh arcsin arcsinh arctan arctan2
         arctanh around asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift
         bitwise_or bitwise_right_shift bitwise_xor ceil clip conj conjugate copysign cos cosh deg2rad
@@ -19,6 +20,7 @@ MODULES = {
         negative nextafter not_equal positive pow power rad2deg real reciprocal remainder rint round
         sign signbit sin sinc sinh sqrt square subtract tan tanh true_divide trunc where""",
     "exchange": "from_dlpack",
+    "histograms": "histogram histogram2d",
     "indexing": "ix_ take take_along_axis unravel_index",
     "inspection": "__array_api_version__ __array_namespace_info__ e inf nan newaxis pi",
     "joining": """append array_split column_stack concat concatenate diag diff dstack gradient hstack pad repeat roll split

@@ -11,16 +11,15 @@ import numpy as np
 
 from metalcore.array import dtypes
 from metalcore.array.activity import state
+from metalcore.array.conversion import device_of
 from metalcore.array.dtypes import DType
 from metalcore.array.forms import COSTLY, LOADS, URGENT_LOADS, Operation, cast, form_of, packer
 from metalcore.array.layout import Layout, broadcast, dense, layout_of, result_layout, through
 from metalcore.array.storage import Constant, Storage, Term, compute
 from metalcore.array.view import View
-from metalcore.runtime import Device, device
+from metalcore.runtime import Device
 
 SCALAR = dense(())
-NUMBERS = frozenset([bool, int, float, complex, *(dtype.type for dtype in dtypes.MSL_TYPES)])
-"""The types that become a kernel's constants."""
 WORTH_KEEPING = 8
 """The cost above which a value is stored, and not computed for each place it is broadcast to."""
 
@@ -65,48 +64,15 @@ def constant(value: Any, dtype: DType) -> Term:
     return form_of("constant", dtype), (Constant(packer(dtype)(value)),), (SCALAR,)
 
 
-def device_of(name: str, operands: Sequence[Any]) -> Device:
-    """The device of the arrays among `operands`, or the default one."""
-    found = None
-    for operand in operands:
-        if isinstance(operand, View):
-            if found is None:
-                found = operand._storage.device
-            elif found is not operand._storage.device:
-                raise ValueError(
-                    f"{name}: expected arrays on one device, got {found} and {operand.device}. "
-                    "Move one with to_device."
-                )
-    return device() if found is None else found
-
-
 def accepts(value: object) -> bool:
     """Whether an operator should take `value`, and not leave it to the other type."""
     return isinstance(value, View | np.ndarray | np.generic | numbers.Number | list | tuple | range)
 
 
-def operand_of(name: str, value: Any, on: Device) -> Any:
-    """A `View` or one of the `NUMBERS`, for anything that NumPy makes an array of."""
-    if isinstance(value, View) or type(value) in NUMBERS:
-        return value
-    if not isinstance(value, np.generic):
-        kind: Any
-        for kind in (int, float, complex):
-            if isinstance(value, kind):
-                return kind(value)
-    host = np.asarray(value)
-    if host.dtype.kind in "OSUMm":
-        raise TypeError(f"{name}: expected an array or a number, got {type(value).__name__}")
-    if host.ndim:
-        return View._upload(on, host)
-    return dtypes.canonical(host.dtype).type(host[()])
-
-
 def combine(operation: Operation, operands: Sequence[Any]) -> tuple[Device, Layout, Term]:
-    """The device, dense layout and expression of an operation's result."""
+    """The device, dense layout and expression of an operation on arrays and `NUMBERS`."""
     name = operation.name
     on = device_of(name, operands)
-    operands = [operand_of(name, operand, on) for operand in operands]
     arrays = [operand for operand in operands if isinstance(operand, View)]
     layout = result_layout(name, *[array._layout for array in arrays])
     for array in arrays:

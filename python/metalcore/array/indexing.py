@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.array import dtypes, fusion, geometry, kernels, writes
+from metalcore.array import conversion, dtypes, fusion, geometry, kernels
 from metalcore.array.activity import note, recording
-from metalcore.array.core import Array, apply
+from metalcore.array.core import (
+    Array,
+    apply,
+    as_scalar,
+    assign,
+    is_scalar,
+    read_only,
+    require_writable,
+)
 from metalcore.array.creation import arange, asarray, empty, zeros
 from metalcore.array.expressions import WORDS
 from metalcore.array.forms import OPERATIONS
@@ -52,7 +61,7 @@ def _item(item: Any, x: Array) -> Any:
     if item is None or item is ... or isinstance(item, slice):
         return item
     if isinstance(item, Array):
-        fusion.device_of("index", (x, item))
+        conversion.device_of("index", (x, item))
         index: Index = item
     else:
         index = np.asarray(item)
@@ -194,6 +203,17 @@ def _move(
 
 def gather(x: Array, key: Any) -> Array:
     """`x[key]`."""
+    result = _gathered(x, key)
+    items = key if isinstance(key, tuple) else (key,)
+    if not result.ndim and not any(item is ... for item in items):
+        return as_scalar(result)
+    # In a graph, scalars select a copy in place of NumPy's view, so a write would be lost.
+    others = [item for item in items if not isinstance(item, slice | EllipsisType | None)]
+    views = all(is_scalar(item) and dtypes.result_type(item).kind in "iu" for item in others)
+    return read_only(result) if views else result
+
+
+def _gathered(x: Array, key: Any) -> Array:
     selection = _select(x, key)
     result = empty(selection.rest.shape, x.dtype, device=x.device)
     if not math.prod(selection.picked):
@@ -236,12 +256,12 @@ def scatter(x: Array, key: Any, value: Any) -> None:
     if x._layout.repeats():
         raise ValueError("assignment: expected a writable array, got a broadcast view")
     if isinstance(value, Array):
-        fusion.device_of("assignment", (x, value))
+        conversion.device_of("assignment", (x, value))
     masked = isinstance(key, Array) and key.dtype is dtypes.bool
     if masked and not np.ndim(value) and key.shape == x.shape[: key.ndim]:
         value = asarray(value, x.dtype) if isinstance(value, Array) else np.asarray(value, x.dtype)
         mask = key[..., *[None] * (x.ndim - key.ndim)]
-        return writes.assign(x, apply(OPERATIONS["where"], mask, value, x))
+        return assign(x, apply(OPERATIONS["where"], mask, value, x))
 
     selection = _select(x, key)
     values: Any = asarray(value, x.dtype, device=x.device)
@@ -264,12 +284,13 @@ def scatter(x: Array, key: Any, value: Any) -> None:
 
 def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
     """The elements at `indices` along an axis, or of the flattened array."""
-    array = asarray(x, device=fusion.device_of("take", (x, indices)))
+    array = asarray(x, device=conversion.device_of("take", (x, indices)))
     if axis is None:
         array, axis = array.reshape(-1), 0
     if isinstance(indices, Array | np.ndarray) and indices.dtype.kind == "b":
         indices = indices.astype(dtypes.int64)
-    return gather(array, (*[slice(None)] * axis_of("take", axis, array.ndim), indices))
+    key = *[slice(None)] * axis_of("take", axis, array.ndim), indices
+    return as_scalar(_gathered(array, key))
 
 
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
@@ -330,6 +351,7 @@ class Flat:
         return self._array.reshape(-1)[key].copy()
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        require_writable("assignment", self._array)
         row = self._array.reshape(-1)
         row[key] = value
         if row._storage is not self._array._storage:

@@ -46,8 +46,8 @@ class Info:
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, DType]:
         """The dtypes of arrays made with none given."""
         return {
-            "real floating": dtypes.float32,
-            "complex floating": dtypes.complex64,
+            "real floating": dtypes.result_type(1.0),
+            "complex floating": dtypes.result_type(1j),
             "integral": dtypes.int64,
             "indexing": dtypes.int64,
         }

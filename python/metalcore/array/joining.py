@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes
+from metalcore.array import conversion, dtypes
 from metalcore.array.core import Array
-from metalcore.array.creation import arange, asarray, empty, empty_like, full, zeros
+from metalcore.array.creation import arange, asarray, empty, empty_like, zeros
 from metalcore.array.exports import find
 from metalcore.array.indexing import take
 from metalcore.array.kernels import operands
@@ -27,15 +27,17 @@ def _resized(shape: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
     return *shape[:axis], size, *shape[axis + 1 :]
 
 
-def _several(name: str, arrays: Any) -> list[Array]:
-    if not (parts := operands(name, *arrays)):
+def _several(name: str, arrays: Any, dtype: Any = None) -> list[Array]:
+    with conversion.meeting(None if dtype is None else dtypes.canonical(dtype)):
+        parts = operands(name, *arrays)
+    if not parts:
         raise ValueError(f"{name}: expected at least one array, got none")
     return parts
 
 
 def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
     """The arrays joined along an axis; with `None`, their elements in one row."""
-    parts = _several("concat", arrays)
+    parts = _several("concat", arrays, dtype)
     if axis is None:
         parts, axis = [part.reshape(-1) for part in parts], 0
     first = parts[0]
@@ -61,7 +63,7 @@ concatenate = concat
 
 def stack(arrays: Any, /, axis: int = 0, *, dtype: Any = None) -> Array:
     """Arrays of one shape, joined along a new axis."""
-    parts = _several("stack", arrays)
+    parts = _several("stack", arrays, dtype)
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ValueError(f"stack: expected arrays of one shape, got {sorted(shapes)}")
     axis = axis_of("stack", axis, parts[0].ndim + 1)
@@ -210,22 +212,21 @@ def diag(x: Any, /, k: int = 0) -> Array:
     if array.ndim != 1:
         raise ValueError(f"diag: expected a vector or a matrix, got shape {array.shape}")
     matrix = zeros((array.size + abs(k),) * 2, array.dtype, device=array.device)
-    diagonal(matrix, k)[...] = array
+    matrix[max(-k, 0) :].reshape(-1)[max(k, 0) :: len(matrix) + 1][: array.size] = array
     return matrix
 
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """The differences between neighbours along an axis, taken `n` times."""
-    array = asarray(x)
+    array: Array
+    prepend, array, append = operands("diff", prepend, x, append)
     axis = axis_of("diff", axis, array.ndim)
     if operator.index(n) < 0:
         raise ValueError(f"diff: expected an order of at least 0, got {n}")
     if n and (prepend is not None or append is not None):
         edge = _resized(array.shape, axis, 1)
         parts = [
-            part
-            if np.ndim(part)
-            else full(edge, part, dtypes.result_type(array, part), device=array.device)
+            part if part.ndim else broadcast_to(part, edge)
             for part in (prepend, array, append)
             if part is not None
         ]
@@ -238,7 +239,7 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
 
 def gradient(f: Any, /, *spacings: float, axis: Any = None) -> Any:
     """Central differences on an even grid, one-sided at the ends; an array for each axis."""
-    array = asarray(f)
+    array = conversion.operand("gradient", f, *spacings)
     array = array.astype(dtypes.result_type(array, 1.0), copy=False)
     axes = axes_of("gradient", axis, array.ndim)
     if len(spacings) not in (0, 1, len(axes)) or any(map(np.ndim, spacings)):

@@ -5,21 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from metalcore import _core
-from metalcore.array import dtypes, fusion
+from metalcore.array import dtypes
 from metalcore.array.activity import note, recordings, state
-from metalcore.array.core import Array
-from metalcore.array.creation import asarray
+from metalcore.array.conversion import operands
+from metalcore.array.core import Array, require_writable
 from metalcore.array.layout import Shape, dense, shape_of
 from metalcore.array.storage import LOCK, compute, holding, release
 from metalcore.runtime import Buffer
 
 __all__ = ["adopt", "eval", "operands", "reading", "strided", "writing"]
-
-
-def operands(name: str, *values: Any) -> list[Any]:
-    """Each value as an `Array`, all on one device. `None` stays."""
-    device = fusion.device_of(name, values)
-    return [v if v is None or type(v) is Array else asarray(v, device=device) for v in values]
 
 
 @_core.shortcut
@@ -55,6 +49,7 @@ def reading(x: Array, align: int = 1) -> Buffer:
 
 def writing(x: Array) -> Buffer:
     """The memory of a contiguous array, for a kernel that is queued next and writes it."""
+    require_writable("out", x)
     if not x._layout.contiguous:
         raise ValueError(
             f"out: expected a C-contiguous array, got strides {x.strides} for {x.shape}"

@@ -6,7 +6,7 @@ import math
 import operator
 from typing import Any
 
-from metalcore.array.core import Array
+from metalcore.array.core import Array, as_scalar, is_scalar, read_only
 from metalcore.array.creation import asarray
 from metalcore.array.kernels import operands
 from metalcore.array.layout import (
@@ -24,6 +24,11 @@ from metalcore.array.layout import (
 )
 
 
+def _as_given(x: Any, view: Array) -> Array:
+    """A scalar that stays 0-d stays a scalar."""
+    return as_scalar(view) if not view.ndim and is_scalar(x) else view
+
+
 def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements under `shape`, of which one size may be -1. A view where strides allow."""
     array = asarray(x)
@@ -38,7 +43,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         raise ValueError(f"reshape: expected a shape of {array.size} elements, got {shape}")
     layout = None if copy else reshaped(array._layout, sizes)
     if layout is not None:
-        return array._as(layout)
+        return _as_given(x, array._as(layout))
     if copy is False:
         raise ValueError(
             f"reshape: expected a shape that needs no copy with copy=False, got {shape}"
@@ -59,7 +64,7 @@ def permute_dims(x: Any, /, axes: Any = None) -> Array:
     order = axes_of("permute_dims", axes, array.ndim)
     if len(order) != array.ndim:
         raise ValueError(f"permute_dims: expected {array.ndim} axes, got {axes}")
-    return array._as(picked(array._layout, order[::-1] if axes is None else order))
+    return _as_given(x, array._as(picked(array._layout, order[::-1] if axes is None else order)))
 
 
 transpose = permute_dims
@@ -111,29 +116,30 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     if axis is not None and any(array.shape[each] != 1 for each in axes):
         raise ValueError(f"squeeze: expected axes of one element, got {axis} of {array.shape}")
     kept = [place for place, size in enumerate(array.shape) if size != 1 or place not in axes]
-    return array._as(picked(array._layout, kept))
+    return _as_given(x, array._as(picked(array._layout, kept)))
 
 
 def flip(x: Any, /, axis: Any = None) -> Array:
     """A view with these axes reversed, or all."""
     array = asarray(x)
     axes = axes_of("flip", axis, array.ndim)
-    return array[*(slice(None, None, -1 if a in axes else 1) for a in range(array.ndim)), ...]
+    return array[*(slice(None, None, -1 if a in axes else 1) for a in range(array.ndim))]
 
 
 def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A view of a diagonal of two axes, which becomes the last axis."""
+    """A read-only view of a diagonal of two axes, which becomes the last axis."""
     offset = operator.index(offset)
     corner = moveaxis(x, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
     shape, strides = corner.shape, corner._layout.strides
     line = (*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:]))
-    return corner._as(layout_of(*line, corner._layout.offset))
+    return read_only(corner._as(layout_of(*line, corner._layout.offset)))
 
 
 def broadcast_to(x: Any, /, shape: Any) -> Array:
     """A view that repeats `x` to fill `shape`. It cannot be written to."""
     array = asarray(x)
-    return array._as(broadcast("broadcast_to", array._layout, shape_of("broadcast_to", shape)))
+    layout = broadcast("broadcast_to", array._layout, shape_of("broadcast_to", shape))
+    return read_only(array._as(layout))
 
 
 def broadcast_shapes(*shapes: Any) -> Shape:
@@ -142,10 +148,10 @@ def broadcast_shapes(*shapes: Any) -> Shape:
 
 
 def broadcast_arrays(*arrays: Any) -> tuple[Array, ...]:
-    """Views of the arrays, all of one shape."""
+    """Views of the arrays, all of one shape. Those that had another are read-only."""
     given = operands("broadcast_arrays", *arrays)
     shape = common_shape("broadcast_arrays", *(array.shape for array in given))
-    return tuple(broadcast_to(array, shape) for array in given)
+    return tuple(asarray(x) if x.shape == shape else broadcast_to(x, shape) for x in given)
 
 
 def at_least(x: Any, ndim: int) -> Array:
@@ -153,11 +159,16 @@ def at_least(x: Any, ndim: int) -> Array:
     return array[*[None] * (ndim - array.ndim), ...]
 
 
-def atleast_1d(x: Any, /) -> Array:
-    """A view with at least one axis."""
-    return at_least(x, 1)
+def _each_at_least(name: str, arrays: tuple[Any, ...], ndim: int) -> Any:
+    views = tuple(at_least(array, ndim) for array in operands(name, *arrays))
+    return views[0] if len(views) == 1 else views
 
 
-def atleast_2d(x: Any, /) -> Array:
-    """A view with at least two axes."""
-    return at_least(x, 2)
+def atleast_1d(*arrays: Any) -> Any:
+    """A view with at least one axis; a tuple of them for several arrays."""
+    return _each_at_least("atleast_1d", arrays, 1)
+
+
+def atleast_2d(*arrays: Any) -> Any:
+    """A view with at least two axes; a tuple of them for several arrays."""
+    return _each_at_least("atleast_2d", arrays, 2)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes, exports, fusion, writes
-from metalcore.array.core import Array, apply
+from metalcore.array import conversion, dtypes, exports
+from metalcore.array.core import Array, apply, assign, require_writable
 from metalcore.array.creation import asarray
 from metalcore.array.exports import find
 from metalcore.array.forms import OPERATIONS
@@ -33,6 +33,8 @@ _FOLDS: dict[str, dict[np.ufunc, str]] = {
     "accumulate": {np.add: "cumsum", np.multiply: "cumprod"},
 }
 _RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
+_MADE_LIKE = {"arange", "asanyarray", "asarray", "ascontiguousarray", "empty", "eye", "full"}
+_MADE_LIKE |= {"identity", "ones", "zeros"}
 _HOST_ONLY = ("order", "subok")
 """Options that choose a memory order or a class, and no value."""
 
@@ -45,6 +47,8 @@ def deliver(
         return result
     if not isinstance(out, Array | np.ndarray):
         raise TypeError(f"{name}: expected an array for out, got {type(out).__name__}")
+    if isinstance(out, Array):
+        require_writable(name, out)
     if common_shape(name, result.shape, out.shape) != out.shape:
         raise ValueError(f"{name}: expected an output of shape {result.shape}, got {out.shape}")
     if not dtypes.can_cast(result.dtype, out.dtype, casting):
@@ -52,9 +56,9 @@ def deliver(
     if isinstance(out, np.ndarray):
         np.copyto(out, result.read(), "unsafe", np.asarray(where))
     elif where is True:
-        writes.assign(out, result.astype(out.dtype, copy=False))
+        assign(out, result.astype(out.dtype, copy=False))
     else:
-        writes.assign(out, apply(OPERATIONS["where"], where, result.astype(out.dtype), out))
+        assign(out, apply(OPERATIONS["where"], where, result.astype(out.dtype), out))
     return out  # type: ignore[return-value]
 
 
@@ -66,6 +70,15 @@ def _is_foreign(kind: type, protocol: str) -> bool:
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     outputs = options.pop("out", (None,))
+    if outputs[0] is None:
+        return _call_ufunc(ufunc, method, inputs, outputs, options)
+    with conversion.meeting(outputs):
+        return _call_ufunc(ufunc, method, inputs, outputs, options)
+
+
+def _call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], outputs: Any, options: dict[str, Any]
+) -> Any:
     if any(_is_foreign(type(each), "__array_ufunc__") for each in (*inputs, *outputs)):
         return NotImplemented
     name = _UFUNCS.get(ufunc, ufunc.__name__)
@@ -80,10 +93,11 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     where, casting = options.pop("where", True), options.pop("casting", "same_kind")
     dtype = options.pop("dtype", None)
     if dtype is not None or method == "outer":
-        device = fusion.device_of(name, (*inputs, *outputs))
+        device = conversion.device_of(name, (*inputs, *outputs))
         # A comparison's dtype is that of its result alone.
         kind = None if dtype is None or np.dtype(dtype) == np.bool else dtype
-        inputs = [asarray(each, kind, device=device) for each in inputs]
+        with conversion.meeting(inputs):
+            inputs = [asarray(each, kind, device=device) for each in inputs]
     if method == "outer":
         inputs = inputs[0][..., *[None] * inputs[1].ndim], inputs[1]
     options = {key: value for key, value in options.items() if key not in _HOST_ONLY}
@@ -91,9 +105,10 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
 
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    kind = dtypes.result_type(dst, src) if type(src) in dtypes.DEFAULTS else None
-    device = fusion.device_of("copyto", (dst, src, where))
-    deliver("copyto", asarray(src, kind, device=device), dst, where, casting)
+    kind = dtypes.result_type(dst, src) if type(src) in dtypes.PYTHON_NUMBERS else None
+    device = conversion.device_of("copyto", (dst, src, where))
+    with conversion.meeting(dst):
+        deliver("copyto", asarray(src, kind, device=device), dst, where, casting)
 
 
 def _may_share_memory(a: Any, b: Any) -> bool:
@@ -101,6 +116,16 @@ def _may_share_memory(a: Any, b: Any) -> bool:
         return bool(np.may_share_memory(np.asarray(a), np.asarray(b)))
     (low, high), (start, end) = ([n * x.itemsize for n in x._layout.span()] for x in (a, b))
     return a._storage is b._storage and max(low, start) < min(high, end)
+
+
+def _broadcast_arrays(*values: Any, subok: bool = False) -> tuple[Any, ...]:
+    """Text and objects, which matplotlib broadcasts with its data, stay NumPy's."""
+    other = [not isinstance(v, Array) and np.asarray(v).dtype.kind in "OSUMm" for v in values]
+    pairs = list(zip(values, other, strict=True))
+    ours = find("broadcast_arrays")(*(np.zeros(np.shape(v), bool) if o else v for v, o in pairs))
+    return tuple(
+        np.broadcast_to(v, x.shape) if o else x for (v, o), x in zip(pairs, ours, strict=True)
+    )
 
 
 def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,6 +143,7 @@ _SPECIAL: dict[Any, Callable[..., Any]] = {
     np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
+    np.broadcast_arrays: _broadcast_arrays,
     np.copyto: _copyto,
     **{write: _on_host(write) for write in (np.save, np.savez, np.savez_compressed, np.savetxt)},
     np.may_share_memory: _may_share_memory,
@@ -174,6 +200,11 @@ def call_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[
         if value is not np._NoValue
         and (key in parameters or (key not in _HOST_ONLY and value is not None))
     }
-    if function.__name__ in ("zeros", "ones", "empty", "eye", "identity") and len(args) < 2:
-        options.setdefault("dtype", dtypes.float64)
-    return deliver(function.__name__, ours(*args, **options), out, casting="unsafe")
+    if function.__name__ in _MADE_LIKE:
+        # Libraries that pass `like=` count on NumPy's dtypes, whatever our default.
+        with dtypes.floats_as(dtypes.float64):
+            return ours(*args, **options)
+    if out is None:
+        return ours(*args, **options)
+    with conversion.meeting(out):
+        return deliver(function.__name__, ours(*args, **options), out, casting="unsafe")

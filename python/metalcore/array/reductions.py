@@ -7,11 +7,10 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from metalcore.array import dtypes, elementwise, passes
 from metalcore.array.activity import note, recordings, state
-from metalcore.array.core import Array
+from metalcore.array.conversion import operand, warn_of_imaginary_loss
+from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, full
 from metalcore.array.dtypes import DType, kind_of
 from metalcore.array.fusion import converted, term_of
@@ -66,17 +65,18 @@ def _reduce(
     if axis is not None and type(axis) is not int:
         axis = integers(name, "axes", axis)
     over, kept = _shapes(name, shape, axis, bool(keepdims))
+    warn_of_imaginary_loss(x.dtype, dtype)
     result = dtypes.int64 if fold.startswith("arg") else dtype
     if not x._layout.size:
         if empty is None and not builtins.all(shape[a] for a in over):
             raise ValueError(f"{name}: expected at least one element to reduce, got shape {shape}")
-        return full(kept, empty or 0, result, device=device)
+        return as_scalar(full(kept, empty or 0, result, device=device))
 
     if (
         x._layout.size >= passes.STAGED_FROM
         and (joined := _few_slices(fold, x, over, dtype)) is not None
     ):
-        return joined.reshape(kept)
+        return as_scalar(joined.reshape(kept))
 
     out = Array._empty(device, kept, result)
     data = out._storage.data
@@ -101,7 +101,7 @@ def _reduce(
             note(fold, over, form, *sources, *layouts)
         if form.urgent:
             catch_up(out._storage)
-    return out
+    return as_scalar(out)
 
 
 def _accumulator(x: Array, dtype: Any) -> DType:
@@ -112,13 +112,13 @@ def _accumulator(x: Array, dtype: Any) -> DType:
 
 def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The sum. Its rounding error grows with the logarithm of the length."""
-    array = asarray(x)
+    array = operand("sum", x, dtype=dtype)
     return _reduce("sum", "sum", array, axis, keepdims, _accumulator(array, dtype), 0)
 
 
 def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The product."""
-    array = asarray(x)
+    array = operand("prod", x, dtype=dtype)
     return _reduce("prod", "prod", array, axis, keepdims, _accumulator(array, dtype), 1)
 
 
@@ -180,7 +180,7 @@ def _averaging(name: str, x: Array, axis: Any, dtype: Any) -> tuple[int, DType, 
 
 def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The arithmetic mean. That of integers is float64."""
-    array = asarray(x)
+    array = operand("mean", x, dtype=dtype)
     count, wide, result = _averaging("mean", array, axis, dtype)
     return (sum(array, axis, wide, keepdims=keepdims) / count).astype(result, copy=False)
 
@@ -189,9 +189,7 @@ def average(x: Any, /, axis: Any = None, weights: Any = None, *, keepdims: bool 
     """The mean, with `weights` of the shape of `x` or along one axis."""
     if weights is None:
         return mean(x, axis, keepdims=keepdims)
-    array, weights = operands(
-        "average", x, weights if isinstance(weights, Array) else np.asarray(weights)
-    )
+    array, weights = operands("average", x, weights)
     if weights.shape != array.shape:
         axes = axes_of("average", axis, array.ndim)
         if len(axes) != 1 or weights.shape != (array.shape[axes[0]],):
@@ -206,7 +204,7 @@ def average(x: Any, /, axis: Any = None, weights: Any = None, *, keepdims: bool 
 def _variance(
     name: str, x: Any, axis: Any, dtype: Any, lost: float, keepdims: bool
 ) -> tuple[Array, DType]:
-    array = asarray(x)
+    array = operand(name, x, dtype=dtype)
     count, wide, result = _averaging(name, array, axis, dtype)
     centre = mean(array, axis, wide, keepdims=True)
     deviations = array.astype(wide, copy=False) - centre
@@ -252,18 +250,18 @@ def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
     """The sum of a diagonal."""
-    return sum(diagonal(x, offset, axis1, axis2), -1, dtype)
+    return sum(diagonal(operand("trace", x, dtype=dtype), offset, axis1, axis2), -1, dtype)
 
 
 def nansum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The sum of what is not NaN."""
-    array = asarray(x)
+    array = operand("nansum", x, dtype=dtype)
     return sum(elementwise.where(array == array, array, False), axis, dtype, keepdims=keepdims)
 
 
 def nanmean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The mean of what is not NaN."""
-    array = asarray(x)
+    array = operand("nanmean", x, dtype=dtype)
     _, wide, result = _averaging("nanmean", array, axis, dtype)
     counts = count_nonzero(array == array, axis, keepdims=keepdims).astype(wide)
     return (nansum(array, axis, wide, keepdims=keepdims) / counts).astype(result, copy=False)
@@ -294,10 +292,10 @@ def allclose(
 
 def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> bool:
     """Whether two arrays have one shape and equal values."""
-    if np.shape(a) != np.shape(b):
+    a, b = operands("array_equal", a, b, floats=dtypes.float64)
+    if a.shape != b.shape:
         return False
-    same = elementwise.equal(a, b)
+    same = a == b
     if equal_nan:
-        on = same.device
-        same |= elementwise.isnan(asarray(a, device=on)) & elementwise.isnan(asarray(b, device=on))
+        same |= elementwise.isnan(a) & elementwise.isnan(b)
     return bool(all(same))

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from metalcore.array import dtypes, kernels, scan_launch
+from metalcore.array.conversion import operand
 from metalcore.array.core import Array
 from metalcore.array.creation import astype, empty, full
 from metalcore.array.joining import stack
@@ -28,7 +29,7 @@ _WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 def _accumulate(
     operation: str, given: Any, axis: int | None, dtype: Any, product: bool, initial: bool
 ) -> Array:
-    (x,) = kernels.operands(operation, given)
+    x = operand(operation, given, dtype=dtype)
     if axis is None and x.ndim > 1:
         raise ValueError(f"{operation}: expected an axis for an array of shape {x.shape}, got None")
     if x.ndim == 0:
@@ -74,7 +75,7 @@ def cumulative_prod(
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
     """As `cumulative_sum`, but with no axis it runs over the flattened array."""
-    (x,) = kernels.operands("cumsum", a)
+    x = operand("cumsum", a, dtype=dtype)
     return _accumulate(
         "cumsum", reshape(x, (-1,)) if axis is None else x, axis, dtype, False, False
     )
@@ -82,7 +83,7 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
     """As `cumulative_prod`, but with no axis it runs over the flattened array."""
-    (x,) = kernels.operands("cumprod", a)
+    x = operand("cumprod", a, dtype=dtype)
     return _accumulate(
         "cumprod", reshape(x, (-1,)) if axis is None else x, axis, dtype, True, False
     )

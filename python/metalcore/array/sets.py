@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from metalcore.array import dtypes, kernels, reductions
 from metalcore.array import elementwise as ew
-from metalcore.array.core import Array
+from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import arange, empty, full
 from metalcore.array.indexing import take
 from metalcore.array.layout import axis_of
@@ -145,4 +145,4 @@ def isin(
     members = sort(members, axis=None)
     # Searching all but the last member keeps every place in range.
     nearest = take(members, searchsorted(members[:-1], elements))
-    return nearest != elements if invert else nearest == elements
+    return as_scalar(nearest != elements if invert else nearest == elements, False)

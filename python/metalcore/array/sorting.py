@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from metalcore.array import dtypes, kernels, sort_launch
 from metalcore.array import elementwise as ew
-from metalcore.array.core import Array
+from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import astype, zeros
 from metalcore.array.indexing import take, take_along_axis
 from metalcore.array.layout import axis_of
@@ -22,9 +20,7 @@ _KINDS = (None, "quicksort", "mergesort", "heapsort", "stable")
 
 def exact_operands(operation: str, *given: Any) -> tuple[Array, ...]:
     """As `kernels.operands`, but a Python float stays float64: rounding it would move it."""
-    return tuple(
-        kernels.operands(operation, *(x if isinstance(x, Array) else np.asarray(x) for x in given))
-    )
+    return tuple(kernels.operands(operation, *given, floats=dtypes.float64))
 
 
 def _sort_rows(x: Array, descending: bool, indexed: bool) -> Array:
@@ -130,7 +126,7 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
             )
         haystack = take(haystack, sorter)
     if haystack.size == 0 or needles.size == 0:
-        return zeros(needles.shape, dtype=dtypes.int64, device=haystack.device)
+        return as_scalar(zeros(needles.shape, dtype=dtypes.int64, device=haystack.device))
     dtype = dtypes.result_type(haystack, needles)
     places = sort_launch.search(
         kernels.reading(astype(haystack, dtype, copy=False)),
@@ -140,4 +136,4 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
         dtype,
         side == "right",
     )
-    return kernels.adopt(places, dtypes.int64, needles.shape)
+    return as_scalar(kernels.adopt(places, dtypes.int64, needles.shape))

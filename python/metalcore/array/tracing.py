@@ -14,7 +14,7 @@ import numpy as np
 
 from metalcore.array.activity import Recording, recording, state
 from metalcore.array.core import Array
-from metalcore.array.dtypes import DType
+from metalcore.array.dtypes import DType, get_default_float
 from metalcore.array.layout import Layout
 from metalcore.array.storage import (
     LOCK,
@@ -40,6 +40,8 @@ class _Place(NamedTuple):
     number: int
     layout: Layout
     dtype: DType
+    read_only: bool
+    scalar: bool
 
 
 def _mapped(tree: Any, leaf: Callable[[Any], Any]) -> Any:
@@ -59,15 +61,19 @@ def _placed(tree: Any, storages: dict[Storage, int]) -> Any:
     def leaf(x: Any) -> Any:
         if not isinstance(x, Array):
             return x
-        return _Place(storages.setdefault(x._storage, len(storages)), x._layout, x.dtype)
+        return _Place(
+            storages.setdefault(x._storage, len(storages)),
+            x._layout,
+            x.dtype,
+            x._read_only,
+            x._scalar,
+        )
 
     return _mapped(tree, leaf)
 
 
 def _filled(tree: Any, storages: list[Storage]) -> Any:
-    return _mapped(
-        tree, lambda x: Array(storages[x.number], x.layout, x.dtype) if type(x) is _Place else x
-    )
+    return _mapped(tree, lambda x: Array(storages[x.number], *x[1:]) if type(x) is _Place else x)
 
 
 def _signature(tree: Any) -> Any:
@@ -217,7 +223,11 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
         with LOCK:
             for storage in inputs:
                 compute(storage)
-            key = _signature(call), *((s.device, s.data.nbytes) for s in inputs)
+            key = (
+                _signature(call),
+                get_default_float(),
+                *((s.device, s.data.nbytes) for s in inputs),
+            )
             trace = traces.get(key)
             if trace and not trace.refused and not any(s.loans and s.lent() for s in inputs):
                 traces.move_to_end(key)

@@ -24,7 +24,7 @@ _SMALL_SPAN = 1 << 14
 class View:
     """Elements of a storage. `Array` adds the operations."""
 
-    __slots__ = ("__weakref__", "_dtype", "_layout", "_storage")
+    __slots__ = ("__weakref__", "_dtype", "_layout", "_read_only", "_scalar", "_storage")
 
     if TYPE_CHECKING:
 
@@ -34,10 +34,21 @@ class View:
     else:
         dtype = property(operator.attrgetter("_dtype"), doc="The type of the elements.")
 
-    def __init__(self, storage: Storage, layout: Layout, dtype: DType) -> None:
+    def __init__(
+        self,
+        storage: Storage,
+        layout: Layout,
+        dtype: DType,
+        read_only: bool = False,
+        scalar: bool = False,
+    ) -> None:
         self._storage = storage
         self._layout = layout
         self._dtype = dtype
+        self._read_only = read_only
+        """Whether writes through it are refused. Its views inherit this."""
+        self._scalar = scalar
+        """Whether NumPy would have given a scalar: 0-d, read-only, and its storage never changes."""
 
     @classmethod
     def _empty(cls, device: Device, shape: Shape, dtype: DType) -> Self:
@@ -59,7 +70,7 @@ class View:
         return made
 
     def _as(self, layout: Layout) -> Self:
-        return type(self)(self._storage, layout, self.dtype)
+        return type(self)(self._storage, layout, self.dtype, self._read_only)
 
     @property
     def shape(self) -> Shape:
@@ -157,7 +168,7 @@ class View:
         While a view lives, operations on this array are neither deferred nor left running.
         """
         storage = self._storage
-        if copy:
+        if copy or (self._scalar and copy is None):
             return self.read()
         with LOCK:
             compute(storage)
@@ -168,7 +179,7 @@ class View:
                 memory = part._view()
                 storage.lend(memory)
                 view = self._over(memory, layout)
-                if layout.repeats():
+                if self._read_only or layout.repeats():
                     view.flags.writeable = False
                 return view
         if copy is False:
@@ -176,6 +187,10 @@ class View:
         result = self.read()
         result.flags.writeable = False
         return result
+
+    def to_numpy(self) -> NDArray[Any]:
+        """`read`, under the name that matplotlib looks for."""
+        return self.read()
 
     def get(self) -> NDArray[Any]:
         """CuPy's name for `read`."""

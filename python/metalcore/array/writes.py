@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from metalcore.array import fusion
+from metalcore.array.conversion import device_of
 from metalcore.array.forms import LOADS, Operation
-from metalcore.array.fusion import NUMBERS, combine, converted, term_of
+from metalcore.array.fusion import combine, converted, term_of
 from metalcore.array.storage import LOCK, Storage, Term, compute, detach, store
 from metalcore.array.view import View
 
@@ -37,21 +38,18 @@ def _put(target: View, term: Term) -> None:
 
 
 def assign(target: View, value: Any) -> None:
-    """`target[...] = value`."""
+    """`target[...] = value`, for an array or one of the `NUMBERS`."""
     storage, layout, dtype = target._storage, target._layout, target.dtype
     if not isinstance(value, View):
-        if type(value) not in NUMBERS:
-            value = _host_values(value, target)
-        if not isinstance(value, View):
-            term = fusion.constant(value, dtype)
-            with LOCK:
-                if not _whole_and_deferred(target):
-                    detach(storage)
-                return _put(target, term)
+        term = fusion.constant(value, dtype)
+        with LOCK:
+            if not _whole_and_deferred(target):
+                detach(storage)
+            return _put(target, term)
     if value._storage is storage and value._layout is layout and value.dtype is dtype:
         return None
     if value._storage.device is not storage.device:
-        fusion.device_of("assignment", (target, value))
+        device_of("assignment", (target, value))
     if value._layout.shape != layout.shape:
         value = fusion.fitted("assignment", value, layout)
 
@@ -66,13 +64,6 @@ def assign(target: View, value: Any) -> None:
         if moves and source.expression is not None:
             source.expression = LOADS[dtype], (storage,), (layout,)
     return None
-
-
-def _host_values(value: Any, target: View) -> Any:
-    if value is None or isinstance(value, str | bytes):
-        raise TypeError(f"assignment: expected an array or a number, got {type(value).__name__}")
-    host = np.asarray(value, target.dtype)
-    return View._upload(target.device, host) if host.ndim else host[()]
 
 
 def is_temporary(value: View) -> bool:

@@ -154,7 +154,7 @@ class MetalBackend(Backend):  # type: ignore[misc]
 
     def where(self, condition: Any, x: Any, y: Any) -> Array:
         # A Python number adapts to the other array, if there is one.
-        numbers = [type(each) in dtypes.DEFAULTS for each in (x, y)]
+        numbers = [type(each) in dtypes.PYTHON_NUMBERS for each in (x, y)]
         x, y = (
             each if is_number and not all(numbers) else self._operand(each)
             for each, is_number in zip((x, y), numbers, strict=True)

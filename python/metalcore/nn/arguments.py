@@ -5,15 +5,20 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import conversion, dtypes
 from metalcore.array.core import Array
 
 FLOATS = (dtypes.float32, dtypes.float16, dtypes.bfloat16)
 
 
+def operands(operation: str, *values: Any) -> list[Any]:
+    """Arrays of one device. Python's floats become float32, whatever the default."""
+    return conversion.operands(operation, *values, floats=dtypes.float32)
+
+
 def floats(operation: str, **named: Any) -> list[Any]:
     """Arrays of one device and one dtype that networks use. `None` stays, except for the first."""
-    arrays: list[Any] = list(kernels.operands(operation, *named.values()))
+    arrays: list[Any] = operands(operation, *named.values())
     first = next(iter(named))
     if arrays[0] is None or arrays[0].dtype not in FLOATS:
         raise TypeError(

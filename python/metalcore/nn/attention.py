@@ -15,7 +15,7 @@ from metalcore.array.layout import Shape
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
 from metalcore.array.manipulation import broadcast_to, moveaxis, reshape
 from metalcore.array.storage import raw
-from metalcore.nn.arguments import floats, probability
+from metalcore.nn.arguments import floats, operands, probability
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.grids import divide_up, round_up
 
@@ -157,7 +157,7 @@ def scaled_dot_product_attention(
     i see keys 0 to i, and combines with a mask. A query that sees no key gives zeros. With
     `enable_gqa`, neighbouring heads of the query share a head of the key and value.
     """
-    *arrays, mask = kernels.operands(_NAME, query, key, value, attn_mask)
+    *arrays, mask = operands(_NAME, query, key, value, attn_mask)
     q, k, v = floats(_NAME, query=arrays[0], key=arrays[1], value=arrays[2])
     if k is None or v is None:
         raise TypeError(f"{_NAME}: expected arrays for key and value, got None")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import dtypes
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
 from metalcore.array.linalg.norms import vector_norm
-from metalcore.nn.arguments import floats
+from metalcore.nn.arguments import floats, operands
 
 __all__ = ["embedding"]
 
@@ -42,7 +42,7 @@ def embedding(
     """
     on_device = isinstance(input, Array) or not isinstance(input, np.ndarray | list | tuple | int)
     indices, table = (
-        kernels.operands("embedding", input, weight) if on_device else (np.asarray(input), weight)
+        operands("embedding", input, weight) if on_device else (np.asarray(input), weight)
     )
     (table,) = floats("embedding", weight=table)
     if table.ndim != 2:

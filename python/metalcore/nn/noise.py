@@ -21,7 +21,7 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = F
     p = probability("dropout", "p", p)
     if not training or p == 0:
         return x
-    kept = random.random(x.shape, device=x.device) >= p
+    kept = random.random(x.shape, dtypes.float32, device=x.device) >= p
     scaled = x.astype(dtypes.float32) * (1 / (1 - p) if p < 1 else 0.0)
     result = (scaled * kept).astype(x.dtype)
     return stored("dropout", input, result) if inplace else result

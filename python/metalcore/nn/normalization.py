@@ -13,7 +13,7 @@ from metalcore.array.core import Array
 from metalcore.array.creation import astype, zeros
 from metalcore.array.layout import shape_of
 from metalcore.array.manipulation import reshape
-from metalcore.nn.arguments import floats
+from metalcore.nn.arguments import floats, operands
 from metalcore.nn.rows import Rows, aligned, has_teams, rows_of
 from metalcore.runtime import Buffer
 
@@ -26,7 +26,7 @@ _LARGEST_PIECE = 2**13
 
 
 def _parameters(name: str, x: Array, shape: tuple[int, ...], **given: Any) -> list[Any]:
-    arrays = kernels.operands(name, x, *given.values())[1:]
+    arrays = operands(name, x, *given.values())[1:]
     for what, array in zip(given, arrays, strict=True):
         if array is not None and dtypes.kind_of(array.dtype) != "f":
             raise TypeError(f"{name}: expected a floating-point {what}, got {array.dtype}")
@@ -65,7 +65,7 @@ def _over_last_axes(
     eps: float,
     centred: bool,
 ) -> Array:
-    (x,) = floats(name, input=kernels.operands(name, input, weight, bias)[0])
+    (x,) = floats(name, input=operands(name, input, weight, bias)[0])
     shape = shape_of(name, last)
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"{name}: expected an input whose shape ends in {shape}, got {x.shape}")
@@ -204,9 +204,7 @@ def batch_norm(
     unbiased variance. They must then be Arrays, or both `None`.
     """
     name = "batch_norm"
-    (x,) = floats(
-        name, input=kernels.operands(name, input, running_mean, running_var, weight, bias)[0]
-    )
+    (x,) = floats(name, input=operands(name, input, running_mean, running_var, weight, bias)[0])
     if x.ndim < 2:
         raise ValueError(f"{name}: expected an input of shape [N, C, ...], got {x.shape}")
     kept = [r is not None for r in (running_mean, running_var)]

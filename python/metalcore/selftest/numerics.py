@@ -39,5 +39,5 @@ def check_fourier_transforms(device: Device) -> str:
 
 def check_random_numbers(device: Device) -> None:
     published = np.array([0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8])
-    got = random.default_rng(0).uniform(size=4, device=device)
+    got = random.default_rng(0).uniform(size=4, dtype=np.float32, device=device)
     assert_array_equal(got.read(), (published >> 8) / 2**24)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import conversion, dtypes, kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import arange, astype
 from metalcore.array.joining import roll
@@ -22,7 +22,7 @@ def _frequencies(
         raise ValueError(f"{name}: expected a positive integer for n, got {n!r}")
     if d == 0:
         raise ValueError(f"{name}: expected a spacing other than zero, got {d!r}")
-    wanted = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
+    wanted = conversion.float_beside(d) if dtype is None else dtypes.canonical(dtype)
     if dtypes.kind_of(wanted) != "f":
         raise TypeError(f"{name}: expected a real floating-point dtype, got {wanted}")
     n = int(n)
@@ -36,14 +36,14 @@ def _frequencies(
 def fftfreq(
     n: int, /, d: float = 1.0, *, dtype: Any = None, device: Device | str | None = None
 ) -> Array:
-    """The frequencies of `fft`'s terms for `n` samples `d` apart, in float32 by default."""
+    """The frequencies of `fft`'s terms for `n` samples `d` apart."""
     return _frequencies("fftfreq", n, d, dtype, device, half=False)
 
 
 def rfftfreq(
     n: int, /, d: float = 1.0, *, dtype: Any = None, device: Device | str | None = None
 ) -> Array:
-    """The frequencies of `rfft`'s terms for `n` samples `d` apart, in float32 by default."""
+    """The frequencies of `rfft`'s terms for `n` samples `d` apart."""
     return _frequencies("rfftfreq", n, d, dtype, device, half=True)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from metalcore.array import dtypes, kernels, layout
 from metalcore.array import elementwise as ew
-from metalcore.array.core import Array
+from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import zeros
 from metalcore.array.dtypes import DType
 from metalcore.array.layout import Shape
@@ -107,7 +107,9 @@ def matmul(x1: Any, x2: Any, /) -> Array:
     """The matrix product, over leading axes that broadcast. 16-bit floats are summed in float32."""
     a, b = promoted("matmul", x1, x2)
     batch, shape = _shapes(a.shape, b.shape)
-    return _multiply(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b, batch, shape)
+    return as_scalar(
+        _multiply(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b, batch, shape)
+    )
 
 
 def _contract(operation: str, a: Array, b: Array, a_axes: Any, b_axes: Any) -> Array:
@@ -158,7 +160,7 @@ def dot(a: Any, b: Any) -> Array:
 def inner(a: Any, b: Any, /) -> Array:
     """A sum over the last axis of each."""
     x, y = promoted("inner", a, b)
-    return _contract("inner", x, y, -1, -1) if x.ndim and y.ndim else x * y
+    return as_scalar(_contract("inner", x, y, -1, -1)) if x.ndim and y.ndim else x * y
 
 
 def conjugate(x: Array) -> Array:
@@ -168,7 +170,7 @@ def conjugate(x: Array) -> Array:
 def vdot(a: Any, b: Any, /) -> Array:
     """The dot product of the flattened arrays, the first conjugated."""
     x, y = promoted("vdot", a, b)
-    return _contract("vdot", reshape(conjugate(x), (-1,)), reshape(y, (-1,)), 0, 0)
+    return as_scalar(_contract("vdot", reshape(conjugate(x), (-1,)), reshape(y, (-1,)), 0, 0))
 
 
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
@@ -180,4 +182,4 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
             f"vecdot: expected equal sizes along axis {axis}, got shapes {a.shape} and {b.shape}"
         )
     batch = layout.common_shape("vecdot", x.shape[:-1], y.shape[:-1])
-    return _multiply(x[..., None, :], y[..., None], batch, batch)
+    return as_scalar(_multiply(x[..., None, :], y[..., None], batch, batch))

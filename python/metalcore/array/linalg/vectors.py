@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from metalcore.array import kernels, layout, manipulation, reductions
+from metalcore.array import conversion, kernels, layout, manipulation, reductions
 from metalcore.array.core import Array
 from metalcore.array.joining import stack
 from metalcore.array.manipulation import moveaxis
@@ -45,10 +45,11 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> Array:
-    """A view of each matrix's diagonal; a positive `offset` is above the main one."""
+    """A read-only view of each matrix's diagonal; a positive `offset` is above the main one."""
     return manipulation.diagonal(matrices("diagonal", x), offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     """The sum of each matrix's diagonal."""
-    return reductions.sum(diagonal(matrices("trace", x), offset=offset), axis=-1, dtype=dtype)
+    array = conversion.operand("trace", x, dtype=dtype)
+    return reductions.sum(diagonal(matrices("trace", array), offset=offset), axis=-1, dtype=dtype)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from metalcore import runtime
-from metalcore.array import dtypes, kernels
-from metalcore.array.core import Array
+from metalcore.array import conversion, dtypes, kernels
+from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, astype
 from metalcore.array.layout import common_shape, shape_of
 from metalcore.array.manipulation import broadcast_to
@@ -43,8 +43,8 @@ def _shape(name: str, size: Size, *parameters: Any) -> tuple[int, ...]:
     return shape
 
 
-def _real_dtype(name: str, dtype: Any) -> np.dtype[Any]:
-    kind = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
+def _real_dtype(name: str, dtype: Any, *parameters: Any) -> np.dtype[Any]:
+    kind = conversion.float_beside(parameters) if dtype is None else dtypes.canonical(dtype)
     if dtypes.kind_of(kind) != "f":
         raise TypeError(f"{name}: expected a real floating-point dtype, got {kind}")
     return kind
@@ -118,7 +118,8 @@ class Generator:
             DOUBLE=double,
             PER_ELEMENT=per_element,
         )
-        return self._draw(kernel, parameters, kind, shape, 2 if double else 4)
+        drawn = self._draw(kernel, parameters, kind, shape, 2 if double else 4)
+        return as_scalar(drawn, size is None)
 
     def uniform(
         self,
@@ -129,8 +130,8 @@ class Generator:
         dtype: Any = None,
         device: Where = None,
     ) -> Array:
-        """Uniform numbers from `low` up to, and never equal to, `high`; float32 by default."""
-        kind = _real_dtype("uniform", dtype)
+        """Uniform numbers from `low` up to, and never equal to, `high`."""
+        kind = _real_dtype("uniform", dtype, low, high)
         low, high = _real_parameter("uniform", low), _real_parameter("uniform", high)
         if not isinstance(low, Array) and not isinstance(high, Array):
             common_shape("uniform", low.shape, high.shape)
@@ -151,11 +152,12 @@ class Generator:
         dtype: Any = None,
         device: Where = None,
     ) -> Array:
-        """Normal numbers of mean `loc` and standard deviation `scale`; float32 by default."""
+        """Normal numbers of mean `loc` and standard deviation `scale`."""
+        kind = _real_dtype("normal", dtype, loc, scale)
         loc, scale = _real_parameter("normal", loc), _real_parameter("normal", scale)
         if not isinstance(scale, Array) and (scale < 0).any():
             raise ValueError(f"normal: expected a scale of zero or more, got {scale}")
-        return self._reals("normal", loc, scale, size, _real_dtype("normal", dtype), device)
+        return self._reals("normal", loc, scale, size, kind, device)
 
     def random(self, size: Size = None, dtype: Any = None, *, device: Where = None) -> Array:
         """`uniform` from 0 to 1."""
@@ -209,4 +211,4 @@ class Generator:
             T=_UNSIGNED[kind.itemsize],
             PER_ELEMENT=per_element,
         )
-        return self._draw(kernel, bounds, kind, shape, 2)
+        return as_scalar(self._draw(kernel, bounds, kind, shape, 2), size is None)

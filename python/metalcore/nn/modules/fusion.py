@@ -59,7 +59,7 @@ def fuse(
         )
     weight, dtype = conv.weight.astype(dtypes.float32), conv.weight.dtype
     bias = (
-        zeros(len(weight), device=weight.device)
+        zeros(len(weight), dtypes.float32, device=weight.device)
         if conv.bias is None
         else conv.bias.astype(dtypes.float32)
     )

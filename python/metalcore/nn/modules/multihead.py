@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from metalcore.array import dtypes, kernels, reductions
+from metalcore.array import dtypes, reductions
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
 from metalcore.array.creation import On, arange, zeros
 from metalcore.array.joining import concat
 from metalcore.array.manipulation import broadcast_to
-from metalcore.nn.arguments import count, floats, probability
+from metalcore.nn.arguments import count, floats, operands, probability
 from metalcore.nn.attention import scaled_dot_product_attention
 from metalcore.nn.dense import linear
 from metalcore.nn.modules.base import Module, weight_dtype
@@ -29,7 +29,7 @@ def _additive(name: str, mask: Array, *shapes: tuple[int, ...]) -> Array:
         wanted = " or ".join(map(str, shapes))
         raise ValueError(f"{_NAME}: expected {name} of shape {wanted}, got {mask.shape}")
     if mask.dtype is dtypes.bool:
-        return ew.where(mask, -math.inf, 0.0).astype(dtypes.float32, copy=False)
+        return ew.where(mask, dtypes.float32.type(-math.inf), 0.0)
     if dtypes.kind_of(mask.dtype) != "f":
         raise TypeError(f"{_NAME}: expected bool or floats for {name}, got {mask.dtype}")
     return mask.astype(dtypes.float32, copy=False)
@@ -152,7 +152,7 @@ class MultiheadAttention(Module):
         """
         *inputs, _ = floats(_NAME, query=query, key=key, value=value, weight=self.out_proj.weight)
         self._check(*inputs)
-        _, padding, pairs = kernels.operands(_NAME, inputs[0], key_padding_mask, attn_mask)
+        _, padding, pairs = operands(_NAME, inputs[0], key_padding_mask, attn_mask)
         batched, extended = inputs[0].ndim == 3, self.bias_k is not None or self.add_zero_attn
         q, k, v = map(self._batch_first, self._project(inputs, query is key is value))
         if is_causal and pairs is None and (need_weights or extended):
@@ -160,7 +160,9 @@ class MultiheadAttention(Module):
         mask = self._mask(padding, pairs, q, k, batched)
         k, v = self._extended(k, self.bias_k), self._extended(v, self.bias_v)
         if mask is not None and extended:
-            added = zeros((*mask.shape[:-1], k.shape[1] - mask.shape[-1]), device=mask.device)
+            added = zeros(
+                (*mask.shape[:-1], k.shape[1] - mask.shape[-1]), mask.dtype, device=mask.device
+            )
             mask = concat([mask, added], axis=-1)
 
         q, k, v = (

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import dtypes
 from metalcore.array.core import Array
 from metalcore.array.creation import On, ones, zeros
 from metalcore.array.layout import shape_of
-from metalcore.nn.arguments import count
+from metalcore.nn.arguments import count, operands
 from metalcore.nn.modules.base import Module, weight_dtype
 from metalcore.nn.normalization import batch_norm, layer_norm, rms_norm
 
@@ -41,7 +41,7 @@ class BatchNorm2d(Module):
         )
 
     def forward(self, input: Any) -> Array:
-        x, _ = kernels.operands(
+        x, _ = operands(
             "BatchNorm2d", input, self.running_mean if self.weight is None else self.weight
         )
         if x.ndim != 4 or x.shape[1] != self.num_features:

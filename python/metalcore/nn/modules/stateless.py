@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from metalcore.array.core import Array
-from metalcore.array.creation import asarray
 from metalcore.array.layout import axis_of
 from metalcore.nn import activations, pooling
-from metalcore.nn.arguments import probability
+from metalcore.nn.arguments import operands, probability
 from metalcore.nn.epilogue import ACTIVATIONS, Activation
 from metalcore.nn.modules.base import Module
 from metalcore.nn.noise import dropout
@@ -134,7 +133,7 @@ class Flatten(Module):
         self.start_axis, self.end_axis = start_axis, end_axis
 
     def forward(self, input: Any) -> Array:
-        x = asarray(input)
+        x: Array = operands("Flatten", input)[0]
         first, last = (axis_of("Flatten", a, x.ndim) for a in (self.start_axis, self.end_axis))
         if first > last:
             raise ValueError(f"Flatten: expected axes in order, got {first} and {last}")
