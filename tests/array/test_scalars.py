@@ -22,7 +22,7 @@ ZERO_D = """
     xp.round(v.argmax()); xp.clip(z, 0, 9); xp.clip(z, None, None); xp.nan_to_num(z); xp.nan_to_num(c)
     s.astype("f4"); s.copy(); s.conj(); c.real; c.imag; s.real; s.imag; s.T; s.squeeze(); s.reshape(())
     xp.flip(z); xp.astype(s, "f4"); copy.copy(s); copy.deepcopy(s); pickle.loads(pickle.dumps(s))
-    xp.unravel_index(4, (3, 3))[0]; xp.random.normal() * 0 + s; s.view("i8") // 2
+    xp.unravel_index(4, (3, 3))[0]; xp.random.normal() * 0 + s; s.view("i8") // 2; s.to_device("cpu")
     z; z[...]; v[0, ...]; v[:1].reshape(()); v[:1].squeeze(); z.copy(); z.astype("f4"); z.T; z.real
     xp.asarray(2.0); xp.asarray(s); xp.array(s); xp.copy(s); s[...]; xp.zeros(()); xp.full((), s)
     xp.ones_like(s); xp.where(True, s, z); xp.tensordot(v, v, 1); pickle.loads(pickle.dumps(z))

@@ -130,7 +130,9 @@ def test_nothing_but_the_result_is_allocated(device, draw):
 )
 def test_bad_input_is_named(device, k, v, how, message):
     with pytest.raises((ValueError, TypeError), match=f"attention: .*{message}"):
-        attention(*(mc.empty(shape, device=device) for shape in ((4, 3, 8), k, v)), **how)
+        attention(
+            *(mc.empty(shape, mc.float32, device=device) for shape in ((4, 3, 8), k, v)), **how
+        )
 
 
 @pytest.mark.exhaustive

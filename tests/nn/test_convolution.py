@@ -127,12 +127,16 @@ def test_a_split_sum_runs_the_epilogue_once(device, draw):
 )
 def test_bad_input_is_named(device, images, filters, how, message):
     with pytest.raises(ValueError, match=f"conv2d: .*{message}"):
-        nn.conv2d(mc.empty(images, device=device), mc.empty(filters, device=device), **how)
+        nn.conv2d(
+            mc.empty(images, mc.float32, device=device),
+            mc.empty(filters, mc.float32, device=device),
+            **how,
+        )
 
 
 @pytest.mark.devices("cpu")
 def test_dtypes_are_never_converted_silently(device):
-    x = mc.empty((1, 1, 3, 3), device=device)
+    x = mc.empty((1, 1, 3, 3), mc.float32, device=device)
     with pytest.raises(TypeError, match="expected float32 for weight, as for input, got float16"):
         nn.conv2d(x, np.ones((1, 1, 3, 3), np.float16))
     with pytest.raises(TypeError, match="bfloat16 for input, got float64"):

@@ -62,7 +62,7 @@ def test_fused_activations_in_one_pass(device, exhaustive):
 
 @pytest.mark.devices("cpu")
 def test_in_place_and_other_names(device):
-    x = mc.asarray([-1.0, 2.0], device=device)
+    x = mc.asarray([-1.0, 2.0], mc.float32, device=device)
     assert nn.relu(x, inplace=True) is x and x.tolist() == [0, 2]
     assert nn.swish is nn.silu
     with pytest.raises(ValueError, match="'none' or 'tanh'"):

@@ -90,7 +90,7 @@ def test_softmax_survives_huge_and_masked_values(device):
     compare(device, "softmax", x, -1)
     compare(device, "log_softmax", x[1:], -1)
     assert nn.softmax(mc.asarray(np.float32(3), device=device)).read() == 1
-    assert nn.softmax(mc.zeros((2, 0), device=device)).shape == (2, 0)
+    assert nn.softmax(mc.zeros((2, 0), mc.float32, device=device)).shape == (2, 0)
 
 
 @pytest.mark.parametrize(("offset", "size"), [(0, 9.9e-4), (10_000, 1)])

@@ -58,7 +58,7 @@ def test_the_mean_of_a_large_plane_and_an_empty_batch(draw):
 
 @pytest.mark.devices("cpu")
 def test_bad_input_is_named(device):
-    x = mc.empty((1, 2, 4, 4), device=device)
+    x = mc.empty((1, 2, 4, 4), mc.float32, device=device)
     for call, message in [
         (lambda: nn.max_pool2d(x, 5), r"max_pool2d: .*\(5, 5\).*\(1, 2, 4, 4\)"),
         (lambda: nn.max_pool2d(x, 2, padding=2), "half of kernel_size"),

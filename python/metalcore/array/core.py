@@ -335,7 +335,8 @@ class Array(View):
 
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Array:
         """This array if it is on `device`, else a copy there."""
-        return _function("asarray")(self, device=device)
+        moved = _function("asarray")(self, device=device)
+        return as_scalar(moved) if self._scalar else moved
 
     def item(self, *index: int) -> Any:
         """The only element, or the one at `index`, as a Python number."""
