@@ -53,7 +53,7 @@ BESIDE = """
     xp.arange(x[0], 0.7, 0.1); xp.fft.fftfreq(4, x[0]); x ** 0.1; 0.1 ** x; divmod(x, L[::-1])[1]
     np.searchsorted(x, 0.1); np.searchsorted(L, x, "right"); np.isin(x, L); np.isin(L, x)
     np.isclose(x, L, 0, 0); np.isclose(0.1, x, 0, 0); np.lexsort((x, [0.1 + 1e-12, 0.1, 0.1]))
-    xp.asarray(np.array_equal(x, L)); xp.asarray(np.allclose(L, x, 0, 0))
+    xp.asarray(np.array_equal(x, None)); xp.asarray(np.array_equal(x, L)); xp.asarray(np.allclose(L, x, 0, 0))
 """
 INTO = """
     np.full(2, 0.1, like=x); np.array(L, like=x); np.asarray(L, like=x); np.zeros(2, like=x)

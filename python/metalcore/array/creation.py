@@ -275,7 +275,7 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
     """For each vector, its value at every point of the grid that the vectors span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: expected indexing 'xy' or 'ij', got {indexing!r}")
-    vectors = [array.reshape(-1) for array in conversion.operands("meshgrid", *arrays)]
+    vectors = [asarray(array).reshape(-1) for array in conversion.operands("meshgrid", *arrays)]
     axes = list(range(len(vectors)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

@@ -52,7 +52,7 @@ def _histogram(
         raise ValueError(f"{name}: expected values and weights of one shape, got {sorted(shapes)}")
     edges, places, inside = [], 0, True
     for column, its_bins, its_limits in zip(columns, bins, limits, strict=True):
-        x = column.reshape(-1)
+        x = asarray(column).reshape(-1)
         line = asarray(_edges(name, x, its_bins, its_limits), device=x.device)
         places = places * (line.size - 1) + searchsorted(line[1:-1], x, "right")  # type: ignore[assignment]
         inside = inside & (x >= line[0]) & (x <= line[-1])

@@ -218,8 +218,8 @@ def diag(x: Any, /, k: int = 0) -> Array:
 
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """The differences between neighbours along an axis, taken `n` times."""
-    array: Array
-    prepend, array, append = operands("diff", prepend, x, append)
+    array = conversion.operand("diff", x, prepend, append)
+    _, prepend, append = operands("diff", array, prepend, append)
     axis = axis_of("diff", axis, array.ndim)
     if operator.index(n) < 0:
         raise ValueError(f"diff: expected an order of at least 0, got {n}")

@@ -292,6 +292,8 @@ def allclose(
 
 def array_equal(a: Any, b: Any, /, equal_nan: bool = False) -> bool:
     """Whether two arrays have one shape and equal values."""
+    if a is None or b is None:
+        return a is b
     a, b = operands("array_equal", a, b, floats=dtypes.float64)
     if a.shape != b.shape:
         return False
