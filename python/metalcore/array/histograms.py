@@ -50,11 +50,13 @@ def _histogram(
     *columns, weights = operands(name, *samples, weights, floats=dtypes.float64)
     if len(shapes := {x.shape for x in (*columns, weights) if x is not None}) > 1:
         raise ValueError(f"{name}: expected values and weights of one shape, got {sorted(shapes)}")
-    edges, places, inside = [], 0, True
+    edges = []
+    places: Any = 0
+    inside: Any = True
     for column, its_bins, its_limits in zip(columns, bins, limits, strict=True):
         x = asarray(column).reshape(-1)
         line = asarray(_edges(name, x, its_bins, its_limits), device=x.device)
-        places = places * (line.size - 1) + searchsorted(line[1:-1], x, "right")  # type: ignore[assignment]
+        places = places * (line.size - 1) + searchsorted(line[1:-1], x, "right")
         inside = inside & (x >= line[0]) & (x <= line[-1])
         edges.append(line)
     shape = [line.size - 1 for line in edges]
