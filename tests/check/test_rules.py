@@ -291,6 +291,30 @@ def test_valid_source_passes(version):
     assert not found, "\n".join(map(str, found))
 
 
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "struct {} {{ float a; }};",
+        "template <class T> struct {} {{ T a; }};",
+        "typedef float {};",
+        "kernel void {}() {{}}",
+        "constant float {} = 1;",
+        "namespace own {{ template <class T> struct {0} {{}}; }} using own::{0};",
+        "namespace mine {{ struct {0} {{}}; }} using namespace mine; void f({0} x) {{}}",
+    ],
+)
+def test_names_that_apples_headers_declare_globally_are_refused(declaration):
+    names = "complex imaginary quad llong ullong quad4 ullong16 packed_half8 packed_llong2"
+    names = [*names.split(), "vector_float8", "vector_quad3", "packed_double2", "double8"]
+    source = "\n".join(declaration.format(name) for name in names)
+    assert verdicts(source) == [(line + 1, "reserved-name") for line in range(len(names))]
+
+
+def test_reserved_type_names_are_free_in_an_inner_scope():
+    inner = "namespace own { struct complex { float imaginary; }; complex f(); }\n"
+    assert verdicts(HEAD + inner + KERNEL % "float quad = d[0]; d[1] = quad;") == []
+
+
 def test_a_conditional_on_one_class_passes_however_it_is_spelled():
     source = """#include <metalcore/complex.h>
     template <typename T> T flip(metalcore::complex<T> a, bool c) { return c ? -a.re : a.re; }

@@ -13,10 +13,9 @@
 #define REAL float
 #endif
 
-using metalcore::complex;
 using metalcore::f64;
 using Real = REAL;
-using Complex = complex<Real>;
+using Complex = metalcore::complex<Real>;
 
 /// What a pass does besides transforming complex points. `Feature` in array/fft/passes.py matches.
 enum Feature : uint {

@@ -19,7 +19,7 @@ using Lanes = Real;
 #else
 using Lanes = metal::vec<Real, LANES>;
 #endif
-using Points = complex<Lanes>;
+using Points = metalcore::complex<Lanes>;
 
 constant constexpr uint kRun = 16;
 constant constexpr int kLargestRadix = 61;

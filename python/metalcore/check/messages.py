@@ -28,6 +28,10 @@ _RESPELLINGS = (
 )
 _VECTOR = r"\b(?:packed_)?(?:bool|u?char|u?short|u?int|u?long|half|b?float)[234](?:x[234])?\b"
 _SCALAR = r"(?:bool|u?char|u?short|u?int|u?long|half|b?float)"
+_RESERVED_TYPE = re.compile(
+    r"complex|imaginary|quad|u?llong|(packed_|vector_)?"
+    rf"({_SCALAR}(8|16)|(double|quad|u?llong)(2|3|4|8|16))"
+)
 
 # A value in OpenCL's generic space, such as the result of an implicit `operator=`, is in some
 # space that clang has lost track of.
@@ -75,6 +79,13 @@ def explain(error: str, notes: list[str]) -> Finding | None:
             sizes = (re.search(r"evaluates to '(\d+)", note) for note in notes)
             message += "".join(f"; these take {size[1]}" for size in sizes if size)
         return Finding(own[1], message, int(own[2]) if own[2] else None)
+    named = re.match(r"(?:redefinition of|definition of type|reference to) '(\w+)'", error)
+    if named and _RESERVED_TYPE.fullmatch(named[1]):
+        return Finding("reserved-name", f"'{named[1]}' is a type that Metal reserves; rename it")
+    if error.startswith("target of using declaration conflicts"):
+        return Finding(
+            "reserved-name", "this brings in a name that is taken; qualify it at each use"
+        )
     message = in_metal_terms(error)
     is_echo = any(re.search(r"substitution failure( \[.*\])?$", note) for note in notes)
     if is_echo or _is_artefact(message) or any(map(_FROM_GENERIC.search, (error, *notes))):

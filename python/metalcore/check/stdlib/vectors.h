@@ -188,10 +188,25 @@ MSL_MATRICES(bfloat, 2) MSL_MATRICES(bfloat, 3) MSL_MATRICES(bfloat, 4);
 #define MSL_VECTOR(T, N)                        \
   typedef metal::vec<T, N> T##N, vector_##T##N; \
   typedef metal::packed_vec<T, N> packed_##T##N;
-#define MSL_VECTORS(T)                                \
-  MSL_VECTOR(T, 2) MSL_VECTOR(T, 3) MSL_VECTOR(T, 4); \
-  typedef struct __reserved_name_##T##8 T##8;         \
-  typedef struct __reserved_name_##T##16 T##16;
+// Apple's <metal_types> takes these names, globally and in `metal`, for types that cannot be used.
+#define MSL_RESERVED(name)                   \
+  typedef struct __reserved_name_##name name; \
+  namespace metal {                          \
+  using ::name;                              \
+  }
+#define MSL_NO_VECTOR(T, N) \
+  MSL_RESERVED(T##N) MSL_RESERVED(packed_##T##N) typedef T##N vector_##T##N;
+#define MSL_NO_VECTORS(T) \
+  MSL_NO_VECTOR(T, 2) MSL_NO_VECTOR(T, 3) MSL_NO_VECTOR(T, 4) MSL_NO_VECTOR(T, 8) MSL_NO_VECTOR(T, 16)
+#define MSL_NO_WIDTHS(T) \
+  MSL_RESERVED(T##2) MSL_RESERVED(T##3) MSL_RESERVED(T##4) MSL_RESERVED(T##8) MSL_RESERVED(T##16)
+MSL_RESERVED(complex) MSL_RESERVED(imaginary) MSL_RESERVED(quad);
+MSL_RESERVED(llong) MSL_RESERVED(ullong);
+MSL_NO_VECTORS(double) MSL_NO_VECTORS(quad);
+MSL_NO_WIDTHS(llong) MSL_NO_WIDTHS(ullong) MSL_NO_WIDTHS(packed_llong) MSL_NO_WIDTHS(packed_ullong);
+
+#define MSL_VECTORS(T) \
+  MSL_VECTOR(T, 2) MSL_VECTOR(T, 3) MSL_VECTOR(T, 4) MSL_NO_VECTOR(T, 8) MSL_NO_VECTOR(T, 16)
 MSL_VECTORS(bool) MSL_VECTORS(char) MSL_VECTORS(uchar) MSL_VECTORS(short) MSL_VECTORS(ushort);
 MSL_VECTORS(int) MSL_VECTORS(uint) MSL_VECTORS(long) MSL_VECTORS(ulong);
 MSL_VECTORS(half) MSL_VECTORS(float);
