@@ -1,4 +1,8 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -77,3 +81,18 @@ def test_selftest_passes_in_each_ordering(device, capfd):
 def test_selftest_reports_a_failure(capfd):
     assert main(["selftest", "--device", "null", "--only", "atomics"]) == 1
     assert "FAILED" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("word", ["info", "--help"])
+def test_a_closed_pipe_ends_quietly(word, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed:
+        result = subprocess.run(
+            [sys.executable, "-m", "metalcore", word],
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            stdout=closed,
+            stderr=subprocess.PIPE,
+        )
+    assert result.stderr == b"" and result.returncode in (0, 128 + signal.SIGPIPE)
