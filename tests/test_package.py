@@ -35,6 +35,16 @@ def test_the_version_is_the_distributions():
         pytest.skip("metalcore was not installed by pip")
 
 
+def test_the_distribution_carries_the_licence_and_the_notices():
+    try:
+        files = importlib.metadata.files("metalcore")
+    except importlib.metadata.PackageNotFoundError:
+        pytest.skip("metalcore was not installed by pip")
+    notices = {file.name: file.read_text() for file in files if "licenses" in file.parts}
+    assert "The metalcore authors" in notices["LICENSE"]
+    assert "Wenzel Jakob" in notices["nanobind.txt"] and "Apple" in notices["metal-cpp.txt"]
+
+
 def test_importing_loads_no_extra(run_python):
     loaded = run_python("import sys; print(*sys.modules)").stdout.split()
     assert not {"torch", "PIL", "ziglang", "nvidia", "pytest", "dask", "safetensors"} & set(loaded)
