@@ -67,7 +67,7 @@ std::optional<Functions> load_cublas(const std::string& path) {
 std::optional<Functions> find_cublas() {
   const char* wanted = std::getenv("METALCORE_VENDOR_GEMM");
   if (wanted && std::string_view(wanted) == "0") return std::nullopt;
-  if (const char* chosen = std::getenv("METALCORE_CUBLAS")) {
+  for (const std::string& chosen : files_in("METALCORE_CUBLAS")) {
     if (const auto functions = load_cublas(chosen)) return functions;
   }
   for (const char* name : {"libcublas.so.13", "libcublas.so.12"}) {

@@ -1,5 +1,6 @@
 #include "drivers/cuda/compiler.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <vector>
@@ -44,16 +45,16 @@ constexpr const char* kAbsent = "it was not found";
 }  // namespace
 
 std::optional<Compiler> Compiler::find(int newest_major, std::string& why_none) {
-  const std::string chosen = variable("METALCORE_NVRTC");
+  const std::vector<std::string> chosen = files_in("METALCORE_NVRTC");
   std::vector<std::string> places = usual_places();
-  if (!chosen.empty()) places.insert(places.begin(), chosen);
+  places.insert(places.begin(), chosen.begin(), chosen.end());
 
   std::string refused;
   for (const std::string& place : places) {
     Compiler compiler;
     const std::string problem = compiler.load(place, newest_major);
     if (problem.empty()) return compiler;
-    if (refused.empty() && (problem != kAbsent || place == chosen)) {
+    if (refused.empty() && (problem != kAbsent || std::ranges::count(chosen, place))) {
       refused = " (" + place + ": " + problem + ")";
     }
   }

@@ -23,9 +23,11 @@ class CompilingDevice : public Device {
     info.limits.recommended_memory = memory - memory / 16;  // CUDA keeps some for itself.
     info.limits.max_threadgroup_memory = target.max_threadgroup_memory;
     info.limits.compute_units = multiprocessors;
-    info.features = {"atomic_float", "atomic_int64", "bfloat",  "denormals", "float64",
-                     "gpu",          "graphs",       "logging", "simdgroup", "simdgroup_matrix",
-                     "tensor_cores"};
+    info.features = {"atomic_float", "atomic_int64", "bfloat",          "denormals",
+                     "float64",      "gpu",          "graphs",          "narrow_matrices",
+                     "logging",      "simdgroup",    "simdgroup_matrix"};
+    // It stands for `cp.async` and `mma.m16n8k16`, which 7.5 lacks.
+    if (target.architecture >= 80) info.features.insert("tensor_cores");
   }
 
  private:
@@ -117,10 +119,10 @@ class Refusal final : public Submission {
 
 class Offline final : public CompilingDevice {
  public:
-  explicit Offline(const Compiler& compiler)
-      : CompilingDevice({compiler, 90, 227 << 10}, std::uint64_t{80} << 30, 132) {
-    info.id = "nvrtc-sm_90";
-    info.name = "NVRTC for sm_90 (compiles only)";
+  explicit Offline(const Target& target) : CompilingDevice(target, std::uint64_t{80} << 30, 132) {
+    const std::string architecture = "sm_" + std::to_string(target.architecture);
+    info.id = "nvrtc-" + architecture;
+    info.name = "NVRTC for " + architecture + " (compiles only)";
     info.driver = "nvrtc";
   }
 
@@ -145,8 +147,18 @@ std::unique_ptr<Device> open_gpu(int ordinal, const Compiler& compiler) {
   return std::make_unique<Gpu>(device, compiler);
 }
 
-std::unique_ptr<Device> open_offline(const Compiler& compiler) {
-  return std::make_unique<Offline>(compiler);
+std::unique_ptr<Device> open_offline(int capability, const Compiler& compiler) {
+  // The most that a threadgroup may have, in KiB.
+  constexpr std::pair<int, std::uint32_t> kMemories[] = {
+      {75, 64}, {80, 163}, {86, 99}, {89, 99}, {90, 227}, {100, 227}, {kNewestCapability, 99}};
+  std::string known;
+  for (const auto& [each, kibibytes] : kMemories) {
+    if (each == capability)
+      return std::make_unique<Offline>(Target{compiler, each, kibibytes << 10});
+    known += (known.empty() ? "" : ", ") + std::to_string(each);
+  }
+  throw ValueError("device: expected a compute capability among " + known + " for nvrtc, got " +
+                   std::to_string(capability));
 }
 
 }  // namespace metalcore::driver::cuda

@@ -39,9 +39,10 @@ std::size_t count_gpus(std::string& why_none) {
   return why_none.empty() ? count : 0;
 }
 
+// The index of an offline device is its compute capability, or 0 for an H100's.
 std::size_t count_offline(std::string& why_none) {
   why_none = any_compiler().why_none;
-  return why_none.empty();
+  return why_none.empty() ? kNewestCapability + 1 : 0;
 }
 
 }  // namespace
@@ -58,10 +59,11 @@ const Driver& cuda_driver() {
 }
 
 const Driver& cuda_offline_driver() {
-  static constexpr Driver driver{"nvrtc", cuda::count_offline, [](std::size_t, OpenOptions) {
+  static constexpr Driver driver{"nvrtc", cuda::count_offline, [](std::size_t index, OpenOptions) {
                                    if (std::string why; cuda::count_offline(why) == 0)
                                      throw Error(why);
-                                   return cuda::open_offline(*cuda::any_compiler().compiler);
+                                   return cuda::open_offline(index ? static_cast<int>(index) : 90,
+                                                             *cuda::any_compiler().compiler);
                                  }};
   return driver;
 }

@@ -5,11 +5,11 @@
 namespace metalcore::driver::cuda {
 namespace {
 
-std::map<std::string, std::string> macros_for(const Target& target) {
+std::map<std::string, std::string> predefined_macros() {
   std::map<std::string, std::string> macros = {{"METALCORE_NATIVE_DOUBLE", "1"},
                                                {"METALCORE_LIMB_BITS", "32"}};
   macros["METALCORE_INTEGER_DOT"] = "1";
-  if (target.architecture >= 80) macros["METALCORE_CUDA_TILES"] = "1";
+  macros["METALCORE_CUDA_TILES"] = "1";
   return macros;
 }
 
@@ -17,7 +17,7 @@ class LoweredLibrary final : public Library {
  public:
   LoweredLibrary(const Target& target, const msl::Source& source)
       : target_(target),
-        module_(source, macros_for(target)),
+        module_(source, predefined_macros()),
         fast_math_(source.options.fast_math) {}
 
   const std::vector<std::string>& kernel_names() const override { return module_.kernel_names(); }

@@ -3,9 +3,23 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+#include <sstream>
 #include <string>
+#include <vector>
 
 namespace metalcore::driver::cuda {
+
+/// The files that an environment variable lists, with colons between them.
+inline std::vector<std::string> files_in(const char* variable) {
+  const char* const value = std::getenv(variable);
+  std::istringstream list(value ? value : "");
+  std::vector<std::string> files;
+  for (std::string file; std::getline(list, file, ':');) {
+    if (!file.empty()) files.push_back(file);
+  }
+  return files;
+}
 
 /// Stays loaded for the life of the process: these libraries keep threads and exit handlers.
 class SharedLibrary {

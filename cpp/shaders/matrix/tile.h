@@ -97,7 +97,7 @@ inline void tile_multiply_accumulate(thread Tile<float>& sum, const thread Tile<
   for (uint n = 0; n < 2; ++n) {
     if constexpr (sizeof(T) == 2) {
       const mc_target::Pair<T> right[2] = {b.blocks[2 * n], b.blocks[2 * n + 1]};
-      mc_target::multiply_on_tensor_cores<TileElement<T>::is_bfloat, 16>(
+      mc_target::multiply_half_tile<TileElement<T>::is_bfloat>(
           sum.blocks[2 * n], sum.blocks[2 * n + 1], a.blocks, right);
     } else {
 #pragma unroll

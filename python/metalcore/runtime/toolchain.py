@@ -14,10 +14,16 @@ _TOOLS = {
 
 @cache
 def announce() -> None:
-    """Sets each variable that the user has not, without importing the package."""
+    """Sets each variable that the user has not, without importing the package.
+
+    NVIDIA's libraries are listed newest first, and the driver takes the first that CUDA accepts.
+    """
     for variable, (package, pattern) in _TOOLS.items():
         spec = None if variable in os.environ else find_spec(package)
         folders = (spec and spec.submodule_search_locations) or []
         found = [path for folder in folders for path in Path(folder).glob(pattern)]
         if found:
-            os.environ[variable] = str(max(found, key=lambda path: path.name))
+            found.sort(key=lambda path: path.name, reverse=True)
+            os.environ[variable] = os.pathsep.join(
+                map(str, found if package == "nvidia" else found[:1])
+            )

@@ -55,7 +55,7 @@ def test_other_dtypes(device, dtype):
 @pytest.mark.devices("sanitizer")
 @pytest.mark.parametrize(
     ("dtype", "features"),
-    [(mc.float16, ["gpu"]), (mc.float32, ["gpu", "tensor_cores"])],
+    [(mc.float16, ["gpu"]), (mc.float32, ["gpu", "narrow_matrices", "tensor_cores"])],
     ids=["tiles", "registers"],
 )
 def test_gpu_engines_have_no_races(device, dtype, features):

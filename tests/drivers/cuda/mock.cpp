@@ -159,7 +159,7 @@ PLAIN(cuDeviceGetName, (char* name, int, int), std::strcpy(name, "Mock H100"))
 PLAIN(cuDeviceGetUuid_v2, (Uuid* uuid, int device), for (int i = 0; i < 16; ++i) uuid->bytes[i] = 16 * i + device)
 PLAIN(cuDeviceTotalMem_v2, (std::size_t* bytes, int), *bytes = 1 << 30)
 PLAIN(cuDeviceGetAttribute, (int* value, DeviceAttribute attribute, int),
-      *value = std::map<int, int>{{16, 132}, {75, 9}, {76, 0}, {97, kSharedMemory}, {99, 1}, {113, 1}}.at(int(attribute)))
+      *value = std::map<int, int>{{16, 132}, {75, setting("MOCK_CAPABILITY", 90) / 10}, {76, setting("MOCK_CAPABILITY", 90) % 10}, {97, setting("MOCK_SHARED", kSharedMemory)}, {99, 1}, {113, 1}}.at(int(attribute)))
 PLAIN(cuDevicePrimaryCtxRetain, (ContextHandle* context, int device), trace("context"); *context = ContextHandle(at(device + 1)))
 PLAIN(cuDevicePrimaryCtxRelease_v2, (int))
 PLAIN(cuCtxGetCurrent, (ContextHandle* context), *context = contexts.empty() ? nullptr : contexts.back())

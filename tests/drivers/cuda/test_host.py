@@ -97,6 +97,48 @@ def test_unusable_driver_is_not_listed_and_says_why(mocked, environment, reason)
     assert reason in mocked(script, prologue="", **environment).printed[0]
 
 
+@pytest.mark.parametrize(("capability", "kibibytes"), [(75, 64), (86, 99)])
+def test_launchers_keep_within_a_lesser_gpu(mocked, capability, kibibytes):
+    script = """
+        from metalcore import nn
+        mc.set_default_device("cuda")
+        print("tensor_cores" in mc.device().features)
+        for dtype in mc.float16, mc.bfloat16:
+            x = mc.empty((2048, 2048), dtype=dtype)
+            (x @ x).read()
+        q = mc.empty((1, 4, 512, 128), dtype=mc.float16)
+        nn.scaled_dot_product_attention(q, q, q).read()
+    """
+    how = {"MOCK_CAPABILITY": capability, "MOCK_SHARED": kibibytes << 10}
+    trace = mocked(script, prologue="", METALCORE_VENDOR_GEMM=0, **how)
+    assert trace.printed == [str(capability >= 80)] and len(trace.launches) >= 3
+
+
+def test_the_first_nvrtc_that_the_driver_accepts_is_used(mocked, tmp_path):
+    calls = "CreateProgram DestroyProgram CompileProgram GetProgramLogSize GetProgramLog"
+    calls += " GetCUBINSize GetCUBIN"
+    for major, folder in (13, "cu13"), (12, "cuda_nvrtc"):
+        lib, source = tmp_path / "nvidia" / folder / "lib", tmp_path / "stub.cpp"
+        lib.mkdir(parents=True)
+        stubs = "".join(f"int nvrtc{call}() {{ return 1; }}" for call in calls.split())
+        source.write_text(f"""extern "C" {{ {stubs}
+            const char* nvrtcGetErrorString(int) {{ return "stub {major}"; }}
+            int nvrtcVersion(int* major, int* minor) {{ return *major = {major}, *minor = 4, 0; }} }}""")
+        compile_cpp("-shared", "-fPIC", source, "-o", lib / f"libnvrtc.so.{major}")
+        shutil.copy(lib / f"libnvrtc.so.{major}", lib / f"libnvrtc-builtins.so.{major}.4")
+    (tmp_path / "nvidia" / "__init__.py").touch()
+    script = f"""
+        import os, sys
+        os.environ.pop("METALCORE_NVRTC", None)
+        sys.path.insert(0, {str(tmp_path)!r})
+        try: mc.device("cuda").compile("kernel void k() {{}}")["k"]
+        except mc.CompileError as error: print(error)
+    """
+    for version in 12, 13:
+        (printed,) = mocked(script, prologue="", MOCK_VERSION=1000 * version + 40).printed
+        assert printed.endswith(f"stub {version}")
+
+
 def test_values_travel_in_the_launch_and_each_pattern_compiles_once(mocked):
     trace = mocked("""
         x = dev.buffer(4096)

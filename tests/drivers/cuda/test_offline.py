@@ -33,6 +33,23 @@ def test_built_in_shader_compiles(nvrtc, shader, exhaustive):
         build_every_kernel(nvrtc.compile(f"#include <metalcore/{shader}>\n", defines=defines))
 
 
+def other_gpus():
+    """Only 7.5 is given other source than an H100, so the rest take just the shaders with tiles."""
+    for shader in SHADERS:
+        tiled = shader in ("llm/attention_prefill.metal", "nn/attention_tiles.metal")
+        for capability in 75, 86, 89, 120:
+            marks = () if tiled or capability == 75 else pytest.mark.exhaustive
+            yield pytest.param(shader, capability, marks=marks)
+
+
+@pytest.mark.parametrize(("shader", "capability"), list(other_gpus()))
+def test_built_in_shader_compiles_for_other_gpus(nvrtc, shader, capability):
+    other = mc.device(f"nvrtc:{capability}")
+    assert ("tensor_cores" in other.features) == (capability >= 80)
+    defines = strict_msl.variants(TESTS.parent / "cpp/shaders" / shader)[0]
+    build_every_kernel(other.compile(f"#include <metalcore/{shader}>\n", defines=defines))
+
+
 @pytest.mark.parametrize("path", ["drivers/conformance.metal", "shaders/matrix/tile.metal"])
 def test_conformance_kernels_compile(nvrtc, path):
     build_every_kernel(nvrtc.compile(TESTS / path))

@@ -11,7 +11,7 @@ constexpr bool kOnTensorCores = false;
 template <>
 constexpr bool kOnTensorCores<metal::half, metal::half> = true;
 template <>
-constexpr bool kOnTensorCores<metal::bfloat, metal::bfloat> = __CUDA_ARCH__ >= 800;
+constexpr bool kOnTensorCores<metal::bfloat, metal::bfloat> = !MC_BEFORE_AMPERE;
 
 template <class T>
 constexpr bool kIsBfloat = false;

@@ -1,6 +1,12 @@
 // 8 x 8 blocks spread over a warp, two neighbours of one row to a lane. They make up both
 // simdgroup_matrix (matrix.h) and the 16 x 16 tiles of shaders/matrix/tile.h.
 
+// Capability 7.5 has no background copies, and only half products of depth 8. Define this to run
+// its code on a newer GPU.
+#ifndef MC_BEFORE_AMPERE
+#define MC_BEFORE_AMPERE (__CUDA_ARCH__ < 800)
+#endif
+
 namespace mc_target {
 
 // Where tensor cores keep a block.
@@ -133,7 +139,24 @@ MC_INLINE void load_blocks(Pair<T>* blocks, const T* source, Index stride, bool 
   gather_blocks<NativeLayout, Count>(blocks, source, stride, transposed, aligned, by_rows);
 }
 
-// For shaders/matrix/copies.h. Only a copy of 16 bytes can pass by the first-level cache.
+// For shaders/matrix/copies.h.
+#if MC_BEFORE_AMPERE
+
+template <uint Bytes, bool Cached>
+MC_INLINE void copy_async(void* to, const void* from, bool inside) {
+  uint words[Bytes / 4] = {};
+  if (inside) memcpy(words, __builtin_assume_aligned(from, Bytes), Bytes);
+  memcpy(__builtin_assume_aligned(to, Bytes), words, Bytes);
+}
+
+MC_INLINE void commit_copies() {}
+
+template <uint Unfinished>
+MC_INLINE void wait_for_copies() {}
+
+#else
+
+// Only a copy of 16 bytes can pass by the first-level cache.
 template <uint Bytes, bool Cached>
 MC_INLINE void copy_async(void* to, const void* from, bool inside) {
 #define MC_COPY(level)                                                                         \
@@ -155,6 +178,8 @@ template <uint Unfinished>
 MC_INLINE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
 }
+
+#endif
 
 // These two are not volatile, so that products which share an operand share the work on it. Their
 // results must feed a volatile statement, which keeps them where the whole warp runs them.
@@ -189,6 +214,13 @@ MC_INLINE void multiply_block_exactly(Pair<float>& sum, Pair<A> a, Pair<B> b) {
   sum = Pair<float>::of(first, second);
 }
 
+// Out of line, or a kernel of many such products takes minutes to compile. `b` is transposed.
+template <class T>
+__noinline__ Pair<float> plus_block_product(Pair<float> sum, Pair<T> a, Pair<T> b) {
+  multiply_block_exactly<NativeLayout>(sum, a, Pair<T>{transpose_block(b.words[0])});
+  return sum;
+}
+
 // A 16 x 8 product: `top` and `bottom` += a * b, for the blocks `a` of a 16 x Depth matrix and the
 // transposed blocks `b` of a Depth x 8 one.
 template <bool Bfloat, uint Depth, class T>
@@ -217,6 +249,26 @@ MC_INLINE void multiply_on_tensor_cores(Pair<float>& top, Pair<float>& bottom,
 #undef MC_MULTIPLY
   top = Pair<float>::of(s0, s1);
   bottom = Pair<float>::of(s2, s3);
+}
+
+// The same for a depth of 16, on any GPU.
+template <bool Bfloat, class T>
+MC_INLINE void multiply_half_tile(Pair<float>& top, Pair<float>& bottom, const Pair<T> (&a)[4],
+                                  const Pair<T> (&b)[2]) {
+  if constexpr (!MC_BEFORE_AMPERE) {
+    multiply_on_tensor_cores<Bfloat, 16>(top, bottom, a, b);
+  } else {
+#pragma unroll
+    for (uint k = 0; k < 2; ++k) {
+      if constexpr (Bfloat) {
+        top = plus_block_product(top, a[2 * k], b[k]);
+        bottom = plus_block_product(bottom, a[2 * k + 1], b[k]);
+      } else {
+        const Pair<T> left[] = {a[2 * k], a[2 * k + 1]}, right[] = {b[k]};
+        multiply_on_tensor_cores<false, 8>(top, bottom, left, right);
+      }
+    }
+  }
 }
 
 }  // namespace mc_target

@@ -180,7 +180,7 @@ def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
             in_runs = min(problem.left.width, problem.right.width) > 1
             return STAGED_TILES if in_runs and "tensor_cores" in device.features else HALF_TILES
         # Tensor cores would round float operands, so SIMD-group matrices do not use them.
-        if "tensor_cores" not in device.features:
+        if "narrow_matrices" not in device.features:
             return FLOAT_TILES
     return WORD_REGISTERS if problem.sum_bytes == 4 else WIDE_REGISTERS
 
