@@ -81,6 +81,11 @@ def test_a_prompt_with_a_bom_and_crlf_is_like_a_clean_one(command, words):
     assert re.findall(r"prompt: \d+", saved[2]) == re.findall(r"prompt: \d+", clean[2])
 
 
+def test_an_argument_in_utf8_works_in_an_ascii_locale(command):
+    undecoded = "café".encode().decode("ascii", "surrogateescape")
+    assert command("generate", undecoded)[:2] == (0, command("generate", "café")[1])
+
+
 @pytest.mark.parametrize(("encoding", "byte"), [("utf-16", "0xff"), ("cp1252", "0xe9")])
 def test_a_prompt_that_is_not_utf8_is_refused(command, encoding, byte):
     data = "café\nmore\n".encode(encoding)

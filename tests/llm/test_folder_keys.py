@@ -149,3 +149,6 @@ def test_a_turn_ends_at_each_end_token_of_the_folder(changed):
     folder = changed("llama", eos_token_id=[10, 11])
     change_json(folder / "generation_config.json", eos_token_id=12)
     assert mc.llm.load(folder, "cpu", 8)._tokenizer.stops == {0, 2, 10, 11, 12}
+    change_json(folder / "generation_config.json", eos_token_id="12")
+    with pytest.raises(ModelError, match="eos_token_id, got '12'"):
+        mc.llm.load(folder, "cpu", 8).tokenize("a")

@@ -13,7 +13,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from metalcore.cli import writing
-from metalcore.llm.checks import utf8
 
 if TYPE_CHECKING:
     from metalcore.llm import Model
@@ -39,7 +38,7 @@ def _lines() -> Iterator[str]:
         if line in ("/exit", "/quit"):
             return
         try:
-            utf8("input", "a message", line)
+            line = writing.decoded("a message", line)
         except ValueError as error:
             if not interactive:  # The rest of a file is in that encoding too.
                 raise

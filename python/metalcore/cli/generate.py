@@ -4,7 +4,6 @@ import argparse
 import sys
 
 from metalcore.cli import writing
-from metalcore.llm.checks import utf8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     writing.set_streams()
     opening = writing.opening(args)
-    prompt = utf8("input", "the prompt", sys.stdin.read() if args.prompt == "-" else args.prompt)
+    prompt = writing.decoded("the prompt", sys.stdin.read() if args.prompt == "-" else args.prompt)
     model = writing.load(args)
     if args.chat or opening:
         messages = [*opening, {"role": "user", "content": prompt}]

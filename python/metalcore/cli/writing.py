@@ -45,14 +45,20 @@ def sampling(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names}
 
 
+def decoded(name: str, text: str) -> str:
+    """Input as UTF-8. In an ASCII locale, Python leaves an argument's other bytes undecoded."""
+    data = text.encode(errors="surrogateescape")
+    return utf8("input", name, data.decode(errors="surrogateescape"))
+
+
 def opening(args: argparse.Namespace) -> list[dict[str, str]]:
     if args.system is None:
         return []
-    return [{"role": "system", "content": utf8("input", "--system", args.system)}]
+    return [{"role": "system", "content": decoded("--system", args.system)}]
 
 
 def set_streams() -> None:
-    """Input is UTF-8. Stray bytes become surrogates, as in arguments, for `utf8` to refuse."""
+    """Input is UTF-8. Stray bytes become surrogates, as in arguments, for `decoded` to refuse."""
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="surrogateescape", newline=None)
     # A terminal that lacks a character should not end the text.

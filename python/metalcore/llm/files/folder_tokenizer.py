@@ -72,7 +72,10 @@ def _surrounding(pipeline: Any) -> tuple[list[int], list[int]]:
 
 def _ids(settings: Settings, key: str) -> list[int]:
     value = settings.values.get(key)
-    return [id for id in (value if isinstance(value, list) else [value]) if isinstance(id, int)]
+    ids = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(isinstance(id, int) for id in ids):
+        raise settings.error(key, "a token id or a list of them")
+    return ids
 
 
 class TokenizerFiles:
