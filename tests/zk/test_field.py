@@ -135,3 +135,33 @@ def test_fields_groups_and_curves_are_pickled_by_name():
 def test_an_error_crosses_processes():
     error = pickle.loads(pickle.dumps(zk.InvalidElement("array", 3, "too large")))
     assert (str(error), error.index) == ("array: index 3: too large", 3)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 0), (1, 1), (1, 1000), (3, 17), (40, 2)])
+def test_sums(device, field, rows, width):
+    values = random_values(field.modulus, rows * width)
+    expected = [sum(values[i * width : (i + 1) * width]) % field.modulus for i in range(rows)]
+    assert field.array(values).sum(rows=rows).tolist() == expected
+
+
+def test_montgomery_import(device, field):
+    def limbs(values):
+        return np.frombuffer(b"".join(v.to_bytes(field.itemsize, "little") for v in values), "u8")
+
+    values, p = edge_values(field.modulus), field.modulus
+    stored = [(value << 64 * field.limbs) % p for value in values]
+    assert field.from_montgomery(limbs(stored)).tolist() == values
+    with pytest.raises(ValueError, match=r"from_montgomery: index 1: .*modulus"):
+        field.from_montgomery(limbs([0, p]))
+
+
+def test_bit_reversal_and_repetition(device):
+    a = zk.bn254.Fr.array(range(8))
+    assert a.bit_reversed().tolist() == [0, 4, 2, 6, 1, 5, 3, 7]
+    assert a.bit_reversed(rows=2).tolist() == [0, 2, 1, 3, 4, 6, 5, 7]
+    assert a.bit_reversed(rows=8) == a
+    assert a[1:3].repeat(3).tolist() == [1, 1, 1, 2, 2, 2] and not len(a.repeat(0))
+    with pytest.raises(ValueError, match=r"bit_reversed: .*a power of two, got 6"):
+        a[:6].bit_reversed()
+    with pytest.raises(ValueError, match=r"sum: .*rows that divides 8, got 3"):
+        a.sum(rows=3)

@@ -78,7 +78,7 @@ def test_a_batch_says_which_proofs_hold(device, curve):
 
 @pytest.mark.devices("cpu", "cuda")
 def test_a_good_batch_takes_one_check(device, curve, monkeypatch):
-    monkeypatch.delattr(groth16, "_hold_apart")
+    monkeypatch.delattr(groth16.verifier, "_hold_apart")
     key, proofs, publics = simulated(curve)
     assert groth16.verify_batch(key, proofs * 5, publics * 5) == [True] * 20
 

@@ -121,3 +121,12 @@ BAD = [
 def test_bad_input(device, call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_montgomery_import(device, owner, group, reference):
+    points, p, size = [reference.multiples[3], None], owner.Fq.modulus, owner.Fq.itemsize
+    flat = np.array(points[0], object).ravel().tolist() + [0] * 2 * group.degree
+    data = b"".join((value * 256**size % p).to_bytes(size, "little") for value in flat)
+    assert group.from_montgomery(np.frombuffer(data, np.uint64)).tolist() == points
+    with pytest.raises(ValueError, match=r"from_montgomery: index 1: .*on the curve"):
+        group.from_montgomery(np.frombuffer(data[:-8] + b"\1" + bytes(7), np.uint64))

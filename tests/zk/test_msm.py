@@ -56,7 +56,8 @@ def test_many_points(device, curve, spread):
 @pytest.mark.devices("cpu", "cuda")
 @pytest.mark.parametrize("bits", [2, 3, 5, 8, 15, 16, 17])
 def test_any_window(device, curve, bits, monkeypatch):
-    monkeypatch.setattr(msm, "_choose_windows", lambda _, total: (bits, -(-total // bits)))
+    total = -(-(curve.Fr.modulus.bit_length() + 1) // bits)
+    monkeypatch.setattr(msm, "choose_windows", lambda *_: msm.Windows(bits, total, total))
     check(curve, curve.g1, edge_values(curve.Fr.modulus))
 
 
@@ -70,7 +71,7 @@ def test_sums_that_meet_their_own_negative_or_double(device, curve):
 
 @pytest.mark.devices("cpu", "cuda")
 def test_long_work_is_split(device, monkeypatch):
-    monkeypatch.setattr(msm, "_MOST", 40)
+    monkeypatch.setattr(msm, "_MOST_ENTRIES", 2000)
     monkeypatch.setattr(launch, "_PRODUCTS_PER_DISPATCH", 1)
     monkeypatch.setattr(launch, "full_width", lambda device: 1)
     check(zk.bn254, zk.bn254.g1, random_values(zk.bn254.Fr.modulus, 100))
@@ -90,3 +91,40 @@ def test_bad_input(device):
         curve.msm(points, curve.Fr.zeros(2))
     with pytest.raises(TypeError, match=r"bls12_381\.g1, got one of bn254\.g1"):
         zk.bls12_381.msm([1, 1], points)
+
+
+def check_fixed(curve, group, table_bytes, width, rows):
+    reference, logarithms = reference_for(curve, group.degree), range(-6, 6)
+    points = group([reference.multiples[k] for k in logarithms])
+    bases = zk.FixedBases(points, table_bytes, width)
+    assert bases.points == points
+    scalars = (edge_values(curve.Fr.modulus)[::-1] * 2)[: rows * bases.width]
+    terms = [scalar * logarithms[i % 12] for i, scalar in enumerate(scalars)]
+    sums = [sum(terms[i : i + bases.width]) for i in range(0, len(terms), bases.width)]
+    assert bases.msm(scalars).tolist() == [*map(reference.at, sums)]
+    return bases
+
+
+@pytest.mark.parametrize(("copies", "width"), [(0, None), (2, 4), (1000, 6)])
+def test_fixed_bases_within_any_budget(device, owner, group, copies, width):
+    budget = copies * 12 * group.itemsize
+    assert min(budget, 1) <= check_fixed(owner, group, budget, width, 4).table_bytes <= budget
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("most", [200, 800])
+def test_many_sums_are_split(device, most, monkeypatch):
+    monkeypatch.setattr(msm, "_MOST_ENTRIES", most)
+    check_fixed(zk.bn254, zk.bn254.g1, 5000, 4, 5)
+    check_fixed(zk.bn254, zk.bn254.g1, 5000, 4, 0)
+
+
+@pytest.mark.devices("cpu")
+def test_bad_input_to_fixed_bases(device):
+    points = zk.bn254.g1([None] * 4)
+    with pytest.raises(ValueError, match="a width that divides their count, got 4 and 3"):
+        zk.FixedBases(points, 0, 3)
+    with pytest.raises(ValueError, match="a multiple of 4 scalars, got 2"):
+        zk.FixedBases(points, 0).msm([1, 2])
+    with pytest.raises(TypeError, match=r"array of bn254\.Fr, got one of bn254\.Fq"):
+        zk.FixedBases(points, 0).msm(zk.bn254.Fq.zeros(4))

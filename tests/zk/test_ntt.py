@@ -66,3 +66,16 @@ def test_bad_input(device):
         Fr.ntt(Fr.zeros(4), coset=True)
     with pytest.raises(TypeError, match=r"array of bn254\.Fr, got list"):
         Fr.ntt([1, 2])
+
+
+@pytest.mark.parametrize("coset", [None, 3])
+def test_rows_are_transformed_apart(device, coset):
+    field, p = zk.bn254.Fr, zk.bn254.Fr.modulus
+    values, root = random_values(p, 3 * 16), pow(5, (p - 1) // 16, p)
+    expected = [
+        sum(c * pow((coset or 1) * root**i, k, p) for k, c in enumerate(values[row : row + 16])) % p
+        for row in (0, 16, 32)
+        for i in range(16)
+    ]
+    assert field.ntt(field.array(values), coset, rows=3).tolist() == expected
+    assert field.intt(field.array(expected), coset, rows=3).tolist() == values

@@ -46,6 +46,7 @@ def test_a_check_multiplies_the_pairings(device, curve):
 
 def test_pairs_that_share_a_thread(device, curve, monkeypatch):
     monkeypatch.setattr(zk.pairing, "run_length", lambda device, count, longest: longest)
+    monkeypatch.setattr(zk.pairing, "suits_teams", lambda device, count: False)
     g2s = multiples(curve, 2, [5, 1, 9, 2, 3, 1])
     assert curve.pairing_check(multiples(curve, 1, [7, 4, 0, 3, 1, -48]), g2s)
     assert not curve.pairing_check(multiples(curve, 1, [7, 4, 0, 3, 1, -47]), g2s)
@@ -71,3 +72,18 @@ def test_a_first_pairing_may_be_recorded(device, curve):
     assert in_py_ecc(curve, direct[0]) == generators_paired(curve)
     graph.replay()
     assert in_py_ecc(curve, recorded[0]) == generators_paired(curve) ** 45
+
+
+@pytest.mark.devices("sanitizer")
+def test_a_gpus_teams_are_clean(device, monkeypatch):
+    monkeypatch.setattr(device, "features", device.features | {"gpu"})
+    curve = zk.bn254
+    value = curve.pairing(multiples(curve, 1, [1]) * 5, multiples(curve, 2, [1]))
+    assert in_py_ecc(curve, value[0]) == generators_paired(curve) ** 5
+
+
+@pytest.mark.devices("metal", "cuda")
+def test_a_gpu_pairs_many_without_teams(device, curve, monkeypatch):
+    monkeypatch.setattr(zk.launch, "full_width", lambda device: 1)
+    value = curve.pairing(multiples(curve, 1, [1]) * 5, multiples(curve, 2, [1]))
+    assert in_py_ecc(curve, value[0]) == generators_paired(curve) ** 5

@@ -24,6 +24,7 @@ enum FieldOperation : uint {
   kInvert,     // 1 / a, and 0 for 0
   kPowers,     // y x ^ index
   kGeometric,  // a y x ^ index
+  kImport,     // a x, for an `a` that may not be below p. `fault` is as for kEncode.
 };
 
 struct FieldJob {
@@ -76,9 +77,9 @@ kernel void field_map(constant FieldJob& job, device const Element* a, device co
                                        : value * other;
     } else if (operation == kAffine) {
       value = value * x + y;
-    } else if (operation == kEncode) {
+    } else if (operation == kEncode || operation == kImport) {
       if (!is_canonical(value)) atomic_fetch_min_explicit(fault, i, memory_order_relaxed);
-      value = from_canonical(value);
+      value = operation == kEncode ? from_canonical(value) : x * value;
     } else if (operation == kDecode) {
       value = to_canonical(value);
     } else if (operation == kPower) {

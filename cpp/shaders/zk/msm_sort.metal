@@ -1,5 +1,6 @@
-// The counting sort that opens a multi-scalar multiplication. Each non-zero digit of a scalar goes
-// to the bucket (window << (bits - 1)) + |digit| - 1, as the entry 2 * index + (digit < 0).
+// The counting sort that opens a multi-scalar multiplication. Each sum has `sets` sets of buckets,
+// and the table of points has a copy for each `sets` windows. Each non-zero digit of a scalar goes
+// to the bucket (set << (bits - 1)) + |digit| - 1, as the entry 2 * point + (digit < 0).
 #include <metalcore/zk/digits.h>
 using namespace metal;
 using namespace metalcore::zk;
@@ -31,10 +32,17 @@ ZK_INLINE uint take_slot(device atomic_uint* counters, uint key, bool wanted, ui
   return wanted ? atomic_fetch_add_explicit(counters + key, 1u, memory_order_relaxed) : slot;
 }
 
+struct SortJob {
+  uint bits, sets;
+  uint width;   // The scalars of one sum.
+  uint points;  // In one copy. The scalars go round them, from the one numbered `first`.
+  uint first;
+};
+
 // Run once to count, and again to place, when `counters` holds where each bucket starts. That
 // leaves where each ends. scalars: [count, 8]. Grid: [count, windows].
-kernel void msm_sort(device const uint* scalars, device atomic_uint* counters, device uint* entries,
-                     constant uint& bits, constant uint& place,
+kernel void msm_sort(constant SortJob& job, device const uint* scalars,
+                     device atomic_uint* counters, device uint* entries, constant uint& place,
 #ifndef ZK_NO_SIMD
                      uint lane [[thread_index_in_simdgroup]],
 #endif
@@ -42,10 +50,13 @@ kernel void msm_sort(device const uint* scalars, device atomic_uint* counters, d
 #ifdef ZK_NO_SIMD
   const uint lane = 0;
 #endif
-  const int digit = signed_digit(scalars + 8 * at.x, at.y, bits);
-  const uint key = (at.y << (bits - 1)) + uint(abs(digit)) - 1;
+  const int digit = signed_digit(scalars + 8 * at.x, at.y, job.bits);
+  const uint set = at.x / job.width * job.sets + at.y % job.sets;
+  const uint key = (set << (job.bits - 1)) + uint(abs(digit)) - 1;
   const uint slot = take_slot(counters, key, digit != 0, lane);
-  if (place && digit != 0) entries[slot] = 2 * at.x + uint(digit < 0);
+  if (!place || digit == 0) return;
+  const uint point = at.y / job.sets * job.points + (job.first + at.x) % job.points;
+  entries[slot] = 2 * point + uint(digit < 0);
 }
 
 // One level of an exclusive prefix sum. Going up, totals[t] becomes the sum of run t of `values`;

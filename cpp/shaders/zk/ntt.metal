@@ -1,6 +1,6 @@
 // Up to three levels of a number-theoretic transform over ZK_FIELD, in Stockham's order, so that
-// no pass reverses bits. x, y: [size]. twiddles[h + i] is the (2 h)-th root of unity to the i, for
-// each power of two h below size. One thread per 2 ^ levels elements.
+// no pass reverses bits. x, y: [rows, size]. twiddles[h + i] is the (2 h)-th root of unity to the
+// i, for each power of two h below size. One thread per 2 ^ levels elements.
 // check: ZK_FIELD=Bn254::Fr
 // check: ZK_FIELD=Bls12381::Fr
 // check: ZK_FIELD=Goldilocks
@@ -22,8 +22,10 @@ struct NttJob {
 
 kernel void ntt_pass(constant NttJob& job, device const Element* x, device const Element* twiddles,
                      device Element* y, uint position [[thread_position_in_grid]]) {
-  const uint j = job.first_thread + position;
   const uint radix = 1u << job.levels, stride = job.size >> job.levels;
+  const uint number = job.first_thread + position, j = number & (stride - 1);
+  x += (number - j) * radix;
+  y += (number - j) * radix;
   const uint done = job.done, within = j & (done - 1);
 
   Element v[8];

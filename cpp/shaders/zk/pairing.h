@@ -95,11 +95,13 @@ ZK_INLINE void miller_loop(thread Fq12<C>& f, thread MillerPair<C>* pairs, uint 
   }
 }
 
+// From here on, T is Fq12<C> or any type with its functions.
+
 /// Multiplies a by b ^ (p ^ times).
-template <class C>
-ZK_OUTLINE void multiply_by_image(thread Fq12<C>& a, thread const Fq12<C>& b, int times,
+template <class T, class C>
+ZK_OUTLINE void multiply_by_image(thread T& a, thread const T& b, int times,
                                   device const PairingConstants<C>* constants) {
-  Fq12<C> image = b;
+  T image = b;
 #pragma nounroll
   for (int i = 0; i < times; ++i) frobenius_in_place(image, constants->gamma);
   multiply_by(a, image);
@@ -107,20 +109,20 @@ ZK_OUTLINE void multiply_by_image(thread Fq12<C>& a, thread const Fq12<C>& b, in
 
 /// The power (p^4 - p^2 + 1) / r on a BN curve, by the addition chain of Scott and others:
 /// y0 y1^2 y2^6 y3^12 y4^18 y5^30 y6^36. Most of the y are inverses, so t0 and t1 hold inverses.
-template <class C>
-ZK_INLINE void bn_hard_part(thread Fq12<C>& f, device const PairingConstants<C>* constants) {
-  Fq12<C> fx = f;
+template <class T, class C>
+ZK_INLINE void bn_hard_part(thread T& f, device const PairingConstants<C>* constants) {
+  T fx = f;
   cyclotomic_power(fx, constants->seed, 2);
-  Fq12<C> fxx = fx;
+  T fxx = fx;
   cyclotomic_power(fxx, constants->seed, 2);
-  Fq12<C> t0 = fxx;
+  T t0 = fxx;
   cyclotomic_power(t0, constants->seed, 2);
   multiply_by_image(t0, t0, 1, constants);  // y6
   cyclotomic_square(t0);
   multiply_by(t0, fx);  // y4
   multiply_by_image(t0, fxx, 1, constants);
   multiply_by(t0, fxx);  // y5
-  Fq12<C> t1 = t0;
+  T t1 = t0;
   multiply_by(t1, fxx);                     // y5
   multiply_by_image(t1, fx, 1, constants);  // y3
   conjugate_in_place(fxx);
@@ -139,11 +141,11 @@ ZK_INLINE void bn_hard_part(thread Fq12<C>& f, device const PairingConstants<C>*
 }
 
 /// The same on a BLS12 curve of seed x, where it is (x - 1)^2 / 3 (x + p) (x^2 + p^2 - 1) + 1.
-template <class C>
-ZK_INLINE void bls_hard_part(thread Fq12<C>& f, device const PairingConstants<C>* constants) {
-  Fq12<C> a = f;
+template <class T, class C>
+ZK_INLINE void bls_hard_part(thread T& f, device const PairingConstants<C>* constants) {
+  T a = f;
   cyclotomic_power(a, constants->third, 2);
-  Fq12<C> b = a;
+  T b = a;
   cyclotomic_power(b, constants->seed, 2);
   multiply_by(a, b);
   b = a;
@@ -159,15 +161,11 @@ ZK_INLINE void bls_hard_part(thread Fq12<C>& f, device const PairingConstants<C>
   multiply_by(f, a);
 }
 
-template <class C>
-ZK_OUTLINE void final_exponentiation(thread Fq12<C>& f,
+template <class T, class C>
+ZK_OUTLINE void final_exponentiation(thread T& f, thread const T& reciprocal,
                                      device const PairingConstants<C>* constants) {
-  {
-    Fq12<C> reciprocal = f;
-    invert_in_place(reciprocal);
-    conjugate_in_place(f);
-    multiply_by(f, reciprocal);
-  }
+  conjugate_in_place(f);
+  multiply_by(f, reciprocal);
   multiply_by_image(f, f, 2, constants);
   if (C::kBarretoNaehrig) {
     bn_hard_part(f, constants);

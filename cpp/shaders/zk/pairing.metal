@@ -61,7 +61,9 @@ kernel void pairing_map(constant PairingJob& job, device const PairingConstants<
     miller_run(f, (device const Affine<Curve::Fq>*)a, (device const Affine<Fq2<Curve>>*)b, begin,
                end, constants);
   } else if (operation == kFinish) {
-    final_exponentiation(f, constants);
+    Target reciprocal = f;
+    invert_in_place(reciprocal);
+    final_exponentiation(f, reciprocal, constants);
   } else if (operation == kInvert) {
     conjugate_in_place(f);
   } else if (operation == kPower || operation == kPowerAll) {

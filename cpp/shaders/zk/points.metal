@@ -9,13 +9,16 @@ using namespace metalcore::zk;
 enum PointOperation : uint {
   kCheckCurve,     // a: affine. faults[0] falls to the first index that is off the curve,
   kCheckSubgroup,  // and here faults[1] also, to the first that is outside the subgroup.
+  kCheckMultiple,  // The same, where b holds each point times the eigenvalue, as points.
   kDecompress,     // a: x alone. b: a Root each. out: affine, and off the curve if there is no y.
   kNegate,         // a, out: affine.
   kAdd,            // a, b: affine. out: points.
   kMultiply,       // a: affine. b: a scalar each. out: points.
   kScale,          // The same, with one scalar for all.
+  kDouble,         // a: affine. b: how many times. out: points.
   kSum,            // a: affine. out: a point for each run.
   kNormalize,      // a: points. out: affine.
+  kIsFinite,       // a: affine. out: 0 or 1 for each.
 };
 
 enum Root : uint { kSmallerRoot, kLargerRoot, kNoRoot };
@@ -36,9 +39,10 @@ ZK_INLINE Coordinate y_squared(thread const Coordinate& x, device const GroupCon
   return square(x) * x + b;
 }
 
-ZK_INLINE bool in_subgroup(thread const GroupAffine& p, device const GroupConstants* constants) {
+/// q is p times the eigenvalue.
+ZK_INLINE bool in_subgroup(thread const GroupAffine& p, thread const GroupPoint& q,
+                           device const GroupConstants* constants) {
   const Coordinate cx = constants->cx, cy = constants->cy;
-  const GroupPoint q = multiple(p, constants->eigenvalue);
   return !is_zero(q.zz) && conjugate(p.x) * cx * q.zz == q.x && conjugate(p.y) * cy * q.zzz == q.y;
 }
 
@@ -90,13 +94,27 @@ kernel void point_map(constant PointJob& job, device const GroupConstants* const
     return;
   }
   GroupAffine p = affine[begin];
-  if (operation <= kCheckSubgroup) {
+  if (operation <= kCheckMultiple) {
     if (is_infinity(p)) return;
     if (!(square(p.y) == y_squared(p.x, constants))) {
       atomic_fetch_min_explicit(faults, index, memory_order_relaxed);
-    } else if (operation == kCheckSubgroup && !in_subgroup(p, constants)) {
-      atomic_fetch_min_explicit(faults + 1, index, memory_order_relaxed);
+    } else if (operation != kCheckCurve) {
+      GroupPoint q;
+      if (operation == kCheckMultiple) {
+        q = ((device const GroupPoint*)b)[index];
+      } else {
+        q = multiple(p, constants->eigenvalue);
+      }
+      if (!in_subgroup(p, q, constants)) {
+        atomic_fetch_min_explicit(faults + 1, index, memory_order_relaxed);
+      }
     }
+  } else if (operation == kIsFinite) {
+    out[index] = !is_infinity(p);
+  } else if (operation == kDouble) {
+    GroupPoint q = lifted(p);
+    double_point(q, b[0]);
+    ((device GroupPoint*)out)[index] = q;
   } else if (operation == kNegate) {
     p.y = -p.y;
     affine_out[index] = p;

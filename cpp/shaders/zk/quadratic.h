@@ -3,6 +3,10 @@
 
 #include <metalcore/zk/field.h>
 
+#ifndef ZK_QUADRATIC
+#define ZK_QUADRATIC ZK_OUTLINE
+#endif
+
 namespace metalcore {
 namespace zk {
 
@@ -25,12 +29,12 @@ ZK_INLINE bool operator==(thread const Fp2<F>& a, thread const Fp2<F>& b) {
 }
 
 template <class F>
-ZK_OUTLINE Fp2<F> operator+(thread const Fp2<F>& a, thread const Fp2<F>& b) {
+ZK_QUADRATIC Fp2<F> operator+(thread const Fp2<F>& a, thread const Fp2<F>& b) {
   return {a.c0 + b.c0, a.c1 + b.c1};
 }
 
 template <class F>
-ZK_OUTLINE Fp2<F> operator-(thread const Fp2<F>& a, thread const Fp2<F>& b) {
+ZK_QUADRATIC Fp2<F> operator-(thread const Fp2<F>& a, thread const Fp2<F>& b) {
   return {a.c0 - b.c0, a.c1 - b.c1};
 }
 
@@ -46,7 +50,7 @@ ZK_OUTLINE Fp2<F> conjugate(thread const Fp2<F>& a) {
 
 // As many limb products as Karatsuba's method, and four fewer additions.
 template <class F>
-ZK_OUTLINE Fp2<F> operator*(thread const Fp2<F>& a, thread const Fp2<F>& b) {
+ZK_QUADRATIC Fp2<F> operator*(thread const Fp2<F>& a, thread const Fp2<F>& b) {
   return {sum_of_products(a.c0, b.c0, -a.c1, b.c1), sum_of_products(a.c0, b.c1, a.c1, b.c0)};
 }
 
@@ -56,7 +60,7 @@ ZK_OUTLINE Fp2<F> scaled(thread const Fp2<F>& a, thread const F& factor) {
 }
 
 template <class F>
-ZK_OUTLINE Fp2<F> square(thread const Fp2<F>& a) {
+ZK_QUADRATIC Fp2<F> square(thread const Fp2<F>& a) {
   return {(a.c0 + a.c1) * (a.c0 - a.c1), (a.c0 + a.c0) * a.c1};
 }
 

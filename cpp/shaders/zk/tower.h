@@ -158,10 +158,15 @@ ZK_OUTLINE void cyclotomic_square(thread Fq12<C>& a) {
   cyclotomic_step(a.c0.c2, a.c1.c0, t.c0, times_xi<C>(t.c1));
 }
 
-/// Raises an element of the cyclotomic subgroup to a plain integer of that many 32-bit words.
 template <class C>
-ZK_OUTLINE void cyclotomic_power(thread Fq12<C>& a, device const uint* exponent, int words) {
-  const Fq12<C> base = a;
+ZK_INLINE void set_one(thread Fq12<C>& a) {
+  a = Fq12<C>::one();
+}
+
+/// Raises an element of the cyclotomic subgroup to a plain integer of that many 32-bit words.
+template <class T>
+ZK_OUTLINE void cyclotomic_power(thread T& a, device const uint* exponent, int words) {
+  const T base = a;
   bool begun = false;
 #pragma nounroll
   for (int i = 32 * words - 1; i >= 0; --i) {
@@ -170,7 +175,7 @@ ZK_OUTLINE void cyclotomic_power(thread Fq12<C>& a, device const uint* exponent,
     if (begun && set) multiply_by(a, base);
     begun = begun || set;
   }
-  if (!begun) a = Fq12<C>::one();
+  if (!begun) set_one(a);
 }
 
 }  // namespace zk

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from metalcore import runtime
 from metalcore.runtime import Buffer, Device, checks
-from metalcore.zk import integers
+from metalcore.zk import integers, secrecy
 
 __all__ = ["Elements", "Kind", "Named", "allocate", "expect", "resolve", "upload"]
 
@@ -49,7 +49,7 @@ def allocate(device: Device, count: int, itemsize: int) -> Buffer:
     """Room for that many items."""
     if count > LONGEST:
         raise ValueError(f"zk: expected at most 2**31 - 1 elements in an array, got {count}")
-    return device.empty(count * itemsize)
+    return secrecy.empty(device, count * itemsize)
 
 
 def upload(device: Device, rows: np.ndarray[Any, Any]) -> Buffer:
@@ -118,14 +118,42 @@ class Elements(Generic[K]):
         for i in extremes:
             if not -len(self) <= i < len(self):
                 raise IndexError(f"{operation}: index {i} is outside {len(self)} elements")
-        out = allocate(self.device, len(chosen), self.kind.itemsize)
-        if extremes:
-            wrapped = chosen.astype(np.int64) % len(self) if extremes[0] < 0 else chosen
-            rows = upload(self.device, wrapped.astype(np.uint32))
-            width = self.kind.itemsize // 8
-            kernel = self.device.builtin("zk/gather.metal", "gather_rows")
-            kernel(self.buffer, rows, out, width, grid=(len(chosen), width))
+        if extremes and extremes[0] < 0:
+            chosen = chosen.astype(np.int64) % len(self)
+        return self._gather(upload(self.device, chosen.astype(np.uint32)))
+
+    def _gather(self, indices: Buffer) -> Self:
+        """`take`, for valid uint32 indices on the device."""
+        return self._moved("gather_rows", indices, indices.nbytes // 4)
+
+    def _moved(self, name: str, how: Buffer | int, count: int) -> Self:
+        out, width = allocate(self.device, count, self.kind.itemsize), self.kind.itemsize // 8
+        if count:
+            kernel = self.device.builtin("zk/gather.metal", name)
+            kernel(self.buffer, how, out, width, grid=(count, width))
         return self._like(out)
+
+    def _row_length(self, operation: str, rows: int) -> int:
+        rows = checks.count(operation, "rows", rows)
+        if rows == 0 or len(self) % rows:
+            raise ValueError(
+                f"{operation}: expected a number of rows that divides {len(self)}, got {rows}"
+            )
+        return len(self) // rows
+
+    def bit_reversed(self, *, rows: int = 1) -> Self:
+        """Each element moved to its index with the bits reversed, within each of `rows` rows."""
+        operation = f"{self.kind.name}.bit_reversed"
+        length = self._row_length(operation, rows)
+        if length.bit_count() != 1:
+            raise ValueError(f"{operation}: expected a length that is a power of two, got {length}")
+        bits = length.bit_length() - 1
+        return self._moved("bit_reverse_rows", bits, len(self)) if bits else self
+
+    def repeat(self, times: int) -> Self:
+        """Each element that many times over."""
+        times = checks.count(f"{self.kind.name}.repeat", "times", times)
+        return self._moved("repeat_rows", times, len(self) * times)
 
     def tile(self, times: int) -> Self:
         """The whole array that many times over."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from metalcore.runtime import Buffer, Device, checks
-from metalcore.zk import integers, ntt
+from metalcore.zk import integers, ntt, secrecy
 from metalcore.zk.elements import Elements, Kind, allocate, expect, resolve, upload
 from metalcore.zk.integers import InvalidElement, Limbs
 from metalcore.zk.launch import (
@@ -28,7 +28,9 @@ _EXPONENT_BYTES = 48
 
 # FieldOperation in field.metal.
 _Op = IntEnum(
-    "_Op", "ADD SUBTRACT MULTIPLY AFFINE ENCODE DECODE POWER INVERT POWERS GEOMETRIC", start=0
+    "_Op",
+    "ADD SUBTRACT MULTIPLY AFFINE ENCODE DECODE POWER INVERT POWERS GEOMETRIC IMPORT",
+    start=0,
 )
 
 
@@ -65,6 +67,12 @@ class Field(Kind):
         rows = integers.limb_rows(operation, limbs, (self.limbs,))
         return FieldArray(self, self._encode(operation, rows, resolve(device)))
 
+    def from_montgomery(self, limbs: Limbs, device: Device | str | None = None) -> FieldArray:
+        """`from_limbs` for values that were multiplied by `2 ** (64 * self.limbs)`."""
+        operation = f"{self.name}.from_montgomery"
+        rows = integers.limb_rows(operation, limbs, (self.limbs,))
+        return FieldArray(self, self._import(operation, upload(resolve(device), rows)))
+
     def zeros(self, count: int, device: Device | str | None = None) -> FieldArray:
         """That many zeros."""
         count = checks.count(f"{self.name}.zeros", "count", count)
@@ -83,35 +91,65 @@ class Field(Kind):
     def root_of_unity(self, order: int) -> int:
         """The root that a transform of this length uses: `generator ** ((modulus - 1) / order)`."""
         order = checks.count(f"{self.name}.root_of_unity", "order", order)
-        ntt.check_length(f"{self.name}.root_of_unity", self, order)
+        self._check_length(f"{self.name}.root_of_unity", order)
         return pow(self.generator, (self.modulus - 1) // order, self.modulus)
 
-    def ntt(self, a: FieldArray, coset: int | None = None) -> FieldArray:
+    def ntt(self, a: FieldArray, coset: int | None = None, *, rows: int = 1) -> FieldArray:
         """The values of the polynomial with coefficients `a` at `coset * root ** i`, in order of i.
 
-        The length is a power of two. With no `coset` it is 1.
+        The length is a power of two. With no `coset` it is 1. `a` may hold several `rows`.
         """
-        shift = self._check_transform("ntt", a, coset)
-        source = a.buffer if shift == 1 else self._map(_Op.GEOMETRIC, a.buffer, x=shift, y=1)
-        return FieldArray(self, ntt.transform(self, source, reverse=False))
+        shift = self._check_transform("ntt", a, coset, rows)
+        return self._transform(self._scale(a, rows, 1, shift), rows, reverse=False)
 
-    def intt(self, a: FieldArray, coset: int | None = None) -> FieldArray:
+    def intt(self, a: FieldArray, coset: int | None = None, *, rows: int = 1) -> FieldArray:
         """The inverse of `ntt`: coefficients from values."""
-        shift = self._check_transform("intt", a, coset)
-        unscaled = ntt.transform(self, a.buffer, reverse=True)
-        scale, ratio = pow(len(a), -1, self.modulus), pow(shift, -1, self.modulus)
-        if shift == 1:
-            return FieldArray(self, self._map(_Op.AFFINE, unscaled, x=scale))
-        return FieldArray(self, self._map(_Op.GEOMETRIC, unscaled, x=ratio, y=scale))
+        shift = self._check_transform("intt", a, coset, rows)
+        first, ratio = pow(len(a) // rows, -1, self.modulus), pow(shift, -1, self.modulus)
+        return self._scale(self._transform(a, rows, reverse=True), rows, first, ratio)
 
     def release_tables(self) -> None:
         """Frees the roots of unity that transforms keep: as many as the longest had elements."""
         self._twiddles.clear()
 
-    def _check_transform(self, name: str, a: FieldArray, coset: int | None) -> int:
+    def _scale(self, a: FieldArray, rows: int, first: int, ratio: int) -> FieldArray:
+        """Element i of each row, times `first * ratio ** i`."""
+        if ratio == 1:
+            return a if first == 1 else a * first
+        if rows == 1:
+            return FieldArray(self, self._map(_Op.GEOMETRIC, a.buffer, x=ratio, y=first))
+        return a * (self.powers(ratio, len(a) // rows, a.device) * first).tile(rows)
+
+    def _transform(self, a: FieldArray, rows: int, *, reverse: bool) -> FieldArray:
+        length = len(a) // rows
+        twiddles = self._twiddles_for(a.device, length)
+        values = ntt.transform(self.shader_type, a.buffer, rows, length, twiddles, reverse=reverse)
+        return FieldArray(self, values)
+
+    def _twiddles_for(self, device: Device, length: int) -> Buffer:
+        """The table of ntt.metal. That of a longer transform begins with a shorter one's."""
+        size, table = self.itemsize, self._twiddles.get(device)
+        if table is None or table.nbytes < length * size:
+            table = device.empty(length * size)
+            for half in (1 << level for level in range(length.bit_length() - 1)):
+                root = self.root_of_unity(2 * half)
+                self._write_powers(root, table.slice(half * size, half * size))
+            # Recorded work has not run, and may never.
+            if not device._handle.recording():
+                self._twiddles[device] = table
+        return table
+
+    def _check_length(self, operation: str, length: int) -> None:
+        if length.bit_count() != 1 or length > 2**self.two_adicity:
+            raise ValueError(
+                f"{operation}: expected a length that is a power of two, at most "
+                f"2**{self.two_adicity}, got {length}"
+            )
+
+    def _check_transform(self, name: str, a: FieldArray, coset: int | None, rows: int) -> int:
         operation = f"{self.name}.{name}"
         expect(operation, a, self)
-        ntt.check_length(operation, self, len(a))
+        self._check_length(operation, a._row_length(operation, rows))
         if isinstance(coset, bool):
             raise TypeError(
                 f"{operation}: expected the coset's offset, such as the field's generator, got {coset}"
@@ -135,6 +173,18 @@ class Field(Kind):
             index = i * self.limbs // rows[0].size
             raise InvalidElement(operation, index, f"{integers.NOT_REDUCED}, got {value}")
         return out
+
+    def _import(self, operation: str, data: Buffer, radices: int = 1, group: int = 1) -> Buffer:
+        """Checks and converts, in place, integers that carry Montgomery's factor `radices` times.
+
+        An error counts `group` of them as one index, and does not show the value.
+        """
+        faults, factor = new_faults(data.device), pow(256, -radices * self.itemsize, self.modulus)
+        self._map(_Op.IMPORT, data, x=factor * self._radix, out=data, faults=faults)
+        if (i := first_faults(faults)[0]) is not None:
+            problem = f"{integers.NOT_REDUCED}, got one that is not"
+            raise InvalidElement(operation, i // group, problem)
+        return data
 
     def _decode(self, stored: Buffer) -> Buffer:
         return self._map(_Op.DECODE, stored)
@@ -160,7 +210,7 @@ class Field(Kind):
         faults: Buffer | None = None,
     ) -> Buffer:
         device = a.device
-        out = device.empty(a.nbytes) if out is None else out
+        out = secrecy.empty(device, a.nbytes) if out is None else out
         count = out.nbytes // self.itemsize
         if count == 0:
             return out
@@ -200,6 +250,21 @@ class FieldArray(Elements[Field]):
     def inverse(self) -> FieldArray:
         """Each element's inverse, and 0 for 0."""
         return self._like(self.kind._map(_Op.INVERT, self.buffer))
+
+    def sum(self, *, rows: int = 1) -> FieldArray:
+        """The sum, as an array of one element; or that of each of `rows` rows."""
+        field, device = self.kind, self.device
+        width, terms = self._row_length(f"{field.name}.sum", rows), self.buffer
+        if width == 0:
+            return field.zeros(rows, device)
+        kernel = arithmetic_kernel(device, "zk/sums.metal", "sum_runs", ZK_FIELD=field.shader_type)
+        while width > 1:
+            run = max(16, run_length(device, rows * width, 1024))
+            runs = -(-width // run)
+            sums = allocate(device, rows * runs, field.itemsize)
+            launch(kernel, rows * runs, run, (width, run), terms, sums)
+            terms, width = sums, runs
+        return self._like(terms)
 
     def _affine(self, factor: int, offset: int) -> FieldArray:
         return self._like(self.kind._map(_Op.AFFINE, self.buffer, x=factor, y=offset))

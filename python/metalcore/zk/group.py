@@ -7,10 +7,11 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.zk import encoding as codec
-from metalcore.zk import integers
+from metalcore.zk import integers, secrecy
 from metalcore.zk.elements import Elements, Kind, expect, resolve, upload
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.integers import InvalidElement, Limbs
@@ -21,6 +22,7 @@ from metalcore.zk.launch import (
     new_faults,
     per_device,
     run_length,
+    suits_teams,
 )
 from metalcore.zk.parameters import GroupParameters
 
@@ -32,10 +34,17 @@ Point = tuple[Any, Any] | None
 # PointOperation in points.metal.
 _Op = IntEnum(
     "_Op",
-    "CHECK_CURVE CHECK_SUBGROUP DECOMPRESS NEGATE ADD MULTIPLY SCALE SUM NORMALIZE",
+    "CHECK_CURVE CHECK_SUBGROUP CHECK_MULTIPLE DECOMPRESS NEGATE ADD MULTIPLY SCALE DOUBLE SUM "
+    "NORMALIZE IS_FINITE",
     start=0,
 )
-_PRODUCTS = {_Op.CHECK_SUBGROUP: 1800, _Op.DECOMPRESS: 600, _Op.MULTIPLY: 3500, _Op.SCALE: 3500}
+_PRODUCTS = {
+    _Op.CHECK_SUBGROUP: 1800,
+    _Op.DECOMPRESS: 600,
+    _Op.MULTIPLY: 3500,
+    _Op.SCALE: 3500,
+    _Op.DOUBLE: 1200,
+}
 _OFF_CURVE = "expected a point on the curve, got one that is not"
 _OFF_SUBGROUP = "expected a point in the subgroup of prime order, got one outside it"
 
@@ -94,6 +103,14 @@ class Group(Kind):
         stored = self._base._encode(operation, rows, resolve(device))
         return self._checked(operation, stored, check_subgroup)
 
+    def from_montgomery(
+        self, limbs: Limbs, device: Device | str | None = None, *, check_subgroup: bool = True
+    ) -> PointArray:
+        """`from_limbs` for coordinates in the form that `Field.from_montgomery` takes."""
+        operation = f"{self.name}.from_montgomery"
+        rows = integers.limb_rows(operation, limbs, (*self._shape, self._base.limbs))
+        return self._import(operation, upload(resolve(device), rows), check_subgroup)
+
     def from_bytes(
         self,
         data: bytes,
@@ -130,10 +147,21 @@ class Group(Kind):
             return parts[0], parts[1]
         return (parts[0], parts[1]), (parts[2], parts[3])
 
+    def _import(self, operation: str, data: Buffer, subgroup: bool) -> PointArray:
+        stored = self._base._import(operation, data, group=2 * self.degree)
+        return self._checked(operation, stored, subgroup)
+
     def _checked(self, operation: str, stored: Buffer, subgroup: bool) -> PointArray:
         points, faults = PointArray(self, stored), new_faults(stored.device)
-        check = _Op.CHECK_SUBGROUP if subgroup and self._parameters.eigenvalue else _Op.CHECK_CURVE
-        self._map(check, len(points), stored, faults=faults)
+        if not (subgroup and self._parameters.eigenvalue):
+            self._map(_Op.CHECK_CURVE, len(points), stored, faults=faults)
+        elif suits_teams(stored.device, len(points)):
+            constants = self._constants_on(stored.device)
+            eigenvalue = constants.slice(constants.nbytes - 32, 32)
+            multiples = self._multiply_in_teams(points, eigenvalue, shared=True)
+            self._map(_Op.CHECK_MULTIPLE, len(points), stored, multiples, faults=faults)
+        else:
+            self._map(_Op.CHECK_SUBGROUP, len(points), stored, faults=faults)
         problems = zip(first_faults(faults), (_OFF_CURVE, _OFF_SUBGROUP), strict=False)
         if found := [(i, problem) for i, problem in problems if i is not None]:
             raise InvalidElement(operation, *min(found))
@@ -172,9 +200,10 @@ class Group(Kind):
     ) -> Buffer:
         """Runs an operation, and gives its results as affine points."""
         device, threads = a.device, -(-count // run)
-        projective = operation in (_Op.ADD, _Op.MULTIPLY, _Op.SCALE, _Op.SUM)
+        projective = operation in (_Op.ADD, _Op.MULTIPLY, _Op.SCALE, _Op.DOUBLE, _Op.SUM)
         results = 2 * threads if projective else count
-        out = device.empty(results * self.itemsize if faults is None else 16)
+        size = 4 if operation == _Op.IS_FINITE else self.itemsize
+        out = secrecy.empty(device, results * size if faults is None else 16)
         if count:
             launch(
                 self._kernel(device, "zk/points.metal", "point_map"),
@@ -195,8 +224,28 @@ class Group(Kind):
         return self._map(_Op.NORMALIZE, count, projective, run=run)
 
     def _multiply(self, points: PointArray, scalars: Buffer, shared: bool = False) -> PointArray:
+        if suits_teams(points.device, len(points)):
+            multiples = self._multiply_in_teams(points, scalars, shared)
+            return PointArray(self, self._normalize(multiples))
         operation = _Op.SCALE if shared else _Op.MULTIPLY
         return PointArray(self, self._map(operation, len(points), points.buffer, scalars))
+
+    def _multiply_in_teams(self, points: PointArray, scalars: Buffer, shared: bool) -> Buffer:
+        device = points.device
+        out = secrecy.empty(device, 2 * points.buffer.nbytes)
+        self._kernel(device, "zk/point_teams.metal", "multiply_in_teams")(
+            *(self._constants_on(device), points.buffer, scalars, 0 if shared else 8, out),
+            groups=len(points),
+            threadgroup=12 * self.degree,
+        )
+        return out
+
+    def _double(self, points: PointArray, times: int) -> PointArray:
+        count = points.device.buffer(times.to_bytes(4, "little"))
+        return PointArray(self, self._map(_Op.DOUBLE, len(points), points.buffer, count))
+
+    def _is_finite(self, points: PointArray) -> NDArray[np.uint32]:
+        return self._map(_Op.IS_FINITE, len(points), points.buffer).read().view(np.uint32)
 
 
 class PointArray(Elements[Group]):

@@ -15,6 +15,7 @@ __all__ = [
     "new_faults",
     "per_device",
     "run_length",
+    "suits_teams",
 ]
 
 # A fraction of a second on a laptop's GPU, whose watchdog ends longer dispatches.
@@ -40,6 +41,11 @@ def full_width(device: Device) -> int:
 def run_length(device: Device, count: int, longest: int) -> int:
     """How many items a thread should take, where longer runs save work."""
     return max(1, min(count // full_width(device), longest))
+
+
+def suits_teams(device: Device, count: int) -> bool:
+    """Whether long calculations are so few that each is best shared by a threadgroup."""
+    return "gpu" in device.features and 0 < count <= full_width(device) // 32
 
 
 def launch(

@@ -11,7 +11,7 @@ from metalcore.zk.elements import Elements, Kind, expect
 from metalcore.zk.field import Field, Scalars, plain_scalars
 from metalcore.zk.group import PointArray
 from metalcore.zk.integers import Limbs
-from metalcore.zk.launch import arithmetic_kernel, launch, per_device, run_length
+from metalcore.zk.launch import arithmetic_kernel, launch, per_device, run_length, suits_teams
 from metalcore.zk.parameters import Parameters
 
 __all__ = ["TargetArray", "TargetGroup"]
@@ -19,6 +19,7 @@ __all__ = ["TargetArray", "TargetGroup"]
 # PairingOperation and kLongestRun in pairing.metal.
 _Op = IntEnum("_Op", "MILLER PRODUCT FINISH MULTIPLY INVERT POWER POWER_ALL", start=0)
 _LONGEST_RUN = 4
+_TEAMWORK, _TEAM_THREADS = (_Op.MILLER, _Op.PRODUCT, _Op.FINISH), 72  # Of pairing_teams.metal.
 _PRODUCTS = {_Op.MILLER: 9000, _Op.FINISH: 9000, _Op.POWER: 12000, _Op.POWER_ALL: 12000}
 
 
@@ -65,17 +66,20 @@ class TargetGroup(Kind):
     ) -> TargetArray:
         device, threads = a.device, -(-len(a) // run)
         out = device.empty(threads * self.itemsize)
-        if threads:
-            curve = self._parameters.shader_type
+        curve, constants = self._parameters.shader_type, self._constants_on(device)
+        operands = constants, a.buffer, a.buffer if b is None else b, out
+        if operation in _TEAMWORK and suits_teams(device, len(a)):
+            shader = "zk/pairing_teams.metal"
+            kernel = arithmetic_kernel(device, shader, "pair_in_teams", ZK_CURVE=curve)
+            job = struct.pack("3I", operation, len(a), run)
+            kernel(job, *operands, groups=threads, threadgroup=_TEAM_THREADS)
+        elif threads:
             launch(
                 arithmetic_kernel(device, "zk/pairing.metal", "pairing_map", ZK_CURVE=curve),
                 threads,
                 run * _PRODUCTS.get(operation, 54) * self._base.limbs**2 // 16,
                 (operation, len(a), run),
-                self._constants_on(device),
-                a.buffer,
-                a.buffer if b is None else b,
-                out,
+                *operands,
             )
         return TargetArray(self, out)
 
@@ -87,7 +91,8 @@ class TargetGroup(Kind):
         return self._map(_Op.FINISH, unfinished)
 
     def _pairing_product(self, g1s: PointArray, g2s: PointArray) -> TargetArray:
-        run = run_length(g1s.device, len(g1s), _LONGEST_RUN)
+        device, count = g1s.device, len(g1s)
+        run = 1 if suits_teams(device, count) else run_length(device, count, _LONGEST_RUN)
         return self._finish(self._miller(g1s, g2s, run).prod())
 
 

@@ -1,4 +1,4 @@
-"""Reads snarkjs's JSON for Groth16. Each error names the file and the field."""
+"""Reads and writes snarkjs's JSON for Groth16. Each error names the file and the field."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from metalcore.zk.curve import Curve, curve_named
 from metalcore.zk.field import Field
 from metalcore.zk.group import Group, Point, PointArray
 
-__all__ = ["Json", "Node", "load", "read_points"]
+__all__ = ["Json", "Node", "key_json", "load", "proof_json", "read_points"]
 
 Json = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 """A file's path, or its parsed contents."""
 
 _LARGEST_FILE = 2**28
 _DEEPEST = 32
+_CURVE_NAMES = {"bn254": "bn128", "bls12_381": "bls12381"}
 _NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 _NUMBER = re.compile(r"[0-9]{1,400}|0[xX][0-9a-fA-F]{1,400}")
@@ -155,3 +156,25 @@ def read_points(nodes: Sequence[Node], group: Group, device: Device) -> PointArr
     except integers.InvalidElement as error:
         problem = error.problem.removesuffix(". Infinity is None.")
         raise ValueError(f"{nodes[error.index].place}: {problem}") from None
+
+
+def _written(points: PointArray) -> list[list[Any]]:
+    def digits(value: Any) -> Any:
+        return str(value) if isinstance(value, int) else [*map(digits, value)]
+
+    zero, one = (0, 1) if points.kind.degree == 1 else ((0, 0), (1, 0))
+    return [digits((*point, one) if point else (zero, one, zero)) for point in points]
+
+
+def proof_json(curve: Curve, a: PointArray, b: PointArray, c: PointArray) -> dict[str, Any]:
+    """A proof, from its three points."""
+    (pi_a, pi_c), (pi_b,) = _written(a.concatenate(c)), _written(b)
+    header = {"protocol": "groth16", "curve": _CURVE_NAMES[curve.name]}
+    return {"pi_a": pi_a, "pi_b": pi_b, "pi_c": pi_c} | header
+
+
+def key_json(curve: Curve, points: Mapping[str, PointArray], inputs: PointArray) -> dict[str, Any]:
+    """A verifying key, from IC and the points alpha1, beta2, gamma2 and delta2."""
+    names = ("alpha1", "beta2", "gamma2", "delta2")
+    named = {f"vk_{name[:-1]}_{name[-1]}": _written(points[name])[0] for name in names}
+    return {"curve": _CURVE_NAMES[curve.name], **named, "IC": _written(inputs)}

@@ -16,8 +16,8 @@ from metalcore.runtime import Device
 from metalcore.zk import integers
 from metalcore.zk.curve import Curve, curve_named
 from metalcore.zk.elements import resolve
+from metalcore.zk.groth16.snarkjs import Json, load, read_points
 from metalcore.zk.group import PointArray
-from metalcore.zk.snarkjs import Json, load, read_points
 
 __all__ = ["Verdicts", "VerifyingKey", "verify", "verify_batch"]
 
@@ -115,6 +115,8 @@ def _hold_apart(key: VerifyingKey, claims: _Claims) -> list[bool]:
     g1s = key._alpha.concatenate(sums, claims.c, -claims.a)
     g2s = key._g2s.take(np.repeat([0, 1, 2], [1, count, count])).concatenate(claims.b)
     millers = curve.gt._miller(g1s, g2s)
+    if count == 1:
+        return curve.gt._finish(millers.prod()).is_one()
     product = millers[:1].tile(count)
     for start in range(1, len(millers), count):
         product *= millers[start : start + count]
