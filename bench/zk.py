@@ -147,8 +147,11 @@ def _groth16(device: mc.Device) -> Iterator[Result]:
     one = functools.partial(zk.groth16.verify, checked, proofs[1])
     many = functools.partial(zk.groth16.verify_batch, checked, proofs, publics)
     assert one(publics[1]) and not one(publics[2]) and many()
-    yield Result("BN254 Groth16, one proof", seconds(lambda: one(publics[1])) * 1e3, "ms")
-    yield Result(f"BN254 Groth16, {count} at once", count / seconds(many, repeats=3), "proofs/s")
+    elapsed, goal = seconds(lambda: one(publics[1])), 5 if "gpu" in device.features else None
+    yield Result("BN254 Groth16, verifying one proof", elapsed * 1e3, "ms", at_most=goal)
+    yield Result(
+        f"BN254 Groth16, verifying {count} at once", count / seconds(many, repeats=3), "proofs/s"
+    )
 
 
 def measure(device: mc.Device) -> Iterator[Result]:

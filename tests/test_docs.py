@@ -4,11 +4,13 @@ from pathlib import Path
 import pytest
 
 import metalcore as mc
+from zk.oracle import vector_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NEEDS = {"check.md": "clang.cindex"}
+READS = {"zk.md": ("rapidsnark", "kzg")}
 
 
 def name_of(page):
@@ -21,6 +23,9 @@ def name_of(page):
 )
 def test_the_code_on_a_page_runs(device, page, tmp_path, monkeypatch):
     pytest.importorskip(NEEDS.get(page.name, "numpy"))
+    for folder in READS.get(page.name, ()):
+        for path in vector_file(folder).iterdir():
+            (tmp_path / path.name).symlink_to(path)
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
     names = {"__name__": "__main__"}

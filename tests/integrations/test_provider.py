@@ -6,7 +6,7 @@ import pytest
 import metalcore as mc
 from metalcore import zk
 from metalcore.integrations.provider import ComputeProvider
-from zk.oracle import edge_values, generators_paired, in_py_ecc, reference_for
+from zk.oracle import edge_values, generators_paired, in_py_ecc, reference_for, vector_file
 
 host_only = pytest.mark.devices("cpu")
 REVERSE = """
@@ -165,3 +165,30 @@ def test_shutdown_frees_memory_and_stops_work(provider):
     provider.initialize()
     with pytest.raises(ValueError, match="was freed"):
         provider.copy_to_device(b"12", memory)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_groth16_proofs(device):
+    provider = ComputeProvider("bn254", device)
+    provider.initialize()
+    key = provider.load_proving_key(vector_file("rapidsnark/circuit_final.zkey"))
+    proof, public = provider.zk_groth16_prove(key, vector_file("rapidsnark/witness.wtns"))
+    verifying_key = vector_file("rapidsnark/verification_key.json")
+    assert key.device is device and provider.zk_groth16_verify(verifying_key, proof, public)
+    assert not provider.zk_groth16_verify(verifying_key, proof, ["1"])
+    assert provider.get_performance_metrics()["operations"]["zk_groth16_verify"]["calls"] == 2
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_kzg_of_a_constant_polynomial(device):
+    provider = ComputeProvider("bls12_381", device)
+    provider.initialize()
+    setup = provider.load_trusted_setup(path := vector_file("kzg/trusted_setup.txt"))
+    one, infinity = (1).to_bytes(32, "big"), b"\xc0" + bytes(47)
+    blobs, generator = [one * 4096], bytes.fromhex(path.read_text().split()[-4096])
+    assert provider.zk_kzg_commit(blobs, setup) == [generator]
+    assert provider.zk_kzg_open(blobs, [bytes(32)], setup) == [(infinity, one)]
+    assert provider.zk_kzg_prove(blobs, [generator], setup) == [infinity]
+    assert provider.zk_kzg_verify(blobs, [generator], [infinity], setup)
+    assert not provider.zk_kzg_verify(blobs, [infinity], [infinity], setup)
+    assert provider.zk_kzg_cells([], setup) == []

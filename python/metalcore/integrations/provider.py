@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,10 @@ from numpy.typing import NDArray
 from metalcore import runtime, zk
 from metalcore.runtime import Buffer, Device, Kernel, Library, checks
 from metalcore.runtime.device import Source
+from metalcore.zk import groth16, kzg
+from metalcore.zk.groth16.sections import Source as File
+from metalcore.zk.groth16.snarkjs import Json
+from metalcore.zk.kzg.wire import Many
 
 __all__ = ["Allocation", "ComputeProvider", "DeviceInfo"]
 
@@ -71,7 +77,7 @@ class ComputeProvider:
     """Memory, kernels and one curve's arithmetic, on one device at a time.
 
     Numbers are uint64 limbs as `from_limbs` takes them, and the field is the curve's Fr. A call
-    that succeeds returns `True`; one that fails raises, and leaves `result` as it was.
+    with a `result` returns `True` if it succeeds; one that fails raises, and leaves it as it was.
     """
 
     def __init__(self, curve: zk.Curve | str = "bn254", device: Device | str | None = None) -> None:
@@ -231,19 +237,25 @@ class ComputeProvider:
         """Waits for the current device."""
         self._device.synchronize()
 
-    def _compute(self, operation: str, result: Limbs, work: Callable[[Device], Any]) -> bool:
+    @contextmanager
+    def _counted(self, operation: str) -> Iterator[Device]:
         device, start = self._ready(operation), time.perf_counter()
-        _check_writable(operation, result)
-        if result.dtype != np.uint64:
-            raise TypeError(f"{operation}: expected a result of uint64, got {result.dtype}")
-        limbs = work(device).to_limbs()
-        if limbs.size != result.size or (result.ndim > 1 and result.shape[-1] % limbs.shape[-1]):
-            raise ValueError(
-                f"{operation}: expected a result of shape {limbs.shape}, got {result.shape}"
-            )
-        result[...] = limbs.reshape(result.shape)
+        yield device
         self._calls[operation] += 1
         self._seconds[operation] = self._seconds.get(operation, 0) + time.perf_counter() - start
+
+    def _compute(self, operation: str, result: Limbs, work: Callable[[Device], Any]) -> bool:
+        with self._counted(operation) as device:
+            _check_writable(operation, result)
+            if result.dtype != np.uint64:
+                raise TypeError(f"{operation}: expected a result of uint64, got {result.dtype}")
+            limbs = work(device).to_limbs()
+            ragged = result.ndim > 1 and result.shape[-1] % limbs.shape[-1]
+            if limbs.size != result.size or ragged:
+                raise ValueError(
+                    f"{operation}: expected a result of shape {limbs.shape}, got {result.shape}"
+                )
+            result[...] = limbs.reshape(result.shape)
         return True
 
     def zk_field_add(self, a: Limbs, b: Limbs, result: Limbs) -> bool:
@@ -281,6 +293,59 @@ class ComputeProvider:
             return curve.pairing(curve.g1.from_limbs(p1, device), curve.g2.from_limbs(p2, device))
 
         return self._compute("zk_pairing", result, work)
+
+    def load_proving_key(self, key: File, table_bytes: int = 0) -> groth16.ProvingKey:
+        """A `.zkey` of either curve, which stays on the current device while it is kept."""
+        return groth16.ProvingKey(key, self._ready("load_proving_key"), table_bytes=table_bytes)
+
+    def zk_groth16_prove(
+        self, key: groth16.ProvingKey | File, witness: File
+    ) -> tuple[dict[str, Any], list[str]]:
+        """A proof and its public inputs. A loaded key works on its own device."""
+        with self._counted("zk_groth16_prove") as device:
+            return groth16.prove(key, witness, getattr(key, "device", device))
+
+    def zk_groth16_verify(
+        self, key: groth16.VerifyingKey | Json, proof: Json, public: Json
+    ) -> bool:
+        """Whether a proof holds."""
+        with self._counted("zk_groth16_verify") as device:
+            return groth16.verify(key, proof, public, getattr(key, "device", device))
+
+    def load_trusted_setup(self, path: str | os.PathLike[str]) -> kzg.TrustedSetup:
+        """Ethereum's KZG setup, which stays on the current device while it is kept."""
+        return kzg.load_trusted_setup(path, 0, self._ready("load_trusted_setup"))
+
+    def zk_kzg_commit(self, blobs: Many, setup: kzg.TrustedSetup) -> list[bytes]:
+        """Each blob's commitment."""
+        with self._counted("zk_kzg_commit"):
+            return kzg.blob_to_kzg_commitment_batch(blobs, setup)
+
+    def zk_kzg_open(
+        self, blobs: Many, zs: Many, setup: kzg.TrustedSetup
+    ) -> list[tuple[bytes, bytes]]:
+        """For each blob, a proof and its value at its z."""
+        with self._counted("zk_kzg_open"):
+            return kzg.compute_kzg_proof_batch(blobs, zs, setup)
+
+    def zk_kzg_prove(self, blobs: Many, commitments: Many, setup: kzg.TrustedSetup) -> list[bytes]:
+        """Each blob's proof for its commitment."""
+        with self._counted("zk_kzg_prove"):
+            return kzg.compute_blob_kzg_proof_batch(blobs, commitments, setup)
+
+    def zk_kzg_cells(
+        self, blobs: Many, setup: kzg.TrustedSetup
+    ) -> list[tuple[list[bytes], list[bytes]]]:
+        """Each blob's cells and their proofs."""
+        with self._counted("zk_kzg_cells"):
+            return kzg.compute_cells_and_kzg_proofs_batch(blobs, setup)
+
+    def zk_kzg_verify(
+        self, blobs: Many, commitments: Many, proofs: Many, setup: kzg.TrustedSetup
+    ) -> bool:
+        """Whether all the blobs' proofs hold."""
+        with self._counted("zk_kzg_verify"):
+            return kzg.verify_blob_kzg_proof_batch(blobs, commitments, proofs, setup)
 
     def _benchmark_call(self, operation: str) -> Callable[[], bool]:
         curve, device = self.curve, self._ready("benchmark_operation")
