@@ -19,12 +19,20 @@ void bind_dlpack(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_graph(nb::module_& module);
-void bind_arrays(nb::module_& module);
+void bind_tensors(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_msl(nb::module_& module);
 
 /// Sets Python's error from the exception being handled.
 void set_python_error();
+
+/// While one lives, this thread's waits do not run signal handlers.
+struct SignalsHeld {
+  SignalsHeld() { ++count; }
+  SignalsHeld(const SignalsHeld&) = delete;
+  ~SignalsHeld() { --count; }
+  static inline thread_local int count = 0;
+};
 
 /// Text from users' files need not be UTF-8.
 nb::str to_str(std::string_view text);

@@ -49,6 +49,7 @@ void acquire_gil(void* state) {
 }
 
 void check_signals() {
+  if (SignalsHeld::count) return;
   if (Py_IsInitialized() && PyGILState_Check() && PyErr_CheckSignals() != 0)
     throw nb::python_error();
 }
@@ -70,6 +71,9 @@ void set_python_error() {
     translate(std::current_exception(), nullptr);
   } catch (nb::python_error& raised) {
     raised.restore();
+  } catch (const nb::builtin_exception& refused) {
+    const bool mistyped = refused.type() == nb::exception_type::type_error;
+    PyErr_SetString(mistyped ? PyExc_TypeError : PyExc_ValueError, refused.what());
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& other) {

@@ -12,6 +12,6 @@ NB_MODULE(_core, module) {
   bind_graph(module);
   bind_device(module);
   bind_buffer_shortcut(module);
-  bind_arrays(module);
+  bind_tensors(module);
   bind_msl(module);
 }

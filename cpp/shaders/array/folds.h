@@ -1,5 +1,5 @@
-// What the reductions compute. A fold turns each value and its place into a `term`, `join`s totals
-// in any order, and gives the `result` of the last one.
+// What reductions and scans compute. A fold `start`s a total at a place, `extend`s it by the values
+// at later places, `join`s totals in any order, and gives the `result` of the last one.
 #pragma once
 #include <metalcore/array/operations.h>
 
@@ -30,14 +30,15 @@ METALCORE_RANGE(long, 0x8000000000000000ul, 0x7fffffffffffffffl);
 METALCORE_RANGE(ulong, 0, 0xfffffffffffffffful);
 #undef METALCORE_RANGE
 
-#define METALCORE_FOLD(Name, start, combine)               \
-  template <typename T>                                    \
-  struct Name {                                            \
-    using Total = T;                                       \
-    static T identity() { return start; }                  \
-    static T term(T value, long) { return value; }         \
+#define METALCORE_FOLD(Name, none, combine) \
+  template <typename T> \
+  struct Name { \
+    using Total = T; \
+    static T identity() { return none; } \
+    static T start(long) { return none; } \
+    static T extend(T total, T value, long) { return ops::combine(total, value); } \
     static T join(T a, T b) { return ops::combine(a, b); } \
-    static T result(T total) { return total; }             \
+    static T result(T total) { return total; } \
   }
 METALCORE_FOLD(sum, T(0), add);
 METALCORE_FOLD(prod, T(1), multiply);
@@ -59,15 +60,18 @@ template <typename T, bool Largest>
 struct Extreme {
   using Total = Placed<T>;
 
-  static Total identity() {
-    return {Largest ? Range<T>::lowest() : Range<T>::highest(), Range<long>::highest()};
+  static bool beats(T later, T best) {
+    return (best == best) & ((later != later) | (Largest ? later > best : later < best));
   }
-  static Total term(T value, long place) { return {value, place}; }
+  static Total start(long place) {
+    return {Largest ? Range<T>::lowest() : Range<T>::highest(), place};
+  }
+  static Total extend(Total total, T value, long place) {
+    const bool better = beats(value, total.value);
+    return {better ? value : total.value, better ? place : total.place};
+  }
   static Total join(Total a, Total b) {
-    const bool a_nan = a.value != a.value, b_nan = b.value != b.value;
-    const bool tie = a.value == b.value || (a_nan && b_nan);
-    const bool beats = a_nan || (Largest ? a.value > b.value : a.value < b.value);
-    return (tie ? a.place < b.place : beats) ? a : b;
+    return a.place < b.place ? extend(a, b.value, b.place) : extend(b, a.value, a.place);
   }
   static long result(Total total) { return total.place; }
 };

@@ -69,13 +69,6 @@ inline Complex conjugate(Complex a) {
   return Complex(a.re, -a.im);
 }
 
-/// `index` times `stride`, counting from the end if it is negative. Out of range it is so far below
-/// zero that no sum of such offsets comes back.
-inline long offset(long index, long extent, long stride) {
-  const long place = index < 0 ? index + extent : index;
-  return ulong(place) < ulong(extent) ? place * stride : -0x100000000000000l;
-}
-
 namespace integer {
 
 template <typename T>

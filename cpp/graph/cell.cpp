@@ -1,0 +1,225 @@
+#include "graph/cell.h"
+
+#include <structmember.h>
+
+#include "bindings/bindings.h"
+#include "graph/evaluate.h"
+#include "graph/trace.h"
+
+namespace metalcore::graph {
+
+const Ref& Cell::current() {
+  if (home && !home->pinned && !pending && !home->lent()) {
+    node->home = nullptr;
+    home = nullptr;
+  }
+  if (this_thread.recording && node->role == Role::data && !pending && !trace) {
+    settle_in().pinned = true;
+  }
+  return node;
+}
+
+void Cell::set(Ref value) {
+  if (value->holder) {
+    const Kind copy{Role::computed, nb::borrow(copy_op), value->layout, value->dtype, value->nbytes};
+    value = lone_node(*context, copy, {value});
+  }
+  unlist();
+  if (node) node->holder = nullptr;
+  value->holder = this;
+  std::swap(node, value);
+  too_large = false;
+  if (trace || node->role == Role::data) return;
+  pending = true;
+  written_at = next_serial();
+  writer = &this_thread;
+  recording = this_thread.recording;
+  after = nullptr;
+  before = std::exchange(context->last, this);
+  (before ? before->after : context->first) = this;
+  context->pending_bytes += node->nbytes;
+}
+
+void Cell::unlist() {
+  if (!std::exchange(pending, false)) return;
+  (before ? before->after : context->first) = after;
+  (after ? after->before : context->last) = before;
+  context->pending_bytes -= node->nbytes;
+}
+
+Home& Cell::settle_in() {
+  if (!home) {
+    node->home = home = std::make_shared<Home>(*node->data);
+    home->occupant = node.get();
+  }
+  return *home;
+}
+
+CellRef new_cell(Context& context, Ref node) {
+  Cell* cell = PyObject_New(Cell, cell_type);
+  if (!cell) throw nb::python_error();
+  const CellRef result(cell);
+  Py_DECREF(cell);
+  new (&cell->node) Ref();
+  new (&cell->home) std::shared_ptr<Home>();
+  cell->context = &context;
+  cell->pending = false;
+  cell->trace = this_thread.trace ? this_thread.trace->serial : 0;
+  cell->set(std::move(node));
+  return result;
+}
+
+nb::object new_view(nb::handle type, Cell& cell, nb::handle layout, nb::handle dtype, int flags) {
+  auto* const python_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+  nb::object result = nb::steal(python_type->tp_alloc(python_type, 0));
+  if (!result.is_valid()) throw nb::python_error();
+  auto& view = *reinterpret_cast<View*>(result.ptr());
+  Py_INCREF(&cell);
+  view.cell = &cell;
+  view.layout = layout.inc_ref().ptr();
+  view.dtype = dtype.inc_ref().ptr();
+  view.flags = static_cast<unsigned char>(flags);
+  return result;
+}
+
+namespace {
+
+template <class Function>
+PyObject* guarded(Function function) noexcept {
+  try {
+    return function().release().ptr();
+  } catch (...) {
+    bindings::set_python_error();
+    return nullptr;
+  }
+}
+
+Cell& cell_of(PyObject* object) { return *reinterpret_cast<Cell*>(object); }
+
+void free_object(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+void free_cell(PyObject* self) {
+  Cell& cell = cell_of(self);
+  cell.unlist();
+  if (Node* node = cell.node.get()) {
+    node->holder = nullptr;
+    if (node->role == Role::data && node->users && !cell.trace) {
+      node->retained = true;
+      cell.context->retained_bytes += node->nbytes;
+    }
+  }
+  std::destroy_at(&cell.node);
+  std::destroy_at(&cell.home);
+  free_object(self);
+}
+
+template <Access access>
+PyObject* memory_of(PyObject* self, PyObject*) {
+  return guarded([&] { return cell_of(self).context->to_python(expose(cell_of(self), access)); });
+}
+
+PyObject* lend(PyObject* self, PyObject* borrower) {
+  return guarded([&] {
+    Cell& cell = cell_of(self);
+    nb::object loan = borrower == Py_None ? nb::object() : nb::weakref(borrower);
+    expose(cell, Access::lend);
+    Home& home = cell.settle_in();
+    home.lent();
+    if (loan.is_valid()) {
+      home.loans.push_back(std::move(loan));
+    } else {
+      home.foreign = true;
+    }
+    return nb::none();
+  });
+}
+
+PyMethodDef cell_methods[] = {
+    {"peek", memory_of<Access::peek>, METH_NOARGS, "Its memory, to be read at once."},
+    {"reading", memory_of<Access::read>, METH_NOARGS, "Its memory, which it keeps from now on."},
+    {"writing", memory_of<Access::write>, METH_NOARGS, "The same, with nothing left to read it."},
+    {"lend", lend, METH_O, "Others use the memory while the argument lives; for good with None."},
+    {},
+};
+
+template <auto read>
+PyObject* attribute(PyObject* self, void*) {
+  return guarded([&] { return nb::borrow(read(cell_of(self))); });
+}
+
+nb::handle device_of(Cell& cell) { return cell.context->owner; }
+nb::handle layout_of(Cell& cell) { return cell.node->layout; }
+nb::handle dtype_of(Cell& cell) { return cell.node->dtype; }
+nb::handle is_lent(Cell& cell) { return cell.lent() ? Py_True : Py_False; }
+nb::handle is_pending(Cell& cell) { return cell.pending ? Py_True : Py_False; }
+
+PyGetSetDef cell_attributes[] = {
+    {"device", attribute<device_of>, nullptr, nullptr, nullptr},
+    {"layout", attribute<layout_of>, nullptr, nullptr, nullptr},
+    {"dtype", attribute<dtype_of>, nullptr, nullptr, nullptr},
+    {"lent", attribute<is_lent>, nullptr, nullptr, nullptr},
+    {"pending", attribute<is_pending>, nullptr, nullptr, nullptr},
+    {},
+};
+
+PyObject* make_view(PyTypeObject* type, PyObject* arguments, PyObject*) {
+  PyObject *cell, *layout, *dtype;
+  int flags = 0;
+  if (!PyArg_ParseTuple(arguments, "O!OO|i;Array: expected to be made by asarray or the like",
+                        cell_type, &cell, &layout, &dtype, &flags)) {
+    return nullptr;
+  }
+  return guarded([&] {
+    return new_view(reinterpret_cast<PyObject*>(type), cell_of(cell), layout, dtype, flags);
+  });
+}
+
+void free_view(PyObject* self) {
+  auto& view = *reinterpret_cast<View*>(self);
+  if (view.weak_references) PyObject_ClearWeakRefs(self);
+  Py_XDECREF(view.cell);
+  Py_XDECREF(view.layout);
+  Py_XDECREF(view.dtype);
+  free_object(self);
+}
+
+PyMemberDef view_members[] = {
+    {"_cell", T_OBJECT_EX, offsetof(View, cell), READONLY, nullptr},
+    {"_layout", T_OBJECT_EX, offsetof(View, layout), READONLY, nullptr},
+    {"dtype", T_OBJECT_EX, offsetof(View, dtype), READONLY, "The type of the elements."},
+    {"_flags", T_UBYTE, offsetof(View, flags), 0, nullptr},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(View, weak_references), READONLY, nullptr},
+    {},
+};
+
+PyTypeObject* add_type(nb::module_& module, const char* name, PyType_Spec spec) {
+  PyObject* type = PyType_FromSpec(&spec);
+  if (!type) throw nb::python_error();
+  module.attr(name) = nb::handle(type);
+  return reinterpret_cast<PyTypeObject*>(type);
+}
+
+}  // namespace
+
+void bind_cells(nb::module_& module) {
+  PyType_Slot cell_slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(free_cell)},
+                              {Py_tp_methods, cell_methods},
+                              {Py_tp_getset, cell_attributes},
+                              {}};
+  cell_type = add_type(module, "Cell",
+                       {"metalcore._core.Cell", sizeof(Cell), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, cell_slots});
+  PyType_Slot view_slots[] = {{Py_tp_new, reinterpret_cast<void*>(make_view)},
+                              {Py_tp_dealloc, reinterpret_cast<void*>(free_view)},
+                              {Py_tp_members, view_members},
+                              {}};
+  view_type = add_type(module, "View",
+                       {"metalcore._core.View", sizeof(View), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, view_slots});
+}
+
+}  // namespace metalcore::graph

@@ -1,0 +1,166 @@
+#include "graph/recipe.h"
+
+#include <algorithm>
+
+#include "graph/evaluate.h"
+
+namespace metalcore::graph {
+
+Recipe::Result Recipe::describe(nb::handle object, const Trace& trace, std::vector<Cell*>& cells) {
+  PyObject* const given = object.ptr();
+  Result result;
+  result.object = nb::borrow(object.type());
+  if (const View* view = as_view(given)) {
+    Cell* const cell = view->cell;
+    if (cell->trace != trace.serial) stop_trace();
+    result.is = Result::array;
+    result.cell = static_cast<int>(std::ranges::find(cells, cell) - cells.begin());
+    if (static_cast<std::size_t>(result.cell) == cells.size()) cells.push_back(cell);
+    result.flags = view->flags;
+    result.layout = nb::borrow(view->layout);
+    result.dtype = nb::borrow(view->dtype);
+  } else if (PyTuple_CheckExact(given) || PyList_CheckExact(given) || PyDict_CheckExact(given)) {
+    result.is = Result::container;
+    for (const nb::handle item : object) {
+      result.items.push_back(describe(item, trace, cells));
+      if (PyDict_CheckExact(given)) result.items.push_back(describe(object[item], trace, cells));
+    }
+  } else if (given == Py_None || given == Py_NotImplemented || PyLong_Check(given) ||
+             PyFloat_Check(given) || PyUnicode_Check(given)) {
+    result.object = nb::borrow(object);
+  } else {
+    stop_trace();
+  }
+  return result;
+}
+
+Recipe::Recipe(const Trace& trace, nb::handle result) {
+  std::vector<Cell*> cells;
+  for (const CellRef& cell : trace.stand_ins) cells.push_back(cell.get());
+  result_ = describe(result, trace, cells);
+  for (std::size_t i = trace.argument_count; i < trace.cells.size(); ++i) {
+    const Node& node = *trace.placeholders[i];
+    captured_.push_back({trace.cells[i], node.layout, node.dtype});
+  }
+
+  const std::uint64_t mark = next_serial();
+  std::vector<Node*> nodes;
+  const auto visit = [&](Node* node) {
+    if (std::exchange(node->mark, mark) != mark) nodes.push_back(node), node->seen = -1;
+  };
+  const auto changed = [&](std::size_t i) {
+    return i >= trace.cells.size() || cells[i]->node.get() != trace.placeholders[i].get();
+  };
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (changed(i)) visit(cells[i]->node.get());
+  }
+  for (std::size_t next = 0; next < nodes.size(); ++next) {
+    for (const Ref& input : nodes[next]->inputs) visit(input.get());
+  }
+  for (std::size_t i = 0; i < trace.placeholders.size(); ++i) {
+    trace.placeholders[i]->seen = static_cast<int>(i);
+  }
+  for (const Trace::Passed& passed : trace.parameters) {
+    passed.node->seen = static_cast<int>(conversions_.size());
+    conversions_.emplace_back(passed.index, passed.conversion);
+  }
+  std::ranges::sort(nodes, {}, &Node::serial);
+  for (Node* node : nodes) {
+    node->slot = static_cast<int>(steps_.size());
+    Step& step = steps_.emplace_back(Step{*node, {}, node->seen, node->number, {}});
+    for (const Ref& input : node->inputs) step.inputs.push_back(input->slot);
+    // As a user, the recipe keeps a constant's memory from being written.
+    if (node->role == Role::data) step.constant = node, ++node->users;
+  }
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (changed(i)) values_.emplace_back(i, cells[i]->node->slot);
+  }
+  usable_ = true;
+}
+
+Recipe::~Recipe() {
+  for (const Step& step : steps_) {
+    if (step.constant) --step.constant->users;
+  }
+}
+
+nb::object Recipe::build(const Result& result, std::span<const CellRef> cells) {
+  if (result.is == Result::constant) return result.object;
+  if (result.is == Result::array) {
+    return new_view(result.object, *cells[result.cell], result.layout, result.dtype, result.flags);
+  }
+  nb::list items;
+  for (const Result& item : result.items) items.append(build(item, cells));
+  if (!result.object.is(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type)))) {
+    return result.object(items);
+  }
+  nb::dict pairs;
+  for (std::size_t i = 0; i < items.size(); i += 2) pairs[nb::object(items[i])] = items[i + 1];
+  return pairs;
+}
+
+nb::object Recipe::follow(Context& context, std::span<Cell* const> given,
+                          std::span<PyObject* const> numbers) const {
+  if (!usable_) return {};
+  std::vector<Number> converted;
+  try {
+    for (const auto& [index, convert] : conversions_) converted.push_back(convert(numbers[index]));
+  } catch (const nb::python_error& raised) {
+    if (!raised.matches(PyExc_Exception)) throw;
+    return {};
+  }
+  if (!steps_.empty()) keep_bounds(context);
+
+  // No Python runs from here until every cell has its value.
+  std::vector<CellRef> cells;
+  cells.reserve(given.size() + captured_.size() + values_.size());
+  for (Cell* cell : given) cells.emplace_back(&resolved(*cell));
+  for (const auto& [cell, layout, dtype] : captured_) {
+    const Node& node = *cells.emplace_back(&resolved(*cell))->node;
+    const bool aliased = std::ranges::find(given, cell.get()) != given.end();
+    if (aliased || cell->context != &context) return {};
+    if (!node.layout.is(layout) || !node.dtype.is(dtype)) return {};
+  }
+  const bool lent = std::ranges::any_of(cells, [](const CellRef& cell) { return cell->lent(); });
+  {
+    std::vector<Ref> nodes;
+    nodes.reserve(steps_.size());
+    for (const Step& step : steps_) {
+      if (step.kind.role == Role::placeholder) {
+        const Node& node = *nodes.emplace_back(cells[step.source]->current());
+        if (!node.layout.is(step.kind.layout) || !node.dtype.is(step.kind.dtype)) return {};
+      } else if (step.kind.role == Role::data) {
+        nodes.push_back(step.constant);
+      } else if (step.kind.role == Role::number) {
+        nodes.push_back(lone_node(context, step.kind));
+        nodes.back()->number = step.source < 0 ? step.number : converted[step.source];
+      } else {
+        std::vector<Ref> inputs;
+        inputs.reserve(step.inputs.size());
+        for (const int input : step.inputs) inputs.push_back(nodes[input]);
+        nodes.push_back(operation_node(context, step.kind, std::move(inputs)));
+      }
+    }
+    for (const auto& [cell, step] : values_) {
+      Ref node = nodes[step];
+      if (node->role == Role::data) {
+        const Kind copy{Role::computed, nb::borrow(copy_op), node->layout, node->dtype,
+                        node->nbytes};
+        node = operation_node(context, copy, {node});
+      }
+      if (static_cast<std::size_t>(cell) < cells.size()) {
+        cells[cell]->set(std::move(node));
+      } else {
+        cells.push_back(new_cell(context, std::move(node)));
+      }
+    }
+  }
+  if (lent) {
+    std::vector<CellRef> changed;
+    for (const auto& [cell, step] : values_) changed.push_back(cells[cell]);
+    finish(changed);
+  }
+  return build(result_, cells);
+}
+
+}  // namespace metalcore::graph

@@ -1,0 +1,56 @@
+// What a traced function does to the graph, in a form that is repeated without Python.
+#pragma once
+
+#include "graph/trace.h"
+
+namespace metalcore::graph {
+
+class Recipe {
+ public:
+  /// One that says the function must be called.
+  Recipe() = default;
+  /// Of a function that returned `result`.
+  Recipe(const Trace& trace, nb::handle result);
+  Recipe(const Recipe&) = delete;
+  ~Recipe();
+
+  /// The function's result for arguments with these cells and numbers. Null if it must be called
+  /// after all, and then nothing was done.
+  nb::object follow(Context& context, std::span<Cell* const> cells,
+                    std::span<PyObject* const> numbers) const;
+  std::size_t size() const { return steps_.size(); }
+
+ private:
+  /// Makes one node.
+  struct Step {
+    Kind kind;
+    std::vector<int> inputs;
+    int source = -1;  ///< The cell of a placeholder, or the conversion of a passed number.
+    Number number;
+    Ref constant;
+  };
+  struct Result {
+    nb::object object;  ///< A constant, or the type of an array or a container.
+    enum { constant, array, container } is = constant;
+    int cell = 0, flags = 0;
+    nb::object layout, dtype;
+    std::vector<Result> items;  ///< Those of a dict are its keys and values in turn.
+  };
+  struct Captured {
+    CellRef cell;
+    nb::object layout, dtype;
+  };
+
+  static Result describe(nb::handle object, const Trace& trace, std::vector<Cell*>& cells);
+  static nb::object build(const Result& result, std::span<const CellRef> cells);
+
+  bool usable_ = false;
+  std::vector<Captured> captured_;
+  std::vector<std::pair<int, Conversion>> conversions_;
+  std::vector<Step> steps_;
+  /// Cells, and the steps whose nodes they hold in the end. New cells come last.
+  std::vector<std::pair<int, int>> values_;
+  Result result_;
+};
+
+}  // namespace metalcore::graph

@@ -1,0 +1,80 @@
+// While a function is traced, its arrays stand for any of their shape and have no values.
+#pragma once
+
+#include "graph/cell.h"
+
+namespace metalcore::graph {
+
+/// Raised where a traced function needs values, after which it is called as usual.
+inline PyObject* untraceable;
+
+[[noreturn]] void stop_trace();
+
+/// How a Python number becomes a kernel's argument.
+struct Conversion {
+  char code = 0;  ///< As in `struct`, where that is how.
+  nb::object pack;
+
+  /// False if it does not fit, or is no such number.
+  bool quickly(PyObject* value, Number& number) const;
+  Number operator()(nb::handle value) const;
+};
+
+/// Stands for a number that is an argument of the traced function.
+struct StandInNumber {
+  nb::object type;
+  int index;
+};
+
+struct Trace {
+  explicit Trace(bool capturing) : captures(capturing), outer(this_thread.trace) {
+    this_thread.trace = this;
+  }
+  Trace(const Trace&) = delete;
+  ~Trace() { this_thread.trace = outer; }
+
+  /// A cell that stands for `cell`. They are numbered in the order of these calls.
+  CellRef stand_in(Cell& cell);
+
+  const std::uint64_t serial = next_serial();
+  /// Whether arrays that are not arguments may be used, and become arguments of the recipe.
+  const bool captures;
+  Trace* const outer;
+  std::vector<CellRef> cells, stand_ins;
+  std::size_t argument_count = 0;
+  std::vector<Ref> placeholders;
+  struct Passed {
+    Ref node;
+    int index;
+    Conversion conversion;
+  };
+  std::vector<Passed> parameters;
+};
+
+/// Leaves this thread's trace for a while.
+class Untraced {
+ public:
+  Untraced() : trace_(std::exchange(this_thread.trace, nullptr)) {}
+  Untraced(const Untraced&) = delete;
+  ~Untraced() { this_thread.trace = trace_; }
+
+ private:
+  Trace* trace_;
+};
+
+/// Whether an operation on these cells has nothing to do with this thread's trace, as when a signal
+/// handler or a finalizer does it.
+bool beside_trace(std::span<Cell* const> cells);
+
+/// The cell that an operation on `cell` uses: itself, or its stand-in in this thread's trace.
+Cell& resolved(Cell& cell);
+
+/// Throws unless the cell's value may be computed.
+void require_values(const Cell& cell);
+
+/// Traced nodes are not pending work.
+inline Ref operation_node(Context& context, const Kind& kind, std::vector<Ref> inputs) {
+  return (this_thread.trace ? lone_node : node_of)(context, kind, std::move(inputs));
+}
+
+}  // namespace metalcore::graph

@@ -1,0 +1,67 @@
+"""What a kernel costs: the bytes that it moves, its arithmetic, and its launch."""
+
+from __future__ import annotations
+
+import math
+
+from metalcore.compiler.bodies import Body, step_of
+from metalcore.compiler.values import Index
+
+_LINE = 64
+"""Bytes that are fetched together."""
+_CPU_LANES = 8
+
+
+def _footprint(body: Body, place: Index, width: int) -> int:
+    """The bytes that one load or store brings in or sends out, over the whole kernel."""
+    variables = body.variables + ([body.loop.index.terms[0][0]] if body.loop else [])
+    moving = [variable for variable in variables if place.varies & variable.varies]
+    gap = min((step_of(place, variable) or 1 for variable in moving), default=1)
+    return math.prod(each.high + 1 for each in moving) * min(gap * width, max(width, _LINE))
+
+
+def bytes_moved(body: Body) -> int:
+    total = 0
+    for (node, dtype), places in body.loads.items():
+        # Loads that differ only in where they start mostly find each other's lines in the cache.
+        low = min(place.range()[0] for place in places)
+        high = max(place.range()[1] for place in places)
+        touched = sum(_footprint(body, place, dtype.itemsize) for place in places)
+        total += min(touched, (high - low + 1) * dtype.itemsize, node.nbytes)
+    for node in body.outputs:
+        places = [store.place for store in body.stores if store.node is node]
+        total += min(sum(_footprint(body, p, node.dtype.itemsize) for p in places), node.nbytes)
+    return total
+
+
+def operations(body: Body) -> float:
+    loop = body.loop
+    looped = loop.index.varies if loop else 0
+    trips = body.points // body.rows
+    if loop and not loop.across:
+        lanes, width = loop.index.terms[0][0], loop.terms
+    else:
+        lanes, width = body.axes[0] if body.axes else (None, 1)
+
+    def access(place: Index) -> float:
+        """Neighbouring lanes are quick only where they reach neighbouring elements."""
+        step = step_of(place, lanes) if lanes else 0
+        return (4 if body.target.gpu else 2) * min(max(step, 1), 8 if body.target.gpu else 3)
+
+    total = 0.0
+    for value in body.values:
+        cost = access(value.args[0]) if value.kind == "load" else value.cost  # type: ignore[arg-type]
+        if not body.target.gpu and lanes and not value.varies & (lanes.varies | looped):
+            cost /= min(width, 64) if value.kind != "total" else 1
+        total += cost * (trips if value.varies & looped or value.kind == "total" else 1)
+    for store in body.stores:
+        total += access(store.place) * (trips if store.place.varies & looped else 1)
+    idle = 1 if body.target.gpu else max(1, _CPU_LANES / width)
+    return total * body.rows * idle
+
+
+def cost_of(body: Body) -> float:
+    """In the time that it takes to move a byte."""
+    moving, computing = bytes_moved(body), operations(body) * body.target.operation
+    overlap = 0.25 if body.target.gpu else 0.6
+    return body.target.launch + max(moving, computing) + overlap * min(moving, computing)

@@ -1,0 +1,275 @@
+"""The templates on a CPU. A thread runs loops that the host's compiler turns into vector code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from metalcore.compiler.bodies import Axis, Store
+from metalcore.compiler.emit.gpu_map import transposed_loads
+from metalcore.compiler.emit.phases import (
+    Phase,
+    bounds_of,
+    fold_of,
+    in_loop,
+    phases_of,
+    start_of,
+    term_of,
+)
+from metalcore.compiler.emit.writer import Launch, Writer, cone, parts_of
+from metalcore.compiler.values import INDEX, Argument, Value
+
+_RUN = 4096
+"""The points of a thread, and the longest row that is kept between passes."""
+_BLOCK = 1024
+_TILE = 32
+_STACK_BYTES = 192 << 10
+_ONE = 1, 1, 1
+_DECIDED = ("at_least", "at_most", "mirrored", "below", "remainder", "quotient")
+
+
+def write(writer: Writer) -> Launch:
+    loop = writer.body.loop
+    if loop is None:
+        return _map(writer)
+    return _across(writer) if loop.across and writer.body.axes else _along(writer)
+
+
+def _span(writer: Writer, dimension: str, extent: int, run: int, key: object) -> tuple[str, str]:
+    """This thread's part of an axis."""
+    whole = writer.size(extent, key)
+    if writer.sized and run >= extent:
+        return "0", whole
+    length = writer.size(run, (key, "run"))
+    begin = writer.let(INDEX, f"Index(group.{dimension}) * {length}", "i")
+    end = f"{begin} + {length} < {whole} ? {begin} + {length} : {whole}"
+    return begin, writer.let(INDEX, end, "i")
+
+
+def _plain_stretches(
+    writer: Writer, variable: Value, extent: int, roots: Sequence[Argument]
+) -> list[tuple[int, int]]:
+    """Long ranges of a variable within which no wrap, clamp or comparison changes its outcome."""
+    deciding = [v for v in cone(roots) if v.kind in _DECIDED and v.varies == variable.varies]
+    if not deciding or writer.body.small:
+        return []
+    found, ranges = [], [(0, extent - 1)]
+    while ranges:
+        first, last = ranges.pop()
+        writer.narrowed = variable, first, last
+        for value in deciding:
+            operand, threshold = writer.threshold(value)
+            factor = operand.factor(variable)
+            periodic = value.kind in _DECIDED[4:] and value.args[1] * 4 < abs(factor) * extent  # type: ignore[operator]
+            if len(operand.terms) == 1 and factor and not periodic and writer.outcome(value) is None:
+                gap = threshold - operand.constant
+                turn = -(-gap // factor) if factor > 0 else gap // factor + 1
+                parts = (first, turn - 1), (turn, last)
+                ranges += [part for part in parts if 4 * (part[1] - part[0] + 1) > extent]
+                break
+        else:
+            found.append((first, last))
+    writer.narrowed = None
+    return [] if found == [(0, extent - 1)] else sorted(found)
+
+
+def _sweep(
+    writer: Writer,
+    axis: Axis,
+    begin: str,
+    end: str,
+    roots: Sequence[Argument],
+    emit: Callable[[], None],
+) -> None:
+    """A loop whose turns do not depend on each other. Its edges are done apart from the rest."""
+    variable = axis.variable
+    writer.compute(roots, variable.varies)
+    independent = "clang loop vectorize(assume_safety)"
+    skips = []
+    for number, (first, last) in enumerate(_plain_stretches(writer, variable, axis.extent, roots)):
+        low, high = (writer.size(n, (variable, number, n == first)) for n in (first, last + 1))
+        low = writer.let(INDEX, f"{begin} > {low} ? {begin} : {low}", "i")
+        high = writer.let(INDEX, f"{end} < {high} ? {end} : {high}", "i")
+        skips.append(f"if (i == {low} && i < {high}) i = {high};")
+        with writer.block(f"for (Index i = {low}; i < {high}; ++i)", independent):
+            writer.names[variable], writer.narrowed = "i", (variable, first, last)
+            emit()
+            writer.narrowed = None
+    with writer.block(f"for (Index i = {begin}; i < {end}; ++i)", "" if skips else independent):
+        for skip in skips:
+            writer.line(skip)
+        if skips:
+            writer.line(f"if (i >= {end}) break;")
+        writer.names[variable] = "i"
+        emit()
+
+
+def _store_all(writer: Writer, stores: Sequence[Store]) -> None:
+    writer.compute(parts_of(stores))
+    for store in stores:
+        writer.store(store)
+
+
+def _map(writer: Writer) -> Launch:
+    body = writer.body
+    if not body.axes:
+        _store_all(writer, body.stores)
+        return Launch("map", _ONE, _ONE)
+    inner, *outer = body.axes
+    run, rows = _RUN, max(1, _RUN // 4 // inner.extent)
+    if turned := transposed_loads(body):
+        outer.sort(key=lambda axis: axis != turned[0])
+        run = rows = _TILE
+    writer.bind(outer[1:], "Index(group.z)")
+    begin, end = _span(writer, "x", inner.extent, run, inner.variable)
+    with ExitStack() as stack:
+        if outer:
+            first, last = _span(writer, "y", outer[0].extent, rows, outer[0].variable)
+            stack.enter_context(writer.block(f"for (Index row = {first}; row < {last}; ++row)"))
+            writer.names[outer[0].variable] = "row"
+        roots = parts_of(body.stores)
+        _sweep(writer, inner, begin, end, roots, lambda: _store_all(writer, body.stores))
+    lines = -(-outer[0].extent // rows) if outer else 1
+    planes = math.prod(axis.extent for axis in outer[1:])
+    return Launch("tile" if turned else "map", (-(-inner.extent // run), lines, planes), _ONE)
+
+
+def _is_costly(value: Value) -> bool:
+    return sum(each.cost for each in cone([value]) if each.varies == value.varies) >= 8
+
+
+def _along(writer: Writer) -> Launch:
+    """A thread takes whole rows. It computes a block of terms, and then folds that."""
+    body, loop = writer.body, writer.body.loop
+    assert loop
+    terms = loop.chunk or loop.terms
+    axis = Axis(loop.index.terms[0][0], loop.terms)
+    scans = any(value.kind == "scan" for value in body.values)
+    phases = phases_of(body, _is_costly)
+    arrays = sum(len(phase.folds) + len(phase.saves) for phase in phases)
+    saving = any(phase.saves for phase in phases)
+    whole = not scans and saving and terms <= _RUN and arrays * 8 * _RUN <= _STACK_BYTES
+    if not whole and not scans:
+        phases = phases_of(body, None)
+    block = _RUN if whole else _BLOCK if arrays <= 12 else _BLOCK // 8
+
+    rows = max(1, _RUN // terms)
+    first_row, last_row = _span(writer, "x", body.rows, rows, "rows")
+    with writer.block(f"for (Index row = {first_row}; row < {last_row}; ++row)"):
+        writer.bind(body.axes, "row")
+        begin, end = bounds_of(writer)
+        names: dict[Value, str] = {}
+        totals: dict[Value, str] = {}
+
+        def blocks(wanted: bool) -> ExitStack:
+            stack = ExitStack()
+            if wanted:
+                once = whole or (writer.sized and terms <= block)
+                head = f"for (Index first = {begin}; first < {end}; first += {block})"
+                stack.enter_context(writer.block("" if once else head))
+                if once:
+                    writer.line(f"const Index first = {begin}, last = {end};")
+                else:
+                    writer.line(f"const Index last = first + {block} < {end} ? first + {block} : {end};")
+            return stack
+
+        def start(phase: Phase) -> None:
+            writer.compute(phase.roots, axis.variable.varies)
+            for fold in phase.folds:
+                initial, totals[fold] = start_of(writer, fold, begin), writer.fresh("total")
+                writer.line(f"{fold_of(fold)}::Total {totals[fold]} = {initial};")
+            for value in (*phase.saves, *phase.folds):
+                names[value] = writer.fresh("k")
+                kind = value.type if value in phase.saves else value.args[0].type  # type: ignore[union-attr]
+                writer.line(f"{kind} {names[value]}[{block}];")
+
+        def each_term(phase: Phase) -> None:
+            for fold in phase.folds:
+                writer.line(f"{names[fold]}[i - first] = {term_of(writer, fold)};")
+            for value in phase.saves:
+                writer.line(f"{names[value]}[i - first] = {writer.value(value)};")
+            _store_all(writer, phase.stores)
+
+        for phase in phases if scans else ():
+            start(phase)
+        with blocks(scans):
+            for phase in phases:
+                if not scans:
+                    start(phase)
+                with blocks(not scans):
+                    _sweep(writer, axis, "first", "last", phase.roots, lambda: each_term(phase))  # noqa: B023
+                    for fold in phase.folds:
+                        call = f"block_{fold.kind}({fold_of(fold)}(), {totals[fold]}, {names[fold]}"
+                        writer.line(f"{totals[fold]} = {call}, first, int(last - first));")
+                for value in (*phase.saves, *(phase.folds if scans else ())):
+                    writer.names[value] = f"{names[value]}[i - first]"
+                for fold in () if scans else phase.folds:
+                    result = f"{fold_of(fold)}::result({totals[fold]})"
+                    writer.names[fold] = writer.let(fold.type, result)
+        _store_all(writer, [store for store in body.stores if not in_loop(body, store)])
+    return Launch("scan" if scans else "row", (-(-body.rows // rows), 1, 1), _ONE)
+
+
+def _across(writer: Writer) -> Launch:
+    """A thread takes a run of neighbouring rows, and has a total for each."""
+    body, loop = writer.body, writer.body.loop
+    assert loop
+    variable = loop.index.terms[0][0]
+    inner, *outer = body.axes
+    if inner.variable.varies & loop.run.varies:
+        return _along(writer)
+    scans = any(value.kind == "scan" for value in body.values)
+    phases = phases_of(body, None)
+    folds = [fold for phase in phases for fold in phase.folds]
+    run = _BLOCK if len(folds) <= 8 else _BLOCK // 8
+    others = math.prod(axis.extent for axis in outer)
+    taken = min(run, max(64, inner.extent * others // 8))
+
+    writer.bind(outer, "Index(group.y)")
+    low, high = _span(writer, "x", inner.extent, taken, inner.variable)
+    begin, end = bounds_of(writer)
+    totals = {fold: f"{writer.fresh('total')}[i - {low}]" for fold in folds}
+    extremes = {fold: f"{writer.fresh('best')}[i - {low}]" for fold in folds if "arg" in fold.text}
+
+    def start(phase: Phase) -> None:
+        for fold in phase.folds:
+            initial = start_of(writer, fold, begin)
+            if fold in extremes:
+                writer.line(f"{extremes[fold]} = {initial}.value;")
+            writer.line(f"{totals[fold]} = {begin if fold in extremes else initial};")
+
+    def each_row(phase: Phase) -> None:
+        for fold in phase.folds:
+            term, total, kind = term_of(writer, fold), totals[fold], fold_of(fold)
+            if fold in extremes:
+                beats = writer.let("bool", f"{kind}::beats({term}, {extremes[fold]})")
+                writer.line(f"{extremes[fold]} = {beats} ? {term} : {extremes[fold]};")
+                writer.line(f"{total} = {beats} ? term : {total};")
+            else:
+                writer.line(f"{total} = {kind}::join({total}, {term});")
+        _store_all(writer, phase.stores)
+
+    def terms(wanted: bool) -> ExitStack:
+        stack = ExitStack()
+        if wanted:
+            stack.enter_context(writer.block(f"for (Index term = {begin}; term < {end}; ++term)"))
+            writer.names[variable] = "term"
+        return stack
+
+    for fold in folds:
+        writer.line(f"{fold.type} {totals[fold].split('[')[0]}[{run}];")
+        if fold in extremes:
+            writer.line(f"{fold.args[0].type} {extremes[fold].split('[')[0]}[{run}];")  # type: ignore[union-attr]
+    for phase in phases:
+        if phase.folds:
+            starts = [arg for fold in phase.folds for arg in fold.args[1:]]
+            _sweep(writer, inner, low, high, starts, lambda: start(phase))  # noqa: B023
+    with terms(scans):
+        for phase in phases:
+            with terms(not scans):
+                _sweep(writer, inner, low, high, phase.roots, lambda: each_row(phase))  # noqa: B023
+            writer.names.update({fold: totals[fold] for fold in phase.folds})
+    if own := [store for store in body.stores if not in_loop(body, store)]:
+        _sweep(writer, inner, low, high, parts_of(own), lambda: _store_all(writer, own))
+    return Launch("scan" if scans else "row", (-(-inner.extent // taken), others, 1), _ONE)

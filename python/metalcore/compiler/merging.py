@@ -1,0 +1,260 @@
+"""Joins kernels where one costs less than several, and puts them in order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from metalcore.compiler.bodies import Body, bodies_for
+from metalcore.compiler.costs import cost_of
+from metalcore.compiler.cuts import MOST_NODES, Reasons, cuts, is_selectable, operand_of, overwritten
+from metalcore.compiler.nodes import Graph, Node, Sweep
+from metalcore.compiler.target import settings
+from metalcore.graph.layout import Layout
+from metalcore.graph.listing import DATA, HOMED, KEPT, LENT, NUMBER, WANTED
+from metalcore.graph.primitives import CONVERT, Empty, Library, Scatter, Update
+
+_WINDOW = 16
+"""How many kernels back one looks for others to join."""
+_MOST_TRIES = 6
+_MOST_VALUES = 900
+
+
+@dataclass(eq=False)
+class Group:
+    """Nodes that one step computes. It stores the `outputs` among them."""
+
+    members: list[Node]
+    outputs: list[Node]
+    sources: dict[Node, None]
+    body: Body | None = None
+    """A library's kernel has none, and neither has memory that is only allocated."""
+    cost: float = 0
+    overwrites: Sequence[Node] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.body.values) if self.body else 0
+
+
+@dataclass
+class Schedule:
+    groups: list[Group]
+    reasons: Reasons
+    needed_later: set[Node]
+    """Those that something will read after the program."""
+    held_back: bool
+    """Whether more would be joined for a hot program."""
+
+
+class _StoreMore(Exception):
+    def __init__(self, reasons: Reasons) -> None:
+        self.reasons = reasons
+
+
+def schedule(graph: Graph) -> Schedule:
+    also: Reasons = {}
+    while True:
+        try:
+            return _Merger(graph, also).run()
+        except _StoreMore as more:
+            also |= more.reasons
+
+
+class _Merger:
+    def __init__(self, graph: Graph, also: Reasons) -> None:
+        self.graph, self.target = graph, graph.target
+        self.reasons, self.pending = cuts(graph, also)
+        self.groups: list[Group] = []
+        self.readers: dict[Node, set[Node]] = defaultdict(set)
+        self.held_back = False
+        self.homed: dict[Node, int] = {}
+
+    def run(self) -> Schedule:
+        stored = sorted(self.reasons, key=lambda node: node.order)
+        singles = [group for node in stored for group in self._alone(node)]
+        for node in [*(group.members[0] for group in singles), *self.pending]:
+            for source in self._reached(node)[0]:
+                self.readers[source].add(node)
+        for group in singles:
+            self.groups.append(group)
+            while settings.fuse and self._join():
+                pass
+        later = {node for node in self.graph.nodes if node.facts & (KEPT | WANTED)}
+        later.update(source for node in self.pending for source in self._reached(node)[0])
+        return Schedule(self.groups, self.reasons, later, self.held_back)
+
+    def _reached(self, root: Node) -> tuple[dict[Node, None], list[Node]]:
+        """The stored nodes that `root` reads, and those that lie between."""
+        sources: dict[Node, None] = {}
+        between, seen = [root], {root}
+        for node in between:
+            for each in node.inputs if node.size else ():
+                if each.facts & DATA or each in self.reasons:
+                    sources[each] = None
+                elif each not in seen and not each.facts & NUMBER:
+                    seen.add(each)
+                    between.append(each)
+        return sources, between[1:]
+
+    def _lowered(self, members: list[Node], outputs: list[Node], patches: bool) -> Group | None:
+        inside = set(members)
+
+        def loaded(node: Node) -> bool:
+            return bool(node.facts & DATA) or (node in self.reasons and node not in inside)
+
+        bodies = bodies_for(self.target, outputs, members, loaded, patches)
+        if not bodies:
+            return None
+        cost, _, body = min((cost_of(body), n, body) for n, body in enumerate(bodies))
+        sources = dict(body.sources)
+        if patches:
+            sources[old_value(outputs[0])] = None
+        else:
+            for node in outputs:
+                # What cannot be done in the memory that others know is copied there afterwards.
+                old = overwritten(node, self.reasons, inside)
+                if old and self.homed.get(node) and not body.can_overwrite(old, node):
+                    cost += self.target.launch + 2 * node.nbytes
+        olds = [old for node in members if (old := overwritten(node, self.reasons))]
+        return Group(members, outputs, sources, body, cost, olds)
+
+    def _alone(self, node: Node) -> Iterator[Group]:
+        op = node.op
+        if old := overwritten(node, self.reasons):
+            self.homed[node] = old.facts & (HOMED | LENT) or self.homed.get(old, 0)
+        if not node.size or isinstance(op, Empty):
+            yield Group([node], [node], {})
+        elif isinstance(op, Library):
+            yield Group([node], [node], dict.fromkeys(operand_of(op, e) for e in node.inputs))
+        elif isinstance(op, Update | Scatter):
+            yield from self._write(node, op.region)
+        else:
+            yield self._required(node, False)
+
+    def _required(self, node: Node, patches: bool) -> Group:
+        if group := self._lowered([node], [node], patches):
+            return group
+        between = [each for each in self._reached(node)[1] if not isinstance(each.op, Layout)]
+        between = between or self._reached(node)[1]
+        if not between:
+            raise AssertionError(f"no kernel computes {node.op}")
+        raise _StoreMore({between[len(between) // 2]: "the kernel would be too large"})
+
+    def _write(self, node: Node, region: Layout) -> Iterator[Group]:
+        patch = self._required(node, True)
+        assert patch.body is not None
+        old = old_value(node)
+        lent = self.homed.get(node, 0) & LENT
+        aliased = lent and any(each.facts & LENT for each in patch.sources if each is not old)
+        if not aliased and patch.body.can_overwrite(old, node):
+            yield patch
+        elif not lent and 2 * region.size > node.size and is_selectable(node):
+            yield self._lowered([node], [node], False) or patch
+        else:
+            for place in range(1, len(node.inputs)):
+                given = node.inputs[place]
+                read = [given] if given.facts & DATA or given in self.reasons else self._reached(given)[0]
+                if any(e is old or e.facts & LENT for e in read):
+                    between = node.inputs[place] = Node(CONVERT, given.shape, given.dtype, [given])
+                    between.order = node.order
+                    self.reasons[between] = "it overlaps where it is written"
+                    yield self._required(between, False)
+            yield self._required(node, True)
+
+    def _join(self) -> bool:
+        """Joins the last group with some before it, if that pays."""
+        group = self.groups[-1]
+        if not self._is_joinable(group):
+            return False
+        window = self.groups[-_WINDOW:]
+        for others in self._candidates(group, window[:-1]):
+            order = _reordered(window, [*others, group])
+            merged = order and self._merged([*others, group])
+            if order and merged:
+                before, after = order
+                self.groups[-len(window) :] = [*before, merged, *after]
+                return not after
+        return False
+
+    def _is_joinable(self, group: Group) -> bool:
+        if group.body is None:
+            return isinstance(group.members[0].op, Empty) and group.members[0].size > 0
+        first = group.members[0]
+        if self.homed.get(first, 0) & LENT or self.reasons[first].startswith("it overlaps"):
+            return False
+        return not group.body.patches or is_selectable(first)
+
+    def _candidates(self, group: Group, earlier: Sequence[Group]) -> list[list[Group]]:
+        earlier = [each for each in earlier if self._is_joinable(each)]
+
+        def feeding(groups: Iterable[Group]) -> list[Group]:
+            wanted = {source for each in groups for source in each.sources}
+            return [each for each in earlier if not wanted.isdisjoint(each.outputs)]
+
+        direct = closure = feeding([group])
+        while len(wider := feeding([group, *closure])) > len(closure):
+            closure = wider
+        # Unrelated work that is joined makes kernels that are seldom needed again.
+        large = {s for s in group.sources if s.size > 1 and 8 * s.size >= group.outputs[0].size}
+        beside = [e for e in earlier if e not in direct and not large.isdisjoint(e.sources)]
+        found = [direct, *([each] for each in reversed(direct)), closure]
+        found += [[each] for each in reversed(beside)][:3]
+        unique = {tuple(each): each for each in found if each}
+        return list(unique.values())[:_MOST_TRIES]
+
+    def _merged(self, parts: list[Group]) -> Group | None:
+        members = sorted((node for part in parts for node in part.members), key=lambda n: n.order)
+        inside = set(members)
+        writes = any(isinstance(node.op, Update) for node in members)
+        if writes and any(isinstance(node.op, Sweep) for node in members):
+            return None
+        small = all(part.body is None or part.body.small for part in parts)
+        if writes and small and not self.target.hot:
+            # Each new mixture of small writes would cost a compilation, to save a launch.
+            self.held_back = True
+            return None
+        size = sum(part.size for part in parts)
+        most = 2 * MOST_NODES if small else _MOST_VALUES
+        if size > 1.5 * most:
+            return None
+        outputs = [
+            node
+            for node in members
+            if node.facts & (KEPT | WANTED) or not self.readers[node] <= inside
+        ]
+        merged = self._lowered(members, outputs, False) if outputs else None
+        if merged is None or merged.size > min(most, 4 * size + 32):
+            return None
+        return merged if merged.cost < sum(part.cost for part in parts) else None
+
+
+def old_value(node: Node) -> Node:
+    """The stored node that a write of part of an array starts from."""
+    assert node.replaces is not None
+    return node.replaces
+
+
+def _follows(later: Group, earlier: Group) -> bool:
+    """Whether it reads what the other stores, or may overwrite what that reads."""
+    if any(node in later.sources for node in earlier.outputs):
+        return True
+    return any(old in earlier.sources for old in later.overwrites)
+
+
+def _reordered(window: list[Group], parts: list[Group]) -> tuple[list[Group], list[Group]] | None:
+    """The other groups that must come before the joined one, and after it."""
+    before: list[Group] = []
+    after: list[Group] = []
+    joined: list[Group] = []
+    for group in window:
+        if group in parts:
+            if any(_follows(group, each) for each in after):
+                return None
+            joined.append(group)
+        elif any(_follows(group, each) for each in (*joined, *after)):
+            after.append(group)
+        else:
+            before.append(group)
+    return before, after

@@ -1,0 +1,155 @@
+"""Turns a schedule into steps: which memory each takes, and when that is given back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from metalcore.compiler.cuts import operand_of, overwritten
+from metalcore.compiler.emit import source_of
+from metalcore.compiler.emit.writer import Size3, Source
+from metalcore.compiler.merging import Group, Schedule, old_value
+from metalcore.compiler.nodes import Graph, Node
+from metalcore.graph.layout import Layout, dense
+from metalcore.graph.listing import DATA, KEPT, LENT
+from metalcore.graph.primitives import Launcher, Library
+from metalcore.runtime import Buffer, Device, Kernel
+
+_SIZED_FROM = 1 << 22
+"""A kernel of this many points has its sizes compiled in from the start."""
+
+
+@dataclass
+class Step:
+    """As `cpp/graph/program.h` reads it. Slots number a listing's nodes, and then temporaries."""
+
+    action: Kernel | Launcher | None
+    outputs: list[tuple[int, int, int]]
+    """The slot and bytes of each, and the slot whose memory it takes over, or -1."""
+    buffers: list[int] = field(default_factory=list)
+    arguments: bytes = b""
+    numbers: list[tuple[int, int]] = field(default_factory=list)
+    groups: Size3 = (1, 1, 1)
+    threadgroup: Size3 = (1, 1, 1)
+    checks: bool = False
+    overwrites: int = 0
+    """A bit for each buffer that is written whole and not read."""
+    released: list[int] = field(default_factory=list)
+    source: Source | None = None
+    """Of a generated kernel, which is compiled later."""
+    group: Group | None = None
+
+
+@dataclass
+class Program:
+    slots: int
+    steps: list[Step]
+    inlined: list[int]
+    """The slots of values that are computed, and stay pending all the same."""
+    hot_after: int = 0
+    improve: Callable[[Callable[[Program], None]], None] | None = None
+
+
+def _copy(buffers: Sequence[Buffer], _: bytearray) -> None:
+    buffers[0]._copy_to(buffers[1])
+
+
+class Planner:
+    def __init__(self, device: Device, graph: Graph, schedule: Schedule, slots: int) -> None:
+        self.device, self.graph, self.schedule = device, graph, schedule
+        self.count = slots
+        self.slots: dict[Node, int] = {}
+        self.stored: set[Node] = set()
+        self.taken: set[Node] = set()
+        self.steps: list[Step] = []
+        self.last_read: dict[Node, int] = {}
+        behind: dict[Node, list[Node]] = {}
+        for number, group in enumerate(schedule.groups):
+            # If the program stops, a temporary is lost and is computed again from its sources.
+            read = [*group.sources, *(n for s in group.sources for n in behind.get(s, ()))]
+            self.last_read.update(dict.fromkeys(read, number))
+            behind.update((node, read) for node in group.outputs if node.slot < 0)
+
+    def slot(self, node: Node) -> int:
+        if node.slot >= 0:
+            return node.slot
+        if node not in self.slots:
+            self.slots[node] = self._temporary()
+        return self.slots[node]
+
+    def _temporary(self) -> int:
+        self.count += 1
+        return self.count - 1
+
+    def program(self) -> Program:
+        for number, group in enumerate(self.schedule.groups):
+            self.steps.append(self._step(number, group))
+            self.steps[-1].group = group
+            self.stored.update(group.outputs)
+        last = {
+            slot: step
+            for step in self.steps
+            for slot in (*step.buffers, *(s for each in step.outputs for s in each[::2]))
+        }
+        for slot, step in last.items():
+            if slot >= 0:
+                step.released.append(slot)
+        inlined = [
+            node.slot
+            for node in self.graph.nodes
+            if node.facts & KEPT and not node.facts & DATA and node not in self.stored
+        ]
+        return Program(self.count, self.steps, inlined)
+
+    def _donor(self, number: int, group: Group, node: Node) -> Node | None:
+        """The old value whose memory a write can have."""
+        old = overwritten(node, self.stored)
+        if old is None or old in self.taken or old in self.schedule.needed_later:
+            return None
+        if self.last_read.get(old, 0) > number:
+            return None
+        if group.body and not group.body.can_overwrite(old, node):
+            return None
+        if group.body and not group.body.patches and old.facts & LENT:
+            if any(each.facts & LENT for each in group.sources if each is not old):
+                return None
+        self.taken.add(old)
+        return old
+
+    def _step(self, number: int, group: Group) -> Step:
+        body, first = group.body, group.outputs[0]
+        if isinstance(first.op, Library) and first.size:
+            return self._library(first, first.op)
+        donors = {n: old for n in group.outputs if (old := self._donor(number, group, n))}
+        slots = {node: self.slot(old) for node, old in donors.items()}
+        if body and body.patches and not donors:
+            slots[first] = self._temporary()
+            buffers = [self.slot(old_value(first)), slots[first]]
+            self.steps.append(Step(_copy, [(slots[first], first.nbytes, -1)], buffers))
+        outputs = [(self.slot(n), n.nbytes, slots.get(n, -1)) for n in group.outputs]
+        if body is None:
+            return Step(None, outputs)
+        sized = not body.small and (self.graph.target.hot or body.points >= _SIZED_FROM)
+        source = source_of(body, donors, sized)
+        whole = [] if body.patches else [n for n in body.outputs if donors.get(n) not in body.sources]
+        return Step(
+            None,
+            outputs,
+            [self.slot(node) for node in source.buffers],
+            source.arguments,
+            [(node.slot, place) for node, place in source.numbers],
+            source.launch.groups,
+            source.launch.threadgroup,
+            source.checks,
+            sum(1 << source.buffers.index(node) for node in whole),
+            source=source,
+        )
+
+    def _library(self, node: Node, op: Library) -> Step:
+        operands = [operand_of(op, each) for each in node.inputs]
+        layouts = [
+            each.op if isinstance(each.op, Layout) and each is not operand else dense(each.shape)
+            for each, operand in zip(node.inputs, operands, strict=True)
+        ]
+        buffers = [self.slot(each) for each in (*operands, node)]
+        return Step(op.launcher(self.device, layouts), [(node.slot, node.nbytes, -1)], buffers)

@@ -1,0 +1,173 @@
+"""Reads a listing into simpler nodes: broadcasts are views, and long folds come in stages."""
+
+from __future__ import annotations
+
+import math
+
+from metalcore.compiler.nodes import Graph, Node, Sweep, widened
+from metalcore.compiler.target import Target, settings
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Layout, Shape, dense
+from metalcore.graph.listing import NUMBER, Listing
+from metalcore.graph.primitives import (
+    CONVERT,
+    Apply,
+    Convert,
+    Fold,
+    Gather,
+    Primitive,
+    Reduce,
+    Scan,
+    Scatter,
+    Update,
+)
+
+SHORT = 4
+"""A reduction of this many terms is always written out."""
+SHORT_ACROSS = 27
+MOST_TERMS = 128
+"""What one accumulator adds up, so that a sum's error grows with the logarithm of its length."""
+_GPU_THREADS = 1 << 17
+
+
+def simplified(listing: Listing, target: Target) -> Graph:
+    graph = Graph(target)
+    known: list[Node] = []
+    for slot, (op, layout, dtype, places, facts) in enumerate(listing):
+        node = _node(graph, op, layout.shape, dtype, [known[place] for place in places])
+        node.slot, node.facts = slot, facts
+        known.append(node)
+    return graph
+
+
+def _node(
+    graph: Graph, op: Primitive | None, shape: Shape, dtype: DType, inputs: list[Node]
+) -> Node:
+    if isinstance(op, Apply | Convert):
+        return graph.add(op, shape, dtype, *(graph.broadcast(each, shape) for each in inputs))
+    if isinstance(op, Reduce):
+        return _reduction(graph, op.fold, inputs[0], op.axes, dtype)
+    if isinstance(op, Scan):
+        return _scan(graph, op.fold, inputs[0], op.axis, dtype)
+    if not isinstance(op, Update | Scatter):
+        return graph.add(op, shape, dtype, *inputs)
+    region = op.region
+    old, *given = inputs
+    given = [graph.broadcast(each, region.shape) for each in given]
+    if isinstance(op, Update) and region.contiguous and region.size == math.prod(shape):
+        value = given[0] if given[0].facts & NUMBER else graph.view(given[0], dense(shape))
+        node = graph.add(CONVERT, shape, dtype, value)
+    else:
+        node = graph.add(op, shape, dtype, graph.view(old, dense(shape), dtype), *given)
+    node.replaces = old
+    return node
+
+
+def _strides(node: Node) -> Shape | None:
+    """Those of the largest array that `node` reads element for element; `None` if all that it
+    reads is broadcast, and so lies in a cache."""
+    found, seen, stack = None, 0, [node]
+    while stack and (seen := seen + 1) < 32:
+        each = stack.pop()
+        if isinstance(each.op, Apply | Convert):
+            stack += [i for i in reversed(each.inputs) if not i.facts & NUMBER]
+        elif not isinstance(each.op, Layout):
+            return dense(node.shape).strides
+        elif not each.op.repeats() or each.inputs[0].size * 8 > node.size:
+            return each.op.strides
+    return dense(node.shape).strides if stack else found
+
+
+def _is_across(x: Node, axes: Shape, strides: Shape | None) -> bool:
+    long = [a for a, n in enumerate(x.shape) if n > 1]
+    if strides is None:
+        long = [a for a in long if x.shape[a] > SHORT or a in axes]
+        rows = x.size // math.prod(x.shape[a] for a in axes)
+        return rows >= _GPU_THREADS or (bool(long) and long[-1] not in axes)
+    moving = [a for a in long if strides[a]]
+    return bool(moving) and min(reversed(moving), key=lambda a: abs(strides[a])) not in axes
+
+
+def _chunk(target: Target, rows: int, terms: int, across: bool, scan: bool) -> int:
+    """The length of the runs into which a fold is cut, or 0."""
+    if across:
+        chunk = MOST_TERMS
+        while target.gpu and chunk > 16 and rows * terms < chunk * _GPU_THREADS:
+            chunk //= 2
+        # A scan is sequential by its definition, so it is cut only to have more threads.
+        busy = rows >= (1 << 15 if target.gpu else 64)
+        whole = terms <= MOST_TERMS or (scan and busy)
+        return 0 if whole else chunk * (1 if target.gpu or not scan else 32)
+    if not target.gpu:
+        return 0 if terms <= (1 << 16 if rows >= 8 else 1 << 14) else 1 << 13
+    if scan:
+        return 0 if terms <= 2048 or (rows >= 2048 and terms <= 1 << 16) else 1024
+    if terms <= (1024 * MOST_TERMS if rows >= 256 else 1 << 14):
+        return 0
+    return 1 << (14 if rows * terms >= 1 << 25 else 12)
+
+
+def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> Node:
+    shape = tuple(n for a, n in enumerate(x.shape) if a not in axes)
+    terms, rows = math.prod(x.shape[a] for a in axes), math.prod(shape)
+    strides = _strides(x)
+    across = _is_across(x, axes, strides)
+    short = SHORT_ACROSS if across or strides is None else SHORT
+    if terms <= short and (terms <= SHORT or x.size >= settings.small):
+        return graph.add(Reduce(fold, axes), shape, dtype, x)
+
+    locates = fold.startswith("arg")
+    partial = widened(x.dtype)
+    long = [a for a in axes if x.shape[a] > 1]
+    if not locates and not across and len(long) > 1 and x.size >= settings.small:
+        # Row by row, the terms need no division to be found, and other work on the rows can join.
+        inner = min(reversed(long), key=lambda a: abs(strides[a]) or math.inf if strides else 0)
+        if x.shape[inner] >= (512 if graph.target.gpu else 32) and _moves(x):
+            first = _reduction(graph, fold, x, (inner,), partial)
+            rest = tuple(a - (a > inner) for a in axes if a != inner)
+            return _reduction(graph, fold, first, rest, dtype)
+
+    chunk = _chunk(graph.target, rows, terms, across, scan=False)
+    if not chunk:
+        return graph.add(Sweep(fold, axes, False, across), shape, dtype, x)
+    runs, last = (*shape, -(-terms // chunk)), (len(shape),)
+    if not locates:
+        totals = graph.add(Sweep(fold, axes, False, across, chunk), runs, partial, x)
+        return _reduction(graph, fold, totals, last, dtype)
+    extreme: Fold = "max" if fold == "argmax" else "min"
+    values = graph.add(Sweep(extreme, axes, False, across, chunk), runs, partial, x)
+    places = graph.add(Sweep(fold, axes, False, across, chunk), runs, dtypes.int64, x)
+    best = _reduction(graph, fold, values, last, dtypes.int64)
+    return graph.add(PICK, shape, dtype, places, best)
+
+
+PICK = Gather(-1)
+"""From each row of the first input, the element at the place that the second gives for that row."""
+
+
+def _moves(node: Node) -> bool:
+    """Whether `node` is more than a function of dense arrays of its own shape."""
+    seen, stack = set(), [node]
+    while stack and len(seen) < 64:
+        each = stack.pop()
+        if each not in seen:
+            seen.add(each)
+            if isinstance(each.op, Apply | Convert):
+                stack += each.inputs
+            elif each.op is not None and not (isinstance(each.op, Layout) and each.size == 1):
+                return True
+    return bool(stack)
+
+
+def _scan(graph: Graph, fold: Fold, x: Node, axis: int, dtype: DType) -> Node:
+    terms = x.shape[axis]
+    across = _is_across(x, (axis,), _strides(x) or dense(x.shape).strides)
+    chunk = _chunk(graph.target, x.size // terms, terms, across, scan=True)
+    if not chunk:
+        return graph.add(Sweep(fold, (axis,), True, across), x.shape, dtype, x)
+    runs = (*x.shape[:axis], *x.shape[axis + 1 :], -(-terms // chunk))
+    partial = widened(x.dtype)
+    totals = graph.add(Sweep(fold, (axis,), False, across, chunk), runs, partial, x)
+    running = _scan(graph, fold, totals, len(runs) - 1, partial)
+    return graph.add(Sweep(fold, (axis,), True, across, chunk), x.shape, dtype, x, running)
