@@ -107,6 +107,7 @@ void bind_buffer(nb::module_& module) {
                                [](void* loan) noexcept { delete static_cast<Loan*>(loan); });
           },
           nb::keep_alive<2, 0>())
+      .def("_forgive", &Buffer::forgive)
       .def("_address", &Buffer::address)
       .def("_view",
            [](const Buffer& self) {

@@ -90,6 +90,14 @@ void Buffer::wait(bool host_writes) const {
   device.queue.report(core::operand_of(*this, false));
 }
 
+void Buffer::forgive() const {
+  core::Device& device = use(*this);
+  core::Usage& usage = *lease_->block->usage;
+  device.queue.wait(usage.last_use.load());
+  const std::uint64_t at = lease_->block->origin + offset_;
+  device.queue.faults.clear(usage, at, at + nbytes_);
+}
+
 std::shared_ptr<void> Buffer::lend() const {
   ++lease_->loans;
   lease_->blank = false;

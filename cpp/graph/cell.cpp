@@ -26,6 +26,7 @@ void Cell::set(Ref value) {
   }
   unlist();
   if (node) node->holder = nullptr;
+  written |= value->role == Role::write;
   value->holder = this;
   std::swap(node, value);
   too_large = false;
@@ -62,7 +63,9 @@ CellRef new_cell(Context& context, Ref node) {
   Py_DECREF(cell);
   new (&cell->node) Ref();
   new (&cell->home) std::shared_ptr<Home>();
+  context.self.inc_ref();
   cell->context = &context;
+  cell->written = false;
   cell->pending = false;
   cell->trace = this_thread.trace ? this_thread.trace->serial : 0;
   cell->set(std::move(node));
@@ -114,6 +117,7 @@ void free_cell(PyObject* self) {
   }
   std::destroy_at(&cell.node);
   std::destroy_at(&cell.home);
+  cell.context->self.dec_ref();
   free_object(self);
 }
 
@@ -133,12 +137,32 @@ PyObject* lend(PyObject* self, PyObject* borrower) {
       home.loans.push_back(std::move(loan));
     } else {
       home.foreign = true;
+      home.token = home.buffer.lend();
     }
     return nb::none();
   });
 }
 
+PyObject* copied_from(PyObject* self, PyObject*) {
+  return guarded([&]() -> nb::object {
+    const Cell& cell = cell_of(self);
+    const Node* node = cell.node.get();
+    if (cell.trace || !node->op.is(copy_op) || node->role != Role::computed) return nb::none();
+    const Node* source = node->inputs[0].get();
+    if (!source->layout.is(node->layout) || !source->dtype.is(node->dtype)) return nb::none();
+    nb::object layout = source->layout;
+    if (source->op.is_valid() && source->op.type().is(layout.type())) {
+      layout = source->op;
+      source = source->inputs[0].get();
+    }
+    if (!source->data) return nb::none();
+    return nb::make_tuple(cell.context->to_python(*source->data), layout);
+  });
+}
+
 PyMethodDef cell_methods[] = {
+    {"copied_from", copied_from, METH_NOARGS,
+     "The memory and layout of which it is a pending copy, or None."},
     {"peek", memory_of<Access::peek>, METH_NOARGS, "Its memory, to be read at once."},
     {"reading", memory_of<Access::read>, METH_NOARGS, "Its memory, which it keeps from now on."},
     {"writing", memory_of<Access::write>, METH_NOARGS, "The same, with nothing left to read it."},
@@ -157,7 +181,10 @@ nb::handle dtype_of(Cell& cell) { return cell.node->dtype; }
 nb::handle is_lent(Cell& cell) { return cell.lent() ? Py_True : Py_False; }
 nb::handle is_pending(Cell& cell) { return cell.pending ? Py_True : Py_False; }
 
+nb::handle was_written(Cell& cell) { return cell.written ? Py_True : Py_False; }
+
 PyGetSetDef cell_attributes[] = {
+    {"written", attribute<was_written>, nullptr, nullptr, nullptr},
     {"device", attribute<device_of>, nullptr, nullptr, nullptr},
     {"layout", attribute<layout_of>, nullptr, nullptr, nullptr},
     {"dtype", attribute<dtype_of>, nullptr, nullptr, nullptr},

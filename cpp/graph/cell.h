@@ -14,6 +14,7 @@ struct Cell {
   Cell *before, *after;
   std::uint64_t written_at, recording;
   const ThreadState* writer;
+  bool written;         ///< Whether it has had another value before.
   bool too_large;       ///< Its value did not fit in memory, so it waits for its own reader.
   std::uint64_t trace;  ///< The serial of the trace in which it stands for an array, or 0.
 

@@ -47,7 +47,11 @@ Context::Context(nb::handle python_device, const Device& core, nb::handle buffer
       buffer_type(nb::borrow(buffer_class)),
       planner(nb::borrow(plan)),
       device(core),
-      programs(kProgramCapacity) {}
+      programs(kProgramCapacity) {
+  contexts.push_back(this);
+}
+
+Context::~Context() { std::erase(contexts, this); }
 
 nb::object Context::to_python(const Buffer& buffer) const {
   static PyObject* const device_name = PyUnicode_InternFromString("device");

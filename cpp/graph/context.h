@@ -41,7 +41,9 @@ class Bounds {
 
 struct Context {
   Context(nb::handle python_device, const Device& core, nb::handle buffer_class, nb::handle plan);
+  ~Context();
 
+  nb::handle self;  ///< Cells and recipes keep it alive.
   nb::object owner, buffer_type, planner;
   const Device& device;
 

@@ -56,7 +56,7 @@ struct Signature {
       if (!add(arguments[count + i], 0)) return false;
     }
     if (cells.empty()) return false;
-    key.add(cells[0]->context->owner);
+    key.add(cells[0]->context->self);
     return std::ranges::all_of(cells, [&](Cell* c) { return c->context == cells[0]->context; });
   }
 

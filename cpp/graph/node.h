@@ -23,6 +23,7 @@ struct Home {
   Node* occupant = nullptr;
   bool pinned = false;            ///< For good; otherwise only while it is lent.
   bool foreign = false;           ///< Lent for good.
+  std::shared_ptr<void> token;    ///< Tells the queue so.
   std::vector<nb::object> loans;  ///< Weak references to the borrowers.
 
   /// Whether it may be read or written without notice.

@@ -115,12 +115,12 @@ void write(nb::handle target, nb::handle op, nb::handle layout, nb::handle dtype
 
 nb::object hold(Context& context, const Buffer& buffer, nb::handle layout, nb::handle dtype,
                 bool known_to_others) {
-  if (known_to_others && this_thread.trace) stop_trace();
+  if (this_thread.trace && (known_to_others || !this_thread.trace->captures)) stop_trace();
   Ref node = lone_node(context, kind_of(Role::data, {}, layout, dtype));
   node->data = buffer.slice(0, node->nbytes);
   node->data->set_element(Scalar::untyped);
   const CellRef cell = new_cell(context, std::move(node));
-  if (known_to_others) cell->settle_in().pinned = true;
+  if (known_to_others || (this_thread.recording && !cell->trace)) cell->settle_in().pinned = true;
   return cell;
 }
 
@@ -144,12 +144,17 @@ void evaluate_views(const nb::args& views) {
   }
 }
 
+void settle_all(std::uint64_t since, Demand demand) {
+  // Another thread may add a context meanwhile.
+  for (std::size_t i = 0; i < contexts.size(); ++i) settle(*contexts[i], false, since, demand);
+}
+
 /// Calls a function, and then queues as one program the work that it left.
 nb::object batched(nb::handle function, nb::handle arguments, nb::handle keywords) {
   const bool outermost = !this_thread.jit_depth && !this_thread.trace;
   if (outermost) {
     // So that the function's graph is the same whatever came before it.
-    for (Context* context : contexts) settle(*context, false, 1, Demand::bounded);
+    settle_all(1, Demand::bounded);
   }
   const std::uint64_t since = next_serial();
   ++this_thread.jit_depth;
@@ -157,14 +162,14 @@ nb::object batched(nb::handle function, nb::handle arguments, nb::handle keyword
   --this_thread.jit_depth;
   if (!result.is_valid()) throw nb::python_error();
   if (outermost) {
-    for (Context* context : contexts) settle(*context, false, since);
+    settle_all(since, Demand::in_place);
   }
   return result;
 }
 
 /// Calls a function, and gives its result and the listing of the work that it left on each device.
 nb::tuple listed(nb::handle function) {
-  for (Context* context : contexts) settle(*context, false);
+  settle_all(0, Demand::in_place);
   const std::uint64_t since = next_serial();
   ++this_thread.jit_depth;
   const nb::object result = nb::steal(PyObject_CallNoArgs(function.ptr()));
@@ -198,19 +203,23 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
       [](nb::handle owner, const Device& device, nb::handle buffer_type, nb::handle planner,
          nb::object copy) {
         copy_op = copy.release();
-        return contexts.emplace_back(new Context(owner, device, buffer_type, planner));
-      },
-      nb::rv_policy::reference);
+        auto* context = new Context(owner, device, buffer_type, planner);
+        const nb::object result = nb::cast(context, nb::rv_policy::take_ownership);
+        context->self = result;
+        return result;
+      });
   module.def("write", graph::write);
   module.def("evaluate", evaluate_views);
   module.def("batched", batched);
   module.def("listed", listed);
+  module.def("is_tracing", [] { return this_thread.trace != nullptr; });
   module.def("needs_values", [] {
     if (this_thread.trace) stop_trace();
   });
   module.def("set_recording", [](bool on) {
-    return std::exchange(this_thread.recording, on ? next_serial() : 0) != 0;
+    this_thread.recording = on ? next_serial() : 0;
   });
+  module.def("is_recording", [] { return this_thread.recording != 0; });
   module.def("forget_recipes", forget_recipes);
   module.def("forget_programs", [] {
     for (Context* context : contexts) context->programs.clear();

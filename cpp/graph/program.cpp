@@ -37,7 +37,7 @@ void dispatch(const Step& step, const std::vector<Slot>& slots) {
     }
     arguments.at(count++) = std::span<const std::byte>(bytes.data(), step.arguments.size());
   }
-  // STATUS
+  if (step.checks) arguments.at(count++) = Argument::status();
   step.kernel->dispatch({arguments.data(), count}, step.launch);
 }
 
@@ -70,6 +70,7 @@ Step::Step(nb::handle step) : action(step.attr("action")) {
     kernel = nb::inst_ptr<Kernel>(action);
     launch.groups = size_of(step.attr("groups"));
     launch.threadgroup = size_of(step.attr("threadgroup"));
+    launch.overwrites = nb::cast<std::uint64_t>(step.attr("overwrites"));
     checks = nb::cast<bool>(step.attr("checks"));
   }
 }

@@ -30,6 +30,7 @@ void rewrite_pragma(Draft& draft, Index i) {
   if (!one_of(s[i + 1], {"for", "while", "do"})) return;
   if (text.starts_with("clangloop")) text.erase(0, 9);
   if (text.starts_with("GCC")) text.erase(0, 3);
+  if (text == "vectorizeassume_safety") return draft.replace(i, "MC_INDEPENDENT");
   if (text == "nounroll" || text == "unrolldisable") text = "unroll1";
   if (!text.starts_with("unroll")) return;
   const std::string count = text.substr(text.starts_with("unroll_count") ? 12 : 6);

@@ -11,7 +11,6 @@ from metalcore.array import random as random
 from metalcore.array.core import *
 from metalcore.array.creation import *
 from metalcore.array.creation import asarray as _asarray
-from metalcore.array.dtypes import *
 from metalcore.array.elementwise import *
 from metalcore.array.exchange import *
 from metalcore.array.files import *
@@ -30,6 +29,7 @@ from metalcore.array.scan import *
 from metalcore.array.sets import *
 from metalcore.array.sorting import *
 from metalcore.array.tracing import *
+from metalcore.graph.dtypes import *
 from metalcore.runtime import *
 
 __version__: str

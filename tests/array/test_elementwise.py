@@ -8,7 +8,7 @@ import pytest
 
 import metalcore as mc
 from array_oracle import DTYPES, bfloat16, random_shape, same, strided, values
-from metalcore.array.forms import OPERATIONS
+from metalcore.graph.operations import OPERATIONS
 
 UFUNCS = {name: operation.ufunc for name, operation in OPERATIONS.items() if operation.ufunc}
 ROUNDED = set(

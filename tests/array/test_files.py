@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import metalcore as mc
-from metalcore.array import dtypes
+from metalcore.graph import dtypes
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 

@@ -9,7 +9,6 @@ import pytest
 
 import metalcore as mc
 from array_oracle import dispatches, same, values
-from metalcore.array import activity, bundles
 
 
 def pair(device, shape=(6, 7), seed=0):
@@ -78,12 +77,6 @@ def test_a_random_program(device, seed):
     run_program(device, 3 * len(device.features) + seed, 40, ["sub"])
 
 
-def test_the_same_program_with_no_shortcut(device, monkeypatch):
-    # The shortcuts decline while any thread records.
-    monkeypatch.setitem(activity.recordings, -1, activity.Recording())
-    test_a_random_program(device, 0)
-
-
 @pytest.mark.exhaustive
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(100, 130))
@@ -106,14 +99,12 @@ def test_a_stencil_update_is_one_kernel_for_any_size_and_value(device):
 
 
 @pytest.mark.devices("metal", "cuda")
-def test_large_stores_that_share_inputs_share_a_kernel(device, monkeypatch):
+def test_large_stores_that_share_inputs_share_a_kernel(device):
     def curl(u, v, w, a, b):
         u[:, 1:] -= 0.5 * (a[:, 1:] - b[:, :-1])
         v[1:] -= 0.5 * (b[1:] - a[:-1])
         w[..., :-1] = a[..., 1:] - b[..., :-1]
 
-    monkeypatch.setattr(bundles, "BUNDLED_FROM", 1000)
-    monkeypatch.setitem(activity.recordings, -1, activity.Recording())
     hosts, arrays = zip(*(pair(device, (20, 21, 70), seed) for seed in range(5)), strict=True)
     assert dispatches(device, lambda: curl(*arrays)) == 1
     curl(*hosts)

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+from metalcore.array.passes import plan_reduction
+from metalcore.array.plans import plan_map
 
 import metalcore as mc
 from array_oracle import same, values
-from metalcore.array import activity, bundles, dtypes, generator, passes
-from metalcore.array.forms import LOADS, OPERATIONS
-from metalcore.array.layout import dense, layout_of
-from metalcore.array.passes import plan_reduction
-from metalcore.array.plans import plan_map
+from metalcore.array import activity, bundles, generator, passes
+from metalcore.graph import dtypes
+from metalcore.graph.layout import dense, layout_of
+from metalcore.graph.operations import LOADS, OPERATIONS
 
 
 @pytest.fixture

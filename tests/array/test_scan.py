@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from metalcore.array import dtypes, scan_launch
+from metalcore.array import scan_launch
+from metalcore.graph import dtypes
 
 # Short and long rows, whole and partial chunks, and few and many columns.
 SHAPES = [

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from metalcore.array import dtypes, scan_launch
+from metalcore.array import scan_launch
+from metalcore.graph import dtypes
 
 # Either side of each change of algorithm, and rows of several tiles and of several chunks.
 SHAPES = [(1,), (3, 2), (70, 9), (2, 128), (129,), (2048,), (2, 2049), (9000,)]

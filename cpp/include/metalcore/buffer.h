@@ -61,6 +61,8 @@ class Buffer {
   void wait(bool host_writes = true) const;
   /// While the result lives, a replay that names the memory is waited for.
   [[nodiscard]] std::shared_ptr<void> lend() const;
+  /// Makes it readable again after a failed dispatch, for a caller that knows what it holds.
+  void forgive() const;
   /// Shared storage itself, after `wait`. Valid while any Buffer on the memory lives.
   std::span<std::byte> contents(bool host_writes = true) const;
   /// The pointer by which other libraries on the device know it, or 0. Does not wait.

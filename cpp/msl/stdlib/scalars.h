@@ -23,6 +23,15 @@
 #define MC_UNROLL _Pragma("GCC unroll 16")
 #define MC_UNROLL_BY(count) MC_PRAGMA(GCC unroll count)
 #endif
+
+// Says that no turn of a loop reads what another writes.
+#if defined(MC_TARGET_CUDA) || (defined(MC_FIBERS) && MC_FIBERS)
+#define MC_INDEPENDENT
+#elif defined(__clang__)
+#define MC_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define MC_INDEPENDENT _Pragma("GCC ivdep")
+#endif
 #if defined(__clang__) && !defined(MC_TARGET_CUDA)
 #pragma clang diagnostic ignored "-Winvalid-constexpr"
 #if defined(__F16C__) || defined(__aarch64__)

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.exceptions import ComplexWarning
 
-from metalcore import runtime
-from metalcore.array import dtypes
-from metalcore.array.dtypes import NUMBERS, PYTHON_NUMBERS, DType
+from metalcore import _core, runtime
 from metalcore.array.exports import find
 from metalcore.array.view import View
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import NUMBERS, PYTHON_NUMBERS, DType
 from metalcore.runtime import Device
 
 if TYPE_CHECKING:
@@ -175,6 +175,7 @@ def warn_of_imaginary_loss(source: DType, target: DType) -> None:
     """NumPy's warning, at the line that called into the package."""
     if source.kind != "c" or target.kind in "bc":
         return
+    _core.needs_values()  # A recipe would not warn again.
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("metalcore."):
         frame, level = frame.f_back, level + 1

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import importlib
+import numbers
 import operator
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
 
 from metalcore import _core
-from metalcore.array import bundles, conversion, dtypes, fusion, storage, writes
-from metalcore.array.activity import note, recording
-from metalcore.array.dtypes import DType
+from metalcore.array import conversion, nodes
 from metalcore.array.exports import find
-from metalcore.array.forms import OPERATIONS, Operation
-from metalcore.array.fusion import combine, converted, term_of
-from metalcore.array.layout import dense, reinterpreted, selected
-from metalcore.array.storage import LOCK, catch_up, compute, defer, release
-from metalcore.array.view import View
+from metalcore.array.view import READ_ONLY, SCALAR, View
+from metalcore.array.writes import assign, require_writable
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import common_shape, reinterpreted, selected
+from metalcore.graph.memo import memoized
+from metalcore.graph.operations import OPERATIONS, Operation
+from metalcore.graph.primitives import CONVERT
 from metalcore.runtime import Buffer, Device
 
 __all__ = ["Array", "ndarray"]
@@ -28,21 +30,55 @@ __all__ = ["Array", "ndarray"]
 Binary = Callable[["Array", Any], "Array"]
 _PLAIN = frozenset([int, NoneType, EllipsisType])
 _BOUNDS = frozenset([int, NoneType])
+_OPERANDS = View, _core.Parameter, np.ndarray, np.generic, numbers.Number, list, tuple, range
 
 
-@_core.shortcut
-def apply(operation: Operation, *operands: Any) -> Array:
-    """The deferred result of an elementwise operation."""
-    given = conversion.elementwise_operands(operation.name, operands)
-    with LOCK:
-        device, layout, term = combine(operation, given)
-        return as_scalar(Array(defer(device, layout, term), layout, term[0].dtype))
+def _type_of(operand: Any) -> Any:
+    """A dtype, or the Python type of a number that adapts to the other operands."""
+    if isinstance(operand, View):
+        return operand.dtype
+    kind = operand.type if type(operand) is _core.Parameter else type(operand)
+    return kind if kind in (int, float, complex) else dtypes.canonical(kind)
+
+
+def _widened(value: int) -> Any:
+    """A number that compares with any integer as `value` does."""
+    if -(2**63) <= value < 2**64:
+        return np.int64(value) if value < 2**63 else np.uint64(value)
+    return np.float64(np.inf if value > 0 else -np.inf)
+
+
+def _apply(operation: Operation, *operands: Any) -> Array:
+    """The pending result of an elementwise operation."""
+    name = operation.name
+    given = conversion.elementwise_operands(name, operands)
+    device = conversion.device_of(name, given)
+    shape = common_shape(name, *(each.shape for each in given if isinstance(each, View)))
+    op, dtype = operation.rule([_type_of(each) for each in given])
+    inputs = [
+        each if isinstance(each, View) else nodes.number(each, kind)
+        for each, kind in zip(given, op.inputs, strict=True)
+    ]
+    try:
+        return as_scalar(Array._node(device, op, shape, dtype, *inputs))
+    except OverflowError:
+        if dtype is not dtypes.bool or int not in map(type, given):
+            raise
+        return _apply(operation, *(_widened(e) if type(e) is int else e for e in given))
+
+
+apply = memoized(_apply, passed=(1, 2, 3))
+
+
+def accepts(value: object) -> bool:
+    """Whether an operator should take `value`, and not leave it to the other type."""
+    return isinstance(value, _OPERANDS)
 
 
 def as_scalar(result: Array, scalar: bool = True) -> Array:
     """Makes a new 0-d result a scalar, or not. Nothing else may write to its memory."""
     if not result.ndim:
-        result._scalar = result._read_only = scalar
+        result._flags = SCALAR if scalar else 0
     return result
 
 
@@ -53,37 +89,19 @@ def is_scalar(x: Any) -> bool:
 
 def read_only(x: Array) -> Array:
     """A view of `x` that refuses writes."""
-    return Array(x._storage, x._layout, x.dtype, read_only=True)
-
-
-def require_writable(name: str, x: View) -> None:
-    if x._scalar:
-        raise TypeError(
-            f"{name}: expected a writable array, got a scalar. Make an array of it with asarray."
-        )
-    if x._read_only:
-        raise ValueError(
-            f"{name}: expected a writable array, got a read-only view, such as a broadcast or a "
-            "diagonal. Write to a copy, or to the array that it views."
-        )
-
-
-def assign(target: View, value: Any) -> None:
-    """`target[...] = value`."""
-    require_writable("assignment", target)
-    writes.assign(target, conversion.assigned(value, target))
+    return Array(x._cell, x._layout, x.dtype, READ_ONLY)
 
 
 def _operator(name: str, swap: bool = False) -> Binary:
     operation = OPERATIONS[name]
 
     def plain(self: Array, other: Any, /) -> Any:
-        return apply(operation, self, other) if fusion.accepts(other) else NotImplemented
+        return apply(operation, self, other) if accepts(other) else NotImplemented
 
     def reflected(self: Array, other: Any, /) -> Any:
-        return apply(operation, other, self) if fusion.accepts(other) else NotImplemented
+        return apply(operation, other, self) if accepts(other) else NotImplemented
 
-    return _core.shortcut(reflected if swap else plain, operation)
+    return memoized(reflected if swap else plain, passed=[1])
 
 
 def _operators(name: str) -> tuple[Binary, Binary, Binary]:
@@ -94,20 +112,24 @@ def _operators(name: str) -> tuple[Binary, Binary, Binary]:
         if self._scalar:
             return apply(operation, self, other)
         require_writable(f"{name} in place", self)
-        term = other._storage.expression if isinstance(other, View) else None
-        spent = term and self._storage in term[1] and writes.is_temporary(other)
-        _, value = conversion.elementwise_operands(name, (self, other))
-        writes.update(operation, self, value, other._storage if spent else None)
-        if spent:
-            # If a container written in C did hold it, a later use fails and does not mislead.
-            del other._storage
+        result = apply(operation, self, other)
+        if result.shape != self.shape:
+            raise ValueError(
+                f"{name} in place: expected a shape that broadcasts to {self.shape}, "
+                f"got {np.shape(other)}"
+            )
+        if result.dtype is not self.dtype and not dtypes.can_cast(result, self.dtype, "same_kind"):
+            raise TypeError(
+                f"{name} in place: expected a result of the kind of {self.dtype}, got {result.dtype}"
+            )
+        assign(self, result)
         return self
 
-    return _operator(name), _operator(name, swap=True), _core.shortcut(in_place, operation)
+    return _operator(name), _operator(name, swap=True), memoized(in_place, passed=[1])
 
 
 def _unary(name: str) -> Callable[[Array], Array]:
-    return lambda self, /: apply(OPERATIONS[name], self)
+    return memoized(lambda self, /: apply(OPERATIONS[name], self))
 
 
 def _method(name: str) -> Callable[..., Array]:
@@ -116,7 +138,7 @@ def _method(name: str) -> Callable[..., Array]:
         return result if out is None else _function("deliver", "protocols")(name, result, out)
 
     method.__name__, method.__doc__ = name, f"`metalcore.{name}` of this array."
-    return method
+    return memoized(method)
 
 
 @cache
@@ -142,7 +164,7 @@ def _basic(key: Any) -> tuple[Any, ...] | None:
         elif type(item) not in _PLAIN:
             if isinstance(item, View):
                 # A graph cannot read an index on the host.
-                if not item._scalar or item.dtype.kind not in "iu" or recording():
+                if not item._scalar or item.dtype.kind not in "iu" or _core.is_recording():
                     return None
             elif isinstance(item, bool | np.ndarray) or not hasattr(item, "__index__"):
                 return None
@@ -191,17 +213,19 @@ class Array(View):
     diagonal, repeat, take = _method("diagonal"), _method("repeat"), _method("take")
     nonzero: Callable[..., Any] = _method("nonzero")
 
+    @memoized
     def __pow__(self, other: Any, /) -> Array:
-        return _function("pow")(self, other) if fusion.accepts(other) else NotImplemented
+        return _function("pow")(self, other) if accepts(other) else NotImplemented
 
     def __ipow__(self, other: Any, /) -> Array:
         return self._replaced("pow in place", self**other)
 
+    @memoized
     def __matmul__(self, other: Any, /) -> Array:
-        return _function("matmul")(self, other) if fusion.accepts(other) else NotImplemented
+        return _function("matmul")(self, other) if accepts(other) else NotImplemented
 
     def __rmatmul__(self, other: Any, /) -> Array:
-        return _function("matmul")(other, self) if fusion.accepts(other) else NotImplemented
+        return _function("matmul")(other, self) if accepts(other) else NotImplemented
 
     def __imatmul__(self, other: Any, /) -> Array:
         return self._replaced("matmul in place", self @ other)
@@ -215,7 +239,7 @@ class Array(View):
     def __rdivmod__(self, other: Any, /) -> tuple[Array, Array]:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
-    @_core.shortcut
+    @memoized
     def __getitem__(self, key: Any, /) -> Array:
         basic = _basic(key)
         if basic is None:
@@ -224,14 +248,14 @@ class Array(View):
         part = whole._as(selected(whole._layout, basic))
         return part if part._layout.shape or ... in basic else as_scalar(part.copy())
 
-    @_core.shortcut
+    @partial(memoized, passed=[2])
     def __setitem__(self, key: Any, value: Any, /) -> None:
         require_writable("assignment", self)
         basic = _basic(key)
         if basic is None:
             _module("indexing").scatter(self, key, value)
         else:
-            assign(View(self._storage, selected(self._layout, basic), self.dtype), value)
+            assign(self._as(selected(self._layout, basic)), value)
 
     def __hash__(self) -> int:
         if not self._scalar:
@@ -251,6 +275,7 @@ class Array(View):
     def __contains__(self, value: Any) -> bool:
         return bool(find("any")(self == value))
 
+    @memoized
     def astype(self, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe") -> Array:
         """The elements converted to `dtype`. `copy=False` gives this array if it has that dtype."""
         target: DType = self.dtype if dtype is self.dtype else dtypes.canonical(dtype)
@@ -259,15 +284,10 @@ class Array(View):
         if target is self.dtype and not copy:
             return self
         conversion.warn_of_imaginary_loss(self.dtype, target)
-        layout = dense(self._layout.shape)
-        with LOCK:
-            term = converted(term_of(self), target)
-            if not term[0].fits():
-                compute(self._storage)
-                term = converted(term_of(self), target)
-            made = Array(defer(self._storage.device, layout, term), layout, target)
+        made = Array._node(self.device, CONVERT, self.shape, target, self)
         return as_scalar(made, self._scalar)
 
+    @memoized
     def copy(self, order: str = "C") -> Array:
         """An array of the same values that shares nothing with this one. It is always in C order."""
         return self.astype(self.dtype)
@@ -276,16 +296,19 @@ class Array(View):
         """The same bytes as `dtype`. To change the width, the last axis must be contiguous."""
         target = self.dtype if dtype is None else dtypes.canonical(dtype)
         layout = reinterpreted(self._layout, self.dtype.itemsize, target.itemsize)
-        return Array(self._storage, layout, target, self._read_only, self._scalar)
+        return Array(self._cell, layout, target, self._flags)
 
+    @memoized
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
         """The same elements under a shape given as a tuple or as sizes; a view if it can be."""
         return _function("reshape")(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
+    @memoized
     def transpose(self, *axes: Any) -> Array:
         """A view with the axes in this order, or reversed."""
         return _function("transpose")(self, axes[0] if len(axes) == 1 else axes or None)
 
+    @memoized
     def flatten(self, order: str = "C") -> Array:
         """A copy with one axis."""
         return self.reshape(-1, order=order, copy=True)
@@ -299,16 +322,19 @@ class Array(View):
         assign(self, find("sort")(self, axis=axis, **options))
 
     @property
+    @memoized
     def T(self) -> Array:
         """A view with the axes reversed."""
         return self.transpose()
 
     @property
+    @memoized
     def mT(self) -> Array:
         """A view with the last two axes exchanged."""
         return _function("matrix_transpose")(self)
 
     @property
+    @memoized
     def real(self) -> Array:
         """A view of the real parts."""
         return _function("real")(self)
@@ -318,6 +344,7 @@ class Array(View):
         assign(self.real, value)
 
     @property
+    @memoized
     def imag(self) -> Array:
         """A view of the imaginary parts; zeros for a real array."""
         return _function("imag")(self)
@@ -404,18 +431,13 @@ class Array(View):
                 f"{context}: expected a C-contiguous array, got strides {self.strides} for shape "
                 f"{self.shape}. Copy it with ascontiguousarray."
             )
-        with LOCK:
-            (release if writable else compute)(self._storage)
-            note(self._storage, self._layout)
-        whole = Buffer(self._storage.data, self._layout.offset * self.itemsize, self.nbytes)
+        memory = self._cell.writing() if writable else self._cell.reading()
+        whole = Buffer(memory, self._layout.offset * self.itemsize, self.nbytes)
         return whole._typed(self.device, self.dtype, self.shape)
 
     def __metalcore_queued__(self) -> None:
-        if self._storage.loans and self._storage.lent():
-            catch_up(self._storage)
+        if self._cell.lent and not self.device._handle.recording():
+            self._cell.peek()._wait(True)
 
 
 ndarray = Array
-
-# The shortcuts, in cpp/bindings/array_shortcuts.cpp, work with these modules' objects.
-_core.enable_shortcuts(vars(dtypes) | vars(bundles) | vars(storage) | vars(fusion) | globals())

@@ -9,25 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore import runtime
-from metalcore.array import conversion, dtypes
-from metalcore.array.activity import note
-from metalcore.array.core import Array, apply, as_scalar, assign, is_scalar
-from metalcore.array.dtypes import DType, kind_of
-from metalcore.array.forms import OPERATIONS, form_of, packer
-from metalcore.array.layout import dense, layout_of, shape_of
-from metalcore.array.storage import LOCK, Constant, compute, defer, holding
+from metalcore import _core, runtime
+from metalcore.array import conversion, nodes
+from metalcore.array.core import Array, apply, as_scalar, is_scalar
+from metalcore.array.writes import fitted
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType, kind_of
+from metalcore.graph.layout import Layout, Shape, dense, shape_of
+from metalcore.graph.memo import memoized
+from metalcore.graph.operations import OPERATIONS
+from metalcore.graph.primitives import CONVERT, EMPTY, IOTA
 from metalcore.runtime import Buffer, Device
 
 On = Device | str | None
-_NO_DATA = Constant(b"")
 
 
-def foreign(buffer: Buffer, dtype: DType, layout: Any) -> Array:
+def foreign(buffer: Buffer, dtype: DType, layout: Layout) -> Array:
     """An array in memory that has another owner."""
-    storage = holding(buffer.view(None), layout)
-    storage.lend(storage.data)
-    return Array(storage, layout, dtype)
+    whole = layout if layout._dense is None else dense((buffer.nbytes // dtype.itemsize,))
+    cell = nodes.contexts[buffer.device].hold(buffer, whole, dtype, True)
+    cell.lend(None)
+    return Array(cell, layout, dtype)
 
 
 def asarray(
@@ -96,8 +98,16 @@ def ascontiguousarray(x: Any, /, dtype: Any = None) -> Array:
 
 def empty(shape: Any, dtype: Any = None, *, device: On = None) -> Array:
     """An array whose elements are yet to be set."""
-    kind = dtypes.or_default(dtype)
-    return Array._empty(runtime.device(device), shape_of("empty", shape), kind)
+    on, kind = runtime.device(device), dtypes.or_default(dtype)
+    return Array._node(on, EMPTY, _allowed("empty", shape, kind, on), kind)
+
+
+def _allowed(name: str, shape: Any, dtype: DType, device: Device) -> Shape:
+    """A new array gets its memory when it is first needed, but one that never could is refused."""
+    sizes = shape_of(name, shape)
+    if (nbytes := dense(sizes).size * dtype.itemsize) > device.limits.max_buffer_size:
+        device.empty(nbytes)
+    return sizes
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: On = None) -> Array:
@@ -107,15 +117,11 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: On = None) -
         device = fill_value.device
     if dtype is None:
         dtype = dtypes.result_type(fill_value)
-    made = empty(shape_of("full", shape), dtype, device=device)
-    if not isinstance(fill_value, Array):
-        data = packer(made.dtype)(fill_value)
-        if not any(data) or len(data) == 1:
-            made._storage.data._fill(data[0])
-            note(data)
-            return made
-    assign(made, fill_value)
-    return made
+    on, kind = runtime.device(device), dtypes.canonical(dtype)
+    sizes = _allowed("full", shape, kind, on)
+    if isinstance(fill_value, Array):
+        return Array._node(on, CONVERT, sizes, kind, fitted("full", fill_value, dense(sizes)))
+    return Array._node(on, CONVERT, sizes, kind, nodes.number(fill_value, kind))
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: On = None) -> Array:
@@ -137,16 +143,19 @@ def _like(x: Any, dtype: Any, device: On, shape: Any) -> dict[str, Any]:
     }
 
 
+@memoized
 def empty_like(x: Any, /, dtype: Any = None, *, device: On = None, shape: Any = None) -> Array:
     """`empty`, with the shape, dtype and device of `x` unless they are given."""
     return empty(**_like(x, dtype, device, shape))
 
 
+@memoized
 def zeros_like(x: Any, /, dtype: Any = None, *, device: On = None, shape: Any = None) -> Array:
     """`zeros`, with the shape, dtype and device of `x` unless they are given."""
     return zeros(**_like(x, dtype, device, shape))
 
 
+@memoized
 def ones_like(x: Any, /, dtype: Any = None, *, device: On = None, shape: Any = None) -> Array:
     """`ones`, with the shape, dtype and device of `x` unless they are given."""
     return ones(**_like(x, dtype, device, shape))
@@ -160,17 +169,14 @@ def full_like(
 
 
 def _counting(count: int, device: On) -> Array:
-    """The deferred integers below `count`."""
-    layout = dense((count,))
-    term = form_of("position", dtypes.int64), (_NO_DATA,), (layout,)
-    with LOCK:
-        return Array(defer(runtime.device(device), layout, term), layout, dtypes.int64)
+    """The integers below `count`."""
+    return Array._node(runtime.device(device), IOTA, (count,), dtypes.int64)
 
 
 def _made(x: Array) -> Array:
-    """Left deferred, a new array would give each expression that uses it a kernel of its own."""
-    with LOCK:
-        compute(x._storage)
+    """Left pending, a new array would give each expression that uses it a kernel of its own."""
+    if not _core.is_tracing():
+        _core.evaluate(x)
     return x
 
 
@@ -199,7 +205,9 @@ def arange(
     if kind_of(kind) in "biu":
         first, second = int(start), int(following)
         origin, stride = ((n + 2**63) % 2**64 - 2**63 for n in (first, second - first))
-        return _made((places * stride + origin).astype(kind))
+        _allowed("arange", count, kind, places.device)
+        plain = (origin, stride) == (0, 1)
+        return (places if plain else places * stride + origin).astype(kind, copy=False)
     # NumPy rounds the step to a dtype that is asked for, and its error then adds up.
     ends = dtypes.float64 if dtype is None else kind
     wide = dtypes.result_type(ends, dtypes.float32)
@@ -235,10 +243,7 @@ def _diagonals(name: str, shape: Any, device: On) -> Array:
     """For each element of a matrix, its column less its row."""
     if len(shape) < 2:
         raise ValueError(f"{name}: expected at least 2 dimensions, got shape {shape}")
-    layout, steps = dense(shape[-2:]), layout_of(shape[-2:], (-1, 1), 0)
-    term = form_of("position", dtypes.int64), (_NO_DATA,), (steps,)
-    with LOCK:
-        return Array(defer(runtime.device(device), layout, term), layout, dtypes.int64)
+    return _counting(shape[-1], device) - _counting(shape[-2], device)[:, None]
 
 
 def eye(
@@ -255,6 +260,7 @@ def identity(n: int, dtype: Any = None, *, device: On = None) -> Array:
     return eye(n, dtype=dtype, device=device)
 
 
+@memoized
 def tril(x: Any, /, k: int = 0) -> Array:
     """`x` with zeros above diagonal `k` of its last two axes."""
     x = asarray(x)
@@ -263,6 +269,7 @@ def tril(x: Any, /, k: int = 0) -> Array:
     )
 
 
+@memoized
 def triu(x: Any, /, k: int = 0) -> Array:
     """`x` with zeros below diagonal `k` of its last two axes."""
     x = asarray(x)

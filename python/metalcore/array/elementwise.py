@@ -8,14 +8,19 @@ from typing import Any, Protocol, overload
 
 import numpy as np
 
-from metalcore.array import conversion, dtypes
+from metalcore.array import conversion
 from metalcore.array.core import Array, apply, as_scalar, is_scalar, read_only
 from metalcore.array.creation import asarray, zeros_like
-from metalcore.array.dtypes import kind_of
 from metalcore.array.exports import find
-from metalcore.array.forms import OPERATIONS
-from metalcore.array.layout import layout_of
 from metalcore.array.protocols import deliver
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import kind_of
+from metalcore.graph.layout import layout_of
+from metalcore.graph.memo import memoized
+from metalcore.graph.operations import OPERATIONS, fixed_power
+
+_MOST_FIXED = 4
+"""The largest exponent that is multiplied out, at about half a unit of error for each step."""
 
 
 class Unary(Protocol):
@@ -26,10 +31,10 @@ class Binary(Protocol):
     def __call__(self, x1: Any, x2: Any, /, out: Any = None) -> Array: ...
 
 
-def _named(function: Any, name: str) -> Any:
+def _named(function: Any, name: str, operands: int) -> Any:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"`numpy.{name}`, on the device."
-    return function
+    return memoized(function, passed=range(operands))
 
 
 def _into(out: Any, name: str, *values: Any) -> Array:
@@ -43,7 +48,7 @@ def _unary(name: str) -> Unary:
     def function(x: Any, /, out: Any = None) -> Array:
         return apply(operation, x) if out is None else _into(out, name, x)
 
-    return _named(function, name)  # type: ignore[no-any-return]
+    return _named(function, name, 1)  # type: ignore[no-any-return]
 
 
 def _binary(name: str) -> Binary:
@@ -52,7 +57,7 @@ def _binary(name: str) -> Binary:
     def function(x1: Any, x2: Any, /, out: Any = None) -> Array:
         return apply(operation, x1, x2) if out is None else _into(out, name, x1, x2)
 
-    return _named(function, name)  # type: ignore[no-any-return]
+    return _named(function, name, 2)  # type: ignore[no-any-return]
 
 
 abs = absolute = _unary("abs")
@@ -126,6 +131,7 @@ remainder = mod = _binary("remainder")
 subtract = _binary("subtract")
 
 
+@memoized
 def pow(x1: Any, x2: Any, /, out: Any = None) -> Array:
     """`x1` to the power `x2`."""
     if isinstance(x1, Array) and isinstance(x2, int | float | np.integer):
@@ -134,6 +140,9 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> Array:
             return square(x1.astype(kind, copy=False), out)
         if x2 == 0.5:
             return sqrt(x1.astype(kind, copy=False), out)
+        if kind_of(kind) == "f" and abs(x2) <= _MOST_FIXED and x2 * 2 % 1 == 0:
+            op = fixed_power(int(2 * x2), kind)
+            return deliver("pow", as_scalar(Array._node(x1.device, op, x1.shape, kind, x1)), out)
         if x2 < 0 and kind.kind in "iu":
             raise ValueError(f"pow: expected a power of at least 0 for {kind}, got {x2}")
     return apply(OPERATIONS["pow"], x1, x2) if out is None else _into(out, "pow", x1, x2)
@@ -146,6 +155,7 @@ power = pow
 def where(condition: Any, /) -> tuple[Array, ...]: ...
 @overload
 def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
+@memoized
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """`x1` where `condition` holds and `x2` elsewhere. With neither, `nonzero(condition)`."""
     if x1 is None and x2 is None:
@@ -156,6 +166,7 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     return as_scalar(apply(OPERATIONS["where"], condition, *choices), False)
 
 
+@memoized
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Array:
     """`x` held between two bounds, either of which may be `None`."""
     result = array = conversion.operand("clip", x, min, max)
@@ -170,6 +181,7 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Array:
     return as_scalar(result.copy()) if result is array else result
 
 
+@memoized
 def round(x: Any, /, decimals: int = 0) -> Array:
     """`x` rounded to this many decimals, with ties to even."""
     array = asarray(x)
@@ -189,9 +201,10 @@ def _part(x: Array, which: int) -> Array:
     layout = x._layout
     strides = tuple(2 * stride for stride in layout.strides)
     halves = layout_of(layout.shape, strides, 2 * layout.offset + which)
-    return Array(x._storage, halves, dtypes.real_part(x.dtype), x._read_only)
+    return Array(x._cell, halves, dtypes.real_part(x.dtype), x._read_only)
 
 
+@memoized
 def real(x: Any, /) -> Array:
     """A view of the real parts."""
     array = asarray(x)
@@ -199,6 +212,7 @@ def real(x: Any, /) -> Array:
     return as_scalar(part) if is_scalar(x) else part
 
 
+@memoized
 def imag(x: Any, /) -> Array:
     """A view of the imaginary parts; read-only zeros for a real array."""
     array = asarray(x)

@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore import _core, runtime
-from metalcore.array import dtypes
-from metalcore.array.activity import host_step
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray, foreign
-from metalcore.array.dtypes import DType
-from metalcore.array.layout import Layout, dense, layout_of
-from metalcore.array.storage import LOCK, compute, release
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Layout, dense, layout_of
 from metalcore.runtime import Buffer, Device, dlpack
 
 _DTYPES = {(dlpack.code_of(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.MSL_TYPES}
@@ -34,9 +32,7 @@ def restore(host: NDArray[Any], device_id: str) -> Array:
 
 
 def location(x: Array) -> tuple[int, int]:
-    with LOCK:
-        compute(x._storage)
-    return dlpack.location(x._storage.data)
+    return dlpack.location(x._cell.peek())
 
 
 def export(x: Array, copy: bool | None, **options: Any) -> Any:
@@ -48,12 +44,9 @@ def export(x: Array, copy: bool | None, **options: Any) -> Any:
         )
     if backwards or (copy and not x.contiguous):
         x = x.copy()
-    host_step("read")
-    with LOCK:
-        release(x._storage)
-        part, layout = x._span(x._storage, x._layout)
-        loan = part.view(None)
-        x._storage.lend(loan)
+    part, layout = x._span(x._cell.peek(), x._layout)
+    loan = part.view(None)
+    x._lend(part, loan)
     return dlpack.export(
         loan, x.dtype, layout.shape, layout.strides, layout.offset, copy=copy, **options
     )

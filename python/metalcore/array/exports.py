@@ -31,7 +31,6 @@ MODULES = {
         transpose""",
     "reductions": """all allclose amax amin any argmax argmin array_equal average count_nonzero max mean min
         nanmax nanmean nanmin nansum prod ptp std sum trace var""",
-    "tracing": "jit",
     "scan": "argwhere cumprod cumsum cumulative_prod cumulative_sum flatnonzero nonzero",
     "sets": "isin unique unique_all unique_counts unique_inverse unique_values",
     "sorting": "argsort lexsort searchsorted sort",
@@ -39,6 +38,8 @@ MODULES = {
     "linalg.numpy_names": "cross outer",
     "linalg.products": "dot inner matmul tensordot vdot vecdot",
 }
+MODULES["transforms"] = "explain jit"
+_PLACES = {"dtypes": "graph.dtypes", "transforms": "transforms"}
 NAMESPACES = ("fft", "linalg", "random")
 HOMES = {name: module for module, names in MODULES.items() for name in names.split()}
 
@@ -50,4 +51,7 @@ def find(name: str) -> Any:
         return importlib.import_module(f"metalcore.array.{name}")
     if name not in HOMES:
         raise AttributeError(f"module 'metalcore' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"metalcore.array.{HOMES[name]}"), name)
+    return getattr(
+        importlib.import_module(f"metalcore.{_PLACES.get(HOMES[name], 'array.' + HOMES[name])}"),
+        name,
+    )

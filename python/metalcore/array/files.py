@@ -19,9 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore import runtime
-from metalcore.array import dtypes
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray
+from metalcore.graph import dtypes
 
 __all__ = ["load", "save"]
 

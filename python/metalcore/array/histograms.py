@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.array import dtypes
 from metalcore.array import elementwise as ew
 from metalcore.array.conversion import operands
 from metalcore.array.core import Array
 from metalcore.array.creation import arange, asarray, asnumpy, zeros
 from metalcore.array.joining import concat, diff
 from metalcore.array.sorting import argsort, searchsorted, sort
+from metalcore.graph import dtypes
 
 __all__ = ["histogram", "histogram2d"]
 

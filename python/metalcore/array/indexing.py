@@ -10,26 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.array import conversion, dtypes, fusion, geometry, kernels
-from metalcore.array.activity import note, recording
-from metalcore.array.core import (
-    Array,
-    apply,
-    as_scalar,
-    assign,
-    is_scalar,
-    read_only,
-    require_writable,
+from metalcore.array import conversion, kernels, nodes
+from metalcore.array.claims import MOST_OFFSETS, LastOfEach
+from metalcore.array.core import Array, apply, as_scalar, is_scalar, read_only
+from metalcore.array.creation import arange, asarray, empty, full
+from metalcore.array.writes import assign, fitted, require_writable
+from metalcore.graph import dtypes
+from metalcore.graph.layout import (
+    Layout,
+    Shape,
+    axis_of,
+    broadcast,
+    common_shape,
+    dense,
+    layout_of,
+    shape_of,
 )
-from metalcore.array.creation import arange, asarray, empty, zeros
-from metalcore.array.expressions import WORDS
-from metalcore.array.forms import OPERATIONS
-from metalcore.array.layout import Layout, Shape, axis_of, common_shape, dense, layout_of, shape_of
-from metalcore.array.storage import LOCK, catch_up, release
-from metalcore.runtime import Buffer, Kernel
+from metalcore.graph.memo import memoized
+from metalcore.graph.operations import OPERATIONS
+from metalcore.graph.primitives import Gather, Place, Scatter
+from metalcore.runtime import Device
 
 _NOWHERE = -(2**56)
-"""The offset of no element, as in `ops::offset`."""
+"""No sum of offsets comes back from here."""
 
 Index = Array | NDArray[Any]
 
@@ -51,10 +54,6 @@ class _Selection(NamedTuple):
     """How many of the result's axes follow those."""
     rest: Layout
     """In the result's shape: each element's place, before the picks' offset is added."""
-
-
-def _kernel(x: Array, name: str, width: int = 4, capacity: int = 6) -> Kernel:
-    return x.device.builtin("array/indexing.metal", name, WORD=WORDS[width], CAPACITY=capacity)
 
 
 def _item(item: Any, x: Array) -> Any:
@@ -150,55 +149,14 @@ def _check_range(pick: _Pick) -> None:
             )
 
 
-def _offsets(picks: list[_Pick]) -> Any:
-    """The sum of each pick's place times its stride; on the host if all the places are."""
-    total: Any = 0
-    for pick in sorted(picks, key=lambda pick: isinstance(pick.places, Array)):
-        if isinstance(pick.places, Array):
-            part = apply(OPERATIONS["offset"], pick.places, pick.extent, pick.stride)
-            total = part if type(total) is int else part + total
-        else:
-            _check_range(pick)
-            total = total + pick.places.astype(np.int64) % pick.extent * pick.stride
-    return total
-
-
-def _verify(offsets: Array, picks: list[_Pick]) -> None:
-    """Raises if any offset is of no element. The kernels skip those, so a graph can go on."""
-    flag = zeros(1, dtypes.uint32, device=offsets.device)._storage.data
-    _kernel(offsets, "verify")(kernels.reading(offsets), flag, grid=offsets.size)
-    extents = [pick.extent for pick in picks]
-
-    def check() -> None:
-        if flag.read().any():
-            raise IndexError(f"index: expected places within axes of sizes {extents}, got others")
-
-    if (active := recording()) and offsets.device._handle.recording():
-        active.checks.append(check)
-    elif flag.read().any():
-        for pick in picks:
-            _check_range(pick)
-        check()
-
-
-def _move(
-    name: str, x: Array, selection: _Selection, offsets: Array, values: Buffer, at: Layout
-) -> None:
-    device, rest = x.device, selection.rest
-    spread = dense((*offsets.shape, *[1] * selection.after))
-    layouts = [at, spread, rest]
-    order = [dense(rest.shape), *layouts]
-    axes = [a._replace(strides=a.strides[1:]) for a in geometry.by_output(rest.shape, order)]
-    capacity = geometry.capacity_for(len(axes))
-    planes = geometry.extent_of(axes[2:])
-    origins = [layout.offset for layout in layouts]
-    box = geometry.packed(device, "long", capacity, [planes], origins, axes)
-    kernel = _kernel(x, name, x.itemsize, capacity)
-    grid = axes[0].extent, axes[1].extent, planes
-    kernel(values, kernels.reading(offsets), x._storage.data, box, grid=grid)
-    note(x._storage, rest)
-    if x._storage.loans and x._storage.lent():
-        catch_up(x._storage)
+def _places(pick: _Pick, otherwise: int) -> Index:
+    """From the start of the axis. Those on the device are checked there, with no wait."""
+    places = pick.places
+    if isinstance(places, Array) and pick.extent:
+        op = Place(pick.axis, pick.extent, otherwise)
+        return Array._node(places.device, op, places.shape, dtypes.int64, places)
+    _check_range(pick)
+    return places.astype(np.int64) % pick.extent
 
 
 def gather(x: Array, key: Any) -> Array:
@@ -215,40 +173,44 @@ def gather(x: Array, key: Any) -> Array:
 
 def _gathered(x: Array, key: Any) -> Array:
     selection = _select(x, key)
-    result = empty(selection.rest.shape, x.dtype, device=x.device)
+    shape, device = selection.rest.shape, x.device
     if not math.prod(selection.picked):
-        return result
-    offsets = _offsets(selection.picks)
-    if isinstance(offsets, Array):
-        _verify(offsets, selection.picks)
-    if result.size:
-        offsets = asarray(offsets, device=x.device)
-        with LOCK:
-            kernels.eval(x)
-            _move("gather", x, selection, offsets, result._storage.data, result._layout)
-    return result
+        return empty(shape, x.dtype, device=device)
+    places = [asarray(_places(pick, 0), device=device) for pick in selection.picks]
+    if not selection.rest.size:
+        return empty(shape, x.dtype, device=device)
+    places = [each._as(broadcast("index", each._layout, selection.picked)) for each in places]
+    before = len(shape) - len(selection.picked) - selection.after
+    axes = [(pick.extent, pick.stride) for pick in selection.picks]
+    rest = list(zip(shape, selection.rest.strides, strict=True))
+    extents, strides = zip(
+        *axes, *rest[:before], *rest[len(shape) - selection.after :], strict=True
+    )
+    source = x._as(layout_of(extents, strides, selection.rest.offset))
+    return Array._node(device, Gather(before), shape, x.dtype, source, *places)
 
 
-def _last_of_each(offsets: Any, selection: _Selection, x: Array) -> Array:
-    """The offsets, with those that a later one repeats made to name no element."""
-    if not isinstance(offsets, Array):
-        flat = np.ravel(offsets)
-        if not np.all(flat[1:] > flat[:-1]):
-            last = flat.size - 1 - np.unique(flat[::-1], return_index=True)[1]
-            flat, given = np.full_like(flat, _NOWHERE), flat
-            flat[last] = given[last]
-        return asarray(flat.reshape(selection.picked), device=x.device)
-    if offsets.size > 1:
-        grid = dense(tuple(pick.extent for pick in selection.picks))
-        renumbered = [
-            p._replace(stride=s) for p, s in zip(selection.picks, grid.strides, strict=True)
-        ]
-        slots = kernels.reading(_offsets(renumbered))
-        winners = kernels.writing(zeros(grid.size, dtypes.uint32, device=x.device))
-        _kernel(x, "claim")(slots, winners, grid=offsets.size)
-        withdraw = _kernel(x, "withdraw")
-        withdraw(slots, winners, kernels.writing(offsets), grid=offsets.size)
-    return offsets
+def _offsets(selection: _Selection, device: Device) -> Array:
+    """Where each picked part starts; negative for one that a later one overwrites."""
+    total: Any = selection.rest.offset
+    for pick in sorted(selection.picks, key=lambda pick: isinstance(pick.places, Array)):
+        places = _places(pick, -1)
+        part = places * pick.stride
+        if isinstance(places, Array):
+            part = apply(OPERATIONS["where"], places < 0, _NOWHERE, part)
+        total = part + total
+    if isinstance(total, Array):
+        if total.size > MOST_OFFSETS:
+            raise ValueError(f"assignment: expected at most 2**30 indices, got {total.size}")
+        if total.size == 1:
+            return total
+        return Array._node(device, LastOfEach(), total.shape, dtypes.int64, total)
+    flat = np.ravel(total)
+    if not np.all(flat[1:] > flat[:-1]):
+        last = flat.size - 1 - np.unique(flat[::-1], return_index=True)[1]
+        flat, given = np.full_like(flat, _NOWHERE), flat
+        flat[last] = given[last]
+    return asarray(flat.reshape(selection.picked), device=device)
 
 
 def scatter(x: Array, key: Any, value: Any) -> None:
@@ -258,30 +220,27 @@ def scatter(x: Array, key: Any, value: Any) -> None:
     if isinstance(value, Array):
         conversion.device_of("assignment", (x, value))
     masked = isinstance(key, Array) and key.dtype is dtypes.bool
-    if masked and not np.ndim(value) and key.shape == x.shape[: key.ndim]:
-        value = asarray(value, x.dtype) if isinstance(value, Array) else np.asarray(value, x.dtype)
+    single = type(value) in dtypes.NUMBERS or not np.ndim(value)
+    if masked and single and key.shape == x.shape[: key.ndim]:
+        value = full((), value, x.dtype, device=x.device)
         mask = key[..., *[None] * (x.ndim - key.ndim)]
         return assign(x, apply(OPERATIONS["where"], mask, value, x))
 
     selection = _select(x, key)
-    values: Any = asarray(value, x.dtype, device=x.device)
-    values = fusion.fitted("assignment", values, selection.rest)
-    if not math.prod(selection.picked):
-        return None
-    offsets = _offsets(selection.picks)
-    if isinstance(offsets, Array):
-        _verify(offsets, selection.picks)
-    if selection.rest.size:
-        offsets = _last_of_each(offsets, selection, x)
-        with LOCK:
-            data, start, strides = kernels.strided(
-                values.copy() if values._storage is x._storage else values
-            )
-            release(x._storage)
-            _move("scatter", x, selection, offsets, data, layout_of(values.shape, strides, start))
+    rest = selection.rest
+    values = conversion.assigned(value, x)
+    if isinstance(values, Array):
+        values = fitted("assignment", values, rest)
+    else:
+        values = nodes.number(values, x.dtype)
+    if math.prod(selection.picked):
+        offsets = _offsets(selection, x.device)[..., *[None] * selection.after]
+        if rest.size:
+            nodes.write(x, Scatter(layout_of(rest.shape, rest.strides, 0)), values, offsets)
     return None
 
 
+@memoized
 def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
     """The elements at `indices` along an axis, or of the flattened array."""
     array = asarray(x, device=conversion.device_of("take", (x, indices)))
@@ -293,6 +252,7 @@ def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
     return as_scalar(_gathered(array, key))
 
 
+@memoized
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> Array:
     """For each line along an axis, its elements at the matching line of `indices`."""
     array, indices = kernels.operands("take_along_axis", x, indices)
@@ -354,5 +314,5 @@ class Flat:
         require_writable("assignment", self._array)
         row = self._array.reshape(-1)
         row[key] = value
-        if row._storage is not self._array._storage:
+        if row._cell is not self._array._cell:
             self._array[...] = row.reshape(self._array.shape)

@@ -7,9 +7,9 @@ import math
 from typing import Any
 
 from metalcore import runtime
-from metalcore.array import dtypes
-from metalcore.array.dtypes import DType
-from metalcore.array.layout import MAX_RANK
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import MAX_RANK
 from metalcore.runtime import Device
 
 __array_api_version__ = "2025.12"

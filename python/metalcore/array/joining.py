@@ -9,14 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import conversion, dtypes
+from metalcore.array import conversion, nodes
 from metalcore.array.core import Array
 from metalcore.array.creation import arange, asarray, empty, empty_like, zeros
 from metalcore.array.exports import find
 from metalcore.array.indexing import take
 from metalcore.array.kernels import operands
-from metalcore.array.layout import axes_of, axis_of, integers, shape_of
 from metalcore.array.manipulation import at_least, broadcast_to, diagonal, expand_dims, moveaxis
+from metalcore.graph import dtypes
+from metalcore.graph.layout import axes_of, axis_of, integers, shape_of
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Concatenate, Pad, PadMode
+
+_MOST_STACKED = 27
+_MOST_SELECTED = 6
+"""An element of a concatenation is selected from all its parts, so many are written one by one."""
 
 
 def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
@@ -35,6 +42,7 @@ def _several(name: str, arrays: Any, dtype: Any = None) -> list[Array]:
     return parts
 
 
+@memoized
 def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
     """The arrays joined along an axis; with `None`, their elements in one row."""
     parts = _several("concat", arrays, dtype)
@@ -52,7 +60,14 @@ def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
             )
     edges = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
     kind = dtypes.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
-    joined = empty(_resized(first.shape, axis, edges[-1]), kind, device=first.device)
+    shape, kind = _resized(first.shape, axis, edges[-1]), dtypes.canonical(kind)
+    filled = [part for part in parts if part.size]
+    alike = len({part.shape for part in filled}) == 1
+    if 0 < len(filled) <= (_MOST_STACKED if alike else _MOST_SELECTED):
+        for part in filled:
+            conversion.warn_of_imaginary_loss(part.dtype, kind)
+        return Array._node(first.device, Concatenate(axis), shape, kind, *filled)
+    joined = empty(shape, kind, device=first.device)
     for part, (start, stop) in zip(parts, itertools.pairwise(edges), strict=True):
         joined[_along(axis, start, stop)] = part
     return joined
@@ -61,6 +76,7 @@ def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
 concatenate = concat
 
 
+@memoized
 def stack(arrays: Any, /, axis: int = 0, *, dtype: Any = None) -> Array:
     """Arrays of one shape, joined along a new axis."""
     parts = _several("stack", arrays, dtype)
@@ -70,11 +86,13 @@ def stack(arrays: Any, /, axis: int = 0, *, dtype: Any = None) -> Array:
     return concat([expand_dims(part, axis) for part in parts], axis, dtype=dtype)
 
 
+@memoized
 def vstack(arrays: Any, /) -> Array:
     """The arrays joined as rows."""
     return concat([at_least(part, 2) for part in _several("vstack", arrays)])
 
 
+@memoized
 def hstack(arrays: Any, /) -> Array:
     """The arrays joined as columns, or vectors end to end."""
     parts = [at_least(part, 1) for part in _several("hstack", arrays)]
@@ -127,6 +145,7 @@ def split(x: Any, /, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     return parts
 
 
+@memoized
 def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     """`x` shifted along axes, with what leaves one end entering at the other."""
     array = asarray(x)
@@ -136,17 +155,11 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> Array:
     given = integers("roll", "the shift", shift), integers("roll", "axes", axis)
     for steps, place in np.broadcast(*(np.array(each, object) for each in given)):
         totals[axis_of("roll", place, array.ndim)] += steps
-    choices = []
-    for size, total in zip(array.shape, totals, strict=True):
-        cut = total % (size or 1)
-        halves = (slice(cut, None), slice(size - cut)), (slice(cut), slice(size - cut, None))
-        choices.append(halves if cut else halves[:1])
-    rolled = empty_like(array)
-    for pairs in itertools.product(*choices):
-        rolled[*(pair[0] for pair in pairs), ...] = array[*(pair[1] for pair in pairs), ...]
-    return rolled
+    shifts = tuple(total % (size or 1) for size, total in zip(array.shape, totals, strict=True))
+    return Array._node(array.device, Pad(shifts, "wrap"), array.shape, array.dtype, array)
 
 
+@memoized
 def tile(x: Any, /, repetitions: Any) -> Array:
     """`x` repeated as a whole, this many times along each axis."""
     counts = shape_of("tile", repetitions)
@@ -157,6 +170,7 @@ def tile(x: Any, /, repetitions: Any) -> Array:
     return tiled.reshape([count * size for count, size in pairs], copy=True)
 
 
+@memoized
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     """Each element of `x` repeated, all as often or each by its own count."""
     array = asarray(x).reshape(-1) if axis is None else asarray(x)
@@ -181,26 +195,33 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
     return take(array, find("searchsorted")(ends, places, side="right"), axis)
 
 
-def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+@memoized
+def pad(
+    x: Any, /, pad_width: Any, mode: PadMode = "constant", *, constant_values: Any = 0
+) -> Array:
     """`x` with a border: of a `"constant"`, its `"edge"`, `"wrap"`, `"reflect"` or `"symmetric"`."""
     array = asarray(x)
     modes = ("constant", "edge", "wrap", "reflect", "symmetric")
     if mode not in modes:
         raise ValueError(f"pad: expected a mode of {modes}, got {mode!r}")
     widths = [shape_of("pad", pair) for pair in np.broadcast_to(pad_width, (array.ndim, 2))]
+    before = tuple(width[0] for width in widths)
+    shape = tuple(size + sum(width) for size, width in zip(array.shape, widths, strict=True))
+    device, dtype = array.device, array.dtype
     if mode != "constant":
-        for axis, width in enumerate(widths):
-            if any(width):
-                places = np.pad(np.arange(array.shape[axis]), width, mode)  # type: ignore[call-overload]
-                array = take(array, places, axis)
-        return array.copy()
-    inner = [slice(w[0], w[0] + size) for w, size in zip(widths, array.shape, strict=True)]
-    shape = [part.stop + width[1] for part, width in zip(inner, widths, strict=True)]
+        if any(size == 0 and any(width) for size, width in zip(array.shape, widths, strict=True)):
+            raise ValueError(f"pad: expected elements to extend by {mode!r}, got {array.shape}")
+        return Array._node(device, Pad(before, mode), shape, dtype, array)
+    values = np.broadcast_to(constant_values, (array.ndim, 2))
+    if array.size and array.ndim and not np.ndim(constant_values):
+        value = nodes.number(values.flat[0], dtype)
+        return Array._node(device, Pad(before, mode), shape, dtype, array, value)
+    inner = [slice(start, start + size) for start, size in zip(before, array.shape, strict=True)]
     padded = empty_like(array, shape=shape)
     padded[*inner, ...] = array
-    for axis, (before, after) in enumerate(np.broadcast_to(constant_values, (array.ndim, 2))):
-        padded[_along(axis, 0, inner[axis].start)] = before
-        padded[_along(axis, inner[axis].stop, None)] = after
+    for axis, (low, high) in enumerate(values):
+        padded[_along(axis, 0, inner[axis].start)] = low
+        padded[_along(axis, inner[axis].stop, None)] = high
     return padded
 
 
@@ -216,6 +237,7 @@ def diag(x: Any, /, k: int = 0) -> Array:
     return matrix
 
 
+@memoized
 def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     """The differences between neighbours along an axis, taken `n` times."""
     array = conversion.operand("diff", x, prepend, append)

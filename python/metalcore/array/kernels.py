@@ -5,46 +5,32 @@ from __future__ import annotations
 from typing import Any
 
 from metalcore import _core
-from metalcore.array import dtypes
-from metalcore.array.activity import note, recordings, state
 from metalcore.array.conversion import operands
 from metalcore.array.core import Array, require_writable
-from metalcore.array.layout import Shape, dense, shape_of
-from metalcore.array.storage import LOCK, compute, holding, release
-from metalcore.runtime import Buffer
+from metalcore.graph import dtypes
+from metalcore.graph.layout import Shape, dense, shape_of
+from metalcore.runtime import Buffer, Device
 
-__all__ = ["adopt", "eval", "operands", "reading", "strided", "writing"]
+__all__ = ["adopt", "eval", "operands", "raw", "reading", "strided", "writing"]
 
 
-@_core.shortcut
 def eval(*arrays: Array) -> None:
-    """Queues the work that is deferred for these arrays. It does not wait."""
-    with LOCK:
-        for array in arrays:
-            if not isinstance(array, Array):
-                raise TypeError(f"eval: expected arrays, got {type(array).__name__}")
-            compute(array._storage)
+    """Queues the work that is pending for these arrays, as one program. It does not wait."""
+    _core.evaluate(*arrays)
 
 
-def _steady(x: Array) -> Array:
-    """`x` with memory, or a copy if the host could change that under a queued kernel."""
-    storage = x._storage
-    if storage.expression is not None or state.bundle or recordings:
-        with LOCK:
-            compute(storage)
-    if storage.loans and storage.lent():
-        return _steady(x.copy())
-    if recordings:
-        note(storage, x._layout)
-    return x
+def raw(device: Device, nbytes: int) -> Buffer:
+    """Untyped memory that holds anything."""
+    return device._allocate(nbytes, "auto", True, None, False)
 
 
 def reading(x: Array, align: int = 1) -> Buffer:
     """The elements in C order, for a kernel that is queued next and only reads them."""
-    if not x._layout.contiguous or x._layout.offset * x.dtype.itemsize % align:
+    layout = x._layout
+    # The host could change lent memory under a queued kernel.
+    if not layout.contiguous or layout.offset * x.dtype.itemsize % align or x._cell.lent:
         x = x.copy()
-    x = _steady(x)
-    return x._span(x._storage, x._layout)[0]
+    return x._span(x._cell.reading(), x._layout)[0]
 
 
 def writing(x: Array) -> Buffer:
@@ -54,22 +40,16 @@ def writing(x: Array) -> Buffer:
         raise ValueError(
             f"out: expected a C-contiguous array, got strides {x.strides} for {x.shape}"
         )
-    with LOCK:
-        release(x._storage)
-    if recordings:
-        note(x._storage, x._layout)
-    return x._span(x._storage, x._layout)[0]
+    return x._span(x._cell.writing(), x._layout)[0]
 
 
 def strided(x: Array) -> tuple[Buffer, int, Shape]:
     """The memory to read, with the offset and strides of `x` in it, counted in elements."""
-    x = _steady(x)
-    return x._storage.data, x._layout.offset, x._layout.strides
+    if x._cell.lent:
+        x = x.copy()
+    return x._cell.reading(), x._layout.offset, x._layout.strides
 
 
 def adopt(buffer: Buffer, dtype: Any, shape: Any) -> Array:
     """An array in the memory of a buffer that nothing else will write."""
-    dtype, layout = dtypes.canonical(dtype), dense(shape_of("adopt", shape))
-    return Array(
-        holding(buffer.slice(0, layout.size * dtype.itemsize).view(None), layout), layout, dtype
-    )
+    return Array._holding(buffer, dense(shape_of("adopt", shape)), dtypes.canonical(dtype))

@@ -9,7 +9,7 @@ from typing import Any
 from metalcore.array.core import Array, as_scalar, is_scalar, read_only
 from metalcore.array.creation import asarray
 from metalcore.array.kernels import operands
-from metalcore.array.layout import (
+from metalcore.graph.layout import (
     Shape,
     axes_of,
     axis_of,
@@ -22,6 +22,7 @@ from metalcore.array.layout import (
     reshaped,
     shape_of,
 )
+from metalcore.graph.memo import memoized
 
 
 def _as_given(x: Any, view: Array) -> Array:
@@ -29,6 +30,7 @@ def _as_given(x: Any, view: Array) -> Array:
     return as_scalar(view) if not view.ndim and is_scalar(x) else view
 
 
+@memoized
 def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements under `shape`, of which one size may be -1. A view where strides allow."""
     array = asarray(x)
@@ -51,6 +53,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     return array.copy()._as(dense(sizes))
 
 
+@memoized
 def ravel(x: Any, /, order: str = "C") -> Array:
     """The elements along one axis; a view where they are contiguous."""
     array = asarray(x)
@@ -70,6 +73,7 @@ def permute_dims(x: Any, /, axes: Any = None) -> Array:
 transpose = permute_dims
 
 
+@memoized
 def swapaxes(x: Any, /, axis1: int, axis2: int) -> Array:
     """A view with two axes exchanged."""
     array = asarray(x)
@@ -87,6 +91,7 @@ def matrix_transpose(x: Any, /) -> Array:
     return swapaxes(array, -1, -2)
 
 
+@memoized
 def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
     """A view with the axes `source` at `destination`, and the others in their order."""
     array = asarray(x)
@@ -101,6 +106,7 @@ def moveaxis(x: Any, /, source: Any, destination: Any) -> Array:
     return array._as(picked(array._layout, order))
 
 
+@memoized
 def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     """A view with new axes of one element at these places."""
     array = asarray(x)
@@ -109,6 +115,7 @@ def expand_dims(x: Any, /, axis: Any = 0) -> Array:
     return reshape(array, [1 if place in new else next(sizes) for place in range(ndim)])
 
 
+@memoized
 def squeeze(x: Any, /, axis: Any = None) -> Array:
     """A view without these axes of one element, or without all such."""
     array = asarray(x)
@@ -119,6 +126,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Array:
     return _as_given(x, array._as(picked(array._layout, kept)))
 
 
+@memoized
 def flip(x: Any, /, axis: Any = None) -> Array:
     """A view with these axes reversed, or all."""
     array = asarray(x)
@@ -135,6 +143,7 @@ def diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Arra
     return read_only(corner._as(layout_of(*line, corner._layout.offset)))
 
 
+@memoized
 def broadcast_to(x: Any, /, shape: Any) -> Array:
     """A view that repeats `x` to fill `shape`. It cannot be written to."""
     array = asarray(x)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.array import dtypes
 from metalcore.array.core import Array
+from metalcore.graph import dtypes
 
 _READ_WHOLE = 1 << 18
 

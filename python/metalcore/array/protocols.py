@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import conversion, dtypes, exports
-from metalcore.array.core import Array, apply, assign, require_writable
+from metalcore.array import conversion, exports
+from metalcore.array.core import Array, apply
 from metalcore.array.creation import asarray
 from metalcore.array.exports import find
-from metalcore.array.forms import OPERATIONS
-from metalcore.array.layout import common_shape
 from metalcore.array.manipulation import at_least
+from metalcore.array.writes import assign, require_writable
+from metalcore.graph import dtypes
+from metalcore.graph.layout import common_shape
+from metalcore.graph.operations import OPERATIONS
 
 _UFUNCS = {operation.ufunc: name for name, operation in OPERATIONS.items() if operation.ufunc}
 _UFUNCS |= {np.degrees: "rad2deg", np.radians: "deg2rad"}
@@ -115,7 +117,7 @@ def _may_share_memory(a: Any, b: Any) -> bool:
     if not (isinstance(a, Array) and isinstance(b, Array)):
         return bool(np.may_share_memory(np.asarray(a), np.asarray(b)))
     (low, high), (start, end) = ([n * x.itemsize for n in x._layout.span()] for x in (a, b))
-    return a._storage is b._storage and max(low, start) < min(high, end)
+    return a._cell is b._cell and max(low, start) < min(high, end)
 
 
 def _broadcast_arrays(*values: Any, subok: bool = False) -> tuple[Any, ...]:

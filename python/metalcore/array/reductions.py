@@ -7,33 +7,19 @@ import functools
 import math
 from typing import Any
 
-from metalcore.array import dtypes, elementwise, passes
-from metalcore.array.activity import note, recordings, state
-from metalcore.array.conversion import operand, warn_of_imaginary_loss
+from metalcore.array import elementwise
+from metalcore.array.conversion import operand
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, full
-from metalcore.array.dtypes import DType, kind_of
-from metalcore.array.fusion import converted, term_of
 from metalcore.array.kernels import operands
-from metalcore.array.layout import Shape, axes_of, integers
-from metalcore.array.manipulation import broadcast_to, diagonal, moveaxis
-from metalcore.array.storage import LOCK, catch_up, flush, raw
-from metalcore.runtime import Buffer, Device
+from metalcore.array.manipulation import broadcast_to, diagonal
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType, kind_of
+from metalcore.graph.layout import Shape, axes_of, dense, integers
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Fold, Reduce
 
-_FEW = 8
-_JOINS = {
-    "sum": elementwise.add,
-    "prod": elementwise.multiply,
-    "max": elementwise.maximum,
-    "min": elementwise.minimum,
-}
 _WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
-
-
-@functools.cache
-def _nothing(device: Device) -> Buffer:
-    """For the first pass, which reads no partial totals."""
-    return device.empty(16)
 
 
 @functools.lru_cache(1 << 12)
@@ -44,64 +30,24 @@ def _shapes(name: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, 
     return over, tuple(kept)
 
 
-def _few_slices(fold: str, x: Array, over: Shape, dtype: DType) -> Array | None:
-    """Over one short axis that is not the fastest, an elementwise kernel keeps more loads going."""
-    if fold not in _JOINS or len(over) != 1:
-        return None
-    if not 2 <= x.shape[over[0]] <= _FEW or abs(x._layout.strides[over[0]]) < _FEW:
-        return None
-    wide = dtypes.result_type(dtype, dtypes.float32) if kind_of(dtype) == "f" else dtype
-    slices = (
-        part.astype(dtype, copy=False).astype(wide, copy=False) for part in moveaxis(x, over, 0)
-    )
-    return functools.reduce(_JOINS[fold], slices).astype(dtype, copy=False)
-
-
 def _reduce(
-    name: str, fold: str, x: Array, axis: Any, keepdims: bool, dtype: DType, empty: Any = None
+    name: str, fold: Fold, x: Array, axis: Any, keepdims: bool, dtype: DType, empty: Any = None
 ) -> Array:
     """Folds the values of `x`, as `dtype`. `empty` is the result for no values."""
-    shape, device = x._layout.shape, x._storage.device
+    shape, device = x._layout.shape, x.device
     if axis is not None and type(axis) is not int:
         axis = integers(name, "axes", axis)
     over, kept = _shapes(name, shape, axis, bool(keepdims))
-    warn_of_imaginary_loss(x.dtype, dtype)
     result = dtypes.int64 if fold.startswith("arg") else dtype
     if not x._layout.size:
         if empty is None and not builtins.all(shape[a] for a in over):
             raise ValueError(f"{name}: expected at least one element to reduce, got shape {shape}")
         return as_scalar(full(kept, empty or 0, result, device=device))
 
-    if (
-        x._layout.size >= passes.STAGED_FROM
-        and (joined := _few_slices(fold, x, over, dtype)) is not None
-    ):
-        return as_scalar(joined.reshape(kept))
-
-    out = Array._empty(device, kept, result)
-    data = out._storage.data
-    with LOCK:
-        form, sources, layouts = converted(term_of(x), dtype)
-        if state.bundle or recordings:
-            flush()
-        numbers = tuple(map(sources.index, sources))
-        plan = passes.plan_reduction(device, fold, result, form, shape, over, layouts, numbers)
-        arguments = [sources[leaf].data for leaf in plan.buffers]
-        if plan.constants:
-            arguments.append(b"".join([sources[leaf].data for leaf in plan.constants]))
-        partials = _nothing(device)
-        for fields, grid, threadgroup, partial_bytes in plan.passes:
-            totals = raw(device, partial_bytes) if partial_bytes else data
-            plan.kernel(
-                data, totals, partials, fields, *arguments, grid=grid, threadgroup=threadgroup
-            )
-            partials = totals
-        state.launches += 1
-        if recordings:
-            note(fold, over, form, *sources, *layouts)
-        if form.urgent:
-            catch_up(out._storage)
-    return as_scalar(out)
+    values = x.astype(dtype, copy=False)
+    folded = tuple(extent for place, extent in enumerate(shape) if place not in over)
+    made = Array._node(device, Reduce(fold, tuple(sorted(over))), folded, result, values)
+    return as_scalar(made._as(dense(kept)))
 
 
 def _accumulator(x: Array, dtype: Any) -> DType:
@@ -110,24 +56,28 @@ def _accumulator(x: Array, dtype: Any) -> DType:
     return _WIDEST.get(x.dtype.kind, x.dtype)
 
 
+@memoized
 def sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The sum. Its rounding error grows with the logarithm of the length."""
     array = operand("sum", x, dtype=dtype)
     return _reduce("sum", "sum", array, axis, keepdims, _accumulator(array, dtype), 0)
 
 
+@memoized
 def prod(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The product."""
     array = operand("prod", x, dtype=dtype)
     return _reduce("prod", "prod", array, axis, keepdims, _accumulator(array, dtype), 1)
 
 
+@memoized
 def max(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The largest value, or NaN if there is one."""
     array = asarray(x)
     return _reduce("max", "max", array, axis, keepdims, array.dtype)
 
 
+@memoized
 def min(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The smallest value, or NaN if there is one."""
     array = asarray(x)
@@ -137,33 +87,38 @@ def min(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
 amax, amin = max, min
 
 
-def _place(name: str, x: Any, axis: int | None, keepdims: bool) -> Array:
+def _place(name: Fold, x: Any, axis: int | None, keepdims: bool) -> Array:
     array = asarray(x)
     if array.dtype.kind == "c" or isinstance(axis, tuple | list):
         raise TypeError(f"{name}: expected a real dtype and one axis, got {array.dtype} and {axis}")
     return _reduce(name, name, array, axis, keepdims, array.dtype)
 
 
+@memoized
 def argmax(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The first place of the largest value, or of a NaN."""
     return _place("argmax", x, axis, keepdims)
 
 
+@memoized
 def argmin(x: Any, /, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The first place of the smallest value, or of a NaN."""
     return _place("argmin", x, axis, keepdims)
 
 
+@memoized
 def all(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """Whether no value is zero."""
     return _reduce("all", "min", asarray(x), axis, keepdims, dtypes.bool, True)
 
 
+@memoized
 def any(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """Whether some value is not zero."""
     return _reduce("any", "max", asarray(x), axis, keepdims, dtypes.bool, False)
 
 
+@memoized
 def count_nonzero(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """How many values are not zero."""
     return _reduce("count_nonzero", "sum", asarray(x, dtypes.bool), axis, keepdims, dtypes.int64, 0)
@@ -178,6 +133,7 @@ def _averaging(name: str, x: Array, axis: Any, dtype: Any) -> tuple[int, DType, 
     return count, dtypes.result_type(result, dtypes.float32), result
 
 
+@memoized
 def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The arithmetic mean. That of integers is float64."""
     array = operand("mean", x, dtype=dtype)
@@ -213,6 +169,7 @@ def _variance(
     return total / float(builtins.max(count - lost, 0)), dtypes.real_part(result)
 
 
+@memoized
 def var(
     x: Any,
     /,
@@ -228,6 +185,7 @@ def var(
     return variance.astype(result, copy=False)
 
 
+@memoized
 def std(
     x: Any,
     /,
@@ -269,7 +227,7 @@ def nanmean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = 
 
 def _extreme(name: str, x: Any, axis: Any, keepdims: bool) -> Array:
     array = asarray(x)
-    fold = "f" + name[3:] if kind_of(array.dtype) in "fc" else name[3:]
+    fold: Any = "f" + name[3:] if kind_of(array.dtype) in "fc" else name[3:]
     return _reduce(name, fold, array, axis, keepdims, array.dtype)
 
 

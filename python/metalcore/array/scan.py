@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from metalcore.array import dtypes, kernels, scan_launch
+from metalcore.array import kernels, scan_launch
 from metalcore.array.conversion import operand
 from metalcore.array.core import Array
 from metalcore.array.creation import astype, empty, full
-from metalcore.array.joining import stack
-from metalcore.array.layout import axis_of
+from metalcore.array.joining import concat, stack
 from metalcore.array.manipulation import reshape
+from metalcore.graph import dtypes
+from metalcore.graph.layout import axis_of
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Scan
 
 __all__ = [
     "argwhere",
@@ -42,23 +45,20 @@ def _accumulate(
     if target is dtypes.bool:
         return astype(_accumulate(operation, x, axis, None, product, initial), target)
 
-    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    shape = (*before, length + initial, *after)
-    if x.size == 0:
-        return full(shape, int(product), dtype=target, device=x.device)
-    result = empty(shape, dtype=target, device=x.device)
-    scan_launch.scan(
-        kernels.reading(x),
-        kernels.writing(result),
-        (math.prod(before), length, math.prod(after)),
-        x.dtype,
-        target,
-        product=product,
-        initial=initial,
-    )
-    return result
+    if x.size:
+        values = x.astype(target, copy=False)
+        result = Array._node(
+            x.device, Scan("prod" if product else "sum", axis), x.shape, target, values
+        )
+    else:
+        result = empty(x.shape, dtype=target, device=x.device)
+    if not initial:
+        return result
+    shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    return concat([full(shape, int(product), dtype=target, device=x.device), result], axis)
 
 
+@memoized
 def cumulative_sum(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
@@ -66,6 +66,7 @@ def cumulative_sum(
     return _accumulate("cumulative_sum", x, axis, dtype, False, bool(include_initial))
 
 
+@memoized
 def cumulative_prod(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
@@ -73,6 +74,7 @@ def cumulative_prod(
     return _accumulate("cumulative_prod", x, axis, dtype, True, bool(include_initial))
 
 
+@memoized
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
     """As `cumulative_sum`, but with no axis it runs over the flattened array."""
     x = operand("cumsum", a, dtype=dtype)
@@ -81,6 +83,7 @@ def cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
     )
 
 
+@memoized
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
     """As `cumulative_prod`, but with no axis it runs over the flattened array."""
     x = operand("cumprod", a, dtype=dtype)

@@ -6,8 +6,8 @@ import struct
 
 import numpy as np
 
-from metalcore.array import dtypes
-from metalcore.array.dtypes import DType
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device
 
 _SCAN = struct.Struct("3Q4I")

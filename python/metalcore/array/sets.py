@@ -6,15 +6,16 @@ import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from metalcore.array import dtypes, kernels, reductions
 from metalcore.array import elementwise as ew
+from metalcore.array import kernels, reductions
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import arange, empty, full
 from metalcore.array.indexing import take
-from metalcore.array.layout import axis_of
 from metalcore.array.manipulation import moveaxis, reshape
 from metalcore.array.scan import cumulative_sum, flatnonzero
 from metalcore.array.sorting import argsort, exact_operands, lexsort, searchsorted, sort
+from metalcore.graph import dtypes
+from metalcore.graph.layout import axis_of
 
 __all__ = ["isin", "unique", "unique_all", "unique_counts", "unique_inverse", "unique_values"]
 

@@ -7,9 +7,10 @@ from functools import cache
 
 import numpy as np
 
-from metalcore.array import dtypes, scan_launch
-from metalcore.array.dtypes import DType
+from metalcore.array import scan_launch
 from metalcore.array.scan_launch import split, unused
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer
 
 MAX_LENGTH = 2**32 - 2**12

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from metalcore.array import dtypes, kernels, sort_launch
 from metalcore.array import elementwise as ew
+from metalcore.array import kernels, sort_launch
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import astype, zeros
 from metalcore.array.indexing import take, take_along_axis
-from metalcore.array.layout import axis_of
 from metalcore.array.manipulation import moveaxis, reshape
+from metalcore.graph import dtypes
+from metalcore.graph.layout import axis_of
 
 __all__ = ["argsort", "lexsort", "searchsorted", "sort"]
 

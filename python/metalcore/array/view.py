@@ -2,75 +2,68 @@
 
 from __future__ import annotations
 
-import operator
-import zlib
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.array import dtypes
-from metalcore.array.activity import host_step, note, recording
-from metalcore.array.dtypes import DType
-from metalcore.array.forms import LOADS
-from metalcore.array.layout import Layout, Shape, dense, layout_of
-from metalcore.array.storage import LOCK, Storage, compute, holding, raw, release
+from metalcore import _core
+from metalcore.array.nodes import Number, cell_of, contexts
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Layout, Shape, dense, layout_of
+from metalcore.graph.primitives import CONVERT, Primitive
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.buffer import bytes_of
+
+READ_ONLY = 1
+"""Writes through it are refused. Its views inherit this."""
+SCALAR = 2 | READ_ONLY
+"""NumPy would have given a scalar: it is 0-d, and its cell never changes."""
 
 _SMALL_SPAN = 1 << 14
 
 
-class View:
-    """Elements of a storage. `Array` adds the operations."""
+class View(_core.View):
+    """Elements of a cell, at a layout. `Array` adds the operations."""
 
-    __slots__ = ("__weakref__", "_dtype", "_layout", "_read_only", "_scalar", "_storage")
-
-    if TYPE_CHECKING:
-
-        @property
-        def dtype(self) -> DType: ...
-
-    else:
-        dtype = property(operator.attrgetter("_dtype"), doc="The type of the elements.")
-
-    def __init__(
-        self,
-        storage: Storage,
-        layout: Layout,
-        dtype: DType,
-        read_only: bool = False,
-        scalar: bool = False,
-    ) -> None:
-        self._storage = storage
-        self._layout = layout
-        self._dtype = dtype
-        self._read_only = read_only
-        """Whether writes through it are refused. Its views inherit this."""
-        self._scalar = scalar
-        """Whether NumPy would have given a scalar: 0-d, read-only, and its storage never changes."""
+    __slots__ = ()
 
     @classmethod
-    def _empty(cls, device: Device, shape: Shape, dtype: DType) -> Self:
+    def _node(
+        cls, device: Device, op: Primitive, shape: Shape, dtype: DType, *inputs: View | Number
+    ) -> Self:
+        """The pending result of a primitive."""
         layout = dense(shape)
-        return cls(holding(raw(device, layout.size * dtype.itemsize), layout), layout, dtype)
+        return cls(cell_of(device, op, layout, dtype, *inputs), layout, dtype)
+
+    @classmethod
+    def _holding(cls, buffer: Buffer, layout: Layout, dtype: DType) -> Self:
+        """Of memory that nothing else will write. `layout` is dense."""
+        return cls(contexts[buffer.device].hold(buffer, layout, dtype, False), layout, dtype)
 
     @classmethod
     def _upload(cls, device: Device, host: NDArray[Any]) -> Self:
         dtype = dtypes.canonical(host.dtype)
         data = bytes_of(np.asarray(host, dtype, order="C"))
-        made = cls._empty(device, host.shape, dtype)
-        if recording():
-            note(zlib.crc32(data.data))
+        memory = device._allocate(data.nbytes, "auto", True, None, False)
         if device._handle.recording():
             # Each replay must start from these values, whatever the last one made of them.
-            device.buffer(data).copy_to(made._storage.data)
+            device.buffer(data).copy_to(memory)
         else:
-            made._storage.data._write(data, 0)
-        return made
+            memory._write(data, 0)
+        return cls._holding(memory, dense(host.shape), dtype)
 
     def _as(self, layout: Layout) -> Self:
-        return type(self)(self._storage, layout, self.dtype, self._read_only)
+        return type(self)(self._cell, layout, self.dtype, self._flags & READ_ONLY)
+
+    @property
+    def _read_only(self) -> bool:
+        return bool(self._flags & READ_ONLY)
+
+    @property
+    def _scalar(self) -> bool:
+        return self._flags == SCALAR
 
     @property
     def shape(self) -> Shape:
@@ -110,16 +103,16 @@ class View:
     @property
     def device(self) -> Device:
         """Where the elements are."""
-        return self._storage.device
+        return self._cell.device
 
-    def _span(self, storage: Storage, layout: Layout) -> tuple[Buffer, Layout]:
-        """The part of a computed storage that a layout touches, and the layout within that."""
-        low, high = layout.span()
+    def _span(self, memory: Buffer, layout: Layout) -> tuple[Buffer, Layout]:
+        """The part of a cell's memory that a layout touches, and the layout within that."""
         width = self.dtype.itemsize
-        part = storage.data
-        if (high - low) * width != part.nbytes:
-            part = Buffer(part, low * width, (high - low) * width)
-            part.device, part._dtype = storage.device, None
+        if layout._dense is None and layout.size * width == memory.nbytes:
+            return memory, layout
+        low, high = layout.span()
+        part = Buffer(memory, low * width, (high - low) * width)
+        part.device, part._dtype = memory.device, None
         return part, layout_of(layout.shape, layout.strides, layout.offset - low)
 
     def _over(self, memory: NDArray[np.uint8], layout: Layout) -> NDArray[Any]:
@@ -129,36 +122,39 @@ class View:
 
     def read(self) -> NDArray[Any]:
         """The elements as a NumPy array of your own, in C order."""
-        storage, layout = self._storage, self._layout
+        cell, layout = self._cell, self._layout
         result = np.empty(layout.shape, self.dtype)
         if not layout.size:
             return result
-        host_step("read")
-        with LOCK:
-            term = storage.expression
-            copied = term and term[0] is LOADS[self.dtype] and term[2][0].shape == layout.shape
-            # A copy that is yet to be made is read from its source.
-            if term and copied and layout is storage.layout:
-                storage, layout = term[1][0], term[2][0]
-            compute(storage)
-            low, high = layout.span()
-            if high - low > max(2 * layout.size, _SMALL_SPAN) and not storage.data._shared:
-                term = LOADS[self.dtype], (storage,), (layout,)
-                layout = dense(layout.shape)
-                storage = Storage(storage.device, layout, term)
-                compute(storage)
-            part, layout = self._span(storage, layout)
-            # Other threads go on during the wait, unless they might write to that source.
-            if storage is not self._storage:
-                return self._transfer(part, layout, result)
-        return self._transfer(part, layout, result)
+        # A copy that is yet to be made is read from its source, unless that is written meanwhile.
+        source = layout is cell.layout and self.dtype is cell.dtype and cell.copied_from()
+        if source and self._transfer(*source, result) and cell.pending:
+            return result
+        memory = cell.peek()
+        try:
+            if not self._transfer(memory, layout, result):
+                return View._node(cell.device, CONVERT, layout.shape, self.dtype, self)._read_copy()
+        except IndexError:
+            # A scatter that names a place out of range writes nothing, so the values are good.
+            if cell.written:
+                memory._forgive()
+            raise
+        return result
 
-    def _transfer(self, part: Buffer, layout: Layout, result: NDArray[Any]) -> NDArray[Any]:
+    def _read_copy(self) -> NDArray[Any]:
+        self._cell.peek()
+        return self.read()
+
+    def _transfer(self, memory: Buffer, layout: Layout, result: NDArray[Any]) -> bool:
+        """False if the elements lie too far apart to be fetched with what is between them."""
+        part, layout = self._span(memory, layout)
         if layout.contiguous:
             part._read_into(bytes_of(result))
-        else:
+        elif part._shared or part.nbytes <= max(2 * layout.size, _SMALL_SPAN) * self.itemsize:
             result[...] = self._over(part.numpy(), layout)
-        return result
+        else:
+            return False
+        return True
 
     def numpy(self, copy: bool | None = None) -> NDArray[Any]:
         """The elements, once queued work on them is done.
@@ -167,26 +163,27 @@ class View:
         write is never lost. `copy=True` gives an array of your own; `copy=False` insists on a view.
         While a view lives, operations on this array are neither deferred nor left running.
         """
-        storage = self._storage
         if copy or (self._scalar and copy is None):
             return self.read()
-        with LOCK:
-            compute(storage)
-            if storage.data._shared:
-                host_step("read")
-                release(storage)
-                part, layout = self._span(storage, self._layout)
-                memory = part._view()
-                storage.lend(memory)
-                view = self._over(memory, layout)
-                if self._read_only or layout.repeats():
-                    view.flags.writeable = False
-                return view
+        if self._cell.peek()._shared:
+            part, layout = self._span(self._cell.peek(), self._layout)
+            memory = part._view()
+            self._lend(part, memory)
+            part._wait(True)  # Lending queues the work that was still to read the memory.
+            view = self._over(memory, layout)
+            if self._read_only or layout.repeats():
+                view.flags.writeable = False
+            return view
         if copy is False:
             raise ValueError("numpy: expected shared storage with copy=False, got private storage")
         result = self.read()
         result.flags.writeable = False
         return result
+
+    def _lend(self, part: Buffer, borrower: object) -> None:
+        """Notes that `part` of the memory may be used without notice while `borrower` lives."""
+        self._cell.lend(borrower)
+        part._lend(borrower)
 
     def to_numpy(self) -> NDArray[Any]:
         """`read`, under the name that matplotlib looks for."""

@@ -262,7 +262,9 @@ def _body(
         lowering.loop = Loop(lowering.variable(terms), terms, op.chunk, run, op.across)
 
     stores = []
-    choices = [map(Index, range(n)) if a in unrolled else [variables[a]] for a, n in enumerate(shape)]
+    choices = [
+        map(Index, range(n)) if a in unrolled else [variables[a]] for a, n in enumerate(shape)
+    ]
     for at in itertools.product(*choices):
         for piece in pieces:
             size = math.prod(piece.shape)

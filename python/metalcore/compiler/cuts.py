@@ -6,10 +6,10 @@ import math
 from collections import defaultdict
 from collections.abc import Container
 
-from metalcore.compiler.boxes import box_of
 from metalcore.compiler.nodes import Graph, Node, Sweep, is_leaf
 from metalcore.compiler.target import MAX_BUFFERS, settings
 from metalcore.graph import dtypes
+from metalcore.graph.boxes import box_of
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import AGAIN, DATA, KEPT, NUMBER, WANTED
 from metalcore.graph.primitives import (

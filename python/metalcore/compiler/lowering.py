@@ -12,13 +12,13 @@ from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 from metalcore.compiler import scalars
-from metalcore.compiler.boxes import box_of
 from metalcore.compiler.nodes import Node, Sweep
 from metalcore.compiler.scalars import value_type
 from metalcore.compiler.simplify import PICK
 from metalcore.compiler.target import Target
 from metalcore.compiler.values import ZERO, Index, Value, Values
 from metalcore.graph import dtypes
+from metalcore.graph.boxes import box_of
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, dense
 from metalcore.graph.listing import NUMBER
@@ -175,7 +175,9 @@ class Lowering(Values):
             (last >= extent - 1 or self.below(index, last + 1), True),
         ]
 
-    def _either(self, condition: Value | bool, a: Callable[[], Rule], b: Callable[[], Rule]) -> Rule:
+    def _either(
+        self, condition: Value | bool, a: Callable[[], Rule], b: Callable[[], Rule]
+    ) -> Rule:
         if not isinstance(condition, Value):
             return (yield from (a if condition else b)())
         return self._select(condition, (yield from a()), (yield from b()))
@@ -283,7 +285,10 @@ class Lowering(Values):
                 if total and best:
                     text = f"fold::{op.fold}<{kind}>::beats({{}}, {{}})"
                     beats = self.make("apply", "bool", text, value, total, detail=op.fold, cost=3)
-                    value, place = self._select(beats, value, total), self._select(beats, place, best)
+                    value, place = (
+                        self._select(beats, value, total),
+                        self._select(beats, place, best),
+                    )
                 total, best = value, place
             elif total:
                 text = f"ops::{_JOINS.get(op.fold, op.fold)}({{}}, {{}})"

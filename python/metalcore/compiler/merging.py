@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 from metalcore.compiler.bodies import Body, bodies_for
 from metalcore.compiler.costs import cost_of
-from metalcore.compiler.cuts import MOST_NODES, Reasons, cuts, is_selectable, operand_of, overwritten
+from metalcore.compiler.cuts import (
+    MOST_NODES,
+    Reasons,
+    cuts,
+    is_selectable,
+    operand_of,
+    overwritten,
+)
 from metalcore.compiler.nodes import Graph, Node, Sweep
 from metalcore.compiler.target import settings
 from metalcore.graph.layout import Layout
@@ -155,7 +162,11 @@ class _Merger:
         else:
             for place in range(1, len(node.inputs)):
                 given = node.inputs[place]
-                read = [given] if given.facts & DATA or given in self.reasons else self._reached(given)[0]
+                read = (
+                    [given]
+                    if given.facts & DATA or given in self.reasons
+                    else self._reached(given)[0]
+                )
                 if any(e is old or e.facts & LENT for e in read):
                     between = node.inputs[place] = Node(CONVERT, given.shape, given.dtype, [given])
                     between.order = node.order

@@ -131,7 +131,9 @@ class Planner:
             return Step(None, outputs)
         sized = not body.small and (self.graph.target.hot or body.points >= _SIZED_FROM)
         source = source_of(body, donors, sized)
-        whole = [] if body.patches else [n for n in body.outputs if donors.get(n) not in body.sources]
+        whole = (
+            [] if body.patches else [n for n in body.outputs if donors.get(n) not in body.sources]
+        )
         return Step(
             None,
             outputs,

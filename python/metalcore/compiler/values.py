@@ -150,7 +150,9 @@ class Values:
                         if other != factor * divisor:
                             continue
                         left = (t for t in factors.items() if t[0] is not atom and t[0] is not rest)
-                        return self.combined(constant, [(Index(0, tuple(left)), 1), (whole, factor)])
+                        return self.combined(
+                            constant, [(Index(0, tuple(left)), 1), (whole, factor)]
+                        )
         return None
 
     def divmod(self, index: Index, divisor: int) -> tuple[Index, Index]:

@@ -10,8 +10,9 @@ from fdtd.backend import Backend, backend
 from numpy.typing import NDArray
 
 import metalcore as mc
-from metalcore.array import creation, dtypes, fft, reductions
+from metalcore.array import creation, fft, reductions
 from metalcore.array.core import Array
+from metalcore.graph import dtypes
 
 __all__ = ["MetalcoreBackend", "register"]
 

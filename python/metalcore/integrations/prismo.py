@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from prismo.backends import Backend, backend_manager
 
 import metalcore as mc
-from metalcore.array import creation, dtypes, elementwise, fft, kernels, linalg, reductions
+from metalcore.array import creation, elementwise, fft, kernels, linalg, reductions
 from metalcore.array.core import Array
-from metalcore.array.layout import shape_of
+from metalcore.graph import dtypes
+from metalcore.graph.layout import shape_of
 
 __all__ = ["MetalBackend", "register"]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array, apply
-from metalcore.array.forms import Operation
+from metalcore.graph import dtypes
+from metalcore.graph.operations import Operation
 from metalcore.nn.arguments import floats
 
 __all__ = ["elu", "gelu", "leaky_relu", "relu", "relu6", "sigmoid", "silu", "swish", "tanh"]

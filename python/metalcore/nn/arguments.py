@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from metalcore.array import conversion, dtypes
+from metalcore.array import conversion
 from metalcore.array.core import Array
+from metalcore.graph import dtypes
 
 FLOATS = (dtypes.float32, dtypes.float16, dtypes.bfloat16)
 

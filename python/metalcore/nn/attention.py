@@ -7,14 +7,15 @@ import struct
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from metalcore.array import dtypes, kernels, layout, random
+from metalcore.array import kernels, random
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
-from metalcore.array.dtypes import DType
-from metalcore.array.layout import Shape
+from metalcore.array.kernels import raw
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
 from metalcore.array.manipulation import broadcast_to, moveaxis, reshape
-from metalcore.array.storage import raw
+from metalcore.graph import dtypes, layout
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Shape
 from metalcore.nn.arguments import floats, operands, probability
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.grids import divide_up, round_up

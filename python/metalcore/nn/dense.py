@@ -10,12 +10,12 @@ from typing import Any
 from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
-from metalcore.array.dtypes import DType
+from metalcore.array.kernels import raw
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.products import matmul
 from metalcore.array.linalg.schedule import Destination, Layout, Schedule, is_aligned, problem_of
 from metalcore.array.manipulation import broadcast_to, reshape
-from metalcore.array.storage import raw
+from metalcore.graph.dtypes import DType
 from metalcore.nn.arguments import floats
 from metalcore.nn.epilogue import IDENTITY, Activation, Epilogue, activation_of, no_epilogue
 from metalcore.runtime import Buffer, Device

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
 from metalcore.array.linalg.norms import vector_norm
+from metalcore.graph import dtypes
 from metalcore.nn.arguments import floats, operands
 
 __all__ = ["embedding"]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from metalcore.array import dtypes, random
+from metalcore.array import random
 from metalcore.array.core import Array
+from metalcore.graph import dtypes
 from metalcore.nn.activations import stored
 from metalcore.nn.arguments import floats, probability
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import dtypes, kernels, reductions
 from metalcore.array import elementwise as ew
+from metalcore.array import kernels, reductions
 from metalcore.array.core import Array
 from metalcore.array.creation import astype, zeros
-from metalcore.array.layout import shape_of
 from metalcore.array.manipulation import reshape
+from metalcore.graph import dtypes
+from metalcore.graph.layout import shape_of
 from metalcore.nn.arguments import floats, operands
 from metalcore.nn.rows import Rows, aligned, has_teams, rows_of
 from metalcore.runtime import Buffer

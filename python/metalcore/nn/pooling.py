@@ -6,11 +6,12 @@ import math
 import struct
 from typing import Any, Literal, overload
 
-from metalcore.array import dtypes, kernels, reductions
+from metalcore.array import kernels, reductions
 from metalcore.array.core import Array
+from metalcore.array.kernels import raw
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
 from metalcore.array.linalg.tiling import CPU_RUN
-from metalcore.array.storage import raw
+from metalcore.graph import dtypes
 from metalcore.nn.arguments import floats, pair
 from metalcore.nn.window import (
     LARGEST,

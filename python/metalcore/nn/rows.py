@@ -4,8 +4,9 @@ import struct
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import kernels
 from metalcore.array.core import Array
+from metalcore.graph import dtypes
 from metalcore.runtime import Buffer, Device, Kernel
 
 __all__ = ["Rows", "aligned", "has_teams", "rows_of"]

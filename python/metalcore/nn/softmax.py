@@ -4,8 +4,8 @@ from typing import Any
 
 from metalcore.array import kernels
 from metalcore.array.core import Array
-from metalcore.array.layout import axis_of
 from metalcore.array.manipulation import moveaxis, reshape
+from metalcore.graph.layout import axis_of
 from metalcore.nn.arguments import floats
 from metalcore.nn.rows import aligned, rows_of
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from metalcore.array import kernels
 from metalcore.array.core import Array
-from metalcore.array.dtypes import DType
-from metalcore.array.layout import Shape
 from metalcore.array.linalg.schedule import divisor
 from metalcore.array.manipulation import permute_dims
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Shape
 from metalcore.runtime import Buffer
 
 LARGEST = 1 << 28

@@ -7,7 +7,7 @@ import pytest
 
 import metalcore as mc
 from metalcore import _core
-from metalcore.array import dtypes
+from metalcore.graph import dtypes
 from operands import LAYOUTS, assert_close, posing, upload, values
 
 DTYPES = list(dtypes.MSL_TYPES)

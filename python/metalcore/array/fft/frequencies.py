@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from metalcore.array import conversion, dtypes, kernels
+from metalcore.array import conversion, kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import arange, astype
 from metalcore.array.joining import roll
-from metalcore.array.layout import axis_of, integers
+from metalcore.graph import dtypes
+from metalcore.graph.layout import axis_of, integers
 from metalcore.runtime import Device
 
 __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]

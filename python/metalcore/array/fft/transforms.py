@@ -7,11 +7,12 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import astype, zeros
 from metalcore.array.fft.plans import MAX_LENGTH, Transform, execute
-from metalcore.array.layout import axis_of
+from metalcore.graph import dtypes
+from metalcore.graph.layout import axis_of
 
 __all__ = [
     "fft", "fft2", "fftn", "hfft", "ifft", "ifft2", "ifftn", "ihfft",

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from metalcore import _core
-from metalcore.array.dtypes import DType
 from metalcore.array.linalg.schedule import Destination, Layout, Numbers, Schedule, problem_of
+from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device
 
 Multiply = Callable[[Buffer, int, Buffer, int, Buffer], None]

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from metalcore.array import dtypes, kernels, layout, reductions
 from metalcore.array import elementwise as ew
+from metalcore.array import kernels, reductions
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, zeros
-from metalcore.array.dtypes import DType
 from metalcore.array.joining import concat
 from metalcore.array.linalg.products import conjugate
 from metalcore.array.linalg.vectors import matrices
 from metalcore.array.manipulation import moveaxis, reshape
 from metalcore.array.sorting import sort
+from metalcore.graph import dtypes, layout
+from metalcore.graph.dtypes import DType
 
 __all__ = ["matrix_norm", "norm", "svdvals", "vector_norm"]
 

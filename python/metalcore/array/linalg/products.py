@@ -7,19 +7,22 @@ import operator
 from functools import lru_cache
 from typing import Any
 
-from metalcore.array import dtypes, kernels, layout
 from metalcore.array import elementwise as ew
+from metalcore.array import kernels
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import zeros
-from metalcore.array.dtypes import DType
-from metalcore.array.layout import Shape
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import BATCH_AXES, Layout, is_aligned
 from metalcore.array.manipulation import broadcast_to, moveaxis, permute_dims, reshape
+from metalcore.graph import dtypes, layout
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Shape
 from metalcore.runtime import Device
 
 __all__ = ["dot", "inner", "matmul", "tensordot", "vdot", "vecdot"]
 
+_SHORT = 4
+"""Products of matrices as small as this are written out."""
 _View = tuple[Shape, Shape, bool]
 """A shape, its strides, and whether the first element lies on 16 bytes."""
 
@@ -67,11 +70,23 @@ def _plan(device: Device, dtype: DType, batch: Shape, a: _View, b: _View) -> gem
     )
 
 
+def _summed(a: Array, b: Array) -> Array:
+    """The product by its definition, which fuses with what is around it."""
+    if a.dtype is dtypes.bool:
+        return (a[..., None] & b[..., None, :, :]).any(-2)
+    wide = dtypes.result_type(a, dtypes.float32) if dtypes.kind_of(a.dtype) == "f" else a.dtype
+    terms = a.astype(wide, copy=False)[..., None] * b.astype(wide, copy=False)[..., None, :, :]
+    return terms.sum(-2, wide).astype(a.dtype, copy=False)
+
+
 def _multiply(a: Array, b: Array, batch: Shape, shape: Shape) -> Array:
     """Takes stacks of matrices of one dtype. `shape` is any of the result's size."""
     device, dtype = a.device, a.dtype
     if not a.size or not b.size:
         return zeros(shape, dtype=dtype, device=device)
+    (rows, depth), columns = a.shape[-2:], b.shape[-1]
+    if (depth <= _SHORT and min(rows, columns) <= _SHORT) or rows == columns == 1:
+        return _summed(a, b).reshape(shape)
     left, left_offset, left_strides = kernels.strided(a)
     right, right_offset, right_strides = kernels.strided(b)
     run = _plan(
@@ -84,9 +99,9 @@ def _multiply(a: Array, b: Array, batch: Shape, shape: Shape) -> Array:
     if run is None:
         a, b = (broadcast_to(x, batch + x.shape[-2:]).copy() for x in (a, b))
         return _multiply(a, b, batch, shape)
-    out = Array._empty(device, shape, dtype)
-    run(left, left_offset, right, right_offset, out._storage.data)
-    return out
+    out = kernels.raw(device, math.prod(shape) * dtype.itemsize)
+    run(left, left_offset, right, right_offset, out)
+    return kernels.adopt(out, dtype, shape)
 
 
 @lru_cache(maxsize=4096)

@@ -7,10 +7,10 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from metalcore.array.dtypes import DType
+from metalcore.array.kernels import raw
 from metalcore.array.linalg import tiling
 from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem
-from metalcore.array.storage import raw
+from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.grids import divide_up
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from metalcore.array import conversion, kernels, layout, manipulation, reductions
+from metalcore.array import conversion, kernels, manipulation, reductions
 from metalcore.array.core import Array
 from metalcore.array.joining import stack
 from metalcore.array.manipulation import moveaxis
+from metalcore.graph import layout
 
 __all__ = ["cross", "diagonal", "outer", "trace"]
 

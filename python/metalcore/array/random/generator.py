@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from metalcore import runtime
-from metalcore.array import conversion, dtypes, kernels
+from metalcore.array import conversion, kernels
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, astype
-from metalcore.array.layout import common_shape, shape_of
 from metalcore.array.manipulation import broadcast_to
 from metalcore.array.random.stream import Stream, grid_of
+from metalcore.graph import dtypes
+from metalcore.graph.layout import common_shape, shape_of
 from metalcore.runtime import Device, Kernel
 
 __all__ = ["Generator"]

@@ -20,4 +20,6 @@ def source_of(body: Body, in_place: Mapping[Node, Node], sized: bool) -> Source:
     else:
         launch = cpu.write(writer)
     source = writer.source(launch)
-    return source if len(source.arguments) <= MAX_ARGUMENT_BYTES else source_of(body, in_place, True)
+    return (
+        source if len(source.arguments) <= MAX_ARGUMENT_BYTES else source_of(body, in_place, True)
+    )

@@ -62,7 +62,12 @@ def _plain_stretches(
             operand, threshold = writer.threshold(value)
             factor = operand.factor(variable)
             periodic = value.kind in _DECIDED[4:] and value.args[1] * 4 < abs(factor) * extent  # type: ignore[operator]
-            if len(operand.terms) == 1 and factor and not periodic and writer.outcome(value) is None:
+            if (
+                len(operand.terms) == 1
+                and factor
+                and not periodic
+                and writer.outcome(value) is None
+            ):
                 gap = threshold - operand.constant
                 turn = -(-gap // factor) if factor > 0 else gap // factor + 1
                 parts = (first, turn - 1), (turn, last)
@@ -171,7 +176,9 @@ def _along(writer: Writer) -> Launch:
                 if once:
                     writer.line(f"const Index first = {begin}, last = {end};")
                 else:
-                    writer.line(f"const Index last = first + {block} < {end} ? first + {block} : {end};")
+                    writer.line(
+                        f"const Index last = first + {block} < {end} ? first + {block} : {end};"
+                    )
             return stack
 
         def start(phase: Phase) -> None:

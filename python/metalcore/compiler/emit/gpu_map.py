@@ -34,7 +34,9 @@ def write(writer: Writer) -> Launch:
     for d, (name, part) in enumerate(zip("xyz", parts, strict=True)):
         place = _PLACE.format(name)
         if d == along and held > 1:
-            place = f"({place}) * {held}" if d else f"Index(group.x) * {THREADS * held} + Index(lane.x)"
+            place = (
+                f"({place}) * {held}" if d else f"Index(group.x) * {THREADS * held} + Index(lane.x)"
+            )
         firsts.append(writer.let(INDEX, place, "i") if part else "")
         if part and (not writer.sized or extents[d] % (threads[d] * (held if d == along else 1))):
             writer.line(f"if ({firsts[d]} >= {writer.size(extents[d], part[0].variable)}) return;")
@@ -121,7 +123,11 @@ def _threadgroup(counts: Sequence[int], interleaved: bool) -> tuple[int, int, in
     if interleaved:
         return THREADS, 1, 1
     widths = (THREADS,) if counts[1] == 1 else (64, 128, 32) if counts[2] > 1 else (128, 64, 32)
-    x = counts[0] if counts[0] < widths[0] else min(widths, key=lambda w: -counts[0] % w * 16 // counts[0])
+    x = (
+        counts[0]
+        if counts[0] < widths[0]
+        else min(widths, key=lambda w: -counts[0] % w * 16 // counts[0])
+    )
     y = min(counts[1], THREADS // x)
     return x, y, min(counts[2], THREADS // (x * y), 64)
 

@@ -138,7 +138,9 @@ class _Passes:
         first = self.begin if self.team.whole else "first"
 
         def point() -> list[str]:
-            writer.names.update({v: f"{k}[u]" for v, k in self.arrays.items() if v not in made_here})
+            writer.names.update(
+                {v: f"{k}[u]" for v, k in self.arrays.items() if v not in made_here}
+            )
             own = f"{first} + member"
             # The spare term is the thread's own where it has one, since another may store its.
             spare = f"({self.begin} + member < {self.end} ? {self.begin} + member : {self.begin})"

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
-from metalcore.array.layout import Shape
+from metalcore.array.kernels import raw
 from metalcore.array.linalg.schedule import LARGEST_AXIS
 from metalcore.array.manipulation import permute_dims
-from metalcore.array.storage import raw
+from metalcore.graph.layout import Shape
 from metalcore.nn.arguments import count, floats, pair, require_shape
 from metalcore.nn.convolution import direct, fft, im2col, winograd
 from metalcore.nn.convolution.problem import Convolution, Rates, rates

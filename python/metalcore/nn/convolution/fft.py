@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import struct
 
-from metalcore.array import dtypes, fft, kernels
+from metalcore.array import fft, kernels
 from metalcore.array.core import Array
+from metalcore.array.kernels import raw
 from metalcore.array.linalg import gemm
 from metalcore.array.manipulation import reshape
-from metalcore.array.storage import raw
+from metalcore.graph import dtypes
 from metalcore.nn.convolution.direct import definition
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue

@@ -10,9 +10,9 @@ import math
 import struct
 from functools import lru_cache
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import kernels
 from metalcore.array.core import Array
-from metalcore.array.layout import Shape
+from metalcore.array.kernels import raw
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import (
     LARGEST_AXIS,
@@ -24,7 +24,8 @@ from metalcore.array.linalg.schedule import (
 )
 from metalcore.array.linalg.tiling import CPU_RUN, Access
 from metalcore.array.manipulation import permute_dims
-from metalcore.array.storage import raw
+from metalcore.graph import dtypes
+from metalcore.graph.layout import Shape
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Activation, Epilogue, no_epilogue
 from metalcore.runtime import Buffer

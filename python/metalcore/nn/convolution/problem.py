@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from metalcore.array.dtypes import DType
 from metalcore.array.linalg.schedule import Destination
+from metalcore.graph.dtypes import DType
 from metalcore.nn.window import Window
 from metalcore.runtime import Device
 

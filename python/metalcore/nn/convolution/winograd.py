@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import struct
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import kernels
 from metalcore.array.core import Array
+from metalcore.array.kernels import raw
 from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import Layout, divisor
-from metalcore.array.storage import raw
+from metalcore.graph import dtypes
 from metalcore.nn.convolution.direct import definition
 from metalcore.nn.convolution.problem import Convolution, Rates
 from metalcore.nn.epilogue import Epilogue

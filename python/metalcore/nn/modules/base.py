@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
-from metalcore.array import dtypes, kernels
+from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray
+from metalcore.graph import dtypes
 from metalcore.nn.arguments import FLOATS
 
 __all__ = ["Module", "Sequential"]

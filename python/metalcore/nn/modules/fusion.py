@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from metalcore.array import dtypes, kernels
 from metalcore.array import elementwise as ew
+from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
+from metalcore.graph import dtypes
 from metalcore.nn.convolution import conv2d
 from metalcore.nn.convolution.im2col import pack_filters
 from metalcore.nn.epilogue import activation_of

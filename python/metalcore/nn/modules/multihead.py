@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from metalcore.array import dtypes, reductions
 from metalcore.array import elementwise as ew
+from metalcore.array import reductions
 from metalcore.array.core import Array
 from metalcore.array.creation import On, arange, zeros
 from metalcore.array.joining import concat
 from metalcore.array.manipulation import broadcast_to
+from metalcore.graph import dtypes
 from metalcore.nn.arguments import count, floats, operands, probability
 from metalcore.nn.attention import scaled_dot_product_attention
 from metalcore.nn.dense import linear

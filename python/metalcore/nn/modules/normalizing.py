@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from metalcore.array import dtypes
 from metalcore.array.core import Array
 from metalcore.array.creation import On, ones, zeros
-from metalcore.array.layout import shape_of
+from metalcore.graph import dtypes
+from metalcore.graph.layout import shape_of
 from metalcore.nn.arguments import count, operands
 from metalcore.nn.modules.base import Module, weight_dtype
 from metalcore.nn.normalization import batch_norm, layer_norm, rms_norm

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from metalcore.array.core import Array
-from metalcore.array.layout import axis_of
+from metalcore.graph.layout import axis_of
 from metalcore.nn import activations, pooling
 from metalcore.nn.arguments import operands, probability
 from metalcore.nn.epilogue import ACTIVATIONS, Activation

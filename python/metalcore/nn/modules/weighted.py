@@ -8,7 +8,7 @@ from typing import Any
 from metalcore.array import random
 from metalcore.array.core import Array
 from metalcore.array.creation import On, zeros
-from metalcore.array.layout import Shape
+from metalcore.graph.layout import Shape
 from metalcore.nn.arguments import count, pair
 from metalcore.nn.convolution import conv2d, padding_of
 from metalcore.nn.dense import linear

@@ -12,14 +12,14 @@ from numpy.exceptions import AxisError
 
 Shape = tuple[int, ...]
 MAX_RANK = 64
-_CACHED = 1 << 14
+_CACHED = 1 << 12
 
 
 class Layout:
     """Strides and offset count elements. Equal layouts from `layout_of` are mostly one object, so
     caches key on identity."""
 
-    __slots__ = ("contiguous", "offset", "shape", "size", "strides")
+    __slots__ = ("_dense", "contiguous", "offset", "shape", "size", "strides")
 
     def __init__(self, shape: Shape, strides: Shape, offset: int) -> None:
         if len(shape) > MAX_RANK:
@@ -34,6 +34,9 @@ class Layout:
             extent == 1 or stride == wanted
             for extent, stride, wanted in zip(shape, strides, _dense_strides(shape), strict=True)
         )
+        plain = not offset and strides == _dense_strides(shape)
+        self._dense = None if plain else dense(shape)
+        """For the core: the layout of a copy, unless that is this one."""
 
     def span(self) -> tuple[int, int]:
         """The first element of the storage that it touches, and one past the last."""
@@ -221,40 +224,3 @@ def selected(layout: Layout, key: tuple[Any, ...]) -> Layout:
                 )
             axis += 1
     return layout_of(tuple(shape), tuple(strides), offset)
-
-
-@lru_cache(_CACHED)
-def through(view: Layout, whole: Layout, layouts: tuple[Layout, ...]) -> tuple[Layout, ...] | None:
-    """What `view` of a dense result reads of each of the inputs that broadcast to it.
-
-    `None` if an axis of the view does not run along a single axis of the result.
-    """
-    if not view.size:
-        return None
-    if view.contiguous and view.size == whole.size:
-        found = [reshaped(broadcast("reshape", each, whole.shape), view.shape) for each in layouts]
-        if all(found):
-            return tuple(filter(None, found))
-    corner = [view.offset // s % n for n, s in zip(whole.shape, whole.strides, strict=True)]
-    low, high = list(corner), list(corner)
-    moves: list[tuple[int, int] | None] = []
-    for extent, stride in zip(view.shape, view.strides, strict=True):
-        if extent == 1 or stride == 0:
-            moves.append(None)
-            continue
-        axis = next(a for a, s in enumerate(whole.strides) if s <= abs(stride))
-        step, rest = divmod(stride, whole.strides[axis])
-        (high if step > 0 else low)[axis] += step * (extent - 1)
-        if rest or low[axis] < 0 or high[axis] >= whole.shape[axis]:
-            return None
-        moves.append((axis, step))
-
-    def follow(layout: Layout) -> Layout:
-        strides = stretched(layout, whole.shape)
-        return layout_of(
-            view.shape,
-            tuple(strides[move[0]] * move[1] if move else 0 for move in moves),
-            layout.offset + sum(map(operator.mul, corner, strides)),
-        )
-
-    return tuple(map(follow, layouts))

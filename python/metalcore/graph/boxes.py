@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -37,3 +38,16 @@ def box_of(view: Layout, shape: Shape) -> Box | None:
             return None
         moves.append((axis, step))
     return Box(tuple(corner), tuple(moves))
+
+
+def frame_of(view: Layout, whole: Layout) -> Layout:
+    """A dense layout of the size of `whole`, of which `view` is a slice if that can be had."""
+    if view.contiguous and view.size == whole.size:
+        return dense(view.shape)
+    if not view.size or box_of(view, whole.shape):
+        return whole
+    moving = {abs(s) for n, s in zip(view.shape, view.strides, strict=True) if n > 1 and s}
+    ends = [whole.size, *sorted(moving | {1}, reverse=True)]
+    if any(outer % inner for outer, inner in itertools.pairwise(ends)):
+        return whole
+    return dense(tuple(outer // inner for outer, inner in itertools.pairwise(ends)))

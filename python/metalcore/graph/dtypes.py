@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
+from metalcore import _core
+
 __all__ = [
     "bfloat16",
     "bool",
@@ -78,7 +80,7 @@ PYTHON_NUMBERS: dict[type, DType] = {
     complex: complex128,
 }
 """The dtype that holds each of Python's numbers."""
-NUMBERS = frozenset([*PYTHON_NUMBERS, *(dtype.type for dtype in MSL_TYPES)])
+NUMBERS = frozenset([*PYTHON_NUMBERS, *(dtype.type for dtype in MSL_TYPES), _core.Parameter])
 """The types that become a kernel's constants."""
 
 _default_float = float64
@@ -121,6 +123,7 @@ def set_default_float(dtype: Any, /) -> None:
     if dtype is None or np.dtype(dtype) not in (float32, float64):
         raise ValueError(f"set_default_float: expected float32 or float64, got {dtype}")
     _default_float = canonical(dtype)
+    _core.forget_recipes()
 
 
 @contextmanager

@@ -1,0 +1,37 @@
+"""Decides which of a scatter's offsets are written."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from metalcore.array.kernels import raw
+from metalcore.graph.layout import Layout
+from metalcore.graph.primitives import Launcher, Library
+from metalcore.runtime import Buffer, Device
+
+MOST_OFFSETS = 1 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class LastOfEach(Library):
+    """Its input, with -1 for each offset that a later one repeats; all -1 if any is negative."""
+
+    name: ClassVar[str] = "last_of_each"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        count = inputs[0].size
+        slots = 1 << (2 * count - 1).bit_length()
+        table = struct.pack("II", count, slots - 1)
+        claim, withdraw = (device.builtin("array/claims.metal", n) for n in ("claim", "withdraw"))
+
+        def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
+            offsets, kept = buffers
+            claims = raw(device, 4 * (slots + 1))
+            claims._fill(0)
+            claim(offsets, claims, table, grid=count)
+            withdraw(offsets, claims, kept, table, grid=count)
+
+        return launch
