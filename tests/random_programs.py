@@ -44,7 +44,9 @@ class Program:
             wanted = shape
             if shape is None:
                 whole = self.rng.random() < 0.4
-                wanted = [n if whole else max(1, n - self.choice([0, 1, 1, 2, n // 2])) for n in sizes]
+                wanted = [
+                    n if whole else max(1, n - self.choice([0, 1, 1, 2, n // 2])) for n in sizes
+                ]
             if len(sizes) > len(wanted):
                 continue
             key = []
@@ -54,12 +56,14 @@ class Program:
                 start = self.integer(0, size - (count - 1) * abs(step) - 1)
                 stop = start + (count - 1) * abs(step)
                 key.append(
-                    slice(start, stop + 1, step) if step > 0 else slice(stop, start - 1 if start else None, -1)
+                    slice(start, stop + 1, step)
+                    if step > 0
+                    else slice(stop, start - 1 if start else None, -1)
                 )
             if shape is None and len(key) > 1 and self.rng.random() < 0.15:
                 axis = self.integer(0, len(key) - 1)
                 key[axis] = self.integer(0, sizes[axis] - 1)
-            return lambda v: v[number].transpose(order)[(*key, ...)]  # noqa: B023
+            return lambda v: v[number].transpose(order)[(*key, ...)]
         return lambda v: v[0].reshape(-1)[:1].reshape(())
 
     def expression(self, depth):
@@ -122,7 +126,9 @@ class Program:
             return ((first(v) - second(v)) % 11).astype(host.dtype)
 
         if kind == 4:
-            return lambda xp, v: target(v).__setitem__(..., first(v).copy() if xp is np else first(v))
+            return lambda xp, v: target(v).__setitem__(
+                ..., first(v).copy() if xp is np else first(v)
+            )
         if kind == 5:
             return lambda xp, v: target(v).__setitem__(..., value(v))
         if kind == 6:

@@ -21,7 +21,8 @@ const Ref& Cell::current() {
 
 void Cell::set(Ref value) {
   if (value->holder) {
-    const Kind copy{Role::computed, nb::borrow(copy_op), value->layout, value->dtype, value->nbytes};
+    const Kind copy{Role::computed, nb::borrow(copy_op), value->layout, value->dtype,
+                    value->nbytes};
     value = lone_node(*context, copy, {value});
   }
   unlist();

@@ -81,7 +81,8 @@ struct Signature {
     if (PySlice_Check(object)) {
       const auto& slice = *reinterpret_cast<PySliceObject*>(object);
       key.add(kSlice);
-      return add(slice.start, depth + 1) && add(slice.stop, depth + 1) && add(slice.step, depth + 1);
+      return add(slice.start, depth + 1) && add(slice.stop, depth + 1) &&
+             add(slice.step, depth + 1);
     }
     if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
       const Py_ssize_t count = PySequence_Fast_GET_SIZE(object);
@@ -130,7 +131,8 @@ nb::object stand_in_for(nb::handle object, const Trace& trace) {
                     view->dtype, view->flags);
   }
   const bool is_dict = PyDict_CheckExact(given);
-  if (!is_dict && !PyTuple_CheckExact(given) && !PyList_CheckExact(given)) return nb::borrow(object);
+  if (!is_dict && !PyTuple_CheckExact(given) && !PyList_CheckExact(given))
+    return nb::borrow(object);
   nb::list items;
   for (const nb::handle item : object) {
     items.append(is_dict ? nb::make_tuple(item, stand_in_for(object[item], trace))

@@ -40,7 +40,8 @@ class Operands {
         const nb::handle layout = view->layout;
         const nb::object dense = layout.attr("_dense");
         items_.push_back(
-            {view, kind_of(Role::computed, layout, dense.is_none() ? layout : dense, view->dtype),
+            {view,
+             kind_of(Role::computed, layout, dense.is_none() ? layout : dense, view->dtype),
              {}});
       } else {
         items_.push_back({nullptr, {}, number(operand)});
@@ -70,7 +71,8 @@ class Operands {
     if (!nb::isinstance<StandInNumber>(value)) {
       node->number = conversion(value);
     } else if (this_thread.trace) {
-      this_thread.trace->parameters.push_back({node, nb::cast<StandInNumber&>(value).index, conversion});
+      this_thread.trace->parameters.push_back(
+          {node, nb::cast<StandInNumber&>(value).index, conversion});
     } else {
       stop_trace();
     }
@@ -129,7 +131,8 @@ void evaluate_views(const nb::args& views) {
   for (const nb::handle object : views) {
     const View* view = as_view(object.ptr());
     if (!view) {
-      PyErr_Format(PyExc_TypeError, "eval: expected arrays, got %s", Py_TYPE(object.ptr())->tp_name);
+      PyErr_Format(PyExc_TypeError, "eval: expected arrays, got %s",
+                   Py_TYPE(object.ptr())->tp_name);
       throw nb::python_error();
     }
     require_values(*view->cell);
@@ -178,7 +181,8 @@ nb::tuple listed(nb::handle function) {
   nb::list listings;
   for (Context* context : contexts) {
     const Listing listing(*context, pending_cells(*context, since), Demand::in_place);
-    if (!listing.nodes.empty()) listings.append(nb::make_tuple(context->owner, listing.to_python()));
+    if (!listing.nodes.empty())
+      listings.append(nb::make_tuple(context->owner, listing.to_python()));
   }
   return nb::make_tuple(result, listings);
 }
@@ -198,16 +202,14 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
       .def("hold", hold)
       .def("settle", [](Context& self, bool required) { settle(self, required); })
       .def_ro("pending_nodes", &Context::pending_nodes);
-  module.def(
-      "new_context",
-      [](nb::handle owner, const Device& device, nb::handle buffer_type, nb::handle planner,
-         nb::object copy) {
-        copy_op = copy.release();
-        auto* context = new Context(owner, device, buffer_type, planner);
-        const nb::object result = nb::cast(context, nb::rv_policy::take_ownership);
-        context->self = result;
-        return result;
-      });
+  module.def("new_context", [](nb::handle owner, const Device& device, nb::handle buffer_type,
+                               nb::handle planner, nb::object copy) {
+    copy_op = copy.release();
+    auto* context = new Context(owner, device, buffer_type, planner);
+    const nb::object result = nb::cast(context, nb::rv_policy::take_ownership);
+    context->self = result;
+    return result;
+  });
   module.def("write", graph::write);
   module.def("evaluate", evaluate_views);
   module.def("batched", batched);
@@ -216,9 +218,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   module.def("needs_values", [] {
     if (this_thread.trace) stop_trace();
   });
-  module.def("set_recording", [](bool on) {
-    this_thread.recording = on ? next_serial() : 0;
-  });
+  module.def("set_recording", [](bool on) { this_thread.recording = on ? next_serial() : 0; });
   module.def("is_recording", [] { return this_thread.recording != 0; });
   module.def("forget_recipes", forget_recipes);
   module.def("forget_programs", [] {

@@ -131,11 +131,11 @@ bool run(Context& context, std::shared_ptr<Program> program, std::vector<Ref> no
   }
 
   if (program->hot_after > 0 && --program->hot_after == 0) {
-    std::exchange(program->improve, nb::none())(
-        nb::cpp_function([weak = std::weak_ptr(program)](nb::handle better) {
-          auto improved = std::make_shared<Program>(better);
-          if (const auto alive = weak.lock()) alive->improved = std::move(improved);
-        }));
+    std::exchange(program->improve,
+                  nb::none())(nb::cpp_function([weak = std::weak_ptr(program)](nb::handle better) {
+      auto improved = std::make_shared<Program>(better);
+      if (const auto alive = weak.lock()) alive->improved = std::move(improved);
+    }));
   }
   return true;
 }

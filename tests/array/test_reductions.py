@@ -3,7 +3,6 @@ import pytest
 
 import metalcore as mc
 from array_oracle import DTYPES, bfloat16, dispatches, random_shape, same, strided, values
-from metalcore.array import passes
 
 NAMES = [
     "sum",
@@ -44,8 +43,7 @@ def test_sums_over_any_axes_of_any_view(device):
 
 
 @pytest.mark.devices("metal", "cuda")
-def test_many_short_rows(device, monkeypatch):
-    monkeypatch.setattr(passes, "STAGED_FROM", 5000)
+def test_many_short_rows(device):
     for length in (2, 3, 16, 17, 100, 256, 511):
         host = values(np.random.default_rng(length), (9000 // length, length), "f4").round()
         array = mc.asarray(host, device=device)
@@ -53,9 +51,8 @@ def test_many_short_rows(device, monkeypatch):
         same(array[::-1, ::-1].argmax(1), host[::-1, ::-1].argmax(1))
 
 
-def test_a_few_large_slices(device, monkeypatch):
-    monkeypatch.setattr(passes, "STAGED_FROM", 100)
-    host = values(np.random.default_rng(4), (2, 3, 50), "i1", edges=True)
+def test_a_few_large_slices(device):
+    host = values(np.random.default_rng(4), (2, 3, 1500), "i1", edges=True)
     array = mc.asarray(host, device=device)
     same(array.sum(1, keepdims=True), host.sum(1, keepdims=True))
     same(array.all(0), host.all(0))

@@ -7,7 +7,8 @@ namespace array {
 
 template <typename Fold, int Count, typename T>
 inline void join_halves(thread T* lanes) {
-  for (int lane = 0; lane < Count; ++lane) lanes[lane] = Fold::join(lanes[lane], lanes[lane + Count]);
+  for (int lane = 0; lane < Count; ++lane)
+    lanes[lane] = Fold::join(lanes[lane], lanes[lane + Count]);
 }
 
 /// `total`, extended by `count` terms from place `first` on.

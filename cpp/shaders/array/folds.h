@@ -30,15 +30,15 @@ METALCORE_RANGE(long, 0x8000000000000000ul, 0x7fffffffffffffffl);
 METALCORE_RANGE(ulong, 0, 0xfffffffffffffffful);
 #undef METALCORE_RANGE
 
-#define METALCORE_FOLD(Name, none, combine) \
-  template <typename T> \
-  struct Name { \
-    using Total = T; \
-    static T identity() { return none; } \
-    static T start(long) { return none; } \
+#define METALCORE_FOLD(Name, none, combine)                                        \
+  template <typename T>                                                            \
+  struct Name {                                                                    \
+    using Total = T;                                                               \
+    static T identity() { return none; }                                           \
+    static T start(long) { return none; }                                          \
     static T extend(T total, T value, long) { return ops::combine(total, value); } \
-    static T join(T a, T b) { return ops::combine(a, b); } \
-    static T result(T total) { return total; } \
+    static T join(T a, T b) { return ops::combine(a, b); }                         \
+    static T result(T total) { return total; }                                     \
   }
 METALCORE_FOLD(sum, T(0), add);
 METALCORE_FOLD(prod, T(1), multiply);

@@ -4,7 +4,8 @@
 namespace metalcore {
 namespace array {
 
-/// An index as a place from the start of its axis. One out of range is reported, and is `otherwise`.
+/// An index as a place from the start of its axis. One out of range is reported, and is
+/// `otherwise`.
 inline long checked_place(long index, uint axis, long extent, long otherwise,
                           device Status& status) {
   const long place = index < 0 ? index + extent : index;

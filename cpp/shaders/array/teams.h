@@ -69,7 +69,8 @@ inline Total team_total(Total total, threadgroup Total* shared, uint thread_inde
   return team_total<Fold, Size / 32>(total);
 }
 
-/// The running total at this member's term, after `carried`, which then moves past the team's terms.
+/// The running total at this member's term, after `carried`, which then moves past the team's
+/// terms.
 template <typename Fold, int Size, typename T>
 inline T team_scan(T term, thread T& carried, uint thread_index) {
   if (Size == 1) return carried = Fold::join(carried, term);

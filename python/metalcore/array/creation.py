@@ -22,6 +22,7 @@ from metalcore.graph.primitives import CONVERT, EMPTY, IOTA
 from metalcore.runtime import Buffer, Device
 
 On = Device | str | None
+_CHECKED_BYTES = 1 << 20
 
 
 def foreign(buffer: Buffer, dtype: DType, layout: Layout) -> Array:
@@ -103,9 +104,9 @@ def empty(shape: Any, dtype: Any = None, *, device: On = None) -> Array:
 
 
 def _allowed(name: str, shape: Any, dtype: DType, device: Device) -> Shape:
-    """A new array gets its memory when it is first needed, but one that never could is refused."""
+    """A new array gets its memory when it is first needed, but one that does not fit is refused."""
     sizes = shape_of(name, shape)
-    if (nbytes := dense(sizes).size * dtype.itemsize) > device.limits.max_buffer_size:
+    if (nbytes := dense(sizes).size * dtype.itemsize) >= _CHECKED_BYTES:
         device.empty(nbytes)
     return sizes
 

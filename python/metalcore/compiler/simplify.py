@@ -98,7 +98,8 @@ def _chunk(target: Target, rows: int, terms: int, across: bool, scan: bool) -> i
         # A scan is sequential by its definition, so it is cut only to have more threads.
         busy = rows >= (1 << 15 if target.gpu else 64)
         whole = terms <= MOST_TERMS or (scan and busy)
-        return 0 if whole else chunk * (1 if target.gpu or not scan else 32)
+        chunk *= 1 if target.gpu or not scan else 32
+        return 0 if whole or terms <= chunk else chunk
     if not target.gpu:
         return 0 if terms <= (1 << 16 if rows >= 8 else 1 << 14) else 1 << 13
     if scan:
@@ -162,6 +163,8 @@ def _moves(node: Node) -> bool:
 
 def _scan(graph: Graph, fold: Fold, x: Node, axis: int, dtype: DType) -> Node:
     terms = x.shape[axis]
+    if terms == 1:
+        return graph.add(CONVERT, x.shape, dtype, x)
     across = _is_across(x, (axis,), _strides(x) or dense(x.shape).strides)
     chunk = _chunk(graph.target, x.size // terms, terms, across, scan=True)
     if not chunk:
