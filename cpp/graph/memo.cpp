@@ -105,7 +105,7 @@ struct Signature {
     if (is_instance(object, scalar_type)) return add_scalar(object);
     const bool by_identity = Py_TYPE(object)->tp_hash == PyBaseObject_Type.tp_hash;
     key.add(kItself), key.add(object);
-    return (by_identity && !nb::isinstance<StandInNumber>(object)) || object == Py_None ||
+    return (by_identity && !nb::isinstance<PassedNumber>(object)) || object == Py_None ||
            PyBool_Check(object) || PyUnicode_CheckExact(object) || is_instance(object, dtype_type);
   }
 
@@ -154,7 +154,7 @@ std::shared_ptr<Recipe> traced(const Memo& memo, std::span<Cell* const> cells,
     for (Py_ssize_t i = 0; i < count + (keywords ? PyTuple_GET_SIZE(keywords) : 0); ++i) {
       const nb::handle argument = arguments[i];
       const bool is_passed = i < count && i < 32 && memo.passed >> i & 1 && is_number(arguments[i]);
-      held.push_back(is_passed ? nb::cast(StandInNumber{nb::borrow(argument.type()), numbers++})
+      held.push_back(is_passed ? nb::cast(PassedNumber{nb::borrow(argument.type()), numbers++})
                                : stand_in_for(argument, trace));
       passed.push_back(held.back().ptr());
     }

@@ -68,11 +68,11 @@ class Operands {
     Ref node = lone_node(context_, kind_of(Role::number, {}, operand[1], operand[0]));
     const Conversion conversion{nb::cast<char>(operand[2]), operand[3]};
     const nb::object value = operand[4];
-    if (!nb::isinstance<StandInNumber>(value)) {
+    if (!nb::isinstance<PassedNumber>(value)) {
       node->number = conversion(value);
     } else if (this_thread.trace) {
       this_thread.trace->parameters.push_back(
-          {node, nb::cast<StandInNumber&>(value).index, conversion});
+          {node, nb::cast<PassedNumber&>(value).index, conversion});
     } else {
       stop_trace();
     }
@@ -196,7 +196,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   bind_cells(module);
   bind_memo(module);
   untraceable = PyErr_NewException("metalcore._core.Untraceable", PyExc_BaseException, nullptr);
-  nb::class_<StandInNumber>(module, "Parameter").def_ro("type", &StandInNumber::type);
+  nb::class_<PassedNumber>(module, "PassedNumber").def_ro("type", &PassedNumber::type);
   nb::class_<Context>(module, "Context")
       .def("make", make)
       .def("hold", hold)

@@ -21,7 +21,7 @@ struct Conversion {
 };
 
 /// Stands for a number that is an argument of the traced function.
-struct StandInNumber {
+struct PassedNumber {
   nb::object type;
   int index;
 };

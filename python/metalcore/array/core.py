@@ -30,14 +30,14 @@ __all__ = ["Array", "ndarray"]
 Binary = Callable[["Array", Any], "Array"]
 _PLAIN = frozenset([int, NoneType, EllipsisType])
 _BOUNDS = frozenset([int, NoneType])
-_OPERANDS = View, _core.Parameter, np.ndarray, np.generic, numbers.Number, list, tuple, range
+_OPERANDS = View, _core.PassedNumber, np.ndarray, np.generic, numbers.Number, list, tuple, range
 
 
 def _type_of(operand: Any) -> Any:
     """A dtype, or the Python type of a number that adapts to the other operands."""
     if isinstance(operand, View):
         return operand.dtype
-    kind = operand.type if type(operand) is _core.Parameter else type(operand)
+    kind = operand.type if type(operand) is _core.PassedNumber else type(operand)
     return kind if kind in (int, float, complex) else dtypes.canonical(kind)
 
 

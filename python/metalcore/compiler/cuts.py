@@ -57,13 +57,12 @@ def _work_of_spread(nodes: list[Node]) -> dict[Node, float]:
         elif isinstance(op, Layout) and node.size >= _SPREAD * node.inputs[0].size:
             work[node] = 1
         elif isinstance(op, Layout | Apply | Convert | Reduce | Pad | Concatenate):
-            if node.replaces is None and all(each in work for each in node.inputs):
-                own = op.cost if isinstance(op, Apply) else not isinstance(op, Layout)
-                total = own + sum(work[each] for each in set(node.inputs))
-                if isinstance(op, Reduce):
-                    total *= math.prod(node.inputs[0].shape[axis] for axis in op.axes)
-                if total <= _MOST_WORK and not (isinstance(op, Reduce) and total > _MOST_WORK / 3):
-                    work[node] = total
+            own = op.cost if isinstance(op, Apply) else not isinstance(op, Layout)
+            total = own + sum(work.get(each, math.inf) for each in set(node.inputs))
+            if isinstance(op, Reduce):
+                total *= math.prod(node.inputs[0].shape[axis] for axis in op.axes)
+            if total <= _MOST_WORK and node.replaces is None:
+                work[node] = total
     return work
 
 

@@ -15,7 +15,7 @@ from metalcore.graph.listing import DATA, KEPT, LENT
 from metalcore.graph.primitives import Launcher, Library
 from metalcore.runtime import Buffer, Device, Kernel
 
-_SIZED_FROM = 1 << 22
+SIZED_FROM = 1 << 22
 """A kernel of this many points has its sizes compiled in from the start."""
 
 
@@ -110,9 +110,9 @@ class Planner:
             return None
         if group.body and not group.body.can_overwrite(old, node):
             return None
-        if group.body and not group.body.patches and old.facts & LENT:
-            if any(each.facts & LENT for each in group.sources if each is not old):
-                return None
+        aliased = old.facts & LENT and any(e.facts & LENT for e in group.sources if e is not old)
+        if aliased and group.body and not group.body.patches:
+            return None
         self.taken.add(old)
         return old
 
@@ -129,7 +129,7 @@ class Planner:
         outputs = [(self.slot(n), n.nbytes, slots.get(n, -1)) for n in group.outputs]
         if body is None:
             return Step(None, outputs)
-        sized = not body.small and (self.graph.target.hot or body.points >= _SIZED_FROM)
+        sized = not body.small and (self.graph.target.hot or body.points >= SIZED_FROM)
         source = source_of(body, donors, sized)
         whole = (
             [] if body.patches else [n for n in body.outputs if donors.get(n) not in body.sources]

@@ -80,7 +80,7 @@ PYTHON_NUMBERS: dict[type, DType] = {
     complex: complex128,
 }
 """The dtype that holds each of Python's numbers."""
-NUMBERS = frozenset([*PYTHON_NUMBERS, *(dtype.type for dtype in MSL_TYPES), _core.Parameter])
+NUMBERS = frozenset([*PYTHON_NUMBERS, *(dtype.type for dtype in MSL_TYPES), _core.PassedNumber])
 """The types that become a kernel's constants."""
 
 _default_float = float64

@@ -19,7 +19,7 @@ def memoized(function: _F, passed: Iterable[int] = (), captures: bool = False) -
     """`function` is traced once for each signature: the layouts and dtypes of its arrays, and the
     values of its other arguments. So it must depend on nothing else, and only make nodes.
 
-    A number at one of the positions `passed` is a `Parameter` in the trace, and may have any value
+    A number at one of the positions `passed` is a `PassedNumber` in the trace, and may have any value
     later. With `captures`, the function may use other arrays than its arguments. Where it needs an
     array's values, or takes an argument that cannot be compared, it is simply called.
     """

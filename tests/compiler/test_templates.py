@@ -1,0 +1,107 @@
+"""Each template, at sizes where it takes its tuned form, against NumPy."""
+
+import numpy as np
+import pytest
+
+import metalcore as mc
+from array_oracle import dispatches, same
+from metalcore import compiler
+
+
+def whole(*shape, dtype="f4", seed=0):
+    """Small whole numbers, whose sums are exact in any order."""
+    return np.random.default_rng(seed).integers(-9, 10, shape).astype(dtype)
+
+
+def stencil(xp, x):
+    return sum(xp.roll(x, shift, axis) for axis in range(x.ndim) for shift in (1, -1)) - 6 * x
+
+
+def leapfrog(xp, e, h):
+    h[:-1, :-1] -= e[1:, :-1] - e[:-1, 1:]
+    e[1:, 1:] += h[1:, 1:] - h[:-1, :-1]
+    return e, h
+
+
+def streaming(xp, g):
+    density = g.sum(0)
+    return xp.stack([xp.roll(g[k] - density, (k - 1, 1 - k), (0, 1)) for k in range(3)])
+
+
+def centred(xp, x, axis=1):
+    y = x - x.max(axis, keepdims=True)
+    return y * 2 - y.sum(axis, keepdims=True)
+
+
+def forces(xp, p):
+    gaps = p[None] - p[:, None]
+    return (gaps * (gaps * gaps).sum(2)[..., None]).sum(1)
+
+
+def padded(xp, x):
+    wide = xp.pad(xp.pad(x, 1), (2, 1), "reflect")
+    return wide[2:, 1:-1] - wide[1:-1, 2:]
+
+
+CASES = {
+    "stencil of a stencil": (lambda xp, x: stencil(xp, stencil(xp, x)), [whole(70, 301)], 2),
+    "3-D stencil": (stencil, [whole(19, 21, 37)], 1),
+    "updates": (leapfrog, [whole(90, 131), whole(90, 131, seed=1)], 2),
+    "rolled stack": (streaming, [whole(3, 70, 130)], 1),
+    "padding": (padded, [whole(100, 90, dtype="i4")], 1),
+    "transpose": (lambda xp, x, y: x.T - y, [whole(130, 75), whole(75, 130)], 1),
+    "rows": (centred, [whole(21, 700)], 1),
+    "short rows": (centred, [whole(700, 13, dtype="f8")], 1),
+    "long rows": (centred, [whole(3, 5001, dtype="i8")], 1),
+    "columns": (lambda xp, x: centred(xp, x, 0), [whole(40, 300)], 1),
+    "pairs": (forces, [whole(120, 3)], 1),
+    "everything": (lambda xp, x: (stencil(xp, x).sum(), x.argmax()), [whole(60, 600)], 6),
+    "places in columns": (lambda xp, x: x.argmin(0), [whole(300, 70, dtype="i2")], 3),
+    "gather": (lambda xp, x, at: x[at].sum(1), [whole(19), whole(900, 16, dtype="i4")], 1),
+    "scan": (lambda xp, x: xp.cumsum(x * 2, 1) - x, [whole(30, 333)], 1),
+    "scan of columns": (lambda xp, x: xp.cumsum(x, 0) + 1, [whole(50, 200, dtype="i8")], 1),
+    "long scan": (lambda xp, x: xp.cumsum(x), [whole(40_001)], 3),
+    "complex rows": (lambda xp, x: (x * 1j + 1).sum(1), [whole(100, 100)], 1),
+    "half rows": (centred, [whole(130, 64, dtype="f2") % 3], 1),
+}
+
+
+def check(device, name):
+    function, hosts, most = CASES[name]
+    arrays = [mc.asarray(host, device=device) for host in hosts]
+    results = []
+    count = dispatches(device, lambda: results.append(function(mc, *arrays)))
+    expected = function(np, *(host.copy() for host in hosts))
+    many = isinstance(expected, tuple)
+    for ours, theirs in zip(
+        *((results[0], expected) if many else (results, [expected])), strict=True
+    ):
+        same(ours, theirs, context=name)
+    assert count <= most
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_template(device, name):
+    check(device, name)
+
+
+@pytest.fixture
+def sized(monkeypatch):
+    """Kernels have their sizes compiled in, and threads take several points."""
+    monkeypatch.setattr(compiler.programs, "SIZED_FROM", 0)
+    monkeypatch.setattr(compiler.settings, "small", 64)
+    compiler.forget()
+    yield
+    compiler.forget()
+
+
+@pytest.mark.devices("metal", "cuda")
+@pytest.mark.parametrize("name", ["3-D stencil", "updates", "transpose", "rows", "long scan"])
+def test_a_template_with_its_sizes(device, sized, name):
+    check(device, name)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", CASES)
+def test_every_template_with_its_sizes(device, sized, name):
+    check(device, name)
