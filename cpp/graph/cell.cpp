@@ -27,10 +27,10 @@ void Cell::set(Ref value) {
   }
   unlist();
   if (node) node->holder = nullptr;
-  written |= value->role == Role::write;
+  scattered |= value->role == Role::write && value->inputs.size() > 2;
   value->holder = this;
   std::swap(node, value);
-  too_large = false;
+  failed = false;
   if (trace || node->role == Role::data) return;
   pending = true;
   written_at = next_serial();
@@ -66,7 +66,7 @@ CellRef new_cell(Context& context, Ref node) {
   new (&cell->home) std::shared_ptr<Home>();
   context.self.inc_ref();
   cell->context = &context;
-  cell->written = false;
+  cell->scattered = false;
   cell->pending = false;
   cell->trace = this_thread.trace ? this_thread.trace->serial : 0;
   cell->set(std::move(node));
@@ -182,10 +182,10 @@ nb::handle dtype_of(Cell& cell) { return cell.node->dtype; }
 nb::handle is_lent(Cell& cell) { return cell.lent() ? Py_True : Py_False; }
 nb::handle is_pending(Cell& cell) { return cell.pending ? Py_True : Py_False; }
 
-nb::handle was_written(Cell& cell) { return cell.written ? Py_True : Py_False; }
+nb::handle was_scattered(Cell& cell) { return cell.scattered ? Py_True : Py_False; }
 
 PyGetSetDef cell_attributes[] = {
-    {"written", attribute<was_written>, nullptr, nullptr, nullptr},
+    {"scattered", attribute<was_scattered>, nullptr, nullptr, nullptr},
     {"device", attribute<device_of>, nullptr, nullptr, nullptr},
     {"layout", attribute<layout_of>, nullptr, nullptr, nullptr},
     {"dtype", attribute<dtype_of>, nullptr, nullptr, nullptr},

@@ -60,6 +60,17 @@ bool is_out_of_memory() {
   }
 }
 
+/// For Ctrl-C, and the like.
+bool is_interruption() {
+  try {
+    throw;
+  } catch (const nb::python_error& raised) {
+    return !raised.matches(PyExc_Exception);
+  } catch (...) {
+    return false;
+  }
+}
+
 void queue_work(Context& context, std::span<const CellRef> cells, Demand demand) {
   const Untraced untraced;
   // Other threads go on while a program is compiled. If they change the graph, they wait next time.
@@ -112,21 +123,24 @@ std::vector<CellRef> pending_cells(Context& context, std::uint64_t since) {
 
 void settle(Context& context, bool required, std::uint64_t since, Demand demand) {
   auto cells = pending_cells(context, since);
-  if (!required) std::erase_if(cells, [](const CellRef& cell) { return cell->too_large; });
+  if (!required) std::erase_if(cells, [](const CellRef& cell) { return cell->failed; });
+  std::exception_ptr error;
   try {
     if (!cells.empty()) queue_work(context, cells, demand);
     return;
   } catch (...) {
-    if (!is_out_of_memory()) throw;
+    if (is_interruption()) throw;
+    if (!is_out_of_memory()) error = std::current_exception();
   }
   for (; !cells.empty(); cells.pop_back()) {
     try {
       queue_work(context, {&cells.back(), 1}, Demand::alone);
     } catch (...) {
-      if (required || !is_out_of_memory()) throw;
-      cells.back()->too_large = true;
+      if (required || is_interruption()) throw;
+      cells.back()->failed = true;
     }
   }
+  if (error) std::rethrow_exception(error);
 }
 
 void keep_bounds(Context& context) {

@@ -11,8 +11,8 @@ void evaluate(std::span<const CellRef> cells, Demand demand = Demand::in_place);
 /// The pending cells of this thread's work. With `since`, only those that it wrote after that.
 std::vector<CellRef> pending_cells(Context& context, std::uint64_t since = 0);
 
-/// Queues the work for `pending_cells`. A value that does not fit in memory stays pending, and is
-/// an error only if it is `required`.
+/// Queues the work for `pending_cells`. A value that cannot be computed stays pending, and unless it
+/// is `required` it is an error once, or never if it only lacks memory.
 void settle(Context& context, bool required, std::uint64_t since = 0,
             Demand demand = Demand::in_place);
 

@@ -27,7 +27,7 @@ std::vector<CellRef> readers_of(Context& context, std::span<Node* const> nodes,
   std::vector<CellRef> readers;
   std::vector<const Node*> path;
   for (Cell* cell = context.first; cell; cell = cell->after) {
-    if (cell->recording != this_thread.recording || cell->too_large) continue;
+    if (cell->recording != this_thread.recording || cell->failed) continue;
     for (path = {cell->node.get()}; !path.empty();) {
       const Node* node = path.back();
       std::uint64_t largest = 0;

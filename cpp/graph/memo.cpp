@@ -37,10 +37,10 @@ bool is_number(PyObject* object) {
 struct Signature {
   Key key;
   std::vector<Cell*> cells;
-  std::vector<PyObject*> numbers;
+  std::vector<PyObject*> arrays, numbers;
 
   bool read(const Memo& memo, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
-    key.clear(), cells.clear(), numbers.clear();
+    key.clear(), cells.clear(), arrays.clear(), numbers.clear();
     key.add(memo.serial);
     for (Py_ssize_t i = 0; i < count; ++i) {
       if (i < 32 && memo.passed >> i & 1 && is_number(arguments[i])) {
@@ -73,6 +73,7 @@ struct Signature {
     if (const View* view = as_view(object)) {
       const std::uint64_t number = std::ranges::find(cells, view->cell) - cells.begin();
       if (number == cells.size()) cells.push_back(view->cell);
+      arrays.push_back(object);
       key.add(kArray | view->flags << 8 | number << 16);
       key.add(nb::handle(object).type()), key.add(view->layout), key.add(view->dtype);
       key.add(view->cell->node->layout), key.add(view->cell->node->dtype);
@@ -122,13 +123,13 @@ struct Signature {
 };
 
 /// An argument with its arrays replaced by those of a trace.
-nb::object stand_in_for(nb::handle object, const Trace& trace) {
+nb::object stand_in_for(nb::handle object, Trace& trace) {
   PyObject* const given = object.ptr();
   if (const View* view = as_view(given)) {
     const auto place = std::ranges::find(trace.cells, view->cell, &CellRef::get);
     if (place == trace.cells.end()) stop_trace();
-    return new_view(object.type(), *trace.stand_ins[place - trace.cells.begin()], view->layout,
-                    view->dtype, view->flags);
+    return trace.arrays.emplace_back(new_view(object.type(), *trace.stand_ins[place - trace.cells.begin()], view->layout,
+                    view->dtype, view->flags));
   }
   const bool is_dict = PyDict_CheckExact(given);
   if (!is_dict && !PyTuple_CheckExact(given) && !PyList_CheckExact(given))
@@ -196,23 +197,23 @@ nb::object by_recipe(const Memo& memo, PyObject* const* arguments, Py_ssize_t co
   if (beside_trace(signature->cells)) untraced.emplace();
   // Python may run before the recipe is followed, and empty a list that held an array.
   struct Held {
-    std::span<Cell* const> cells;
+    std::span<PyObject* const> arrays;
     ~Held() {
-      for (Cell* cell : cells) Py_DECREF(cell);
+      for (PyObject* array : arrays) Py_DECREF(array);
     }
-  } held{signature->cells};
-  for (Cell* cell : held.cells) Py_INCREF(cell);
+  } held{signature->arrays};
+  for (PyObject* array : held.arrays) Py_INCREF(array);
 
   auto recipe = recipes.find(signature->key);
   if (!recipe) {
     // What is uploaded in a recording has its values only when that is replayed.
     if (this_thread.recording) return {};
     OwnedKey key(signature->key);
-    if (!(recipe = traced(memo, held.cells, arguments, count, keywords))) return {};
+    if (!(recipe = traced(memo, signature->cells, arguments, count, keywords))) return {};
     const std::size_t weight = recipe->size() + key.words.size() / 8 + 4;
     recipes.insert(std::move(key), recipe, weight);
   }
-  return recipe->follow(*held.cells[0]->context, held.cells, signature->numbers);
+  return recipe->follow(signature->cells, held.arrays, signature->numbers);
 }
 
 PyObject* call_memo(PyObject* self, PyObject* const* arguments, std::size_t flagged_count,

@@ -10,7 +10,11 @@ Recipe::Result Recipe::describe(nb::handle object, const Trace& trace, std::vect
   PyObject* const given = object.ptr();
   Result result;
   result.object = nb::borrow(object.type());
-  if (const View* view = as_view(given)) {
+  const auto argument = std::ranges::find(trace.arrays, given, &nb::object::ptr);
+  if (argument != trace.arrays.end()) {
+    result.is = Result::argument;
+    result.cell = static_cast<int>(argument - trace.arrays.begin());
+  } else if (const View* view = as_view(given)) {
     Cell* const cell = view->cell;
     if (cell->trace != trace.serial) stop_trace();
     result.is = Result::array;
@@ -84,13 +88,14 @@ Recipe::~Recipe() {
   }
 }
 
-nb::object Recipe::build(const Result& result, std::span<const CellRef> cells) {
+nb::object Recipe::build(const Result& result, std::span<const CellRef> cells, std::span<PyObject* const> arrays) {
   if (result.is == Result::constant) return result.object;
+  if (result.is == Result::argument) return nb::borrow(arrays[result.cell]);
   if (result.is == Result::array) {
     return new_view(result.object, *cells[result.cell], result.layout, result.dtype, result.flags);
   }
   nb::list items;
-  for (const Result& item : result.items) items.append(build(item, cells));
+  for (const Result& item : result.items) items.append(build(item, cells, arrays));
   if (!result.object.is(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type)))) {
     return result.object(items);
   }
@@ -99,9 +104,10 @@ nb::object Recipe::build(const Result& result, std::span<const CellRef> cells) {
   return pairs;
 }
 
-nb::object Recipe::follow(Context& context, std::span<Cell* const> given,
+nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* const> arrays,
                           std::span<PyObject* const> numbers) const {
   if (!usable_) return {};
+  Context& context = *given[0]->context;
   std::vector<Number> converted;
   try {
     for (const auto& [index, convert] : conversions_) converted.push_back(convert(numbers[index]));
@@ -160,7 +166,7 @@ nb::object Recipe::follow(Context& context, std::span<Cell* const> given,
     for (const auto& [cell, step] : values_) changed.push_back(cells[cell]);
     finish(changed);
   }
-  return build(result_, cells);
+  return build(result_, cells, arrays);
 }
 
 }  // namespace metalcore::graph

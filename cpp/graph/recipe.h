@@ -14,9 +14,9 @@ class Recipe {
   Recipe(const Recipe&) = delete;
   ~Recipe();
 
-  /// The function's result for arguments with these cells and numbers. Null if it must be called
+  /// The function's result for arguments with these cells, arrays and numbers. Null if it must be called
   /// after all, and then nothing was done.
-  nb::object follow(Context& context, std::span<Cell* const> cells,
+  nb::object follow(std::span<Cell* const> cells, std::span<PyObject* const> arrays,
                     std::span<PyObject* const> numbers) const;
   std::size_t size() const { return steps_.size(); }
 
@@ -31,8 +31,8 @@ class Recipe {
   };
   struct Result {
     nb::object object;  ///< A constant, or the type of an array or a container.
-    enum { constant, array, container } is = constant;
-    int cell = 0, flags = 0;
+    enum { constant, argument, array, container } is = constant;
+    int cell = 0, flags = 0;  ///< For an argument, `cell` is its number among the arrays.
     nb::object layout, dtype;
     std::vector<Result> items;  ///< Those of a dict are its keys and values in turn.
   };
@@ -42,7 +42,8 @@ class Recipe {
   };
 
   static Result describe(nb::handle object, const Trace& trace, std::vector<Cell*>& cells);
-  static nb::object build(const Result& result, std::span<const CellRef> cells);
+  static nb::object build(const Result& result, std::span<const CellRef> cells,
+ std::span<PyObject* const> arrays);
 
   bool usable_ = false;
   std::vector<Captured> captured_;

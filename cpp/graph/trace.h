@@ -42,6 +42,7 @@ struct Trace {
   Trace* const outer;
   std::vector<CellRef> cells, stand_ins;
   std::size_t argument_count = 0;
+  std::vector<nb::object> arrays;  ///< Those that the function is given, in order.
   std::vector<Ref> placeholders;
   struct Passed {
     Ref node;

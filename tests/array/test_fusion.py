@@ -239,18 +239,15 @@ def test_results_that_are_never_used_let_go_of_their_inputs(device):
 
 
 @pytest.mark.devices("cpu")
-def test_a_deferred_result_that_cannot_fit_is_reported_once(device):
-    x = mc.zeros(2**22, device=device)
-    huge = x[:, None] - x
-    with pytest.raises(mc.OutOfMemoryError):
-        device.synchronize()
+def test_a_result_that_cannot_fit_fails_only_its_own_readers(device):
+    x = mc.asarray(np.zeros(2**22), device=device)
+    huge, small = x[:, None] - x, x[:2] + 1
     device.synchronize()
     with pytest.raises(mc.OutOfMemoryError):
-        x.fill(1)
-    assert huge[5, :2].copy().tolist() == [0, 0]
-    del huge
+        mc.eval(huge)
     x.fill(1)
-    assert float(x[0]) == 1
+    assert (float(x[0]), small.tolist(), huge[5, :2].copy().tolist()) == (1, [1, 1], [0, 0])
+    device.synchronize()
 
 
 def test_threads_share_an_array(device):

@@ -69,10 +69,47 @@ def test_an_index_out_of_range_raises_and_writes_nothing(device):
     on_device = [mc.asarray(places, device=device) for places in ([0, 3], [-4, 1], [2**62, 0])]
     for key in [3, -4, (0, 4), [0, 3], np.array([-(2**63)]), (0, 0, 0), (..., ...), *on_device]:
         with pytest.raises(IndexError):
-            array[key]
+            array[key].read()
         with pytest.raises(IndexError):
             array[key] = 1
+            array.read()
     assert not array.read().any()
+
+
+def test_an_index_on_the_device_is_checked_with_no_wait(device):
+    x, places = mc.asarray([1.0, 2, 3], device=device), mc.asarray([0, 3], device=device)
+    device.synchronize()
+    total, other = x[places].sum(), x + 1
+    mc.eval(total)
+    assert other.tolist() == [2, 3, 4]
+    for _ in range(2):
+        with pytest.raises(IndexError, match="index 3 is out of bounds for axis 0 with size 3"):
+            float(total * 2)
+
+
+def test_a_replay_checks_its_indices(device):
+    x, places = mc.asarray([1.0, 2, 3], device=device), mc.asarray([0, 1], device=device)
+    with device.record() as graph:
+        picked = x[places]
+    for last, fails in [(2, False), (3, True), (-3, False)]:
+        places[1] = last
+        graph.replay()
+        if fails:
+            with pytest.raises(IndexError):
+                picked.read()
+        else:
+            assert picked.tolist() == [1, [1, 2, 3][last]]
+
+
+@pytest.mark.devices("cpu")
+def test_a_scatter_needs_memory_for_its_indices_alone(device):
+    x, places = mc.zeros(2**26, "u1", device=device), mc.asarray([5, 0, 5], device=device)
+    device.synchronize()
+    device.trim()
+    before = device.memory().active
+    x[places] = mc.asarray([1, 2, 3], "u1", device=device)
+    assert x[:7].tolist() == [2, 0, 0, 0, 0, 3, 0]
+    assert device.memory().active + device.memory().cached - before < 2**23
 
 
 @pytest.mark.devices("cpu")

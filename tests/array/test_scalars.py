@@ -132,13 +132,14 @@ def test_jit_keeps_scalars_scalars(device):
     assert results[0] == results[1]
 
 
-def test_jit_refuses_a_write_that_would_miss_the_row_that_a_scalar_selects():
+def test_a_scalar_selects_a_row_under_jit_too():
     @mc.jit
     def clear(m):
         m[m[0].argmax()][0] = 0
 
-    with pytest.raises(ValueError, match="read-only"):
-        clear(mc.ones((2, 2)))
+    m = mc.asarray([[1, 2], [3, 4]])
+    clear(m)
+    assert m.tolist() == [[1, 2], [0, 4]]
 
 
 @pytest.mark.parametrize("view", cases(VIEWS))

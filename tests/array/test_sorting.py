@@ -185,7 +185,7 @@ def test_bad_arguments_are_refused(device):
     with pytest.raises(ValueError, match="sorter of shape"):
         mc.searchsorted(x[0], 1, sorter=[0])
     with pytest.raises(IndexError):
-        mc.searchsorted(x[0], x[1], sorter=[0, 2])
+        mc.searchsorted(x[0], x[1], sorter=[0, 2]).read()
     with pytest.raises(ValueError, match="one shape"):
         mc.lexsort([x, x[0]])
     with pytest.raises(ValueError, match="at most"):

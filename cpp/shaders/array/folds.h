@@ -41,6 +41,8 @@ METALCORE_RANGE(ulong, 0, 0xfffffffffffffffful);
     static T result(T total) { return total; }                                     \
   }
 METALCORE_FOLD(sum, T(0), add);
+// Unlike a sum, a running sum of negative zeros is negative.
+METALCORE_FOLD(cumsum, ops::negative(T(0)), add);
 METALCORE_FOLD(prod, T(1), multiply);
 METALCORE_FOLD(max, Range<T>::lowest(), maximum);
 METALCORE_FOLD(min, Range<T>::highest(), minimum);

@@ -135,11 +135,14 @@ class View(_core.View):
             if not self._transfer(memory, layout, result):
                 return View._node(cell.device, CONVERT, layout.shape, self.dtype, self)._read_copy()
         except IndexError:
-            # A scatter that names a place out of range writes nothing, so the values are good.
-            if cell.written:
-                memory._forgive()
+            self._recover()
             raise
         return result
+
+    def _recover(self) -> None:
+        """A scatter that names a place out of range writes nothing, so it is an error only once."""
+        if self._cell.scattered:
+            self._cell.peek()._forgive()
 
     def _read_copy(self) -> NDArray[Any]:
         self._cell.peek()
@@ -167,7 +170,11 @@ class View(_core.View):
             return self.read()
         if self._cell.peek()._shared:
             part, layout = self._span(self._cell.peek(), self._layout)
-            memory = part._view()
+            try:
+                memory = part._view()
+            except IndexError:
+                self._recover()
+                raise
             self._lend(part, memory)
             part._wait(True)  # Lending queues the work that was still to read the memory.
             view = self._over(memory, layout)

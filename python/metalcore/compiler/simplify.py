@@ -49,7 +49,7 @@ def _node(
     if isinstance(op, Reduce):
         return _reduction(graph, op.fold, inputs[0], op.axes, dtype)
     if isinstance(op, Scan):
-        return _scan(graph, op.fold, inputs[0], op.axis, dtype)
+        return _scan(graph, "cumsum" if op.fold == "sum" else op.fold, inputs[0], op.axis, dtype)
     if not isinstance(op, Update | Scatter):
         return graph.add(op, shape, dtype, *inputs)
     region = op.region

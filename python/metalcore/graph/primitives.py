@@ -15,7 +15,7 @@ from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape
 from metalcore.runtime import Buffer, Device
 
-Fold = Literal["sum", "prod", "max", "min", "fmax", "fmin", "argmax", "argmin"]
+Fold = Literal["sum", "cumsum", "prod", "max", "min", "fmax", "fmin", "argmax", "argmin"]
 PadMode = Literal["constant", "edge", "wrap", "reflect", "symmetric"]
 
 

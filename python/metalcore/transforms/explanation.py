@@ -74,7 +74,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
 def _name_of(node: Node) -> str:
     op = node.op
     if isinstance(op, Reduce | Sweep):
-        return f"cumulative {op.fold}" if isinstance(op, Sweep) and op.scan else op.fold
+        return "cumprod" if isinstance(op, Sweep) and op.scan and op.fold == "prod" else op.fold
     if isinstance(op, Pad) and op.mode == "wrap" and node.shape == node.inputs[0].shape:
         return "roll"
     return "view" if op is None or isinstance(op, Layout) else op.name

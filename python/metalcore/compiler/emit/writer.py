@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections import ChainMap
@@ -307,7 +308,9 @@ class Writer:
             if re.search(rf"\b{name}\.", code)
         ]
         name = _name_of(body, launch.template)
-        entry = f"kernel void {name}(\n    " + ",\n    ".join(parameters) + ") {"
+        threads = math.prod(launch.threadgroup) if launch.template != "map" else 256
+        bound = f"[[max_total_threads_per_threadgroup({threads})]] " * body.target.gpu
+        entry = f"{bound}kernel void {name}(\n    " + ",\n    ".join(parameters) + ") {"
         text = "\n".join([*preamble, entry, code, "}", ""])
         buffers = [node for node, _ in self._buffers]
         return Source(name, with_headers(text), buffers, arguments, numbers, checks, launch)
