@@ -199,13 +199,19 @@ def test_nothing_of_a_witness_returns_to_the_pool(device, ending, monkeypatch):
     device.synchronize()
     device.trim()
     # New memory need not be zero, so the pool is stocked with some that is.
-    stock = [device.empty(2**p, storage=s) for p in range(8, 21) for s in ("shared", "auto") * 24]
+    stock = [
+        device.empty(2**power, storage=storage)
+        for power in range(8, 21)
+        for storage in ["shared"] * 2 + ["auto"] * (300 if power <= 12 else 30)
+    ]
     while stock:
         stock.pop().fill(0)
     device.synchronize()
+    misses = device.memory().misses
     with pytest.raises((Public, ValueError, KeyboardInterrupt)) as caught:
         groth16.prove(key, witness, progress=progress)
     del caught
+    assert device.memory().misses == misses
     blocks = pool_contents(device)
     assert len(blocks) > 100
     faults = b"\xff" * 16, bytes([60, 0, 0, 0]) + b"\xff" * 12
