@@ -30,6 +30,15 @@ def test_any_spread_of_scalars(device, owner, group, spread):
     check(owner, group, [SPREADS[spread](pick, owner.Fr.modulus) for _ in range(150)])
 
 
+@pytest.mark.devices("cpu", "sanitizer")
+@pytest.mark.parametrize("spread", SPREADS)
+@pytest.mark.parametrize("least", [1, 2**30], ids=["affine", "projective"])
+def test_either_way_to_fill_buckets(device, owner, group, spread, least, monkeypatch):
+    monkeypatch.setattr(msm, "_LEAST_LANES", least)
+    pick = random.Random(0)
+    check(owner, group, [SPREADS[spread](pick, owner.Fr.modulus) for _ in range(40)])
+
+
 @pytest.mark.devices("sanitizer")
 def test_a_gpus_kernels_and_shares_are_clean(device, monkeypatch):
     monkeypatch.setattr(device, "features", device.features | {"gpu"})

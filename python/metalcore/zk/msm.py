@@ -20,8 +20,8 @@ _LEAST_SHARE = 8
 _SCAN_RUN = 32
 _FAN_IN = 4  # Of the trees, whose levels a GPU runs one after another at a thread's speed.
 _LINK_BYTES = 16
-# An inversion costs as much as a hundred additions save.
-_LEAST_LANES, _MOST_LANES, _LANE_SHARE = 128, 1024, 128
+# With fewer lanes, the inversions cost more than they save.
+_LEAST_LANES, _MOST_LANES, _LANE_SHARE = 512, 1024, 128
 
 # CombineOperation in msm.metal.
 _Op = IntEnum("_Op", "FOLD_PIECES MERGE_PIECES WEIGH_BUCKETS WEIGH_PAIRS JOIN_WINDOWS", start=0)
