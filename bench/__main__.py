@@ -3,13 +3,10 @@
 import argparse
 import importlib
 import pkgutil
-import platform
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
-
-import numpy as np
 
 import bench
 import metalcore as mc
@@ -22,16 +19,6 @@ def _modules() -> dict[str, ModuleType]:
     names = [module.name for module in pkgutil.iter_modules([str(_FOLDER)])]
     modules = {name: importlib.import_module(f"bench.{name}") for name in names if name[0] != "_"}
     return {name: module for name, module in modules.items() if hasattr(module, "measure")}
-
-
-def _hardware(device: mc.Device) -> dict[str, str]:
-    host = mc.device("cpu")
-    return {
-        "device": device.name,
-        "host": f"host {host.name}, {host.limits.compute_units} cores",
-        "software": f"metalcore {mc.__version__}, Python {platform.python_version()}, "
-        f"NumPy {np.__version__}, {platform.system()}",
-    }
 
 
 def _run(module: ModuleType, device: mc.Device, results: list[bench.Result]) -> bool:
@@ -65,7 +52,7 @@ def main() -> int:
     except (ValueError, mc.Error) as error:
         parser.error(str(error))
 
-    new = report.Report(_hardware(device))
+    new = report.Report(report.hardware(device))
     print(*new.hardware.values(), sep="\n")
     problems = []
     for name in args.modules or [n for n, m in modules.items() if not getattr(m, "SLOW", False)]:

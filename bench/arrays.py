@@ -90,7 +90,7 @@ def _streaming(device: mc.Device, peer: Peer) -> Iterator[Result]:
             yield Result(label, rate, "GB/s", peer.name, gigabytes / seconds(theirs, repeats=5), 1)
 
 
-def _host_microseconds(work: Callable[[], object], wait: Callable[[], object]) -> float:
+def host_microseconds(work: Callable[[], object], wait: Callable[[], object]) -> float:
     times = []
     for _ in range(9):
         wait()
@@ -101,20 +101,20 @@ def _host_microseconds(work: Callable[[], object], wait: Callable[[], object]) -
     return float(np.median(times)) * 1e6
 
 
-def _tiny(device: mc.Device, peer: Peer) -> Iterator[Result]:
+def tiny(device: mc.Device, peer: Peer) -> Iterator[Result]:
     """Each operation is launched: one that is deferred and then dropped would cost nearly nothing."""
     a, b = (mc.ones(16, mc.float32, device=device) for _ in "ab")
     x, y = peer.take(a), peer.take(b)
     launch = mc.eval
     cases: list[tuple[str, Callable[[], object], Callable[[], object]]] = [
         ("a + b", lambda: launch(a + b), lambda: x + y),
-        ("a += b", lambda: a.__iadd__(b), lambda: x.__iadd__(y)),
+        ("a += b", lambda: launch(a.__iadd__(b)), lambda: x.__iadd__(y)),
         ("a[1:] * 2", lambda: launch(a[1:] * 2), lambda: x[1:] * 2),
-        ("a.sum()", lambda: a.sum(), lambda: x.sum()),
+        ("a.sum()", lambda: launch(a.sum()), lambda: x.sum()),
     ]
     for name, ours, theirs in cases:
-        took = _host_microseconds(ours, device.synchronize)
-        theirs_took = _host_microseconds(theirs, peer.wait)
+        took = host_microseconds(ours, device.synchronize)
+        theirs_took = host_microseconds(theirs, peer.wait)
         goal = 1 if peer.name == "CuPy" else None
         yield Result(
             f"host time of a tiny {name}", took, "us", peer.name, theirs_took, at_most=goal
@@ -127,4 +127,4 @@ def measure(device: mc.Device) -> Iterator[Result]:
     yield _yee(device, peer, np.float32)
     yield _yee(device, peer, np.float64)
     yield from _streaming(device, peer)
-    yield from _tiny(device, peer)
+    yield from tiny(device, peer)

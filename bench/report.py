@@ -2,10 +2,14 @@
 
 import dataclasses
 import json
+import platform
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+import metalcore as mc
 from bench import Result
 
 TOLERANCE = 0.1
@@ -24,6 +28,16 @@ class Report:
     def save(self, path: Path) -> None:
         text = json.dumps(dataclasses.asdict(self), indent=1, default=lambda value: value.item())
         path.write_text(text + "\n", encoding="utf-8")
+
+
+def hardware(device: mc.Device) -> dict[str, str]:
+    host = mc.device("cpu")
+    return {
+        "device": device.name,
+        "host": f"host {host.name}, {host.limits.compute_units} cores",
+        "software": f"metalcore {mc.__version__}, Python {platform.python_version()}, "
+        f"NumPy {np.__version__}, {platform.system()}",
+    }
 
 
 def load(path: Path) -> Report:
