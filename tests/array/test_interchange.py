@@ -53,7 +53,7 @@ def test_ufuncs_and_functions_stay_on_the_device(device, host):
     np.testing.assert_array_equal(total, host)
     assert np.shape(x) == (3, 4) and np.result_type(x, 1.0) == np.float32
     assert np.array_equal(x, host) and not np.iscomplexobj(x)
-    for missing in (np.linalg.eig, np.cbrt, np.median, lambda a: np.add.at(a, 0, 1)):
+    for missing in (np.isnat, np.datetime_as_string):
         with pytest.raises(TypeError):
             missing(x)
 

@@ -34,17 +34,22 @@ kernel void claim(const device long* offsets, device atomic_uint* slots, constan
   }
 }
 
-/// Keeps the offsets that won, and none if any was out of range.
+/// The number of the last offset that equals this one, or -1 if any was out of range.
+inline long winner(const device long* offsets, const device uint* slots, uint mask, uint own) {
+  if (slots[mask + 1] != 0) return -1;
+  const long offset = offsets[own];
+  uint slot = first_slot(offset, mask);
+  while (slots[slot] != own + 1 && offsets[slots[slot] - 1] != offset) slot = (slot + 1) & mask;
+  return slots[slot] - 1;
+}
+
+/// Keeps the offsets that won.
 kernel void withdraw(const device long* offsets, const device uint* slots, device long* kept,
                      constant Table& table, uint own [[thread_position_in_grid]]) {
-  const long offset = offsets[own];
-  bool won = false;
-  if (slots[table.mask + 1] == 0) {
-    uint slot = first_slot(offset, table.mask);
-    while (slots[slot] != own + 1 && offsets[slots[slot] - 1] != offset) {
-      slot = (slot + 1) & table.mask;
-    }
-    won = slots[slot] == own + 1;
-  }
-  kept[own] = won ? offset : -1;
+  kept[own] = winner(offsets, slots, table.mask, own) == own ? offsets[own] : -1;
+}
+
+kernel void name_winners(const device long* offsets, const device uint* slots, device long* winners,
+                         constant Table& table, uint own [[thread_position_in_grid]]) {
+  winners[own] = winner(offsets, slots, table.mask, own);
 }

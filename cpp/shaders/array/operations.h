@@ -107,6 +107,16 @@ inline T pow(T a, T b) {
   return result;
 }
 
+template <typename T>
+inline T gcd(T a, T b) {
+  while (b != T(0)) {
+    const T rest = integer::fmod(a, b);
+    a = b;
+    b = rest;
+  }
+  return integer::abs(a);
+}
+
 }  // namespace integer
 
 #undef METALCORE_UNARY

@@ -20,18 +20,27 @@ class LastOfEach(Library):
     """Its input, with -1 for each offset that a later one repeats; all -1 if any is negative."""
 
     name: ClassVar[str] = "last_of_each"
+    _verdict: ClassVar[str] = "withdraw"
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         count = inputs[0].size
         slots = 1 << (2 * count - 1).bit_length()
         table = struct.pack("II", count, slots - 1)
-        claim, withdraw = (device.builtin("array/claims.metal", n) for n in ("claim", "withdraw"))
+        claim, decide = (device.builtin("array/claims.metal", n) for n in ("claim", self._verdict))
 
         def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
             offsets, kept = buffers
             claims = raw(device, 4 * (slots + 1))
             claims._fill(0)
             claim(offsets, claims, table, grid=count)
-            withdraw(offsets, claims, kept, table, grid=count)
+            decide(offsets, claims, kept, table, grid=count)
 
         return launch
+
+
+@dataclass(frozen=True, slots=True)
+class LastEqual(LastOfEach):
+    """For each offset, the number of the last that equals it; all -1 if any is negative."""
+
+    name: ClassVar[str] = "last_equal"
+    _verdict: ClassVar[str] = "name_winners"

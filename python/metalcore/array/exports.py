@@ -11,14 +11,18 @@ MODULES = {
     "dtypes": """bfloat16 bool can_cast complex128 complex64 finfo float16 float32 float64
         get_default_float iinfo int16 int32 int64 int8 isdtype result_type set_default_float
         uint16 uint32 uint64 uint8""",
-    "elementwise": """abs absolute acos acosh add angle arccos arccosh arcsin arcsinh arctan arctan2
-        arctanh around asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift
-        bitwise_or bitwise_right_shift bitwise_xor ceil clip conj conjugate copysign cos cosh deg2rad
-        divide equal exp exp2 expm1 fabs floor floor_divide fmax fmin fmod greater greater_equal
-        hypot imag invert isclose isfinite isinf isnan less less_equal log log10 log1p log2 logaddexp
-        logical_and logical_not logical_or logical_xor maximum minimum mod multiply nan_to_num
-        negative nextafter not_equal positive pow power rad2deg real reciprocal remainder rint round
-        sign signbit sin sinc sinh sqrt square subtract tan tanh true_divide trunc where""",
+    "elementwise": "angle around clip imag isclose nan_to_num real round sinc where",
+    "ufuncs": """abs absolute acos acosh add arccos arccosh arcsin arcsinh arctan arctan2 arctanh
+        asin asinh atan atan2 atanh bitwise_and bitwise_count bitwise_invert
+        bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor cbrt
+        ceil conj conjugate copysign cos cosh deg2rad degrees divide divmod equal exp
+        exp2 expm1 fabs float_power floor floor_divide fmax fmin fmod frexp gcd greater
+        greater_equal heaviside hypot invert isfinite isinf isnan lcm ldexp left_shift
+        less less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and
+        logical_not logical_or logical_xor maximum minimum mod modf multiply negative
+        nextafter not_equal positive pow power rad2deg radians reciprocal remainder
+        right_shift rint sign signbit sin sinh spacing sqrt square subtract tan tanh
+        true_divide trunc ufunc""",
     "exchange": "from_dlpack",
     "histograms": "histogram histogram2d",
     "indexing": "ix_ take take_along_axis unravel_index",

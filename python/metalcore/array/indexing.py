@@ -80,7 +80,7 @@ def _axes_used(item: Any) -> int:
     return 1 if isinstance(item, slice) or item.dtype.kind != "b" else int(item.ndim)
 
 
-def _select(x: Array, key: Any) -> _Selection:
+def select(x: Array, key: Any) -> _Selection:
     items = [_item(item, x) for item in (key if isinstance(key, tuple) else (key,))]
     spare = x.ndim - sum(map(_axes_used, items))
     if sum(item is ... for item in items) > 1:
@@ -149,7 +149,7 @@ def _check_range(pick: _Pick) -> None:
             )
 
 
-def _places(pick: _Pick, otherwise: int) -> Index:
+def places_of(pick: _Pick, otherwise: int) -> Index:
     """From the start of the axis. Those on the device are checked there, with no wait."""
     places = pick.places
     if isinstance(places, Array) and pick.extent:
@@ -172,11 +172,11 @@ def gather(x: Array, key: Any) -> Array:
 
 
 def _gathered(x: Array, key: Any) -> Array:
-    selection = _select(x, key)
+    selection = select(x, key)
     shape, device = selection.rest.shape, x.device
     if not math.prod(selection.picked):
         return empty(shape, x.dtype, device=device)
-    places = [asarray(_places(pick, 0), device=device) for pick in selection.picks]
+    places = [asarray(places_of(pick, 0), device=device) for pick in selection.picks]
     if not selection.rest.size:
         return empty(shape, x.dtype, device=device)
     places = [each._as(broadcast("index", each._layout, selection.picked)) for each in places]
@@ -194,7 +194,7 @@ def _offsets(selection: _Selection, device: Device) -> Array:
     """Where each picked part starts; negative for one that a later one overwrites."""
     total: Any = selection.rest.offset
     for pick in sorted(selection.picks, key=lambda pick: isinstance(pick.places, Array)):
-        places = _places(pick, -1)
+        places = places_of(pick, -1)
         part = places * pick.stride
         if isinstance(places, Array):
             part = apply(OPERATIONS["where"], places < 0, _NOWHERE, part)
@@ -226,7 +226,7 @@ def scatter(x: Array, key: Any, value: Any) -> None:
         mask = key[..., *[None] * (x.ndim - key.ndim)]
         return assign(x, apply(OPERATIONS["where"], mask, value, x))
 
-    selection = _select(x, key)
+    selection = select(x, key)
     rest = selection.rest
     values = conversion.assigned(value, x)
     if isinstance(values, Array):

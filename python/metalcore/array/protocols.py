@@ -19,21 +19,6 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import common_shape
 from metalcore.graph.operations import OPERATIONS
 
-_UFUNCS = {operation.ufunc: name for name, operation in OPERATIONS.items() if operation.ufunc}
-_UFUNCS |= {np.degrees: "rad2deg", np.radians: "deg2rad"}
-_FOLDS: dict[str, dict[np.ufunc, str]] = {
-    "reduce": {
-        np.add: "sum",
-        np.multiply: "prod",
-        np.maximum: "max",
-        np.minimum: "min",
-        np.fmax: "nanmax",
-        np.fmin: "nanmin",
-        np.logical_and: "all",
-        np.logical_or: "any",
-    },
-    "accumulate": {np.add: "cumsum", np.multiply: "cumprod"},
-}
 _RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
 _MADE_LIKE = {"arange", "asanyarray", "asarray", "ascontiguousarray", "empty", "eye", "full"}
 _MADE_LIKE |= {"identity", "ones", "zeros"}
@@ -72,38 +57,18 @@ def _is_foreign(kind: type, protocol: str) -> bool:
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     outputs = options.pop("out", (None,))
-    if outputs[0] is None:
-        return _call_ufunc(ufunc, method, inputs, outputs, options)
-    with conversion.meeting(outputs):
-        return _call_ufunc(ufunc, method, inputs, outputs, options)
-
-
-def _call_ufunc(
-    ufunc: np.ufunc, method: str, inputs: Sequence[Any], outputs: Any, options: dict[str, Any]
-) -> Any:
+    name = ufunc.__name__
     if any(_is_foreign(type(each), "__array_ufunc__") for each in (*inputs, *outputs)):
         return NotImplemented
-    name = _UFUNCS.get(ufunc, ufunc.__name__)
-    if method in _FOLDS and ufunc in _FOLDS[method]:
-        given = {key: value for key, value in options.items() if key == "axis" or value is not None}
-        result = find(_FOLDS[method][ufunc])(*inputs, **{"axis": 0, **given})
-        return deliver(name, result, outputs[0], casting="unsafe")
-    if ufunc is np.divmod and method == "__call__" and not options and outputs == (None,):
-        return find("floor_divide")(*inputs), find("remainder")(*inputs)
-    if method not in ("__call__", "outer") or name not in exports.HOMES:
+    if name not in exports.HOMES or getattr(np, name, None) is not ufunc:
         return NotImplemented
-    where, casting = options.pop("where", True), options.pop("casting", "same_kind")
-    dtype = options.pop("dtype", None)
-    if dtype is not None or method == "outer":
-        device = conversion.device_of(name, (*inputs, *outputs))
-        # A comparison's dtype is that of its result alone.
-        kind = None if dtype is None or np.dtype(dtype) == np.bool else dtype
-        with conversion.meeting(inputs):
-            inputs = [asarray(each, kind, device=device) for each in inputs]
-    if method == "outer":
-        inputs = inputs[0][..., *[None] * inputs[1].ndim], inputs[1]
-    options = {key: value for key, value in options.items() if key not in _HOST_ONLY}
-    return deliver(name, find(name)(*inputs, **options), outputs[0], where, casting)
+    ours = find(name)
+    if ufunc.signature:
+        with conversion.meeting(outputs):
+            return deliver(name, ours(*inputs, **options), outputs[0])
+    if any(each is not None for each in outputs):
+        options["out"] = outputs if len(outputs) > 1 else outputs[0]
+    return (ours if method == "__call__" else getattr(ours, method))(*inputs, **options)
 
 
 def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:

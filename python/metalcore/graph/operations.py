@@ -110,6 +110,7 @@ def _table() -> list[Operation]:
         _Logical("logical_not", np.logical_not, b="ops::logical_not"),
         ufunc("bitwise_invert", b="ops::logical_not", iu="ops::invert"),
         ufunc("abs", bu=same, i="ops::integer::abs", fc="math::abs"),
+        ufunc("gcd", iu="ops::integer::gcd"),
         ufunc("fabs", f="math::abs"),
         ufunc("conj", iuf=same, c="ops::conjugate"),
         ufunc("rint", fc="math::round"),

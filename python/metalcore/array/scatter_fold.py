@@ -1,0 +1,117 @@
+"""The primitive that folds rows into the places that they name, with the same bits on every run."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from metalcore.array import scan_launch, sort_launch
+from metalcore.array.core import Array
+from metalcore.array.kernels import raw
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Layout
+from metalcore.graph.primitives import Fold, Launcher, Library
+from metalcore.runtime import Buffer, Device, Kernel
+
+_PLAN = struct.Struct("3Q3q4Q")
+_BLOCK_BITS = 6  # kBits in scatter.metal.
+_MOST_TEAMS = 16
+_WORK_OF_A_TEAM = 1 << 16
+_MOST_ELEMENTS = 1 << 31
+
+
+@dataclass(frozen=True, slots=True)
+class ScatterFold(Library):
+    """`old`, with each row `values[i]` folded into its row `places[i]`.
+
+    The inputs are `old`: [count, width] and `places`: [length], both contiguous, and `values`:
+    [length, width]. A place outside [0, count) is left out. Make one with `scatter_fold`.
+    """
+
+    fold: Fold
+    dtype: DType
+    place: DType
+    name: ClassVar[str] = "scatter_fold"
+    strided: ClassVar[bool] = True
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        old, places, values = inputs
+        sizes = (*old.shape, places.size, values.offset, *values.strides)
+        fold = (self._by_sorting if "gpu" in device.features else self._by_parts)(device, sizes)
+        starts = old.offset * self.dtype.itemsize, places.offset * self.place.itemsize
+        if not any(starts):
+            return fold
+
+        def launch(buffers: Sequence[Buffer], numbers: bytearray) -> None:
+            moved = [b.slice(n, b.nbytes - n) for b, n in zip(buffers, starts, strict=False)]
+            fold([*moved, *buffers[2:]], numbers)
+
+        return launch
+
+    def _kernels(self, device: Device, *names: str) -> list[Kernel]:
+        types = {"VALUE": dtypes.MSL_TYPES[self.dtype], "PLACE": dtypes.MSL_TYPES[self.place]}
+        return [device.builtin("array/scatter.metal", n, FOLD=self.fold, **types) for n in names]
+
+    def _by_parts(self, device: Device, sizes: Sequence[int]) -> Launcher:
+        """A thread has a part of the values and a table of its own, or else a band of the rows."""
+        count, width, length = sizes[:3]
+        teams = min(length * width // _WORK_OF_A_TEAM, _MOST_TEAMS)
+        chunk, parts = scan_launch.split(length, min(teams, length // (4 * count)), 1)
+        # Each band reads every place, which pays only where a place stands for much work.
+        band, bands = scan_launch.split(count, min(teams // parts, width // 4), 1)
+        plan = _PLAN.pack(*sizes, parts, chunk, bands, band)
+        fold, join = self._kernels(device, "fold_parts", "join_parts")
+
+        def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
+            spare = raw(device, max((parts - 1) * count * width, 1) * self.dtype.itemsize)
+            fold(*buffers, spare, plan, groups=parts * bands, threadgroup=1)
+            if parts > 1:
+                join(buffers[-1], spare, plan, grid=count * width)
+
+        return launch
+
+    def _by_sorting(self, device: Device, sizes: Sequence[int]) -> Launcher:
+        count, width, length = sizes[:3]
+        plan = _PLAN.pack(*sizes, 0, 0, 0, 0)
+        levels = [length >> bits for bits in range(_BLOCK_BITS, length.bit_length(), _BLOCK_BITS)]
+        make_keys, fold_blocks, fold_runs = self._kernels(
+            device, "make_keys", "fold_blocks", "fold_runs"
+        )
+
+        def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
+            old, places, values, out = buffers
+            keys = raw(device, 4 * length)
+            make_keys(places, keys, plan, grid=length)
+            keys, order = sort_launch.sort_rows(keys, 1, length, dtypes.uint32, False, True)
+            blocks = raw(device, max(sum(levels) * width, 1) * self.dtype.itemsize)
+            for level, many in enumerate(levels, 1):
+                fold_blocks(keys, order, values, blocks, plan, level, grid=many * width)
+            fold_runs(old, keys, order, values, blocks, out, plan, grid=count * width)
+
+        return launch
+
+
+def scatter_fold(fold: Fold, old: Array, places: Array, values: Array) -> Array:
+    """A new array: `old`, with each `values[i]` folded into `old[places[i]]`.
+
+    `places` is a vector of integers, of which those outside `range(len(old))` are left out. `values`
+    has the shape `places.shape + old.shape[1:]`. 16-bit floats are accumulated in float32.
+    """
+    if not values.size or not old.size:
+        return old.copy()
+    if max(old.size, values.size) > _MOST_ELEMENTS:
+        raise ValueError(
+            f"scatter: expected at most 2**31 elements, got {values.size} to fold into {old.size}"
+        )
+    short = old.dtype in (dtypes.float16, dtypes.bfloat16)
+    dtype = dtypes.float32 if short else old.dtype
+    index = places.dtype if places.dtype is dtypes.int32 else dtypes.int64
+    rows = old.astype(dtype, copy=not old.contiguous).reshape(len(old), -1)
+    places = places.astype(index, copy=not places.contiguous)
+    values = values.astype(dtype, copy=False).reshape(len(places), -1)
+    op = ScatterFold(fold, dtype, index)
+    made = Array._node(old.device, op, rows.shape, dtype, rows, places, values)
+    return made.reshape(old.shape).astype(old.dtype, copy=False)
