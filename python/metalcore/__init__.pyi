@@ -11,7 +11,16 @@ from metalcore.array import random as random
 from metalcore.array.core import *
 from metalcore.array.creation import *
 from metalcore.array.creation import asarray as _asarray
-from metalcore.array.elementwise import *
+from metalcore.array.elementwise import angle as angle
+from metalcore.array.elementwise import around as around
+from metalcore.array.elementwise import clip as clip
+from metalcore.array.elementwise import imag as imag
+from metalcore.array.elementwise import isclose as isclose
+from metalcore.array.elementwise import nan_to_num as nan_to_num
+from metalcore.array.elementwise import real as real
+from metalcore.array.elementwise import round as round
+from metalcore.array.elementwise import sinc as sinc
+from metalcore.array.elementwise import where as where
 from metalcore.array.exchange import *
 from metalcore.array.files import *
 from metalcore.array.histograms import *
@@ -29,6 +38,7 @@ from metalcore.array.scan import *
 from metalcore.array.sets import *
 from metalcore.array.sorting import *
 from metalcore.array.tracing import *
+from metalcore.array.ufuncs import *
 from metalcore.graph.dtypes import *
 from metalcore.runtime import *
 

@@ -70,7 +70,7 @@ BINARY = [
     name
     for name in dir(mc)
     if isinstance(ufunc := getattr(np, name, None), np.ufunc)
-    and ufunc.signature is None
+    and (ufunc.signature, ufunc.nout) == (None, 1)
     and any(types.startswith("dd->") for types in ufunc.types)
 ]
 
