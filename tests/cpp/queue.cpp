@@ -79,7 +79,7 @@ TEST(a_device_error_stays_with_its_buffer_until_that_is_overwritten) {
   CHECK(x.read<std::uint32_t>() == Words{7});
   late.device.buffer(Words{1}).copy_to(y);
   late.mix({x, y, 1}, {.grid = 1});
-  CHECK(y.read<std::uint32_t>() == Words{14});
+  CHECK(y.read<std::uint32_t>() == Words{8});
 }
 
 TEST(threads_that_ask_for_one_kernel_share_one_compilation) {

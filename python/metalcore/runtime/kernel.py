@@ -52,7 +52,8 @@ class Kernel(_core.Kernel):
         }
         if (filled := named.pop("overwrites", None)) is not None:
             launch["overwrites"] = tuple(
-                checks.count(f"kernel '{name}'", "overwrites", each) for each in np.ravel(filled)
+                checks.count(f"kernel '{name}'", "overwrites", each)
+                for each in np.asarray(filled).flat
             )
         staging = arguments.Staging(self.device, name)
         values = arguments.in_order(name, self._inputs, args, named)

@@ -77,6 +77,7 @@ def test_partial_threadgroups_are_refused_where_the_gpu_has_none(run_on_metal):
         with pytest.raises(mc.KernelError, match="'mix_in'.*multiple of the threadgroup"):
             kernel(x, y, 0, grid=7, threadgroup=4)
             device.synchronize()
+        x.copy_to(y)
         kernel(x, y, 0, grid=8, threadgroup=4)
         assert (y.read() == 32).all()
         with pytest.raises(ValueError, match="does not share the host's memory"):

@@ -51,7 +51,7 @@ class ModuleList(Container, MutableSequence[Module]):
 class ModuleDict(Container, MutableMapping[str, Module]):
     """A dict of modules, which are its children, and its attributes, under their keys."""
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(
         self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None
