@@ -45,6 +45,10 @@ def test_the_distribution_carries_the_licence_and_the_notices():
     assert "Wenzel Jakob" in notices["nanobind.txt"] and "Apple" in notices["metal-cpp.txt"]
 
 
+def test_arrays_load_on_first_use(run_python):
+    assert "metalcore.array" not in run_python("import sys; print(*sys.modules)").stdout.split()
+
+
 def test_importing_loads_no_extra(run_python):
     loaded = run_python("import sys; print(*sys.modules)").stdout.split()
     assert not {"torch", "PIL", "ziglang", "nvidia", "pytest", "dask", "safetensors"} & set(loaded)

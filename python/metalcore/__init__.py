@@ -1,28 +1,49 @@
 """Write a Metal kernel once; run it on an Apple GPU, any CPU or an NVIDIA GPU."""
+# ruff: noqa: F403
 
+import functools as _functools
 import importlib as _importlib
+import importlib.util as _importlib_util
 import typing as _typing
 
-from metalcore import runtime
-from metalcore.runtime import *  # noqa: F403
-
-# Every layer reaches `_core` through this package, so it names none of them in a plain import.
-_exports = _importlib.import_module("metalcore.array.exports")
+from metalcore.runtime import *
 
 __version__ = "0.1.0"
-__all__ = [*runtime.__all__, *_exports.NAMESPACES, *(n for n in _exports.HOMES if n[0] != "_")]
 
-_PACKAGES = ("integrations", "llm", "nn", "zk")
+if _typing.TYPE_CHECKING:
+    from metalcore import integrations as integrations
+    from metalcore import llm as llm
+    from metalcore import nn as nn
+    from metalcore import zk as zk
+    from metalcore.array.conversion import asarray as _asarray
+    from metalcore.array.namespace import *
+    from metalcore.array.namespace import __array_api_version__ as __array_api_version__
+    from metalcore.array.namespace import __array_namespace_info__ as __array_namespace_info__
+    from metalcore.transforms import *
 
+    array = _asarray
+else:
 
-def __getattr__(name: str) -> _typing.Any:
-    """Arrays, and the packages above them, load on first use."""
-    found = (
-        _importlib.import_module(f"metalcore.{name}") if name in _PACKAGES else _exports.find(name)
-    )
-    globals()[name] = found
-    return found
+    def __getattr__(name: str) -> _typing.Any:
+        """Arrays, and the packages above them, load on first use."""
+        public = name.isidentifier() and not name.startswith("_")
+        if public and _importlib_util.find_spec(f"{__name__}.{name}"):
+            return _importlib.import_module(f"{__name__}.{name}")
+        if public or name in ("__all__", "__array_api_version__", "__array_namespace_info__"):
+            _load_arrays()
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
 
+    def __dir__() -> list[str]:
+        _load_arrays()
+        return sorted({*globals(), "integrations", "llm", "nn", "zk"})
 
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_exports.HOMES, *_exports.NAMESPACES, *_PACKAGES})
+    @_functools.cache
+    def _load_arrays() -> None:
+        from metalcore import runtime, transforms
+        from metalcore.array import namespace
+
+        names = {n: v for n, v in vars(namespace).items() if n[0] != "_" or n[:8] == "__array_"}
+        names |= {name: getattr(transforms, name) for name in transforms.__all__}
+        globals().update(names, __all__=[*runtime.__all__, *(n for n in names if n[0] != "_")])

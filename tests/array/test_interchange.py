@@ -4,14 +4,13 @@ import copy
 import gc
 import inspect
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import metalcore as mc
 from array_oracle import DTYPES, bfloat16, same, values
-from metalcore.array import exports, kernels
+from metalcore.array import kernels
 
 
 @pytest.fixture
@@ -183,9 +182,9 @@ def test_arrays_move_between_devices_and_share_buffers(device, host):
 
 def test_the_namespace_has_every_name_that_it_lists():
     assert [name for name in mc.__all__ if not hasattr(mc, name)] == []
-    stub = Path(mc.__file__).with_suffix(".pyi").read_text()
-    assert [m for m in exports.MODULES if f"from metalcore.array.{m} import *" not in stub] == []
-    assert set(exports.HOMES) <= set(dir(mc))
+    assert {*mc.__all__, "sin", "jit", "fft", "nn"} <= set(dir(mc))
     assert mc.empty(0, device="cpu").__array_namespace__(api_version="2024.12") is mc
-    assert str(inspect.signature(mc.eval)) == "(*arrays)" and "deferred" in mc.eval.__doc__
+    assert (
+        list(inspect.signature(mc.eval).parameters) == ["arrays"] and "pending" in mc.eval.__doc__
+    )
     assert not hasattr(mc, "no_such_name")

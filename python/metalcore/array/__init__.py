@@ -1,10 +1,11 @@
-"""Arrays. `exports.py` lists the names that `metalcore` takes from here."""
+"""Arrays. `namespace.py` lists the names that `metalcore` takes from here."""
 
 import sys
 from types import ModuleType
 from typing import Any
 
-from metalcore.array import exports
+from metalcore.array import methods
+from metalcore.array.conversion import asarray
 
 
 class _Package(ModuleType):
@@ -13,7 +14,8 @@ class _Package(ModuleType):
     def __call__(
         self, obj: Any, /, dtype: Any = None, *, copy: Any = True, device: Any = None
     ) -> Any:
-        return exports.find("asarray")(obj, dtype=dtype, device=device, copy=copy)
+        return asarray(obj, dtype=dtype, device=device, copy=copy)
 
 
+methods.attach()
 sys.modules[__name__].__class__ = _Package

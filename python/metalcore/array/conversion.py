@@ -5,24 +5,21 @@ Python's floats take the default float, or a wider one if the data that they mee
 
 from __future__ import annotations
 
-import inspect
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.exceptions import ComplexWarning
 
-from metalcore import _core, runtime
-from metalcore.array.exports import find
+from metalcore import runtime
+from metalcore.array.concatenation import concatenated
+from metalcore.array.exchange import foreign, imported
+from metalcore.array.ndarray import Array, as_scalar, warn_of_imaginary_loss
 from metalcore.array.view import View
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import NUMBERS, PYTHON_NUMBERS, DType
-from metalcore.runtime import Device
-
-if TYPE_CHECKING:
-    from metalcore.array.core import Array
+from metalcore.graph.layout import dense
+from metalcore.runtime import Buffer, Device
 
 _DOUBLES = (dtypes.float64, dtypes.complex128)
 
@@ -80,9 +77,11 @@ def from_host(name: str, obj: Any, dtype: DType | None, device: Device | str | N
     on = device_of(name, leaves) if device is None else runtime.device(device)
     if any(isinstance(leaf, View) for leaf in leaves):
         with meeting(leaves):
-            parts = [find("asarray")(item, dtype, device=on) for item in obj]
-        joined: Array = find("stack")(parts)
-        return joined
+            parts = [asarray(item, dtype, device=on) for item in obj]
+        if len(shapes := {part.shape for part in parts}) > 1:
+            raise ValueError(f"{name}: expected arrays of one shape, got {sorted(shapes)}")
+        kind = dtypes.result_type(*{part.dtype for part in parts})
+        return concatenated([part[None] for part in parts], 0, kind)
     with np.errstate(over="ignore"):
         host = np.asarray(obj, dtype)
         if host.dtype.kind in "OSUMm":
@@ -93,16 +92,51 @@ def from_host(name: str, obj: Any, dtype: DType | None, device: Device | str | N
             real = float_beside([np.asarray(leaf) for leaf in leaves])
             kind = dtypes.result_type(real, 1j) if host.dtype.kind == "c" else real
             host = host.astype(kind, copy=False)
-    made: Array = find("Array")._upload(on, host)
-    return made
+    return Array._upload(on, host)
+
+
+def asarray(
+    obj: Any, /, dtype: Any = None, *, device: Device | str | None = None, copy: bool | None = None
+) -> Array:
+    """An array of the values of `obj`, which keep their dtype if they have one.
+
+    Host data is copied unless `copy=False`, which shares a contiguous NumPy array's memory where
+    the device can. An array, or a `Buffer`, is copied only if it must be or `copy=True`. A scalar
+    becomes a new 0-d array.
+    """
+    if type(obj) is Array and dtype is None and device is None and not copy and not obj._scalar:
+        return obj
+    wanted = None if dtype is None else dtypes.canonical(dtype)
+    if isinstance(obj, Buffer):
+        held = dtypes.uint8 if obj.dtype is None else dtypes.canonical(obj.dtype)
+        obj = foreign(obj, held, dense(obj.shape))
+    if not isinstance(obj, Array):
+        if copy is not False:
+            if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
+                return asarray(imported(obj, device, copy=True), wanted)
+            return from_host("asarray", obj, wanted, device)
+        host = np.asarray(obj, wanted, copy=False)
+        wrapped = runtime.device(device).wrap(host)
+        return foreign(wrapped, dtypes.canonical(host.dtype), dense(host.shape))
+    moves = device is not None and runtime.device(device) is not obj.device
+    if copy is False and (moves or (wanted is not None and wanted is not obj.dtype)):
+        raise ValueError(
+            f"asarray: expected the array's own dtype and device with copy=False, got {dtype} and "
+            f"{device} for {obj.dtype} on {obj.device}"
+        )
+    if moves:
+        obj, copy = Array._upload(runtime.device(device), obj.read()), False
+    kind = obj.dtype if wanted is None else wanted
+    if obj._scalar and copy is not False:
+        return as_scalar(obj.astype(kind), False)
+    return obj.astype(kind, copy=bool(copy))  # type: ignore[no-any-return]
 
 
 def _array(name: str, value: Any, device: Device, dtype: DType | None = None) -> Array:
-    if isinstance(value, runtime.Buffer) or (
+    if isinstance(value, Buffer) or (
         hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
     ):
-        shared: Array = find("asarray")(value, dtype, device=device)
-        return shared
+        return asarray(value, dtype, device=device)
     return from_host(name, value, dtype, device)
 
 
@@ -169,16 +203,3 @@ def assigned(value: Any, target: View) -> Any:
     if isinstance(value, bytes):
         raise TypeError("assignment: expected numeric data, got bytes")
     return _array("assignment", value, target.device, target.dtype)
-
-
-def warn_of_imaginary_loss(source: DType, target: DType) -> None:
-    """NumPy's warning, at the line that called into the package."""
-    if source.kind != "c" or target.kind in "bc":
-        return
-    _core.needs_values()  # A recipe would not warn again.
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("metalcore."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(
-        "Casting complex values to real discards the imaginary part", ComplexWarning, level
-    )

@@ -11,68 +11,33 @@ from numpy.typing import NDArray
 
 from metalcore import _core, runtime
 from metalcore.array import conversion, nodes
+from metalcore.array.conversion import asarray as asarray
 from metalcore.array.core import Array, apply, as_scalar, is_scalar
+from metalcore.array.exchange import imported
 from metalcore.array.writes import fitted
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType, kind_of
-from metalcore.graph.layout import Layout, Shape, dense, shape_of
+from metalcore.graph.layout import Shape, dense, shape_of
 from metalcore.graph.memo import memoized
 from metalcore.graph.operations import OPERATIONS
 from metalcore.graph.primitives import CONVERT, EMPTY, IOTA
-from metalcore.runtime import Buffer, Device
+from metalcore.runtime import Device
 
 On = Device | str | None
 _CHECKED_BYTES = 1 << 20
 
 
-def foreign(buffer: Buffer, dtype: DType, layout: Layout) -> Array:
-    """An array in memory that has another owner."""
-    whole = layout if layout._dense is None else dense((buffer.nbytes // dtype.itemsize,))
-    cell = nodes.contexts[buffer.device].hold(buffer, whole, dtype, True)
-    cell.lend(None)
-    return Array(cell, layout, dtype)
-
-
-def asarray(
-    obj: Any, /, dtype: Any = None, *, device: On = None, copy: bool | None = None
-) -> Array:
-    """An array of the values of `obj`, which keep their dtype if they have one.
-
-    Host data is copied unless `copy=False`, which shares a contiguous NumPy array's memory where
-    the device can. An array, or a `Buffer`, is copied only if it must be or `copy=True`. A scalar
-    becomes a new 0-d array.
-    """
-    if type(obj) is Array and dtype is None and device is None and not copy and not obj._scalar:
-        return obj
-    wanted = None if dtype is None else dtypes.canonical(dtype)
-    if isinstance(obj, Buffer):
-        held = dtypes.uint8 if obj.dtype is None else dtypes.canonical(obj.dtype)
-        obj = foreign(obj, held, dense(obj.shape))
-    if not isinstance(obj, Array):
-        if copy is not False:
-            if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
-                from metalcore.array.exchange import from_dlpack
-
-                return asarray(from_dlpack(obj, device=device, copy=True), wanted)
-            return conversion.from_host("asarray", obj, wanted, device)
-        host = np.asarray(obj, wanted, copy=False)
-        wrapped = runtime.device(device).wrap(host)
-        return foreign(wrapped, dtypes.canonical(host.dtype), dense(host.shape))
-    moves = device is not None and runtime.device(device) is not obj.device
-    if copy is False and (moves or (wanted is not None and wanted is not obj.dtype)):
-        raise ValueError(
-            f"asarray: expected the array's own dtype and device with copy=False, got {dtype} and "
-            f"{device} for {obj.dtype} on {obj.device}"
-        )
-    if moves:
-        obj, copy = Array._upload(runtime.device(device), obj.read()), False
-    kind = obj.dtype if wanted is None else wanted
-    if obj._scalar and copy is not False:
-        return as_scalar(obj.astype(kind), False)
-    return obj.astype(kind, copy=bool(copy))  # type: ignore[no-any-return]
-
-
 asanyarray = asarray
+
+
+def from_dlpack(x: Any, /, *, device: On = None, copy: bool | None = None) -> Array:
+    """An array in the memory of another library's, where the device can reach it, else a copy.
+
+    With no `device`, a GPU's tensor stays on it, and the host's goes to the default device.
+    """
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    return imported(x, device, copy)
 
 
 def asnumpy(x: Any, /) -> NDArray[Any]:

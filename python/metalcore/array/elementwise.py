@@ -11,8 +11,7 @@ import numpy as np
 from metalcore.array import conversion
 from metalcore.array.core import Array, apply, as_scalar, is_scalar, read_only
 from metalcore.array.creation import asarray, zeros_like
-from metalcore.array.exports import find
-from metalcore.array.protocols import deliver
+from metalcore.array.outputs import deliver
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import kind_of
 from metalcore.graph.layout import layout_of
@@ -159,7 +158,7 @@ def where(condition: Any, x1: Any, x2: Any, /) -> Array: ...
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     """`x1` where `condition` holds and `x2` elsewhere. With neither, `nonzero(condition)`."""
     if x1 is None and x2 is None:
-        return find("nonzero")(condition)
+        return conversion.operand("where", condition).nonzero()
     if type(condition) in dtypes.PYTHON_NUMBERS:
         condition = np.bool(condition)
     choices = conversion.numbers_typed((x1, x2))

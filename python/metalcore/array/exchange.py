@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore import _core, runtime
-from metalcore.array.core import Array
-from metalcore.array.creation import On, asarray, foreign
+from metalcore.array import nodes
+from metalcore.array.ndarray import Array
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, dense, layout_of
@@ -20,6 +20,14 @@ from metalcore.runtime import Buffer, Device, dlpack
 _DTYPES = {(dlpack.code_of(dtype), 8 * dtype.itemsize, 1): dtype for dtype in dtypes.MSL_TYPES}
 _HOST_TYPES = (1, 3)
 """Plain and pinned host memory."""
+
+
+def foreign(buffer: Buffer, dtype: DType, layout: Layout) -> Array:
+    """An array in memory that has another owner."""
+    whole = layout if layout._dense is None else dense((buffer.nbytes // dtype.itemsize,))
+    cell = nodes.contexts[buffer.device].hold(buffer, whole, dtype, True)
+    cell.lend(None)
+    return Array(cell, layout, dtype)
 
 
 def restore(host: NDArray[Any], device_id: str) -> Array:
@@ -107,13 +115,8 @@ def _shared(tensor: _Tensor, device: Device, on_device: bool) -> Array:
     return foreign(device.wrap(tensor.on_host()), tensor.dtype, tensor.layout)
 
 
-def from_dlpack(x: Any, /, *, device: On = None, copy: bool | None = None) -> Array:
-    """An array in the memory of another library's, where the device can reach it, else a copy.
-
-    With no `device`, a GPU's tensor stays on it, and the host's goes to the default device.
-    """
-    if isinstance(x, Array):
-        return asarray(x, device=device, copy=copy)
+def imported(x: Any, device: Device | str | None, copy: bool | None) -> Array:
+    """`from_dlpack` of another library's array."""
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"from_dlpack: expected an object with __dlpack__, got {type(x).__name__}")
     kind, number = map(int, x.__dlpack_device__())

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 from typing import Any
 
+import metalcore
 from metalcore import runtime
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
@@ -25,7 +25,7 @@ pi = math.pi
 def namespace(version: str | None) -> Any:
     if version is not None and version not in _VERSIONS:
         raise ValueError(f"__array_namespace__: expected one of {_VERSIONS}, got {version!r}")
-    return importlib.import_module("metalcore")
+    return metalcore
 
 
 class Info:

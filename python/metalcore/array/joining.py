@@ -10,20 +10,16 @@ from typing import Any
 import numpy as np
 
 from metalcore.array import conversion, nodes
+from metalcore.array.concatenation import concatenated
 from metalcore.array.core import Array
-from metalcore.array.creation import arange, asarray, empty, empty_like, zeros
-from metalcore.array.exports import find
+from metalcore.array.creation import arange, asarray, empty_like, zeros
 from metalcore.array.indexing import take
 from metalcore.array.kernels import operands
 from metalcore.array.manipulation import at_least, broadcast_to, diagonal, expand_dims, moveaxis
 from metalcore.graph import dtypes
 from metalcore.graph.layout import axes_of, axis_of, integers, shape_of
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Concatenate, Pad, PadMode
-
-_MOST_STACKED = 27
-_MOST_SELECTED = 6
-"""An element of a concatenation is selected from all its parts, so many are written one by one."""
+from metalcore.graph.primitives import Pad, PadMode
 
 
 def _along(axis: int, start: int | None, stop: int | None) -> tuple[slice, ...]:
@@ -58,19 +54,8 @@ def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
                 f"concat: expected shapes that differ only on axis {axis}, got {first.shape} and "
                 f"{part.shape}"
             )
-    edges = [0, *itertools.accumulate(part.shape[axis] for part in parts)]
     kind = dtypes.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
-    shape, kind = _resized(first.shape, axis, edges[-1]), dtypes.canonical(kind)
-    filled = [part for part in parts if part.size]
-    alike = len({part.shape for part in filled}) == 1
-    if 0 < len(filled) <= (_MOST_STACKED if alike else _MOST_SELECTED):
-        for part in filled:
-            conversion.warn_of_imaginary_loss(part.dtype, kind)
-        return Array._node(first.device, Concatenate(axis), shape, kind, *filled)
-    joined = empty(shape, kind, device=first.device)
-    for part, (start, stop) in zip(parts, itertools.pairwise(edges), strict=True):
-        joined[_along(axis, start, stop)] = part
-    return joined
+    return concatenated(parts, axis, dtypes.canonical(kind))
 
 
 concatenate = concat
@@ -190,9 +175,9 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Array:
         return repeated.reshape(_resized(shape, axis, shape[axis] * count), copy=True)
     if isinstance(counts, np.ndarray):
         return take(array, np.arange(shape[axis]).repeat(counts.astype(np.int64)), axis)
-    ends = find("cumulative_sum")(counts.astype(dtypes.int64))
+    ends = counts.astype(dtypes.int64).cumsum()
     places = arange(int(ends[-1]), device=array.device)
-    return take(array, find("searchsorted")(ends, places, side="right"), axis)
+    return take(array, ends.searchsorted(places, side="right"), axis)
 
 
 @memoized

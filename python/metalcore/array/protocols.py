@@ -9,44 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from metalcore.array import conversion, exports
-from metalcore.array.core import Array, apply
+from metalcore.array import conversion, namespace
+from metalcore.array.core import Array
 from metalcore.array.creation import asarray
-from metalcore.array.exports import find
 from metalcore.array.manipulation import at_least
-from metalcore.array.writes import assign, require_writable
+from metalcore.array.outputs import deliver
 from metalcore.graph import dtypes
-from metalcore.graph.layout import common_shape
-from metalcore.graph.operations import OPERATIONS
 
 _RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
 _MADE_LIKE = {"arange", "asanyarray", "asarray", "ascontiguousarray", "empty", "eye", "full"}
 _MADE_LIKE |= {"identity", "ones", "zeros"}
 _HOST_ONLY = ("order", "subok")
 """Options that choose a memory order or a class, and no value."""
-
-
-def deliver(
-    name: str, result: Array, out: Any, where: Any = True, casting: str = "same_kind"
-) -> Array:
-    """Stores `result` in `out`, an array of ours or NumPy's, if there is one."""
-    if out is None:
-        return result
-    if not isinstance(out, Array | np.ndarray):
-        raise TypeError(f"{name}: expected an array for out, got {type(out).__name__}")
-    if isinstance(out, Array):
-        require_writable(name, out)
-    if common_shape(name, result.shape, out.shape) != out.shape:
-        raise ValueError(f"{name}: expected an output of shape {result.shape}, got {out.shape}")
-    if not dtypes.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(f"{name}: expected an output that holds {result.dtype}, got {out.dtype}")
-    if isinstance(out, np.ndarray):
-        np.copyto(out, result.read(), "unsafe", np.asarray(where))
-    elif where is True:
-        assign(out, result.astype(out.dtype, copy=False))
-    else:
-        assign(out, apply(OPERATIONS["where"], where, result.astype(out.dtype), out))
-    return out  # type: ignore[return-value]
 
 
 def _is_foreign(kind: type, protocol: str) -> bool:
@@ -60,9 +34,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     name = ufunc.__name__
     if any(_is_foreign(type(each), "__array_ufunc__") for each in (*inputs, *outputs)):
         return NotImplemented
-    if name not in exports.HOMES or getattr(np, name, None) is not ufunc:
+    if not hasattr(namespace, name) or getattr(np, name, None) is not ufunc:
         return NotImplemented
-    ours = find(name)
+    ours = getattr(namespace, name)
     if ufunc.signature:
         with conversion.meeting(outputs):
             return deliver(name, ours(*inputs, **options), outputs[0])
@@ -89,7 +63,7 @@ def _broadcast_arrays(*values: Any, subok: bool = False) -> tuple[Any, ...]:
     """Text and objects, which matplotlib broadcasts with its data, stay NumPy's."""
     other = [not isinstance(v, Array) and np.asarray(v).dtype.kind in "OSUMm" for v in values]
     pairs = list(zip(values, other, strict=True))
-    ours = find("broadcast_arrays")(*(np.zeros(np.shape(v), bool) if o else v for v, o in pairs))
+    ours = namespace.broadcast_arrays(*(np.zeros(np.shape(v), bool) if o else v for v, o in pairs))
     return tuple(
         np.broadcast_to(v, x.shape) if o else x for (v, o), x in zip(pairs, ours, strict=True)
     )
@@ -125,7 +99,7 @@ def _counterpart(function: Any) -> tuple[Any, list[str], Mapping[str, inspect.Pa
     """Our function, the names of NumPy's positional parameters, and our parameters."""
     space = function.__module__.removeprefix("numpy").strip(".").partition(".")[0]
     try:
-        ours = getattr(find(space), function.__name__) if space else find(function.__name__)
+        ours = getattr(getattr(namespace, space) if space else namespace, function.__name__)
     except AttributeError:
         return None
     try:

@@ -16,7 +16,7 @@ from metalcore.array.creation import arange, asarray, asnumpy, full
 from metalcore.array.index_updates import apply_at, fold_at
 from metalcore.array.joining import concat, stack
 from metalcore.array.manipulation import broadcast_to, expand_dims, moveaxis
-from metalcore.array.protocols import deliver
+from metalcore.array.outputs import deliver
 from metalcore.array.scan import cumulative_sum
 from metalcore.array.scatter_fold import scatter_fold
 from metalcore.array.sorting import searchsorted
