@@ -129,3 +129,15 @@ def test_a_replay_is_waited_for_while_a_view_lives(device):
         view[:] = step
         reader.replay()
     assert float(y.min()) == float(y.max()) == sum(range(5))
+
+
+@pytest.mark.devices("cpu")
+def test_a_replay_is_waited_for_on_memory_that_numpy_owns(device):
+    for share in mc.asarray, mc.from_dlpack:
+        host = np.zeros(1 << 22, np.float32)
+        x = share(host, device=device, copy=False)
+        with device.record() as graph:
+            x += 1
+        for step in range(1, 6):
+            graph.replay()
+            assert host[-1] == step
