@@ -8,6 +8,7 @@
 #include <metalcore/float64.h>
 #endif
 #include <metalcore/gemm/gemm.h>
+#include <metalcore/gemm/results.h>
 
 #ifdef ENGINE
 using LeftMatrix = gemm::Strided<ELEMENT, LEFT_ALONG_DEPTH, LEFT_WIDTH>;
@@ -16,21 +17,19 @@ using RightMatrix = gemm::Strided<ELEMENT, RIGHT_ALONG_DEPTH, RIGHT_WIDTH>;
 GEMM_KERNEL void matmul(device const ELEMENT* a, constant long& a_offset,
                         constant gemm::Layout& a_layout, device const ELEMENT* b,
                         constant long& b_offset, constant gemm::Layout& b_layout,
-                        constant gemm::Product& product, device RESULT* out,
-                        constant gemm::Destination& to,
+                        constant gemm::Product& product, GEMM_RESULT_PARAMETERS,
                         uint3 position [[thread_position_in_grid]]) {
   const auto left =
       gemm::strided<LeftMatrix>(a + a_offset, a_layout, product, product.rows, position.z);
   const auto right =
       gemm::strided<RightMatrix>(b + b_offset, b_layout, product, product.columns, position.z);
-  const auto store = gemm::store_to<RESULT_WIDTH>(out, to, position.y, position.z);
+  const auto store = GEMM_RESULT(position.y, position.z);
   GEMM_MULTIPLY(LeftMatrix, RightMatrix, left, right, store, product, position);
 }
 #endif
 
-kernel void add_splits(device const SUM* partials, constant uint& splits, device RESULT* out,
-                       constant gemm::Destination& to, uint3 position [[thread_position_in_grid]],
+kernel void add_splits(device const SUM* partials, constant uint& splits, GEMM_RESULT_PARAMETERS,
+                       uint3 position [[thread_position_in_grid]],
                        uint3 grid [[threads_per_grid]]) {
-  gemm::finish(partials, splits, position, grid,
-               gemm::store_to<RESULT_WIDTH>(out, to, 0, position.z));
+  gemm::finish(partials, splits, position, grid, GEMM_RESULT(0, position.z));
 }

@@ -97,7 +97,7 @@ struct Destination {
   long row;
   long column;
   Divisor section_rows;
-  uint unused;
+  uint batch_columns;  // An epilogue counts columns on from one batch to the next, by this many.
 };
 
 template <typename T, uint Width>

@@ -4,12 +4,12 @@
 // check: ELEMENT=half RESULT=half RESULT_WIDTH=4
 #pragma METAL fp contract(fast)
 
-#include <metalcore/nn/epilogue.h>
+#include <metalcore/gemm/results.h>
 #include <metalcore/nn/window.h>
 
 kernel void conv2d_depthwise(device const ELEMENT* x, constant long& offset,
                              constant nn::Images& strides, device const ELEMENT* w,
-                             constant nn::Window& window, NN_RESULT_PARAMETERS,
+                             constant nn::Window& window, GEMM_RESULT_PARAMETERS,
                              uint2 position [[thread_position_in_grid]],
                              uint2 grid [[threads_per_grid]]) {
   using Channels = gemm::Run<ELEMENT, RESULT_WIDTH>;
@@ -37,6 +37,6 @@ kernel void conv2d_depthwise(device const ELEMENT* x, constant long& offset,
         sums[c] += float(values.get(c)) * float(weights.get(c));
     }
   }
-  const auto epilogue = NN_EPILOGUE(0, 0, 0);
+  const auto epilogue = GEMM_RESULT(0, 0);
   epilogue.store(epilogue.row(position.y), channel, sums);
 }

@@ -5,7 +5,7 @@
 // check: ELEMENT=float RESULT=float RESULT_WIDTH=1 STRIP=4 ADJACENT=0
 #pragma METAL fp contract(fast)
 
-#include <metalcore/nn/epilogue.h>
+#include <metalcore/gemm/results.h>
 #include <metalcore/nn/window.h>
 
 struct Direct {
@@ -19,7 +19,7 @@ struct Direct {
 };
 
 kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, device const ELEMENT* w,
-                          constant long& w_offset, constant Direct& how, NN_RESULT_PARAMETERS,
+                          constant long& w_offset, constant Direct& how, GEMM_RESULT_PARAMETERS,
                           uint3 position [[thread_position_in_grid]]) {
   const nn::Slide down = how.window.down, across = how.window.across;
   const uint filter = how.by_channel ? position.x : position.y;
@@ -51,7 +51,7 @@ kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, devi
     }
   }
 
-  const auto epilogue = NN_EPILOGUE(0, 0, 0);
+  const auto epilogue = GEMM_RESULT(0, 0);
   const uint first = (position.z * down.results.value + row) * across.results.value + column;
   const long place = epilogue.row(first);
   const uint count = min(uint(STRIP), across.results.value - column);

@@ -54,11 +54,12 @@ METAL_FUNC Place place_of(constant Pooling& how, uint3 position) {
               column * how.to.column};
 }
 
-// With INDICES it also stores where in its plane each value was. A NaN wins.
+// With INDICES it stores where in its plane each value was instead. A NaN wins.
 kernel void max_pool(device const ELEMENT* x, constant long& offset, constant Pooling& how,
-                     device ELEMENT* out,
 #if INDICES
                      device long* indices,
+#else
+                     device ELEMENT* out,
 #endif
                      uint3 position [[thread_position_in_grid]]) {
   const Place place = place_of(how, position);
@@ -83,15 +84,15 @@ kernel void max_pool(device const ELEMENT* x, constant long& offset, constant Po
       }
     }
   }
+#if INDICES
+#pragma unroll
+  for (uint i = 0; i < WIDTH; ++i) indices[place.to + i] = where[i];
+#else
   Values result;
 #pragma unroll
-  for (uint i = 0; i < WIDTH; ++i) {
-    result.set(i, ELEMENT(best[i]));
-#if INDICES
-    indices[place.to + i] = where[i];
-#endif
-  }
+  for (uint i = 0; i < WIDTH; ++i) result.set(i, ELEMENT(best[i]));
   result.store(out + place.to);
+#endif
 }
 
 kernel void average_pool(device const ELEMENT* x, constant long& offset, constant Pooling& how,

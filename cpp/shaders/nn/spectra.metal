@@ -10,8 +10,8 @@
 // check: ELEMENT=half RESULT=half RESULT_WIDTH=1
 #pragma METAL fp contract(fast)
 
+#include <metalcore/gemm/results.h>
 #include <metalcore/nn/definition.h>
-#include <metalcore/nn/epilogue.h>
 
 /// Element i of `size` goes to before + i · step, among zeros.
 struct Spread {
@@ -24,6 +24,8 @@ struct Spread {
 };
 
 struct Spreads {
+  long group;  // The stride from one group of outer planes to the next.
+  uint group_size;
   Spread down, across;
   uint columns;
 };
@@ -35,7 +37,8 @@ kernel void spectra_spread(device const ELEMENT* x, constant long& offset,
   const Spread down = how.down, across = how.across;
   const int row = down.source(position.x / how.columns),
             column = across.source(position.x % how.columns);
-  const long at = offset + position.z * strides.image + position.y * strides.channel +
+  const long at = offset + position.z / how.group_size * how.group +
+                  position.z % how.group_size * strides.image + position.y * strides.channel +
                   row * strides.row + column * strides.column;
   out[(ulong(position.z) * grid.y + position.y) * grid.x + position.x] =
       row < 0 || column < 0 ? 0.0f : float(x[at]);
@@ -76,7 +79,7 @@ kernel void spectra_multiply(device const float2* images, device const float2* f
 kernel void spectra_results(device const float* sums, constant Portion& portion,
                             constant nn::Window& window, device const ELEMENT* x,
                             device const ELEMENT* w, constant nn::Operands& operands,
-                            NN_RESULT_PARAMETERS, uint3 position [[thread_position_in_grid]],
+                            GEMM_RESULT_PARAMETERS, uint3 position [[thread_position_in_grid]],
                             uint3 grid [[threads_per_grid]]) {
   const uint row = position.x / window.across.results.value,
              column = position.x % window.across.results.value;
@@ -89,6 +92,6 @@ kernel void spectra_results(device const float* sums, constant Portion& portion,
     const nn::Pixel at = {position.z, row, column};
     sum = nn::sum_by_definition(x, w, operands, window, at, group * portion.all_filters + filter);
   }
-  const auto epilogue = NN_EPILOGUE(0, group, portion.all_filters);
+  const auto epilogue = GEMM_RESULT(0, group);
   epilogue.store(epilogue.row(position.z * grid.x + position.x), filter, &sum);
 }

@@ -8,8 +8,8 @@
 // check: ELEMENT=float RESULT=float RESULT_WIDTH=1
 #pragma METAL fp contract(fast)
 
+#include <metalcore/gemm/results.h>
 #include <metalcore/nn/definition.h>
-#include <metalcore/nn/epilogue.h>
 
 struct Tiling {
   nn::Window window;
@@ -100,7 +100,7 @@ kernel void winograd_filters(device const ELEMENT* w, constant long& offset,
 
 kernel void winograd_results(device const float* products, constant Tiling& tiling,
                              device const ELEMENT* x, device const ELEMENT* w,
-                             constant nn::Operands& operands, NN_RESULT_PARAMETERS,
+                             constant nn::Operands& operands, GEMM_RESULT_PARAMETERS,
                              uint3 position [[thread_position_in_grid]],
                              uint3 grid [[threads_per_grid]]) {
   products += (ulong(position.z) * grid.y + position.y) * grid.x + position.x;
@@ -112,7 +112,7 @@ kernel void winograd_results(device const float* products, constant Tiling& tili
 
   const nn::Pixel tile = nn::pixel_at(position.y, tiling.rows, tiling.columns);
   const uint rows = tiling.window.down.results.value, columns = tiling.window.across.results.value;
-  const auto epilogue = NN_EPILOGUE(0, position.z, grid.x);
+  const auto epilogue = GEMM_RESULT(0, position.z);
   float total = 0;
 #pragma unroll
   for (uint i = 0; i < 4; ++i) {

@@ -1,9 +1,11 @@
-"""Launches the kernels of `shaders/sort` on buffers."""
+"""The primitives of sorting and searching, and the launches of `shaders/sort`."""
 
 from __future__ import annotations
 
 import struct
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from metalcore.array import scan_launch
 from metalcore.array.scan_launch import split, unused
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
-from metalcore.runtime import Buffer
+from metalcore.graph.layout import Layout
+from metalcore.graph.primitives import Launcher, Library
+from metalcore.runtime import Buffer, Device
 
 MAX_LENGTH = 2**32 - 2**12
 _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
@@ -22,8 +26,10 @@ _DIGITS = _THREADS = 256
 _LONGEST_RANKED = 128
 _LONGEST_NETWORK = 2048
 
+_Run = Callable[[Buffer, Buffer, Buffer], None]
+"""Takes the values, and the memory for them in order and for their positions."""
 
-@cache
+
 def _order(dtype: DType, descending: bool = False) -> bytes:
     """The `Order` of order.h."""
     bits, kind = 8 * dtype.itemsize, dtypes.kind_of(dtype)
@@ -32,34 +38,46 @@ def _order(dtype: DType, descending: bool = False) -> bytes:
     return struct.pack("3Q", sign, infinity, (1 << bits) - 1 if descending else 0)
 
 
-def sort_rows(
-    x: Buffer, rows: int, length: int, dtype: DType, descending: bool, indexed: bool
-) -> tuple[Buffer, Buffer]:
-    """Sorts each row stably. The second result is the int64 source positions, if `indexed`."""
-    device = x.device
-    order = _order(dtype, descending)
-    positions = device.empty(8 * rows * length) if indexed else unused(device)
-    cooperates = scan_launch.uses_simd_groups(device)
-    if length > (_LONGEST_NETWORK if cooperates else _LONGEST_RANKED):
-        return _radix(x, positions, rows, length, dtype.itemsize, order, indexed), positions
+@dataclass(frozen=True, slots=True)
+class Sort(Library):
+    """Real values in stable order along the last axis, or if `indexed` their int64 positions."""
 
-    y = device.empty(dtype.itemsize * rows * length)
+    dtype: DType
+    """Of the input."""
+    descending: bool
+    indexed: bool
+    name: ClassVar[str] = "sort"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        length, width = inputs[0].shape[-1], self.dtype.itemsize
+        rows, order = inputs[0].size // length, _order(self.dtype, self.descending)
+        cooperates = scan_launch.uses_simd_groups(device)
+        long = length > (_LONGEST_NETWORK if cooperates else _LONGEST_RANKED)
+        sort = (_radix if long else _short)(device, rows, length, width, order, self.indexed)
+
+        def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
+            x, out = buffers
+            if self.indexed:
+                sort(x, device.empty(width * rows * length), out)
+            else:
+                sort(x, out, unused(device))
+
+        return launch
+
+
+def _short(device: Device, rows: int, length: int, width: int, order: bytes, indexed: bool) -> _Run:
     bits = (length - 1).bit_length()
     tile = max(1 << bits, 2 * _THREADS)
     plan = order + _ROWS.pack(rows, length, bits, tile, indexed)
-    name = "sort_by_network" if cooperates else "sort_by_rank"
-    kernel = device.builtin("sort/short.metal", name, BITS=_BITS[dtype.itemsize])
-    if cooperates:
-        kernel(x, y, positions, plan, groups=-(-rows // (tile >> bits)), threadgroup=_THREADS)
-    else:
-        kernel(x, y, positions, plan, grid=rows)
-    return y, positions
+    if not scan_launch.uses_simd_groups(device):
+        rank = device.builtin("sort/short.metal", "sort_by_rank", BITS=_BITS[width])
+        return lambda *buffers: rank(*buffers, plan, grid=rows)
+    network = device.builtin("sort/short.metal", "sort_by_network", BITS=_BITS[width])
+    groups = -(-rows // (tile >> bits))
+    return lambda *buffers: network(*buffers, plan, groups=groups, threadgroup=_THREADS)
 
 
-def _radix(
-    x: Buffer, positions: Buffer, rows: int, length: int, width: int, order: bytes, indexed: bool
-) -> Buffer:
-    device = x.device
+def _radix(device: Device, rows: int, length: int, width: int, order: bytes, indexed: bool) -> _Run:
     if scan_launch.uses_simd_groups(device):
         shader, threads = "sort/radix.metal", _THREADS
         tile = 2048 if width == 8 else 4096
@@ -73,36 +91,45 @@ def _radix(
     scatter = device.builtin(shader, "scatter", BITS=_BITS[width])
 
     size, tallies, teams = rows * length, _DIGITS * chunks, rows * chunks
-    counts, starts = device.empty(4 * rows * tallies), device.empty(4 * rows * (tallies + 1))
-    values = [device.empty(width * size) for _ in range(min(width, 2))]
-    indices = [device.empty(4 * size) if indexed and width > 1 else unused(device) for _ in (0, 1)]
-    for byte in range(width):
-        plan = order + _PASS.pack(length, chunk, chunks, 8 * byte, indexed, 0)
-        count_digits(x, counts, plan, groups=teams, threadgroup=threads)
-        scan_launch.scan(
-            counts, starts, (rows, tallies, 1), dtypes.uint32, dtypes.uint32, initial=True
+    plans = [order + _PASS.pack(length, chunk, chunks, 8 * n, indexed, 0) for n in range(width)]
+
+    def sort(x: Buffer, out: Buffer, positions: Buffer) -> None:
+        counts, starts = device.empty(4 * rows * tallies), device.empty(4 * rows * (tallies + 1))
+        values = [device.empty(width * size), out] if width > 1 else [out]
+        indices = [device.empty(4 * size if indexed and width > 1 else 16) for _ in (0, 1)]
+        for byte, plan in enumerate(plans):
+            count_digits(x, counts, plan, groups=teams, threadgroup=threads)
+            scan_launch.scan(
+                counts, starts, (rows, tallies, 1), dtypes.uint32, dtypes.uint32, initial=True
+            )
+            y, x_index, y_index = values[byte % 2], indices[byte % 2], indices[1 - byte % 2]
+            scatter(
+                x, x_index, starts, y, y_index, positions, plan, groups=teams, threadgroup=threads
+            )
+            x = y
+
+    return sort
+
+
+@dataclass(frozen=True, slots=True)
+class Search(Library):
+    """For each element of the second input, its int64 place in the first, which is sorted."""
+
+    dtype: DType
+    """Of both inputs."""
+    right: bool
+    name: ClassVar[str] = "searchsorted"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        length, count = (each.size for each in inputs)
+        part = dtypes.real_part(self.dtype)
+        batch = 1 if "gpu" in device.features else 16
+        kernel = device.builtin(
+            "sort/search.metal",
+            "find_places",
+            BITS=_BITS[part.itemsize],
+            PARTS=self.dtype.itemsize // part.itemsize,
+            BATCH=batch,
         )
-        y, x_index, y_index = values[byte % 2], indices[byte % 2], indices[1 - byte % 2]
-        scatter(x, x_index, starts, y, y_index, positions, plan, groups=teams, threadgroup=threads)
-        x = y
-    return x
-
-
-def search(
-    sorted_: Buffer, length: int, needles: Buffer, count: int, dtype: DType, right: bool
-) -> Buffer:
-    """For each needle, its int64 place in `sorted_`. Neither is empty."""
-    device = sorted_.device
-    part = dtypes.real_part(dtype)
-    batch = 1 if "gpu" in device.features else 16
-    kernel = device.builtin(
-        "sort/search.metal",
-        "find_places",
-        BITS=_BITS[part.itemsize],
-        PARTS=dtype.itemsize // part.itemsize,
-        BATCH=batch,
-    )
-    places = device.empty(8 * count)
-    plan = _order(part) + _SEARCH.pack(length, count, right)
-    kernel(sorted_, needles, places, plan, grid=-(-count // batch))
-    return places
+        plan = _order(part) + _SEARCH.pack(length, count, self.right)
+        return lambda buffers, _: kernel(*buffers, plan, grid=-(-count // batch))

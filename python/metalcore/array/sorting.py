@@ -13,6 +13,7 @@ from metalcore.array.indexing import take, take_along_axis
 from metalcore.array.manipulation import moveaxis, reshape
 from metalcore.graph import dtypes
 from metalcore.graph.layout import axis_of
+from metalcore.graph.memo import memoized
 
 __all__ = ["argsort", "lexsort", "searchsorted", "sort"]
 
@@ -33,12 +34,8 @@ def _sort_rows(x: Array, descending: bool, indexed: bool) -> Array:
         raise ValueError(
             f"sort: expected an axis of at most {sort_launch.MAX_LENGTH} elements, got {length}"
         )
-    values, positions = sort_launch.sort_rows(
-        kernels.reading(x), x.size // length, length, x.dtype, descending, indexed
-    )
-    if indexed:
-        return kernels.adopt(positions, dtypes.int64, x.shape)
-    return kernels.adopt(values, x.dtype, x.shape)
+    op = sort_launch.Sort(x.dtype, descending, indexed)
+    return Array._node(x.device, op, x.shape, dtypes.int64 if indexed else x.dtype, x)
 
 
 def _real_keys(x: Array) -> list[Array]:
@@ -58,6 +55,7 @@ def _order_by(keys: Sequence[Array], descending: bool) -> Array:
     return order
 
 
+@memoized
 def _sort(
     operation: str, given: Any, axis: int | None, kind: Any, descending: bool, indexed: bool
 ) -> Array:
@@ -112,6 +110,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
     return moveaxis(_order_by([moveaxis(key, axis, -1) for key in arrays], False), -1, axis)
 
 
+@memoized
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> Array:
     """For each of `x2`, where it would go in `x1`, which is sorted or is put in order by `sorter`."""
     if side not in ("left", "right"):
@@ -129,12 +128,6 @@ def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) ->
     if haystack.size == 0 or needles.size == 0:
         return as_scalar(zeros(needles.shape, dtype=dtypes.int64, device=haystack.device))
     dtype = dtypes.result_type(haystack, needles)
-    places = sort_launch.search(
-        kernels.reading(astype(haystack, dtype, copy=False)),
-        haystack.size,
-        kernels.reading(astype(needles, dtype, copy=False)),
-        needles.size,
-        dtype,
-        side == "right",
-    )
-    return as_scalar(kernels.adopt(places, dtypes.int64, needles.shape))
+    op = sort_launch.Search(dtype, side == "right")
+    inputs = (astype(each, dtype, copy=False) for each in (haystack, needles))
+    return as_scalar(Array._node(haystack.device, op, needles.shape, dtypes.int64, *inputs))

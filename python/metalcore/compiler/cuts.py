@@ -10,7 +10,7 @@ from metalcore.compiler.nodes import Graph, Node, Sweep, is_leaf
 from metalcore.compiler.target import MAX_BUFFERS, settings
 from metalcore.graph import dtypes
 from metalcore.graph.boxes import box_of
-from metalcore.graph.layout import Layout
+from metalcore.graph.layout import Layout, dense
 from metalcore.graph.listing import AGAIN, DATA, KEPT, NUMBER, WANTED
 from metalcore.graph.primitives import (
     Apply,
@@ -45,6 +45,16 @@ def operand_of(library: Library, node: Node) -> Node:
     plain = op.contiguous and op.size == base.size
     worth = base.facts & (DATA | KEPT) or base.size <= 2 * node.size
     return base if plain or (library.strided and worth) else node
+
+
+def layouts_of(library: Library, node: Node) -> list[Layout]:
+    """Where the inputs of a library's `node` lie in the memory that its kernel reads."""
+    return [
+        each.op
+        if isinstance(each.op, Layout) and each is not operand_of(library, each)
+        else dense(each.shape)
+        for each in node.inputs
+    ]
 
 
 def _work_of_spread(nodes: list[Node]) -> dict[Node, float]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from metalcore.compiler.bodies import Body, bodies_for
@@ -13,14 +13,16 @@ from metalcore.compiler.cuts import (
     Reasons,
     cuts,
     is_selectable,
+    layouts_of,
     operand_of,
     overwritten,
 )
+from metalcore.compiler.epilogues import Epilogue, epilogue_for
 from metalcore.compiler.nodes import Graph, Node, Sweep
 from metalcore.compiler.target import settings
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, HOMED, KEPT, LENT, NUMBER, WANTED
-from metalcore.graph.primitives import CONVERT, Empty, Library, Scatter, Update
+from metalcore.graph.primitives import CONVERT, Empty, Library, Scatter, Summing, Update
 
 _WINDOW = 16
 """How many kernels back one looks for others to join."""
@@ -39,6 +41,8 @@ class Group:
     """A library's kernel has none, and neither has memory that is only allocated."""
     cost: float = 0
     overwrites: Sequence[Node] = ()
+    epilogue: Epilogue | None = None
+    """Of the library's kernel that computes the first member."""
 
     @property
     def size(self) -> int:
@@ -88,6 +92,8 @@ class _Merger:
             self.groups.append(group)
             while settings.fuse and self._join():
                 pass
+        for group in reversed(self.groups.copy()) if settings.fuse else ():
+            self._add_epilogue(group)
         later = {node for node in self.graph.nodes if node.facts & (KEPT | WANTED)}
         later.update(source for node in self.pending for source in self._reached(node)[0])
         return Schedule(self.groups, self.reasons, later, self.held_back)
@@ -105,13 +111,13 @@ class _Merger:
                     between.append(each)
         return sources, between[1:]
 
+    def _loaded(self, inside: set[Node]) -> Callable[[Node], bool]:
+        """Says what a kernel of these members reads from memory."""
+        return lambda node: bool(node.facts & DATA) or (node in self.reasons and node not in inside)
+
     def _lowered(self, members: list[Node], outputs: list[Node], patches: bool) -> Group | None:
         inside = set(members)
-
-        def loaded(node: Node) -> bool:
-            return bool(node.facts & DATA) or (node in self.reasons and node not in inside)
-
-        bodies = bodies_for(self.target, outputs, members, loaded, patches)
+        bodies = bodies_for(self.target, outputs, members, self._loaded(inside), patches)
         if not bodies:
             return None
         cost, _, body = min((cost_of(body), n, body) for n, body in enumerate(bodies))
@@ -188,6 +194,32 @@ class _Merger:
                 self.groups[-len(window) :] = [*before, merged, *after]
                 return not after
         return False
+
+    def _add_epilogue(self, library: Group) -> None:
+        """Gives a library's kernel the work of an elementwise one that reads its result."""
+        sums = library.members[0]
+        op = sums.op
+        if not isinstance(op, Summing) or not sums.size:
+            return
+        first = self.groups.index(library)
+        window = self.groups[first : first + 4 * _WINDOW]
+        for count, group in enumerate(window, 1):
+            body = group.body
+            if sums not in group.sources or not body or body.loop or body.patches:
+                continue
+            order = not group.overwrites and _reordered(window[:count], [library, group])
+            axis = op.column_axis(self.target.device, layouts_of(op, sums))
+            if not order or axis is None:
+                continue
+            inside = set(group.members)
+            kept = sums.facts & (KEPT | WANTED) or not self.readers[sums] <= inside
+            outputs = [*group.outputs, sums] if kept else group.outputs
+            epilogue = epilogue_for(self.target, sums, axis, outputs, self._loaded(inside))
+            if epilogue:
+                sources = library.sources | dict.fromkeys(epilogue.sources)
+                merged = Group([sums, *group.members], outputs, sources, epilogue=epilogue)
+                self.groups[first : first + count] = [*order[0], merged, *order[1]]
+                return
 
     def _is_joinable(self, group: Group) -> bool:
         if group.body is None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from metalcore.compiler.cuts import operand_of, overwritten
+from metalcore.compiler.cuts import layouts_of, operand_of, overwritten
 from metalcore.compiler.emit import source_of
 from metalcore.compiler.emit.writer import Size3, Source
+from metalcore.compiler.epilogues import Epilogue
 from metalcore.compiler.merging import Group, Schedule, old_value
 from metalcore.compiler.nodes import Graph, Node
-from metalcore.graph.layout import Layout, dense
 from metalcore.graph.listing import DATA, KEPT, LENT
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, Library, Summing
 from metalcore.runtime import Buffer, Device, Kernel
 
 SIZED_FROM = 1 << 22
@@ -118,6 +118,8 @@ class Planner:
 
     def _step(self, number: int, group: Group) -> Step:
         body, first = group.body, group.outputs[0]
+        if group.epilogue:
+            return self._with_epilogue(group.members[0], group.epilogue)
         if isinstance(first.op, Library) and first.size:
             return self._library(first, first.op)
         donors = {n: old for n in group.outputs if (old := self._donor(number, group, n))}
@@ -148,10 +150,18 @@ class Planner:
         )
 
     def _library(self, node: Node, op: Library) -> Step:
+        buffers = [*(self.slot(operand_of(op, each)) for each in node.inputs), node.slot]
+        launcher = op.launcher(self.device, layouts_of(op, node))
+        return Step(launcher, [(node.slot, node.nbytes, -1)], buffers)
+
+    def _with_epilogue(self, node: Node, epilogue: Epilogue) -> Step:
+        op = node.op
+        assert isinstance(op, Summing)
         operands = [operand_of(op, each) for each in node.inputs]
-        layouts = [
-            each.op if isinstance(each.op, Layout) and each is not operand else dense(each.shape)
-            for each, operand in zip(node.inputs, operands, strict=True)
-        ]
-        buffers = [self.slot(each) for each in (*operands, node)]
-        return Step(op.launcher(self.device, layouts), [(node.slot, node.nbytes, -1)], buffers)
+        return Step(
+            op.launcher(self.device, layouts_of(op, node), epilogue.text),
+            [(self.slot(each), each.nbytes, -1) for each in epilogue.outputs],
+            [self.slot(each) for each in (*operands, *epilogue.outputs, *epilogue.sources)],
+            epilogue.arguments,
+            [(number.slot, place) for number, place in epilogue.numbers],
+        )

@@ -29,6 +29,7 @@ settings = Settings()
 class Target:
     """Costs are in the time that it takes to move a byte to or from the device's memory."""
 
+    device: Device
     gpu: bool
     launch: float
     operation: float
@@ -41,4 +42,4 @@ class Target:
     def of(cls, device: Device, hot: bool = False) -> Target:
         gpu = "gpu" in device.features
         wide = 2 if "float64" in device.features else 24
-        return cls(gpu, 6e6 if gpu else 4e4, 1 / 8 if gpu else 1 / 4, wide, hot)
+        return cls(device, gpu, 6e6 if gpu else 4e4, 1 / 8 if gpu else 1 / 4, wide, hot)

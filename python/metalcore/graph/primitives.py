@@ -131,8 +131,8 @@ class Scan:
 
 
 Launcher = Callable[[Sequence[Buffer], bytearray], None]
-"""Queues kernels. It takes the memory of the inputs and then of the result, and the bytes of an
-epilogue's numbers."""
+"""Queues kernels. It takes the memory of the inputs and then of the result, or with an epilogue
+that of its buffers, and the bytes of the epilogue's numbers."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +145,20 @@ class Library:
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         """For inputs that lie at these layouts in their memory."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Summing(Library):
+    """A library primitive whose kernel can hand its sums to a generated epilogue."""
+
+    def column_axis(self, device: Device, inputs: Sequence[Layout]) -> int | None:
+        """The axis of the result along which an epilogue is told its coordinate; `None` if these
+        inputs are better served without one."""
+        raise NotImplementedError
+
+    def launcher(self, device: Device, inputs: Sequence[Layout], epilogue: str = "") -> Launcher:
+        """`epilogue` is MSL that goes before the shader."""
         raise NotImplementedError
 
 

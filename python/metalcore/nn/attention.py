@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
+import operator
 import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from metalcore.array import kernels, random
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
-from metalcore.array.kernels import raw
+from metalcore.array.joining import concat
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
 from metalcore.array.manipulation import broadcast_to, moveaxis, reshape
 from metalcore.graph import dtypes, layout
 from metalcore.graph.dtypes import DType
-from metalcore.graph.layout import Shape
+from metalcore.graph.layout import Layout, Shape, layout_of
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Launcher, Library
 from metalcore.nn.arguments import floats, operands, probability
-from metalcore.runtime import Buffer, Device, Kernel
+from metalcore.runtime import Device, Kernel
 from metalcore.runtime.grids import divide_up, round_up
 
 __all__ = ["scaled_dot_product_attention"]
@@ -80,7 +85,6 @@ def _engine(device: Device, dtype: DType, depth: int, extras: bool) -> _Engine:
     return _Engine(device.builtin("nn/attention_rows.metal", "attention", **defines), 1, 1, 32)
 
 
-@lru_cache(maxsize=1024)
 def _batch(q: Shape, k: Shape, v: Shape, grouped: bool) -> Shape:
     """The result's leading axes, the heads included."""
     got = f"got query {q}, key {k} and value {v}"
@@ -101,11 +105,13 @@ def _batch(q: Shape, k: Shape, v: Shape, grouped: bool) -> Shape:
         raise ValueError(f"{_NAME}: expected leading axes that broadcast, {got}{hint}") from None
 
 
-def _mask_kind(mask: Array | None, dtype: DType, scores: Shape) -> int:
-    if mask is None:
-        return 0
-    kinds = dtypes.bool, dtype, dtypes.float32
-    if mask.dtype not in kinds:
+def _masks(dtype: DType) -> tuple[DType, ...]:
+    """In the order in which the shader numbers them."""
+    return dtypes.bool, dtype, dtypes.float32
+
+
+def _require_mask(mask: Array, dtype: DType, scores: Shape) -> None:
+    if mask.dtype not in _masks(dtype):
         raise TypeError(
             f"{_NAME}: expected bool, float32 or {dtype} for attn_mask, got {mask.dtype}"
         )
@@ -114,32 +120,76 @@ def _mask_kind(mask: Array | None, dtype: DType, scores: Shape) -> int:
         raise ValueError(
             f"{_NAME}: expected attn_mask that broadcasts to {scores}, got {mask.shape}"
         )
-    return 1 + kinds.index(mask.dtype)
 
 
 def _in_whole_runs(x: Array) -> Array:
     """`x`, or a copy whose rows are contiguous and aligned, and padded with zeros to 16 bytes."""
-    _, offset, strides = kernels.strided(x)
+    offset, strides = x._layout.offset, x._layout.strides
     width, length = 16 // x.dtype.itemsize, x.shape[-1]
     moving = [stride for size, stride in zip(x.shape[:-1], strides, strict=False) if size > 1]
     near = abs(strides[-2]) * x.dtype.itemsize < 2**31
     whole = length and near and strides[-1] == 1 and math.gcd(length, *moving) % width == 0
     if whole and is_aligned(offset, x.dtype):
         return x
-    padded = zeros((*x.shape[:-1], round_up(length or 1, width)), dtype=x.dtype, device=x.device)
-    padded[..., :length] = x
-    return padded
+    missing = round_up(length or 1, width) - length
+    if not missing:
+        return x.copy()
+    return concat([x, zeros((*x.shape[:-1], missing), dtype=x.dtype, device=x.device)], axis=-1)
 
 
-def _heads(x: Array, batch: Shape, last: Shape) -> tuple[Buffer, bytes, int]:
-    """The memory, an `nn::Heads` and the last stride of `x` as (*batch, *last)."""
-    if x.shape != batch + last:
-        x = broadcast_to(x, batch + last)
-    if len(batch) > 2:
-        x = reshape(x, (math.prod(batch[:-1]), batch[-1], *last))
-    buffer, offset, strides = kernels.strided(x)
-    outer, inner, head, row, column = (0, 0, *strides)[-5:]
-    return buffer, struct.pack("5q", offset, inner, outer, head, row), column
+def _heads(x: Array, batch: Shape, last: Shape) -> Array:
+    """`x` as (*batch, *last), with the batch as two axes."""
+    two = math.prod(batch[:-1]), math.prod(batch[-1:])
+    return reshape(broadcast_to(x, batch + last), two + last)
+
+
+@dataclass(frozen=True, slots=True)
+class Attention(Library):
+    """softmax(q @ k.mT * scale + mask) @ v.
+
+    The inputs are q, k, v, the mask if there is one, and with `dropout` a random `Draw`. All but
+    the last are (batch, batch, heads, length, features), and so is the result, with its heads after
+    its length if `interleaved`. Neighbouring heads of q share one of k, or of v, if that has fewer.
+    Rows of q, k and v are contiguous, aligned runs of 16 bytes.
+    """
+
+    dtype: DType
+    scale: float
+    causal: bool
+    mask: DType | None
+    """A boolean mask is true where a key takes part."""
+    dropout: float
+    interleaved: bool
+    name: ClassVar[str] = "attention"
+    strided: ClassVar[bool] = True
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        q, k, v = inputs[:3]
+        masked = self.mask is not None
+        mask = inputs[3] if masked else q
+        outer, inner, heads, queries, depth = q.shape
+        keys, wide = v.shape[3:]
+        whole = heads * queries * wide
+        places = (wide, heads * wide) if self.interleaved else (queries * wide, wide)
+        out = layout_of((*q.shape[:4], wide), (inner * whole, whole, *places, 1), 0)
+        how = b"".join(
+            struct.pack("5q", x.offset, x.strides[1], x.strides[0], *x.strides[2:4])
+            for x in (q, k, v, out, mask)
+        )
+        kind = 1 + _masks(self.dtype).index(self.mask) if self.mask is not None else 0
+        how += struct.pack("q5I", mask.strides[4], queries, keys, depth, wide, inner)
+        how += struct.pack("3I", heads // k.shape[2], heads // v.shape[2], self.causal)
+        how += struct.pack(
+            "2I2f", kind, int(self.dropout * 2**32), self.scale, 1 / (1 - self.dropout)
+        )
+        kernel, block, threads, piece = _engine(
+            device, self.dtype, max(depth, wide), masked or bool(self.dropout)
+        )
+        grid = divide_up(queries, block) * divide_up(wide, piece) * threads, heads, outer * inner
+        group = threads if threads > 1 else None
+        # The query stands in for what the kernel does not read.
+        pick = operator.itemgetter(0, 1, 2, 3 if masked else 0, -2 if self.dropout else 0, -1)
+        return lambda buffers, _: kernel(*pick(buffers), how, grid=grid, threadgroup=group)
 
 
 def scaled_dot_product_attention(
@@ -158,15 +208,35 @@ def scaled_dot_product_attention(
     i see keys 0 to i, and combines with a mask. A query that sees no key gives zeros. With
     `enable_gqa`, neighbouring heads of the query share a head of the key and value.
     """
+    draw = None
+    if probability(_NAME, "dropout_p", dropout_p):
+        device = operands(_NAME, query, key, value, attn_mask)[0].device
+        draw = kernels.adopt(random.claim(device), dtypes.uint64, (2,))
+    how = float(dropout_p), bool(is_causal), scale, bool(enable_gqa)
+    return _attend(query, key, value, attn_mask, draw, *how)
+
+
+@memoized
+def _attend(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any,
+    draw: Array | None,
+    dropped: float,
+    is_causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Array:
     *arrays, mask = operands(_NAME, query, key, value, attn_mask)
     q, k, v = floats(_NAME, query=arrays[0], key=arrays[1], value=arrays[2])
     if k is None or v is None:
         raise TypeError(f"{_NAME}: expected arrays for key and value, got None")
-    dropped = probability(_NAME, "dropout_p", dropout_p)
-    leading = _batch(q.shape, k.shape, v.shape, bool(enable_gqa))
+    leading = _batch(q.shape, k.shape, v.shape, enable_gqa)
     device, dtype = q.device, q.dtype
     queries, keys, features = q.shape[-2], k.shape[-2], v.shape[-1]
-    mask_kind = _mask_kind(mask, dtype, (*leading, queries, keys))
+    if mask is not None:
+        _require_mask(mask, dtype, (*leading, queries, keys))
     shape = (*leading, queries, features)
     if not math.prod(shape) or not keys or dropped == 1:
         return zeros(shape, dtype=dtype, device=device)
@@ -176,34 +246,18 @@ def scaled_dot_product_attention(
     key_heads, value_heads = (x.shape[-3] if enable_gqa else heads for x in (k, v))
     q, k, v = map(_in_whole_runs, (q, k, v))
     depth, wide = q.shape[-1], v.shape[-1]
-    q_data, q_heads, _ = _heads(q, batch, (heads, queries, depth))
-    k_data, k_heads, _ = _heads(k, batch, (key_heads, keys, depth))
-    v_data, v_heads, _ = _heads(v, batch, (value_heads, keys, wide))
-    mask_data, mask_heads, mask_column = (
-        (q_data, q_heads, 0) if mask is None else _heads(mask, batch, (heads, queries, keys))
-    )
-    draw = random.claim(device) if dropped else q_data
-
+    inputs = [
+        _heads(q, batch, (heads, queries, depth)),
+        _heads(k, batch, (key_heads, keys, depth)),
+        _heads(v, batch, (value_heads, keys, wide)),
+        *([] if mask is None else [_heads(mask, batch, (heads, queries, keys))]),
+        *([] if draw is None else [draw]),
+    ]
     # Where the query's heads were split from its last axis, the result's can be joined for free.
     interleaved = q.ndim > 2 and q.shape[-3] > 1 and q.strides[-3] == depth * dtype.itemsize
-    inner, whole = math.prod(batch[-1:]), heads * queries * wide
-    places = (wide, heads * wide) if interleaved else (queries * wide, wide)
-    how = b"".join(
-        (q_heads, k_heads, v_heads, struct.pack("5q", 0, whole, inner * whole, *places), mask_heads)
-    )
-    how += struct.pack("q5I", mask_column, queries, keys, depth, wide, inner)
-    how += struct.pack("3I", heads // key_heads, heads // value_heads, bool(is_causal))
-    how += struct.pack("2I2f", mask_kind, int(dropped * 2**32), scale, 1 / (1 - dropped))
-
-    kernel, block, threads, piece = _engine(
-        device, dtype, max(depth, wide), bool(mask_kind or dropped)
-    )
-    out = raw(device, math.prod(batch) * whole * dtype.itemsize)
-    grid = divide_up(queries, block) * divide_up(wide, piece) * threads, heads, math.prod(batch)
-    group = threads if threads > 1 else None
-    kernel(q_data, k_data, v_data, mask_data, draw, out, how, grid=grid, threadgroup=group)
-    if interleaved:
-        result = moveaxis(kernels.adopt(out, dtype, (*batch, queries, heads, wide)), -2, -3)
-    else:
-        result = kernels.adopt(out, dtype, (*leading, queries, wide))
+    kind = None if mask is None else mask.dtype
+    op = Attention(dtype, scale, is_causal, kind, dropped, interleaved)
+    middle = (queries, heads) if interleaved else (heads, queries)
+    result = Array._node(device, op, (*inputs[0].shape[:2], *middle, wide), dtype, *inputs)
+    result = reshape(moveaxis(result, -2, -3) if interleaved else result, (*leading, queries, wide))
     return result if wide == features else result[..., :features].copy()

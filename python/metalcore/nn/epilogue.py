@@ -1,29 +1,42 @@
-"""What a layer does to its sums before it stores them: the host's side of shaders/nn/epilogue.h."""
+"""What follows the sums of a layer. The compiler makes it the epilogue of the layer's kernel."""
 
 from __future__ import annotations
 
 import math
-import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from metalcore.array import kernels
 from metalcore.array.core import Array
+from metalcore.graph.dtypes import DType
 from metalcore.nn import activations
-from metalcore.runtime import Buffer
 
 _PIECEWISE, _SIGMOID, _TANH, _SILU, _GELU, _GELU_TANH, _ELU = range(7)
+_SMOOTH: dict[int, Callable[[Array], Array]] = {
+    _SIGMOID: activations.sigmoid,
+    _TANH: activations.tanh,
+    _SILU: activations.silu,
+    _GELU: activations.gelu,
+    _GELU_TANH: lambda x: activations.gelu(x, "tanh"),
+}
 
 
 class Activation(NamedTuple):
+    """Pickles of fused modules hold these."""
+
     kind: int = _PIECEWISE
     negative: float = 1
     """The slope of leaky_relu, or the alpha of elu."""
     lowest: float = -math.inf
     highest: float = math.inf
 
-    @property
-    def defines(self) -> dict[str, object]:
-        return {"ACTIVATION": self.kind} if self.kind else {}
+    def __call__(self, x: Array) -> Array:
+        if self.kind == _ELU:
+            return activations.elu(x, self.negative)
+        if self.kind != _PIECEWISE:
+            return _SMOOTH[self.kind](x)
+        if self.lowest == 0:
+            return activations.relu6(x) if self.highest == 6 else activations.relu(x)
+        return x if self.negative == 1 else activations.leaky_relu(x, self.negative)
 
 
 IDENTITY = Activation()
@@ -58,29 +71,8 @@ def activation_of(operation: str, given: Any) -> Activation:
     return ACTIVATIONS[name]
 
 
-def _finish(bias: bool, residual: bool, activation: Activation) -> bytes:
-    return struct.pack("2I3f", bias, residual, *activation[1:])
-
-
-_NOTHING = _finish(False, False, IDENTITY)
-
-
-class Epilogue(NamedTuple):
-    """activation(sums + bias + residual). The residual's axes are in the result's memory order."""
-
-    bias: Array | None
-    residual: Array | None
-    activation: Activation
-
-    def arguments(self, spare: Buffer) -> tuple[Buffer, Buffer, bytes]:
-        """A kernel's last three. It does not read `spare`, which fills the unused places."""
-        bias, residual, activation = self
-        return (
-            spare if bias is None else kernels.reading(bias, align=16),
-            spare if residual is None else kernels.reading(residual, align=16),
-            _finish(bias is not None, residual is not None, activation),
-        )
-
-
-def no_epilogue(spare: Buffer) -> tuple[Buffer, Buffer, bytes]:
-    return spare, spare, _NOTHING
+def finished(sums: Array, dtype: DType, activation: Activation, *terms: Array | None) -> Array:
+    """The activation of float32 `sums` plus the terms, rounded once."""
+    for term in terms:
+        sums = sums if term is None else sums + term
+    return activation(sums).astype(dtype, copy=False)

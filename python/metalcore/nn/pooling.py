@@ -4,68 +4,104 @@ from __future__ import annotations
 
 import math
 import struct
-from typing import Any, Literal, overload
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, overload
 
-from metalcore.array import kernels, reductions
+from metalcore.array import reductions
 from metalcore.array.core import Array
-from metalcore.array.kernels import raw
 from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
 from metalcore.array.linalg.tiling import CPU_RUN
 from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Layout
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Launcher, Library
 from metalcore.nn.arguments import floats, pair
 from metalcore.nn.window import (
     LARGEST,
     Slide,
     Window,
-    adopt_images,
+    as_images,
+    in_memory,
     is_channels_last,
     require_images,
     sliding,
 )
+from metalcore.runtime import Device
 
 __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
 
 _LARGEST_PLANE_FOR_A_THREAD = 256
 
 
-def _pool(
-    name: str,
-    images: Array,
-    window: Window,
-    *,
-    adaptive: bool = False,
-    counts_padding: bool = False,
-    divisor: float = 0,
-    indices: bool = False,
-) -> list[Array]:
-    """The values, and then the indices if they are wanted."""
+@dataclass(frozen=True, slots=True)
+class _Pool(Library):
+    """One value for each window over images (N, C, H, W). The result is (N, C, rows, columns), or
+    with `channels_last` (N, rows, columns, C)."""
+
+    window: Window
+    channels_last: bool
+    dtype: DType
+    """Of the input."""
+    strided: ClassVar[bool] = True
+
+    def _launcher(self, device: Device, x: Layout, options: bytes, indices: bool) -> Launcher:
+        window, last, (count, channels) = self.window, self.channels_last, x.shape[:2]
+        long_runs = "wide_vectors" in device.features and channels % CPU_RUN == 0
+        width = CPU_RUN if long_runs else 16 // self.dtype.itemsize
+        whole = math.gcd(channels, x.strides[0], *x.strides[2:]) % width == 0
+        if not (last and x.strides[1] == 1 and whole and is_aligned(x.offset, self.dtype)):
+            width = 1
+        columns = window.across.results
+        to = (1, columns * channels, channels) if last else (window.results, columns, 1)
+        how = struct.pack("8q", *x.strides, channels * window.results, *to) + window.pack()
+        how += struct.pack("I", last) + options
+        element = dtypes.MSL_TYPES[self.dtype]
+        kernel = device.builtin(
+            "nn/pooling.metal", self.name, ELEMENT=element, WIDTH=width, INDICES=indices
+        )
+        plane = (channels // width, window.results) if last else (window.results, channels)
+        return lambda buffers, _: kernel(
+            buffers[0], x.offset, how, buffers[1], grid=(*plane, count)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class MaxPool(_Pool):
+    """The largest of each window, or with `indices` its int64 place in its plane."""
+
+    indices: bool = False
+    name: ClassVar[str] = "max_pool"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        return self._launcher(device, inputs[0], struct.pack("2If", 0, 0, 0), self.indices)
+
+
+@dataclass(frozen=True, slots=True)
+class AveragePool(_Pool):
+    """The sum of each window over `divisor`, or if that is 0 over the window's size."""
+
+    adaptive: bool = False
+    """Whether the windows cover the image evenly, so that only their number counts."""
+    counts_padding: bool = False
+    divisor: float = 0
+    name: ClassVar[str] = "average_pool"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        options = struct.pack("2If", self.adaptive, self.counts_padding, self.divisor)
+        return self._launcher(device, inputs[0], options, False)
+
+
+def _pool(kind: type[_Pool], images: Array, window: Window, **options: Any) -> Array:
     x = images if images.ndim == 4 else images[None]
-    count, channels = x.shape[:2]
-    shape = count, channels, window.down.results, window.across.results
-    if max(window.results, channels, count) > LARGEST_AXIS:
+    shape = *x.shape[:2], window.down.results, window.across.results
+    if max(window.results, *x.shape[:2]) > LARGEST_AXIS:
         raise ValueError(f"pooling: expected under 2**31 images, channels and pixels, got {shape}")
-    source, offset, strides = kernels.strided(x)
-    last = is_channels_last(x)
-    long_runs = "wide_vectors" in x.device.features and channels % CPU_RUN == 0
-    width = CPU_RUN if long_runs else 16 // x.dtype.itemsize
-    whole = math.gcd(channels, strides[0], *strides[2:]) % width == 0
-    if not (last and whole and is_aligned(offset, x.dtype)):
-        width = 1
-    to = (1, shape[3] * channels, channels) if last else (window.results, shape[3], 1)
-    how = (
-        struct.pack("8q", *strides, channels * window.results, *to)
-        + window.pack()
-        + struct.pack("3If", last, adaptive, counts_padding, divisor)
-    )
-    kinds = [x.dtype, dtypes.int64][: 1 + indices]
-    outs = [raw(x.device, math.prod(shape) * kind.itemsize) for kind in kinds]
-    kernel = x.device.builtin(
-        "nn/pooling.metal", name, ELEMENT=dtypes.MSL_TYPES[x.dtype], WIDTH=width, INDICES=indices
-    )
-    plane = (channels // width, window.results) if last else (window.results, channels)
-    kernel(source, offset, how, *outs, grid=(*plane, count))
-    results = [adopt_images(out, kind, shape, last) for out, kind in zip(outs, kinds, strict=True)]
-    return results if images.ndim == 4 else [result[0] for result in results]
+    last, dtype = is_channels_last(x), dtypes.int64 if options.get("indices") else x.dtype
+    op = kind(window, last, x.dtype, **options)
+    result = as_images(Array._node(x.device, op, in_memory(shape, last), dtype, x), last)
+    return result if images.ndim == 4 else result[0]
 
 
 def _window(
@@ -103,6 +139,7 @@ def max_pool2d(
     ceil_mode: bool = ...,
     return_indices: bool = ...,
 ) -> Any: ...
+@memoized
 def max_pool2d(
     input: Any,
     kernel_size: Any,
@@ -115,10 +152,11 @@ def max_pool2d(
     """The largest value of each window; with `return_indices`, also its place in its plane."""
     (x,) = floats("max_pool2d", input=input)
     window = _window("max_pool2d", x, kernel_size, stride, padding, dilation, ceil_mode)
-    results = _pool("max_pool", x, window, indices=bool(return_indices))
-    return tuple(results) if return_indices else results[0]
+    values = _pool(MaxPool, x, window)
+    return (values, _pool(MaxPool, x, window, indices=True)) if return_indices else values
 
 
+@memoized
 def avg_pool2d(
     input: Any,
     kernel_size: Any,
@@ -134,9 +172,10 @@ def avg_pool2d(
         raise ValueError("avg_pool2d: expected a divisor_override other than zero, got 0")
     window = _window("avg_pool2d", x, kernel_size, stride, padding, 1, ceil_mode)
     padded = bool(count_include_pad)
-    return _pool("average_pool", x, window, counts_padding=padded, divisor=divisor_override or 0)[0]
+    return _pool(AveragePool, x, window, counts_padding=padded, divisor=divisor_override or 0)
 
 
+@memoized
 def adaptive_avg_pool2d(input: Any, output_size: Any) -> Array:
     """The means of windows that cover each image evenly. A size of `None` keeps the input's."""
     name = "adaptive_avg_pool2d"
@@ -152,4 +191,4 @@ def adaptive_avg_pool2d(input: Any, output_size: Any) -> Array:
         means = reductions.mean(x.astype(dtypes.float32, copy=False), axis=(-2, -1), keepdims=True)
         return means.astype(x.dtype, copy=False)
     window = Window(*(Slide(own, 1, 1, 0, 1, n) for own, n in zip(plane, sizes, strict=True)))
-    return _pool("average_pool", x, window, adaptive=True)[0]
+    return _pool(AveragePool, x, window, adaptive=True)

@@ -5,13 +5,10 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.linalg.schedule import divisor
 from metalcore.array.manipulation import permute_dims
-from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Shape
-from metalcore.runtime import Buffer
 
 LARGEST = 1 << 28
 """For a size, a stride, a padding or a window's reach, so that their sums fit 32 bits."""
@@ -90,11 +87,11 @@ def is_channels_last(x: Array) -> bool:
     return x.shape[1] > 1 and x.strides[1] == x.dtype.itemsize
 
 
-def adopt_images(buffer: Buffer, dtype: DType, shape: Shape, channels_last: bool) -> Array:
-    """An array of shape (N, C, H, W) over a kernel's result."""
-    if not channels_last:
-        return kernels.adopt(buffer, dtype, shape)
-    images, channels, height, width = shape
-    return permute_dims(
-        kernels.adopt(buffer, dtype, (images, height, width, channels)), (0, 3, 1, 2)
-    )
+def in_memory(shape: Shape, channels_last: bool) -> Shape:
+    """The shape of the node that holds images of shape (N, C, H, W)."""
+    return (shape[0], *shape[2:], shape[1]) if channels_last else shape
+
+
+def as_images(x: Array, channels_last: bool) -> Array:
+    """A view of shape (N, C, H, W) of such a node."""
+    return permute_dims(x, (0, 3, 1, 2)) if channels_last else x

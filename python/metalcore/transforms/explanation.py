@@ -29,7 +29,7 @@ class PlannedKernel:
     stores: list[str]
     """Each value that it stores, and why."""
     source: str | None
-    """Its MSL, unless it is a library's."""
+    """Its MSL. Of a library's kernel, that of the epilogue if it has one."""
 
     def __str__(self) -> str:
         fused = ", ".join(f"{n} × {name}" if n > 1 else name for name, n in self.fused.items())
@@ -106,6 +106,7 @@ def _described(step: Step, schedule: Schedule) -> PlannedKernel:
     moved = sum(node.nbytes for node in (*group.sources, *group.outputs))
     library = next((node.op for node in group.members if isinstance(node.op, Library)), None)
     if library or not (group.body and step.source):
-        return PlannedKernel(library.name if library else "", dict(fused), moved, stores, None)
+        epilogue = group.epilogue.text if group.epilogue else None
+        return PlannedKernel(library.name if library else "", dict(fused), moved, stores, epilogue)
     name, text = step.source.name, step.source.text
     return PlannedKernel(name, dict(fused), bytes_moved(group.body), stores, text)

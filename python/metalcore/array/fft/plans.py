@@ -1,5 +1,6 @@
 """A transform along one axis as a list of passes, kept for the next call of the same shape."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -116,7 +117,8 @@ def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Step]:
     m = min(odd << ((2 * n - 2) // odd).bit_length() for odd in odd_parts)
     chirp, conjugate, wrapped = tables.chirps(device, t.double, n, m)
     lone = Transform(t.double, m, 1, 1, (m, 1, 1), m, m, scale=1 / m)
-    spectrum = execute(device, lone, wrapped, 0, True)
+    spectrum = device.empty(wrapped.nbytes)
+    execute(device, [lone], wrapped, 0, spectrum)
     there = _steps(
         engine,
         t._replace(target_length=m, scale=1.0),
@@ -148,13 +150,15 @@ def _plan(device: Device, t: Transform) -> list[_Step]:
 _kept_plan = lru_cache(maxsize=32)(_plan)
 
 
-def execute(device: Device, t: Transform, source: Buffer, offset: int, scratch: bool) -> Buffer:
-    """Queues the transform and returns its target. A `scratch` source may be overwritten."""
+def execute(
+    device: Device, route: Sequence[Transform], source: Buffer, offset: int, out: Buffer
+) -> None:
+    """Queues the transforms one after another, and leaves `source` as it is."""
     # Making a plan can queue work, and recorded work has not run when the next caller needs it.
-    plan = _plan(device, t) if device._handle.recording() else _kept_plan(device, t)
-    for (kernel, arguments, sizes), weights, target_bytes, in_place in plan:
-        reused = scratch and in_place and source.nbytes == target_bytes
-        target = source if reused else device.empty(target_bytes)
+    plan = _plan if device._handle.recording() else _kept_plan
+    steps = [step for t in route for step in plan(device, t)]
+    last = max(at for at, step in enumerate(steps) if not at or not step.in_place)
+    for at, ((kernel, arguments, sizes), weights, target_bytes, in_place) in enumerate(steps):
+        target = out if at >= last else source if at and in_place else device.empty(target_bytes)
         kernel(source, target, offset, *arguments, *weights, **sizes)
-        source, offset, scratch = target, 0, True
-    return source
+        source, offset = target, 0

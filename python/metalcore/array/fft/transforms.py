@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,9 +9,11 @@ from typing import Any, Literal, NamedTuple
 from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import astype, zeros
-from metalcore.array.fft.plans import MAX_LENGTH, Transform, execute
+from metalcore.array.fft.fourier import Fourier, Kind, strides_around
+from metalcore.array.fft.plans import MAX_LENGTH
 from metalcore.graph import dtypes
 from metalcore.graph.layout import axis_of
+from metalcore.graph.memo import memoized
 
 __all__ = [
     "fft", "fft2", "fftn", "hfft", "ifft", "ifft2", "ifftn", "ihfft",
@@ -20,7 +21,6 @@ __all__ = [
 ]  # fmt: skip
 
 Norm = Literal["backward", "ortho", "forward"] | None
-Kind = Literal["complex", "from real", "to real"]
 Sizes = Sequence[int] | None
 
 
@@ -58,19 +58,6 @@ def _route(
     return route if kind == "to real" else route[::-1]
 
 
-def _one_stride(shape: Sequence[int], strides: Sequence[int], otherwise: int) -> int | None:
-    """The step that walks these axes as one, if there is such a step."""
-    step, reach = otherwise, None
-    for size, stride in zip(shape[::-1], strides[::-1], strict=True):
-        if size > 1:
-            if reach is None:
-                step = stride
-            elif stride != reach:
-                return None
-            reach = stride * size
-    return step
-
-
 def _transform(
     name: str,
     x: Array,
@@ -96,43 +83,20 @@ def _transform(
             raise ValueError(f"{name}: expected at least one axis, got none")
         return astype(x, result)
     shape = list(x.shape)
+    for along in route:
+        shape[along.axis] = along.target_length
     if x.size == 0:
-        for along in route:
-            shape[along.axis] = along.target_length
         return zeros(tuple(shape), dtype=result, device=x.device)
 
-    wanted = complex_ if family == "c" or kind == "to real" else real
-    x = x if x.dtype == wanted else astype(x, wanted)
-    source, offset, strides = kernels.strided(x)
-    for at, along in enumerate(route):
-        axis, n = along.axis, along.n
-        outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        layout = (shape[axis] * inner, inner, 1)
-        if at == 0 and not x.contiguous:
-            before = _one_stride(shape[:axis], strides[:axis], layout[0])
-            after = _one_stride(shape[axis + 1 :], strides[axis + 1 :], 1)
-            if before is None or after is None:
-                source, offset = kernels.reading(x), 0
-            else:
-                layout = (before, strides[axis], after)
-        divided = inverse != (norm == "forward")
-        transform = Transform(
-            double,
-            n,
-            outer,
-            inner,
-            layout,
-            min(shape[axis], n),
-            along.target_length,
-            "from real" if at == 0 and wanted is real else along.kind,
-            inverse,
-            n**-0.5 if norm == "ortho" else 1 / n if divided else 1.0,
-        )
-        source, offset = execute(x.device, transform, source, offset, at > 0), 0
-        shape[axis] = along.target_length
-    return kernels.adopt(source, result, tuple(shape))
+    x = astype(x, complex_ if family == "c" or kind == "to real" else real, copy=False)
+    if strides_around(x._layout, route[0].axis) is None:
+        x = x.copy()
+    order, lengths, _ = zip(*route, strict=True)
+    op = Fourier(x.dtype, order, lengths, kind, inverse, norm or "backward")
+    return Array._node(x.device, op, tuple(shape), result, x)
 
 
+@memoized
 def _one_axis(
     name: str, x: Any, n: int | None, axis: int, norm: Norm, kind: Kind, inverse: bool
 ) -> Array:
@@ -140,6 +104,7 @@ def _one_axis(
     return _transform(name, array, (n,), (axis,), norm, kind, inverse)
 
 
+@memoized
 def _many_axes(
     name: str, x: Any, s: Sizes, axes: Sizes, norm: Norm, kind: Kind, inverse: bool
 ) -> Array:

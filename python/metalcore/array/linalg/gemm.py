@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from metalcore import _core
-from metalcore.array.linalg.schedule import Destination, Layout, Numbers, Schedule, problem_of
+from metalcore.array.linalg.schedule import Destination, Numbers, Operand, Schedule, problem_of
 from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device
 
-Multiply = Callable[[Buffer, int, Buffer, int, Buffer], None]
-"""Takes each operand's buffer and first element, then the contiguous result."""
+Multiply = Callable[[Buffer, int, Buffer, int, Sequence[Any]], None]
+"""Takes each operand's buffer and first element, then the contiguous result in a sequence, or an
+epilogue's arguments."""
 
 _F64, _C64 = "metalcore::f64", "metalcore::complex<float>"
 _C128 = f"metalcore::complex<{_F64}>"
@@ -46,7 +48,7 @@ def numbers_of(device: Device, dtype: DType) -> Numbers:
 
 
 def _vendor_layout(
-    layout: Layout, rows: int, columns: int, strides: tuple[int, int], batch_shape: tuple[int, ...]
+    layout: Operand, rows: int, columns: int, strides: tuple[int, int], batch_shape: tuple[int, ...]
 ) -> tuple[int, int, bool] | None:
     """The pitch, the batch stride and whether it is transposed; `None` if there are none."""
     if len(batch_shape) > 1 or min(layout.batch, default=0) < 0:
@@ -66,8 +68,8 @@ def by_vendor(
     numbers: Numbers,
     sizes: tuple[int, int, int],
     batch_shape: tuple[int, ...],
-    left: Layout,
-    right: Layout,
+    left: Operand,
+    right: Operand,
 ) -> Multiply | None:
     """The vendor's product, if the device has one that serves these operands."""
     rows, columns, depth = sizes
@@ -89,7 +91,7 @@ def by_vendor(
         _core.scalars.index(_VENDOR_SCALARS[numbers.result]),
     )
     return lambda a, a_offset, b, b_offset, out: _core.vendor_gemm(
-        types, (*sizes, batches), a, (a_offset, *first), b, (b_offset, *second), out
+        types, (*sizes, batches), a, (a_offset, *first), b, (b_offset, *second), out[0]
     )
 
 
@@ -98,8 +100,9 @@ def by_shader(
     numbers: Numbers,
     sizes: tuple[int, int, int],
     batch_shape: tuple[int, ...],
-    left: Layout,
-    right: Layout,
+    left: Operand,
+    right: Operand,
+    epilogue: str = "",
 ) -> Multiply:
     rows, columns, depth = sizes
     to = Destination(rows * columns, columns, 1)
@@ -114,7 +117,9 @@ def by_shader(
         left.access(rows, depth, numbers),
         right.access(columns, depth, numbers),
     )
-    run = Schedule(device, "gemm/matmul.metal", "matmul", numbers, problem, batch_shape, to)
+    run = Schedule(
+        device, "gemm/matmul.metal", "matmul", numbers, problem, batch_shape, to, epilogue, swap
+    )
     first, second = left.pack(), right.pack()
     if swap:
         return lambda a, a_offset, b, b_offset, out: run(
@@ -129,12 +134,13 @@ def plan(
     numbers: Numbers,
     sizes: tuple[int, int, int],
     batch_shape: tuple[int, ...],
-    left: Layout,
-    right: Layout,
+    left: Operand,
+    right: Operand,
+    epilogue: str = "",
 ) -> Multiply:
     """The product of matrices whose `sizes` are the rows, the columns and the shared depth.
 
     No size is zero. `batch_shape` has at most three axes, innermost first.
     """
     arguments = device, numbers, sizes, batch_shape, left, right
-    return by_vendor(*arguments) or by_shader(*arguments)
+    return (None if epilogue else by_vendor(*arguments)) or by_shader(*arguments, epilogue)

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from metalcore.array import elementwise as ew
 from metalcore.array import kernels
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import zeros
 from metalcore.array.linalg import gemm
-from metalcore.array.linalg.schedule import BATCH_AXES, Layout, is_aligned
+from metalcore.array.linalg.schedule import BATCH_AXES, Numbers, Operand, is_aligned, results
 from metalcore.array.manipulation import broadcast_to, moveaxis, permute_dims, reshape
 from metalcore.graph import dtypes, layout
 from metalcore.graph.dtypes import DType
-from metalcore.graph.layout import Shape
+from metalcore.graph.layout import Layout, Shape
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Launcher, Summing
 from metalcore.runtime import Device
 
 __all__ = ["dot", "inner", "matmul", "tensordot", "vdot", "vecdot"]
 
 _SHORT = 4
 """Products of matrices as small as this are written out."""
-_View = tuple[Shape, Shape, bool]
-"""A shape, its strides, and whether the first element lies on 16 bytes."""
+_LAUNCH, _BEHIND_VENDOR = 1e7, 0.01
+"""In the time that a byte takes to move: a second kernel, and what our multiply-add takes longer
+than the vendor's."""
+_Problem = tuple[Numbers, tuple[int, int, int], Shape, Operand, Operand]
 
 
 def promoted(operation: str, a: Any, b: Any) -> tuple[Array, Array]:
@@ -35,9 +41,10 @@ def promoted(operation: str, a: Any, b: Any) -> tuple[Array, Array]:
     return a.astype(dtype, copy=False), b.astype(dtype, copy=False)
 
 
-def _batch_axes(batch: Shape, a: _View, b: _View) -> list[tuple[int, int, int]]:
+def _batch_axes(a: Layout, b: Layout) -> list[tuple[int, int, int]]:
     """The size and the two strides of as few axes as walk the batch, innermost first."""
-    strides = [layout.stretched(layout.layout_of(s[:-2], t[:-2], 0), batch) for s, t, _ in (a, b)]
+    batch = layout.common_shape("matmul", a.shape[:-2], b.shape[:-2])
+    strides = [layout.stretched(x, batch + x.shape[-2:])[:-2] for x in (a, b)]
     axes: list[tuple[int, int, int]] = []
     for size, left, right in reversed(list(zip(batch, *strides, strict=True))):
         if axes and (left, right) == (axes[-1][0] * axes[-1][1], axes[-1][0] * axes[-1][2]):
@@ -47,66 +54,81 @@ def _batch_axes(batch: Shape, a: _View, b: _View) -> list[tuple[int, int, int]]:
     return axes
 
 
-@lru_cache(maxsize=4096)
-def _plan(device: Device, dtype: DType, batch: Shape, a: _View, b: _View) -> gemm.Multiply | None:
-    """`None` if the batch has more axes than the kernel walks."""
-    (rows, depth), columns = a[0][-2:], b[0][-1]
-    row_stride, depth_stride = a[1][-2:]
-    axes = _batch_axes(batch, a, b)
-    # Matrices that share their right operand are the rows of one product.
-    if axes and axes[0][2] == 0 and (rows == 1 or axes[0][1] == rows * row_stride):
-        size, stride, _ = axes.pop(0)
-        rows, row_stride = rows * size, stride if rows == 1 else row_stride
-    if len(axes) > BATCH_AXES:
-        return None
-    sizes, left, right = zip(*axes, strict=True) if axes else ((), (), ())
-    return gemm.plan(
-        device,
-        gemm.numbers_of(device, dtype),
-        (rows, columns, depth),
-        sizes,
-        Layout(row_stride, depth_stride, left, a[2]),
-        Layout(b[1][-1], b[1][-2], right, b[2]),
-    )
+@dataclass(frozen=True, slots=True)
+class Product(Summing):
+    """Stacks of matrices, (..., n, k) by (..., k, m), whose leading axes broadcast. Neither is
+    empty. `multiply` makes one."""
+
+    dtype: DType
+    """Of both inputs."""
+    unrounded: bool = False
+    """Whether the result is the float32 sums of 16-bit floats."""
+    name: ClassVar[str] = "matmul"
+    strided: ClassVar[bool] = True
+
+    def _problem(self, device: Device, a: Layout, b: Layout) -> _Problem:
+        (rows, depth), columns = a.shape[-2:], b.shape[-1]
+        row_stride, depth_stride = a.strides[-2:]
+        axes = _batch_axes(a, b)
+        # Matrices that share their right operand are the rows of one product.
+        if axes and axes[0][2] == 0 and (rows == 1 or axes[0][1] == rows * row_stride):
+            size, stride, _ = axes.pop(0)
+            rows, row_stride = rows * size, stride if rows == 1 else row_stride
+        sizes, left, right = zip(*axes, strict=True) if axes else ((), (), ())
+        numbers = gemm.numbers_of(device, self.dtype)
+        return (
+            numbers.unrounded if self.unrounded else numbers,
+            (rows, columns, depth),
+            sizes,
+            Operand(row_stride, depth_stride, left, is_aligned(a.offset, self.dtype)),
+            Operand(b.strides[-1], b.strides[-2], right, is_aligned(b.offset, self.dtype)),
+        )
+
+    def column_axis(self, device: Device, inputs: Sequence[Layout]) -> int | None:
+        problem = numbers, (rows, columns, depth), batch, *_ = self._problem(device, *inputs)
+        sums = rows * columns * math.prod(batch)
+        saved = _LAUNCH + 2 * sums * numbers.result_bytes
+        lost = sums * depth * _BEHIND_VENDOR
+        if numbers.sum != "float" or (lost > saved and gemm.by_vendor(device, *problem)):
+            return None
+        return max(len(x.shape) for x in inputs) - 1
+
+    def launcher(self, device: Device, inputs: Sequence[Layout], epilogue: str = "") -> Launcher:
+        run = gemm.plan(device, *self._problem(device, *inputs), epilogue)
+        left, right = (x.offset for x in inputs)
+        return lambda buffers, numbers: run(
+            buffers[0], left, buffers[1], right, results(buffers[2:], numbers)
+        )
 
 
 def _summed(a: Array, b: Array) -> Array:
-    """The product by its definition, which fuses with what is around it."""
+    """The unrounded product by its definition, which fuses with what is around it."""
     if a.dtype is dtypes.bool:
         return (a[..., None] & b[..., None, :, :]).any(-2)
     wide = dtypes.result_type(a, dtypes.float32) if dtypes.kind_of(a.dtype) == "f" else a.dtype
     terms = a.astype(wide, copy=False)[..., None] * b.astype(wide, copy=False)[..., None, :, :]
-    return terms.sum(-2, wide).astype(a.dtype, copy=False)
+    return terms.sum(-2, wide)
 
 
-def _multiply(a: Array, b: Array, batch: Shape, shape: Shape) -> Array:
-    """Takes stacks of matrices of one dtype. `shape` is any of the result's size."""
-    device, dtype = a.device, a.dtype
-    if not a.size or not b.size:
-        return zeros(shape, dtype=dtype, device=device)
+def multiply(a: Array, b: Array, unrounded: bool = False) -> Array:
+    """The product of stacks of matrices of one dtype, whose shapes agree. With `unrounded`, 16-bit
+    floats give their float32 sums."""
+    batch = layout.common_shape("matmul", a.shape[:-2], b.shape[:-2])
     (rows, depth), columns = a.shape[-2:], b.shape[-1]
+    unrounded = unrounded and a.dtype in (dtypes.float16, dtypes.bfloat16)
+    shape, dtype = (*batch, rows, columns), dtypes.float32 if unrounded else a.dtype
+    if not a.size or not b.size:
+        return zeros(shape, dtype=dtype, device=a.device)
     if (depth <= _SHORT and min(rows, columns) <= _SHORT) or rows == columns == 1:
-        return _summed(a, b).reshape(shape)
-    left, left_offset, left_strides = kernels.strided(a)
-    right, right_offset, right_strides = kernels.strided(b)
-    run = _plan(
-        device,
-        dtype,
-        batch,
-        (a.shape, left_strides, is_aligned(left_offset, dtype)),
-        (b.shape, right_strides, is_aligned(right_offset, dtype)),
-    )
-    if run is None:
+        return _summed(a, b).astype(dtype, copy=False)
+    # The compiler may store either view before it is read.
+    layouts = itertools.product(*((x._layout, layout.dense(x.shape)) for x in (a, b)))
+    if any(len(_batch_axes(*pair)) > BATCH_AXES for pair in layouts):
         a, b = (broadcast_to(x, batch + x.shape[-2:]).copy() for x in (a, b))
-        return _multiply(a, b, batch, shape)
-    out = kernels.raw(device, math.prod(shape) * dtype.itemsize)
-    run(left, left_offset, right, right_offset, out)
-    return kernels.adopt(out, dtype, shape)
+    return Array._node(a.device, Product(a.dtype, unrounded), shape, dtype, a, b)
 
 
-@lru_cache(maxsize=4096)
-def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape]:
-    """Of the batch and of the result."""
+def _shape(a: Shape, b: Shape) -> Shape:
     if not a or not b:
         raise ValueError(f"matmul: expected at least one dimension, got shapes {a} and {b}")
     if a[-1] != b[-min(len(b), 2)]:
@@ -115,16 +137,16 @@ def _shapes(a: Shape, b: Shape) -> tuple[Shape, Shape]:
         batch = layout.common_shape("matmul", a[:-2], b[:-2])
     except ValueError:
         raise ValueError(f"matmul: expected batches that broadcast, got {a} and {b}") from None
-    return batch, batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
+    return batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
 
 
+@memoized
 def matmul(x1: Any, x2: Any, /) -> Array:
     """The matrix product, over leading axes that broadcast. 16-bit floats are summed in float32."""
     a, b = promoted("matmul", x1, x2)
-    batch, shape = _shapes(a.shape, b.shape)
-    return as_scalar(
-        _multiply(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b, batch, shape)
-    )
+    shape = _shape(a.shape, b.shape)
+    product = multiply(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    return as_scalar(product.reshape(shape))
 
 
 def _contract(operation: str, a: Array, b: Array, a_axes: Any, b_axes: Any) -> Array:
@@ -143,9 +165,10 @@ def _contract(operation: str, a: Array, b: Array, a_axes: Any, b_axes: Any) -> A
     rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
     a = reshape(a, (math.prod(rows), math.prod(summed)))
     b = reshape(b, (math.prod(summed), math.prod(columns)))
-    return _multiply(a, b, (), rows + columns)
+    return multiply(a, b).reshape(rows + columns)
 
 
+@memoized
 def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     """Sums over a pair of lists of axes, or over the last `axes` of `x1` and the first of `x2`."""
     a, b = promoted("tensordot", x1, x2)
@@ -162,6 +185,7 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
     return _contract("tensordot", a, b, range(-count, 0), range(count))
 
 
+@memoized
 def dot(a: Any, b: Any) -> Array:
     """NumPy's `dot`: a sum over the last axis of `a` and the last but one, or only, axis of `b`."""
     x, y = promoted("dot", a, b)
@@ -172,6 +196,7 @@ def dot(a: Any, b: Any) -> Array:
     return _contract("dot", x, y, -1, -min(y.ndim, 2))
 
 
+@memoized
 def inner(a: Any, b: Any, /) -> Array:
     """A sum over the last axis of each."""
     x, y = promoted("inner", a, b)
@@ -182,12 +207,14 @@ def conjugate(x: Array) -> Array:
     return ew.conj(x) if dtypes.kind_of(x.dtype) == "c" else x
 
 
+@memoized
 def vdot(a: Any, b: Any, /) -> Array:
     """The dot product of the flattened arrays, the first conjugated."""
     x, y = promoted("vdot", a, b)
     return as_scalar(_contract("vdot", reshape(conjugate(x), (-1,)), reshape(y, (-1,)), 0, 0))
 
 
+@memoized
 def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     """Dot products along `axis`, with `x1` conjugated. The other axes broadcast."""
     a, b = promoted("vecdot", x1, x2)
@@ -197,4 +224,4 @@ def vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
             f"vecdot: expected equal sizes along axis {axis}, got shapes {a.shape} and {b.shape}"
         )
     batch = layout.common_shape("vecdot", x.shape[:-1], y.shape[:-1])
-    return as_scalar(_multiply(x[..., None, :], y[..., None], batch, batch))
+    return as_scalar(multiply(x[..., None, :], y[..., None]).reshape(batch))

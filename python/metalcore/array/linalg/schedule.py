@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from metalcore.array.kernels import raw
 from metalcore.array.linalg import tiling
 from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem
 from metalcore.graph.dtypes import DType
-from metalcore.runtime import Buffer, Device
+from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.grids import divide_up
 
 BATCH_AXES = 3
@@ -48,7 +49,7 @@ class Numbers(NamedTuple):
         }
 
 
-class Layout(NamedTuple):
+class Operand(NamedTuple):
     """An operand's strides in elements. Batch axes come innermost first."""
 
     outer: int
@@ -84,10 +85,12 @@ class Destination(NamedTuple):
     section_rows: int = LARGEST_AXIS
     """Rows come in sections of this many, such as the pixels of one image."""
     split: int = 0
+    batch_columns: int = 0
+    """An epilogue counts columns on from one batch to the next, by this many."""
 
     def pack(self) -> bytes:
         strides = self.split, self.batch, self.section, self.row, self.column
-        return struct.pack("5q4I", *strides, *divisor(self.section_rows), 0)
+        return struct.pack("5q4I", *strides, *divisor(self.section_rows), self.batch_columns)
 
     def width(self, columns: int, numbers: Numbers, most: int) -> int:
         """How many sums are stored at once, by an engine that can give `most`."""
@@ -121,12 +124,24 @@ def problem_of(
     return Problem(*sizes, left, right, *widths, numbers.sum == "float", numbers.software, gathered)
 
 
+@lru_cache(maxsize=256)
+def storing(device: Device, epilogue: str, shader: str, name: str, **defines: object) -> Kernel:
+    """A built-in kernel that stores through gemm/results.h, by `epilogue` unless that is empty."""
+    if not epilogue:
+        return device.builtin(shader, name, **defines)
+    return device.compile(f"{epilogue}#include <metalcore/{shader}>\n", defines=defines)[name]
+
+
+def results(buffers: Sequence[Buffer], numbers: bytearray) -> Sequence[object]:
+    """The last arguments of such a kernel, from what a launcher is given after its inputs."""
+    return (*buffers, bytes(numbers)) if numbers else buffers
+
+
 class Schedule:
     """One product's kernels and grids, worked out once for its shapes.
 
-    Kernel `name` of `shader` takes the operands, a `gemm::Product`, the result, a
-    `gemm::Destination` and the epilogue's arguments. Where the depth is split, it stores plain sums
-    and the shader's `add_splits` runs the epilogue, which alone sees the macros in `epilogue`.
+    Kernel `name` of `shader` takes the operands, a `gemm::Product`, a `gemm::Destination` and the
+    `results`. Where the depth is split, it stores plain sums and `add_splits` runs the epilogue.
     """
 
     def __init__(
@@ -138,7 +153,8 @@ class Schedule:
         problem: Problem,
         batch_shape: Sequence[int],
         to: Destination,
-        epilogue: Mapping[str, object] | None = None,
+        epilogue: str = "",
+        transposed: bool = False,
     ) -> None:
         rows, columns, depth, batches = problem[:4]
         tiles = tiling.choose(device, problem)
@@ -165,34 +181,25 @@ class Schedule:
             "RIGHT_WIDTH": tiles.right.width,
         }
         width = to.width(columns, numbers, tiles.widest_store if self._splits == 1 else 4)
-        last = numbers.defines() | {"RESULT_WIDTH": width, **(epilogue or {})}
+        last = numbers.defines() | {"RESULT_WIDTH": width}
+        if epilogue and transposed:
+            last["TRANSPOSED"] = True
         if self._splits == 1:
-            self._kernel = device.builtin(shader, name, **defines, **last)
+            self._kernel = storing(device, epilogue, shader, name, **defines, **last)
             return
         partials = Destination(rows * columns, columns, 1, split=batches * rows * columns)
         defines["RESULT_WIDTH"] = partials.width(columns, numbers.unrounded, tiles.widest_store)
         self._kernel = device.builtin(shader, name, **defines, **numbers.unrounded.defines())
         self._partials = partials.pack(), self._splits * partials.split * numbers.sum_bytes
-        self._add = device.builtin(shader, "add_splits", **last)
+        self._add = storing(device, epilogue, "gemm/matmul.metal", "add_splits", **last)
         self._add_grid = columns // width, rows, batches
 
-    def __call__(
-        self,
-        operands: Sequence[object],
-        out: Buffer,
-        epilogue: Sequence[object] = (),
-        no_epilogue: Sequence[object] = (),
-    ) -> None:
-        """`no_epilogue` are the arguments with which the epilogue leaves sums as they are."""
+    def __call__(self, operands: Sequence[object], results: Sequence[object]) -> None:
         grid, group = self._grid, self._threadgroup
         if self._splits == 1:
-            self._kernel(
-                *operands, self._product, out, self._to, *epilogue, grid=grid, threadgroup=group
-            )
+            self._kernel(*operands, self._product, self._to, *results, grid=grid, threadgroup=group)
             return
         to, nbytes = self._partials
         partials = raw(self._device, nbytes)
-        self._kernel(
-            *operands, self._product, partials, to, *no_epilogue, grid=grid, threadgroup=group
-        )
-        self._add(partials, self._splits, out, self._to, *epilogue, grid=self._add_grid)
+        self._kernel(*operands, self._product, to, partials, grid=grid, threadgroup=group)
+        self._add(partials, self._splits, self._to, *results, grid=self._add_grid)

@@ -2,37 +2,45 @@
 
 from __future__ import annotations
 
-import math
-from functools import lru_cache
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
 
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
-from metalcore.array.kernels import raw
-from metalcore.array.linalg.schedule import LARGEST_AXIS
-from metalcore.array.manipulation import permute_dims
-from metalcore.graph.layout import Shape
+from metalcore.array.linalg.schedule import LARGEST_AXIS, results
+from metalcore.array.manipulation import moveaxis
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Layout, Shape
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Launcher, Summing
 from metalcore.nn.arguments import count, floats, pair, require_shape
 from metalcore.nn.convolution import direct, fft, im2col, winograd
-from metalcore.nn.convolution.problem import Convolution, Rates, rates
-from metalcore.nn.epilogue import Epilogue, activation_of
-from metalcore.nn.window import Window, adopt_images, is_channels_last, require_images, sliding
-from metalcore.runtime import Buffer
+from metalcore.nn.convolution.problem import Convolve, Problem, Rates, rates
+from metalcore.nn.epilogue import IDENTITY, Activation, activation_of, finished
+from metalcore.nn.window import (
+    Window,
+    as_images,
+    in_memory,
+    is_channels_last,
+    require_images,
+    sliding,
+)
+from metalcore.runtime import Device
 
 __all__ = ["conv2d"]
 
 
 class Algorithm(Protocol):
-    def objection(self, conv: Convolution) -> str | None:
+    def objection(self, conv: Problem) -> str | None:
         """Why it cannot serve the shape, if it cannot."""
 
-    def nanoseconds(self, conv: Convolution, rates: Rates) -> float:
+    def nanoseconds(self, conv: Problem, rates: Rates) -> float:
         """An estimate, good enough to compare with the others'."""
 
-    def convolve(
-        self, conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out: Buffer
-    ) -> None:
-        """Takes arrays of any strides, and fills `out` as `conv.destination` says."""
+    def plan(self, conv: Problem, x: Layout, weight: Layout) -> Convolve:
+        """For operands of any strides, and results where `conv.destination` says."""
 
 
 ALGORITHMS: dict[str, Algorithm] = {
@@ -43,14 +51,44 @@ ALGORITHMS: dict[str, Algorithm] = {
 }
 
 
-@lru_cache(maxsize=1024)
-def choose(conv: Convolution, name: str) -> Algorithm:
+def choose(conv: Problem, name: str) -> Algorithm:
     if name == "auto":
         able = [each for each in ALGORITHMS.values() if not each.objection(conv)]
         return min(able, key=lambda each: each.nanoseconds(conv, rates(conv.device)))
     if reason := ALGORITHMS[name].objection(conv):
         raise ValueError(f"conv2d: algorithm {name!r} cannot serve this shape: {reason}")
     return ALGORITHMS[name]
+
+
+@dataclass(frozen=True, slots=True)
+class Convolution(Summing):
+    """Images (N, C, H, W) correlated with filters (O, C / groups, height, width). The result is
+    (N, O, rows, columns), or with `channels_last` (N, rows, columns, O)."""
+
+    window: Window
+    groups: int
+    channels_last: bool
+    dtype: DType
+    """Of both inputs."""
+    unrounded: bool = False
+    """Whether the result is the float32 sums of 16-bit floats."""
+    algorithm: str = "auto"
+    name: ClassVar[str] = "conv2d"
+    strided: ClassVar[bool] = True
+
+    def problem(self, device: Device, x: Shape, w: Shape, epilogue: str = "") -> Problem:
+        sizes = x[0], self.groups, w[1], w[0] // self.groups
+        layout = self.window, self.channels_last
+        return Problem(device, self.dtype, *sizes, *layout, self.unrounded, epilogue)
+
+    def column_axis(self, device: Device, inputs: Sequence[Layout]) -> int:
+        return 3 if self.channels_last else 1
+
+    def launcher(self, device: Device, inputs: Sequence[Layout], epilogue: str = "") -> Launcher:
+        x, w = inputs
+        conv = self.problem(device, x.shape, w.shape, epilogue)
+        run = choose(conv, self.algorithm).plan(conv, x, w)
+        return lambda buffers, numbers: run(buffers[0], buffers[1], results(buffers[2:], numbers))
 
 
 def padding_of(operation: str, padding: Any, stride: Shape) -> tuple[int, int] | None:
@@ -66,7 +104,6 @@ def padding_of(operation: str, padding: Any, stride: Shape) -> tuple[int, int] |
     return None if padding == "same" else (0, 0)
 
 
-@lru_cache(maxsize=1024)
 def _window(
     x: Shape, w: Shape, stride: Shape, padding: Shape | None, dilation: Shape, groups: int
 ) -> Window:
@@ -105,6 +142,25 @@ def conv2d(
     (N, C, H, W) always; in memory its channels are last if `channels_last`, or by default if the
     input's are.
     """
+    fused = tuple(activation_of("conv2d", activation))
+    how = stride, padding, dilation, groups, algorithm, fused, channels_last
+    return _conv2d(input, weight, bias, residual, *how)
+
+
+@memoized
+def _conv2d(
+    input: Any,
+    weight: Any,
+    bias: Any,
+    residual: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    algorithm: str,
+    activation: tuple[Any, ...],
+    channels_last: bool | None,
+) -> Array:
     images, w, b, skipped = floats(
         "conv2d", input=input, weight=weight, bias=bias, residual=residual
     )
@@ -112,7 +168,7 @@ def conv2d(
         raise ValueError(
             f"conv2d: expected an algorithm among auto, {', '.join(ALGORITHMS)}, got {algorithm!r}"
         )
-    fused = activation_of("conv2d", activation)
+    fused = Activation(*activation)
     require_images("conv2d", images)
     stride, groups = pair("conv2d", "stride", stride), count("conv2d", "groups", groups)
     padding, dilation = padding_of("conv2d", padding, stride), pair("conv2d", "dilation", dilation)
@@ -121,19 +177,23 @@ def conv2d(
 
     x = images if images.ndim == 4 else images[None]
     last = is_channels_last(x) if channels_last is None else bool(channels_last)
-    conv = Convolution(
-        x.device, x.dtype, x.shape[0], groups, w.shape[1], w.shape[0] // groups, window, last
-    )
-    shape = conv.shape[4 - images.ndim :]
+    plain = b is None and skipped is None and fused == IDENTITY
+    unrounded = not plain and x.dtype is not dtypes.float32
+    op = Convolution(window, groups, last, x.dtype, unrounded, algorithm)
+    whole = x.shape[0], w.shape[0], window.down.results, window.across.results
+    shape = whole[4 - images.ndim :]
     require_shape("conv2d", "residual", skipped, shape, "a result of that shape")
+    conv = op.problem(x.device, x.shape, w.shape)
     if conv.pixels > LARGEST_AXIS:
         raise ValueError(f"conv2d: expected a result of under 2**31 pixels in all, got {shape}")
-    chosen = choose(conv, algorithm)
+    choose(conv, algorithm)
     if not conv.images:
         return zeros(shape, dtype=x.dtype, device=x.device)
     if skipped is not None and last:
-        skipped = permute_dims(skipped, (0, 2, 3, 1) if skipped.ndim == 4 else (1, 2, 0))
-    out = raw(x.device, math.prod(shape) * x.dtype.itemsize)
-    chosen.convolve(conv, x, w, Epilogue(b, skipped, fused), out)
-    result = adopt_images(out, x.dtype, conv.shape, last)
+        skipped = moveaxis(skipped, -3, -1)
+    if b is not None and not last:
+        b = b[:, None, None]
+    dtype = dtypes.float32 if unrounded else x.dtype
+    sums = Array._node(x.device, op, in_memory(whole, last), dtype, x, w)
+    result = as_images(finished(sums, x.dtype, fused, b, skipped), last)
     return result if images.ndim == 4 else result[0]

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Sequence
 
-from metalcore.array import kernels
-from metalcore.array.core import Array
-from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import divisor, is_aligned
 from metalcore.array.linalg.tiling import CPU_RUN
-from metalcore.array.manipulation import permute_dims
-from metalcore.nn.convolution.problem import Convolution, Rates
-from metalcore.nn.epilogue import Epilogue
+from metalcore.graph.layout import Layout, picked
+from metalcore.nn.convolution.packing import as_it_is, moving, repacked
+from metalcore.nn.convolution.problem import Convolve, Problem, Rates
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
 
 
-def objection(conv: Convolution) -> str | None:
+def objection(conv: Problem) -> str | None:
     return None
 
 
-def nanoseconds(conv: Convolution, rates: Rates) -> float:
+def nanoseconds(conv: Problem, rates: Rates) -> float:
     depth = conv.taps * conv.channels
     products = conv.pixels * conv.groups * conv.filters * (depth + 4)
     # However few the threads, each has its whole sum to walk.
@@ -29,60 +27,53 @@ def nanoseconds(conv: Convolution, rates: Rates) -> float:
     return max(products / rates.loose_products, alone) + 1 / rates.dispatches
 
 
-def definition(conv: Convolution, x: Array, weight: Array) -> tuple[Buffer, Buffer, bytes]:
-    """The arguments with which another algorithm's kernel redoes a sum: shaders/nn/definition.h."""
-    images, x_offset, x_strides = kernels.strided(x)
-    filters, w_offset, w_strides = kernels.strided(weight)
-    sizes = x_offset, w_offset, conv.channels, conv.filters
-    return images, filters, struct.pack("10q2I", *x_strides, *w_strides, *sizes)
+def definition(conv: Problem, x: Layout, weight: Layout) -> bytes:
+    """The argument with which another algorithm's kernel redoes a sum: shaders/nn/definition.h."""
+    sizes = x.offset, weight.offset, conv.channels, conv.filters
+    return struct.pack("10q2I", *x.strides, *weight.strides, *sizes)
 
 
-def _depthwise(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out: Buffer) -> bool:
-    """Runs the kernel that takes several channels at once, if it serves these layouts."""
-    images, offset, strides = kernels.strided(x)
-    common = math.gcd(conv.groups, strides[0], *strides[2:])
-    if common % 4 or strides[1] != 1 or not is_aligned(offset, conv.dtype):
-        return False
+def _depthwise(conv: Problem, x: Layout, weight: Layout) -> Convolve | None:
+    """The kernel that takes several channels at once, if it serves these layouts."""
+    common = math.gcd(conv.groups, x.strides[0], *x.strides[2:])
+    if common % 4 or x.strides[1] != 1 or not is_aligned(x.offset, conv.dtype):
+        return None
     width = CPU_RUN if "wide_vectors" in conv.device.features and common % CPU_RUN == 0 else 4
-    filters = kernels.reading(permute_dims(weight, (2, 3, 1, 0)), align=16)
-    defines = gemm.numbers_of(conv.device, conv.dtype).defines() | epilogue.activation.defines
-    kernel = conv.device.builtin(
-        "nn/depthwise.metal", "conv2d_depthwise", RESULT_WIDTH=width, **defines
-    )
-    operands = images, offset, struct.pack("4q", *strides), filters, conv.window.pack()
-    result = out, conv.destination.pack(), *epilogue.arguments(images)
-    kernel(*operands, *result, grid=(conv.groups // width, conv.pixels))
-    return True
+    kernel = conv.last_kernel("nn/depthwise.metal", "conv2d_depthwise", width)
+    to = 0, weight.shape[3] * conv.groups, conv.groups
+    packed = not weight.offset and moving(weight) == moving(weight, (1, *to))
+    filters = as_it_is if packed else repacked(conv, picked(weight, (1, 0, 2, 3)), 1, 4, 1, to)
+    strides = struct.pack("4q", *x.strides)
+    how, grid = (conv.window.pack(), conv.destination.pack()), (conv.groups // width, conv.pixels)
+
+    def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
+        kernel(images, x.offset, strides, filters(w), *how, *results, grid=grid)
+
+    return convolve
 
 
-def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out: Buffer) -> None:
+def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     alone = conv.channels == conv.filters == 1
-    if alone and conv.channels_last and _depthwise(conv, x, weight, epilogue, out):
-        return
-    images, x_offset, x_strides = kernels.strided(x)
+    if alone and conv.channels_last and (depthwise := _depthwise(conv, x, weight)):
+        return depthwise
     adjacent = (
-        "wide_vectors" in conv.device.features and x_strides[3] == conv.window.across.stride == 1
+        "wide_vectors" in conv.device.features and x.strides[3] == conv.window.across.stride == 1
     )
     strip = CPU_RUN if adjacent else 4
-    filters, w_offset, w_strides = kernels.strided(weight)
     strips = divide_up(conv.window.across.results, strip)
     how = (
-        struct.pack("8q", *x_strides, *w_strides)
+        struct.pack("8q", *x.strides, *weight.strides)
         + conv.window.pack()
         + struct.pack(
             "8I", *divisor(strips), *divisor(conv.filters), conv.channels, conv.channels_last
         )
     )
-    defines = gemm.numbers_of(conv.device, conv.dtype).defines() | epilogue.activation.defines
-    kernel = conv.device.builtin(
-        "nn/direct.metal",
-        "conv2d_direct",
-        RESULT_WIDTH=1,
-        STRIP=strip,
-        ADJACENT=adjacent,
-        **defines,
-    )
+    kernel = conv.last_kernel("nn/direct.metal", "conv2d_direct", STRIP=strip, ADJACENT=adjacent)
     plane = strips * conv.window.down.results, conv.groups * conv.filters
     grid = (*(plane[::-1] if conv.channels_last else plane), conv.images)
-    result = out, conv.destination.pack(), *epilogue.arguments(images)
-    kernel(images, x_offset, filters, w_offset, how, *result, grid=grid)
+    to = conv.destination.pack()
+
+    def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
+        kernel(images, x.offset, w, weight.offset, how, to, *results, grid=grid)
+
+    return convolve

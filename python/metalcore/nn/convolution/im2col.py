@@ -8,15 +8,12 @@ from __future__ import annotations
 
 import math
 import struct
-from functools import lru_cache
+from collections.abc import Sequence
 
-from metalcore.array import kernels
 from metalcore.array.core import Array
-from metalcore.array.kernels import raw
-from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import (
     LARGEST_AXIS,
-    Layout,
+    Operand,
     Schedule,
     divisor,
     is_aligned,
@@ -24,15 +21,14 @@ from metalcore.array.linalg.schedule import (
 )
 from metalcore.array.linalg.tiling import CPU_RUN, Access
 from metalcore.array.manipulation import permute_dims
-from metalcore.graph import dtypes
-from metalcore.graph.layout import Shape
-from metalcore.nn.convolution.problem import Convolution, Rates
-from metalcore.nn.epilogue import Activation, Epilogue, no_epilogue
+from metalcore.graph.layout import Layout, Shape, picked
+from metalcore.nn.convolution.packing import Packing, as_it_is, moving, repacked
+from metalcore.nn.convolution.problem import Convolve, Problem, Rates
 from metalcore.runtime import Buffer
-from metalcore.runtime.grids import divide_up, round_up
+from metalcore.runtime.grids import round_up
 
 
-def _widths(conv: Convolution) -> tuple[int, int]:
+def _widths(conv: Problem) -> tuple[int, int]:
     """Elements in a run of the images, and of the filters."""
     most = 16 // conv.dtype.itemsize
     if "wide_vectors" in conv.device.features and conv.channels % CPU_RUN == 0:
@@ -40,17 +36,17 @@ def _widths(conv: Convolution) -> tuple[int, int]:
     return 4 if conv.channels <= 4 else most, most
 
 
-def _padded(conv: Convolution) -> tuple[int, int]:
+def _padded(conv: Problem) -> tuple[int, int]:
     """A group's channels and filters, as whole runs."""
     left, right = _widths(conv)
     return round_up(conv.channels, left), round_up(conv.filters, right)
 
 
-def _image_size(conv: Convolution) -> int:
+def _image_size(conv: Problem) -> int:
     return conv.window.down.size * conv.window.across.size * conv.groups * _padded(conv)[0]
 
 
-def objection(conv: Convolution) -> str | None:
+def objection(conv: Problem) -> str | None:
     size = max(_image_size(conv), conv.taps * _padded(conv)[0], 4 * conv.groups * _padded(conv)[1])
     return (
         f"it takes images and filters of under 2**31 elements, and got {size}"
@@ -59,7 +55,7 @@ def objection(conv: Convolution) -> str | None:
     )
 
 
-def nanoseconds(conv: Convolution, rates: Rates) -> float:
+def nanoseconds(conv: Problem, rates: Rates) -> float:
     depth = round_up(conv.taps * _padded(conv)[0], 16)
     products = conv.pixels * conv.groups * round_up(conv.filters, rates.columns) * (depth + 32)
     rate = rates.float_products if conv.dtype.itemsize == 4 else rates.half_products
@@ -72,91 +68,56 @@ def pack_filters(weight: Array) -> Array:
     return permute_dims(permute_dims(weight, (2, 3, 1, 0)).copy(), (3, 2, 0, 1))
 
 
-def _repack(x: Array, groups: int, width: int, count: int, to: Shape) -> Buffer:
-    """`count` images with channels last, and these strides for an image, a row and a column."""
-    source, offset, strides = kernels.strided(x)
-    images, channels, height, breadth = x.shape
-    runs = divide_up(channels // groups, width)
-    out = raw(x.device, count * height * breadth * groups * runs * width * x.dtype.itemsize)
-    sizes = images, channels // groups, *divisor(runs), *divisor(breadth)
-    how = struct.pack("8q8I", *strides, to[0], 1, *to[1:], *sizes)
-    kernel = x.device.builtin(
-        "nn/repack.metal", "repack", ELEMENT=dtypes.MSL_TYPES[x.dtype], WIDTH=width
-    )
-    kernel(source, offset, how, out, grid=(height * breadth, groups * runs, count))
-    return out
-
-
-def _moving(x: Array, strides: Shape) -> Shape:
-    return tuple(stride if size > 1 else 0 for size, stride in zip(x.shape, strides, strict=True))
-
-
-def _images(conv: Convolution, x: Array) -> tuple[Buffer, int, Shape]:
-    """The memory, the first element, and the strides of an image, a row and a column."""
-    buffer, offset, strides = kernels.strided(x)
-    image, channel, row, column = _moving(x, strides)
+def _images(conv: Problem, x: Layout) -> tuple[Packing, int, Shape]:
+    """With the first element, and the strides of an image, a row and a column."""
+    image, channel, row, column = moving(x)
     width, (height, breadth) = _widths(conv)[0], x.shape[2:]
     if (
         channel == 1
         and math.gcd(conv.channels, image, row, column) % width == 0
-        and is_aligned(offset, x.dtype)
+        and is_aligned(x.offset, conv.dtype)
         and height * abs(row) + breadth * abs(column) + x.shape[1] <= LARGEST_AXIS
     ):
-        return buffer, offset, (image, row, column)
+        return as_it_is, x.offset, (image, row, column)
     pixel = conv.groups * _padded(conv)[0]
     to = height * breadth * pixel, breadth * pixel, pixel
-    return _repack(x, conv.groups, width, conv.images, to), 0, to
+    return repacked(conv, x, conv.groups, width, conv.images, to), 0, to
 
 
-def _filters(conv: Convolution, weight: Array) -> tuple[Buffer, int]:
-    buffer, offset, strides = kernels.strided(weight)
+def _filters(conv: Problem, weight: Layout) -> tuple[Packing, int]:
     channels, filters = _padded(conv)
     line = conv.groups * filters
     to = line, weight.shape[3] * channels * line, channels * line
     if (
         (channels, filters) == (conv.channels, conv.filters)
-        and _moving(weight, strides) == _moving(weight, (1, *to))
-        and is_aligned(offset, weight.dtype)
+        and moving(weight) == moving(weight, (1, *to))
+        and is_aligned(weight.offset, conv.dtype)
     ):
-        return buffer, offset
-    return _repack(
-        permute_dims(weight, (1, 0, 2, 3)), conv.groups, _widths(conv)[1], channels, to
-    ), 0
+        return as_it_is, weight.offset
+    by_channel = picked(weight, (1, 0, 2, 3))
+    return repacked(conv, by_channel, conv.groups, _widths(conv)[1], channels, to), 0
 
 
-@lru_cache(maxsize=1024)
-def _plan(conv: Convolution, activation: Activation) -> tuple[Schedule, bytes, bytes]:
-    """The schedule, a `Gather` less its strides, and the filters' layout."""
+def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     (left, right), (channels, filters) = _widths(conv), _padded(conv)
-    numbers = gemm.numbers_of(conv.device, conv.dtype)
     sizes = conv.pixels, conv.filters, conv.taps * channels, conv.groups
-    problem = problem_of(numbers, sizes, Access(True, left), Access(False, right), gathered=True)
-    schedule = Schedule(
+    run = Schedule(
         conv.device,
-        "nn/layers.metal",
+        "nn/im2col.metal",
         "conv2d_im2col",
-        numbers,
-        problem,
+        conv.numbers,
+        problem_of(conv.numbers, sizes, Access(True, left), Access(False, right), gathered=True),
         (conv.groups,),
         conv.destination,
-        activation.defines,
+        conv.epilogue,
     )
+    pack_images, x_offset, strides = _images(conv, x)
+    pack_weights, w_offset = _filters(conv, weight)
     divisors = struct.pack("6I", *divisor(channels), *divisor(conv.window.across.window))
-    return (
-        schedule,
-        conv.window.pack() + divisors,
-        Layout(1, conv.groups * filters, (filters,)).pack(),
-    )
+    gather = struct.pack("q2i", *strides) + conv.window.pack() + divisors
+    weights = Operand(1, conv.groups * filters, (filters,)).pack()
 
+    def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
+        run((pack_images(images), x_offset, gather, pack_weights(w), w_offset, weights), results)
 
-def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out: Buffer) -> None:
-    run, gather, layout = _plan(conv, epilogue.activation)
-    images, offset, strides = _images(conv, x)
-    operands = (
-        images,
-        offset,
-        struct.pack("q2i", *strides) + gather,
-        *_filters(conv, weight),
-        layout,
-    )
-    run(operands, out, epilogue.arguments(images), no_epilogue(images))
+    return convolve

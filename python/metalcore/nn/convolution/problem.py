@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from metalcore.array.linalg.schedule import Destination
+from metalcore.array.linalg import gemm
+from metalcore.array.linalg.schedule import Destination, Numbers, storing
 from metalcore.graph.dtypes import DType
 from metalcore.nn.window import Window
-from metalcore.runtime import Device
+from metalcore.runtime import Buffer, Device, Kernel
+
+Convolve = Callable[[Buffer, Buffer, Sequence[object]], None]
+"""Takes the memory of the images and of the filters, and the kernel's `schedule.results`."""
 
 
-class Convolution(NamedTuple):
+class Problem(NamedTuple):
     """No size is zero."""
 
     device: Device
@@ -23,6 +28,18 @@ class Convolution(NamedTuple):
     window: Window
     channels_last: bool
     """The layout of the result."""
+    unrounded: bool = False
+    epilogue: str = ""
+
+    @property
+    def numbers(self) -> Numbers:
+        numbers = gemm.numbers_of(self.device, self.dtype)
+        return numbers.unrounded if self.unrounded else numbers
+
+    def last_kernel(self, shader: str, name: str, width: int = 1, **defines: object) -> Kernel:
+        """The one that stores the results, `width` at a time."""
+        defines |= self.numbers.defines()
+        return storing(self.device, self.epilogue, shader, name, RESULT_WIDTH=width, **defines)
 
     @property
     def pixels(self) -> int:
@@ -34,17 +51,14 @@ class Convolution(NamedTuple):
         return self.window.down.window * self.window.across.window
 
     @property
-    def shape(self) -> tuple[int, int, int, int]:
-        down, across = self.window
-        return self.images, self.groups * self.filters, down.results, across.results
-
-    @property
     def destination(self) -> Destination:
         """The result as a matrix of pixels by filters for each group."""
         plane, filters = self.window.results, self.groups * self.filters
         if self.channels_last or plane == 1:
-            return Destination(self.filters if self.groups > 1 else 0, filters, 1)
-        return Destination(self.filters * plane, 1, plane, filters * plane, plane)
+            to = Destination(self.filters if self.groups > 1 else 0, filters, 1)
+        else:
+            to = Destination(self.filters * plane, 1, plane, filters * plane, plane)
+        return to._replace(batch_columns=self.filters)
 
 
 class Rates(NamedTuple):

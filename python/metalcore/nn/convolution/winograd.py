@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 
-from metalcore.array import kernels
-from metalcore.array.core import Array
 from metalcore.array.kernels import raw
 from metalcore.array.linalg import gemm
-from metalcore.array.linalg.schedule import Layout, divisor
+from metalcore.array.linalg.schedule import Operand, divisor
 from metalcore.graph import dtypes
+from metalcore.graph.layout import Layout
 from metalcore.nn.convolution.direct import definition
-from metalcore.nn.convolution.problem import Convolution, Rates
-from metalcore.nn.epilogue import Epilogue
+from metalcore.nn.convolution.problem import Convolve, Problem, Rates
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up, round_up
 
@@ -20,11 +19,11 @@ _SHADER = "nn/winograd.metal"
 _POINTS = 36
 
 
-def _tiles(conv: Convolution) -> tuple[int, int]:
+def _tiles(conv: Problem) -> tuple[int, int]:
     return divide_up(conv.window.down.results, 4), divide_up(conv.window.across.results, 4)
 
 
-def objection(conv: Convolution) -> str | None:
+def objection(conv: Problem) -> str | None:
     down, across = conv.window
     got = (
         (down.window, across.window),
@@ -38,7 +37,7 @@ def objection(conv: Convolution) -> str | None:
     )
 
 
-def nanoseconds(conv: Convolution, rates: Rates) -> float:
+def nanoseconds(conv: Problem, rates: Rates) -> float:
     rows, columns = _tiles(conv)
     tiles, matrices = conv.images * rows * columns, _POINTS * conv.groups
     products = (
@@ -53,7 +52,7 @@ def nanoseconds(conv: Convolution, rates: Rates) -> float:
     )
 
 
-def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out: Buffer) -> None:
+def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     device, groups, channels, filters = conv.device, conv.groups, conv.channels, conv.filters
     rows, columns = _tiles(conv)
     tiles, all_channels, all_filters = (
@@ -63,27 +62,27 @@ def convolve(conv: Convolution, x: Array, weight: Array, epilogue: Epilogue, out
     )
     tiling = conv.window.pack() + struct.pack("6I", *divisor(rows), *divisor(columns))
     defines = gemm.numbers_of(device, conv.dtype).defines() | {"RESULT_WIDTH": 1}
-
-    def transform(name: str, array: Array, grid: tuple[int, int], *how: bytes) -> Buffer:
-        source, offset, strides = kernels.strided(array)
-        result = raw(device, 4 * _POINTS * grid[0] * grid[1])
-        kernel = device.builtin(_SHADER, name, **defines)
-        kernel(source, offset, struct.pack("4q", *strides), *how, result, grid=grid)
-        return result
-
-    left = transform("winograd_images", x, (all_channels, tiles), tiling)
-    right = transform("winograd_filters", weight, (all_filters, channels))
-    products = raw(device, 4 * _POINTS * tiles * all_filters)
+    of_images = device.builtin(_SHADER, "winograd_images", **defines)
+    of_filters = device.builtin(_SHADER, "winograd_filters", **defines)
+    x_strides, w_strides = (struct.pack("4q", *each.strides) for each in (x, weight))
     first = int(groups == 1)  # With one batch axis, the vendor can serve it.
     multiply = gemm.plan(
         device,
         gemm.numbers_of(device, dtypes.float32),
         (tiles, filters, channels),
         (groups, _POINTS)[first:],
-        Layout(all_channels, 1, (channels, tiles * all_channels)[first:]),
-        Layout(1, all_filters, (filters, channels * all_filters)[first:]),
+        Operand(all_channels, 1, (channels, tiles * all_channels)[first:]),
+        Operand(1, all_filters, (filters, channels * all_filters)[first:]),
     )
-    multiply(left, 0, right, 0, products)
-    finish = device.builtin(_SHADER, "winograd_results", **defines, **epilogue.activation.defines)
-    result = out, conv.destination.pack(), *epilogue.arguments(products)
-    finish(products, tiling, *definition(conv, x, weight), *result, grid=(filters, tiles, groups))
+    finish = conv.last_kernel(_SHADER, "winograd_results")
+    how = definition(conv, x, weight), conv.destination.pack()
+    sizes = tiles * all_channels, channels * all_filters, tiles * all_filters
+
+    def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
+        left, right, products = (raw(device, 4 * _POINTS * size) for size in sizes)
+        of_images(images, x.offset, x_strides, tiling, left, grid=(all_channels, tiles))
+        of_filters(w, weight.offset, w_strides, right, grid=(all_filters, channels))
+        multiply(left, 0, right, 0, [products])
+        finish(products, tiling, images, w, *how, *results, grid=(filters, tiles, groups))
+
+    return convolve

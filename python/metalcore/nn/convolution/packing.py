@@ -1,0 +1,46 @@
+"""Copies images and filters to the layout with channels last: shaders/nn/repack.metal."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+
+from metalcore.array.kernels import raw
+from metalcore.array.linalg.schedule import divisor
+from metalcore.graph import dtypes
+from metalcore.graph.layout import Layout, Shape
+from metalcore.nn.convolution.problem import Problem
+from metalcore.runtime import Buffer
+from metalcore.runtime.grids import divide_up
+
+Packing = Callable[[Buffer], Buffer]
+
+
+def as_it_is(memory: Buffer) -> Buffer:
+    return memory
+
+
+def moving(x: Layout, strides: Shape | None = None) -> Shape:
+    """Its strides, or these, with 0 for the axes of one element."""
+    pairs = zip(x.shape, strides or x.strides, strict=True)
+    return tuple(stride if size > 1 else 0 for size, stride in pairs)
+
+
+def repacked(conv: Problem, x: Layout, groups: int, width: int, count: int, to: Shape) -> Packing:
+    """To `count` images, with these strides for an image, a row and a column, and each group's
+    channels in whole runs of `width`."""
+    images, channels, height, breadth = x.shape
+    runs = divide_up(channels // groups, width)
+    nbytes = count * height * breadth * groups * runs * width * conv.dtype.itemsize
+    sizes = images, channels // groups, *divisor(runs), *divisor(breadth)
+    how = struct.pack("8q8I", *x.strides, to[0], 1, *to[1:], *sizes)
+    kernel = conv.device.builtin(
+        "nn/repack.metal", "repack", ELEMENT=dtypes.MSL_TYPES[conv.dtype], WIDTH=width
+    )
+
+    def repack(source: Buffer) -> Buffer:
+        out = raw(conv.device, nbytes)
+        kernel(source, x.offset, how, out, grid=(height * breadth, groups * runs, count))
+        return out
+
+    return repack
