@@ -110,6 +110,7 @@ def test_nothing_but_the_result_is_allocated(device, draw):
     device.synchronize()
     before = device.memory()
     result = attention(x, x, x, is_causal=True)
+    mc.eval(result)
     after = device.memory()
     assert after.hits + after.misses - before.hits - before.misses == 1
     assert after.active - before.active == result.nbytes

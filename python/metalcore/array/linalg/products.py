@@ -14,7 +14,14 @@ from metalcore.array import kernels
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import zeros
 from metalcore.array.linalg import gemm
-from metalcore.array.linalg.schedule import BATCH_AXES, Numbers, Operand, is_aligned, results
+from metalcore.array.linalg.schedule import (
+    BATCH_AXES,
+    LARGEST_AXIS,
+    Numbers,
+    Operand,
+    is_aligned,
+    results,
+)
 from metalcore.array.manipulation import broadcast_to, moveaxis, permute_dims, reshape
 from metalcore.graph import dtypes, layout
 from metalcore.graph.dtypes import DType
@@ -71,7 +78,8 @@ class Product(Summing):
         row_stride, depth_stride = a.strides[-2:]
         axes = _batch_axes(a, b)
         # Matrices that share their right operand are the rows of one product.
-        if axes and axes[0][2] == 0 and (rows == 1 or axes[0][1] == rows * row_stride):
+        shared = axes and axes[0][2] == 0 and rows * axes[0][0] <= LARGEST_AXIS
+        if shared and (rows == 1 or axes[0][1] == rows * row_stride):
             size, stride, _ = axes.pop(0)
             rows, row_stride = rows * size, stride if rows == 1 else row_stride
         sizes, left, right = zip(*axes, strict=True) if axes else ((), (), ())
@@ -121,6 +129,11 @@ def multiply(a: Array, b: Array, unrounded: bool = False) -> Array:
         return zeros(shape, dtype=dtype, device=a.device)
     if (depth <= _SHORT and min(rows, columns) <= _SHORT) or rows == columns == 1:
         return _summed(a, b).astype(dtype, copy=False)
+    if max(rows, columns, depth, math.prod(batch)) > LARGEST_AXIS:
+        raise ValueError(
+            f"matmul: expected at most {LARGEST_AXIS} rows, columns, terms in a sum and matrices, "
+            f"got shapes {a.shape} and {b.shape}"
+        )
     # The compiler may store either view before it is read.
     layouts = itertools.product(*((x._layout, layout.dense(x.shape)) for x in (a, b)))
     if any(len(_batch_axes(*pair)) > BATCH_AXES for pair in layouts):
