@@ -13,6 +13,7 @@ import numpy as np
 import metalcore as mc
 from bench import optional, seconds, torch_for
 from bench.programs.program import Program, Step
+from metalcore.array import namespace
 
 JIT, PURE, PLAIN = OURS = "jit", "pure", "undecorated"
 JAX, TORCH, NUMPY = PEERS = "jax.jit", "torch.compile", "NumPy"
@@ -72,7 +73,7 @@ def numpy(program: Program) -> Runner:
 
 
 def ours(program: Program, device: mc.Device) -> Iterator[Runner]:
-    names = types.SimpleNamespace(**{name: getattr(mc, name) for name in mc.__all__})
+    names = types.SimpleNamespace(**vars(namespace))
     names.arange = functools.partial(mc.arange, device=device)
 
     def step(*arrays: Any) -> Sequence[Any]:

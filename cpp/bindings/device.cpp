@@ -8,6 +8,7 @@
 
 #include "bindings/bindings.h"
 #include "drivers/disk_cache.h"
+#include "msl/embedded.h"
 
 namespace metalcore::bindings {
 namespace {
@@ -96,6 +97,11 @@ void bind_device(nb::module_& module) {
       [](const std::string& spec, std::optional<bool> sanitize) { return device(spec, sanitize); },
       nb::arg("spec"), nb::arg("sanitize").none());
   module.def("builtin_shaders", &builtin_shaders);
+  module.def("builtin_source", [](const std::string& path) {
+    const msl::EmbeddedFile* file = msl::find_embedded("shaders/" + path);
+    if (!file) throw nb::value_error(("expected a built-in shader, got " + path).c_str());
+    return std::string(file->text);
+  });
   module.def("disk_cache", [] {
     const DiskCacheInfo cache = disk_cache();
     return nb::make_tuple(cache.directory, cache.entries, cache.bytes, cache.limit);

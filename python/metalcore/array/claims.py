@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -11,8 +10,10 @@ from metalcore.array.kernels import raw
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Launcher, Library
 from metalcore.runtime import Buffer, Device
+from metalcore.runtime.structs import ShaderStruct
 
 MOST_OFFSETS = 1 << 30
+_TABLE = ShaderStruct("array/claims.metal", "Table")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,7 @@ class LastOfEach(Library):
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         count = inputs[0].size
         slots = 1 << (2 * count - 1).bit_length()
-        table = struct.pack("II", count, slots - 1)
+        table = _TABLE(count=count, mask=slots - 1)
         claim, decide = (device.builtin("array/claims.metal", n) for n in ("claim", self._verdict))
 
         def launch(buffers: Sequence[Buffer], _: bytearray) -> None:

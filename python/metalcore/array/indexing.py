@@ -130,7 +130,8 @@ def _picks(x: Array, axis: int, index: Index) -> list[_Pick]:
     if not index.ndim:
         return [_Pick(np.zeros(int(bool(index)), np.int64), -1, 1, 0)]
     _check_mask(x, axis, index)
-    return [_Pick(found, a, shape[a], strides[a]) for a, found in enumerate(index.nonzero(), axis)]
+    places: tuple[Index, ...] = index.nonzero()
+    return [_Pick(found, a, shape[a], strides[a]) for a, found in enumerate(places, axis)]
 
 
 def _check_mask(x: Array, axis: int, mask: Index) -> None:

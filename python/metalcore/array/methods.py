@@ -150,10 +150,10 @@ class Methods:
     var = _method(namespace.var)
 
     @memoized
-    def __pow__(self: Any, other: Any, /) -> Array:
+    def __pow__(self: Any, other: Any, /) -> Any:
         return namespace.pow(self, other) if accepts(other) else NotImplemented
 
-    def __ipow__(self: Any, other: Any, /) -> Array:
+    def __ipow__(self: Any, other: Any, /) -> Any:
         return self._replaced("pow in place", self**other)
 
     @memoized
@@ -163,7 +163,7 @@ class Methods:
     def __rmatmul__(self: Any, other: Any, /) -> Array:
         return namespace.matmul(other, self) if accepts(other) else NotImplemented
 
-    def __imatmul__(self: Any, other: Any, /) -> Array:
+    def __imatmul__(self: Any, other: Any, /) -> Any:
         return self._replaced("matmul in place", self @ other)
 
     def _replaced(self: Any, name: str, result: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -15,8 +14,9 @@ from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Fold, Launcher, Library
 from metalcore.runtime import Buffer, Device, Kernel
+from metalcore.runtime.structs import ShaderStruct
 
-_PLAN = struct.Struct("3Q3q4Q")
+_PLAN = ShaderStruct("array/scatter.metal", "Plan")
 _BLOCK_BITS = 6  # kBits in scatter.metal.
 _MOST_TEAMS = 16
 _WORK_OF_A_TEAM = 1 << 16

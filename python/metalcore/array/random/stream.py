@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import operator
 import os
-import struct
 import threading
 
 from metalcore.runtime import Buffer, Device
+from metalcore.runtime.structs import ShaderStruct
+
+_DRAW = ShaderStruct("random/stream.h", "Draw")
 
 __all__ = ["Stream", "grid_of"]
 
@@ -60,7 +62,7 @@ class Stream:
         states = self._own_states()
         with self._lock:
             if device not in states:
-                states[device] = device.buffer(struct.pack("2Q", _key(self._seed), 0))
+                states[device] = device.buffer(_DRAW(seed=_key(self._seed), number=0))
         draw = device.empty(16)
         # The state is sound whether or not an earlier claim ran, so no fault stays with it.
         claim = device.builtin("random/stream.metal", "random_claim")
