@@ -116,10 +116,10 @@ def test_each_call_draws_new_random_numbers(device):
         return mc.random.uniform(size=4, device=device)
 
     draws = []
-    for function in (draw, mc.jit(draw)):
+    for function in (draw, mc.jit(draw), mc.jit(draw, pure=True)):
         mc.random.seed(5)
         draws.append([function().tolist() for _ in range(5)])
-    assert draws[0] == draws[1]
+    assert draws[0] == draws[1] == draws[2]
 
 
 @pytest.mark.devices("cpu")

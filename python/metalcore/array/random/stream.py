@@ -6,6 +6,7 @@ import operator
 import os
 import threading
 
+from metalcore import _core
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.structs import ShaderStruct
 
@@ -51,6 +52,7 @@ class Stream:
 
     def restart(self, seed: int | None) -> None:
         """The state is changed in place, so that recorded graphs follow the new seed."""
+        _core.needs_values()
         key, states = _key(seed), self._own_states()
         with self._lock:
             self._seed = None if seed is None else key
@@ -59,6 +61,7 @@ class Stream:
 
     def claim(self, device: Device) -> Buffer:
         """A buffer that will hold the next `Draw`, a new one at each replay of a graph."""
+        _core.needs_values()  # A recipe would repeat this draw.
         states = self._own_states()
         with self._lock:
             if device not in states:
