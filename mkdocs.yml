@@ -32,6 +32,7 @@ nav:
   - API:
       - api/runtime.md
       - api/arrays.md
+      - api/transforms.md
       - api/nn.md
       - api/llm.md
       - api/zk.md
