@@ -47,14 +47,22 @@ def seconds(
     calls: int = 1,
     repeats: int = 7,
 ) -> float:
-    """The median wall time of one call, from `repeats` runs of `calls` calls and a `wait`."""
-    work()
+    """The median wall time of one call, from `repeats` runs of `calls` calls and a `wait`.
+
+    An array that `work` returns is evaluated: dropped unread, it would never be computed.
+    """
+
+    def call() -> None:
+        if type(result := work()) is mc.Array:
+            mc.eval(result)
+
+    call()
     wait()
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         for _ in range(calls):
-            work()
+            call()
         wait()
         times.append((time.perf_counter() - start) / calls)
     return statistics.median(times)

@@ -75,7 +75,7 @@ def _attention(device: mc.Device, peer: Torch | None) -> Iterator[Result]:
         device.synchronize()
         device.trim()
         before = device.memory().active
-        nn.scaled_dot_product_attention(x, x, x, is_causal=True)
+        mc.eval(nn.scaled_dot_product_attention(x, x, x, is_causal=True))
         device.synchronize()
         return device.memory().active + device.memory().cached - before
 
@@ -151,7 +151,7 @@ def _resnets(device: mc.Device, peer: Torch | None) -> Iterator[Result]:
     for batch, dtype, goal in cases:
         x = _normal(device, (batch, 3, 224, 224), dtype)
         fused = model.fused().to(dtype)
-        ours, theirs = partial(mc.jit(fused), x), None
+        ours, theirs = partial(mc.jit(fused, pure=True), x), None
         ours()
         calls = 20 if gpu and batch == 1 else 3
         if peer:

@@ -117,7 +117,7 @@ def test_a_length_that_cannot_fit_is_refused_at_once(device):
     device.set_memory_limit(2**30)
     try:
         with pytest.raises(mc.OutOfMemoryError):
-            mc.fft.fft(x, 2**30 - 35)
+            mc.eval(mc.fft.fft(x, 2**30 - 35))
     finally:
         device.set_memory_limit(limit)
 

@@ -116,9 +116,10 @@ def test_embedding(device, draw, rng):
         want = F.embedding(torch.from_numpy(indices), tensor)
         assert_close(nn.embedding(given, table), want, mc.float32)
     for bad in (-1, 11):
-        for given in ([0, bad], mc.asarray([0, bad], device=device)):
-            with pytest.raises(IndexError, match=r"from 0 to 10 for weight \(11, 5\)"):
-                nn.embedding(given, table)
+        with pytest.raises(IndexError, match=r"from 0 to 10 for weight \(11, 5\)"):
+            nn.embedding([0, bad], table)
+        with pytest.raises(IndexError, match="out of bounds"):
+            nn.embedding(mc.asarray([0, bad], device=device), table).read()
 
 
 @pytest.mark.devices("cpu")

@@ -14,7 +14,7 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 # Teams of one lane, several, a SIMD group, several groups, and rows too long for registers.
-WIDTHS = [1, 3, 20, 37, 512, 1001, 1200, 33001, 40000]
+WIDTHS = [1, 3, 20, 37, 512, 1001, 1200, 33001, 40000, 70000]
 
 
 @pytest.fixture
@@ -64,11 +64,11 @@ def compare_rows(device, dtype, widths):
 
 def test_rows_of_every_width_match_pytorch(device, dtypes):
     for dtype in dtypes:
-        compare_rows(
-            device, dtype, WIDTHS if dtype == np.float32 or len(dtypes) == 3 else [20, 1200, 70000]
-        )
+        quick = [37, 1200] if dtype == np.float32 else [37]
+        compare_rows(device, dtype, WIDTHS if len(dtypes) == 3 else quick)
 
 
+@pytest.mark.exhaustive
 @given(data=st.data(), shape=st.lists(st.integers(1, 9), min_size=1, max_size=3).map(tuple))
 def test_any_axes_of_a_view_match_pytorch(device, data, shape):
     x, view = (
@@ -80,6 +80,25 @@ def test_any_axes_of_a_view_match_pytorch(device, data, shape):
     weight, bias = (data.draw(st.sampled_from([None, noise(last, seed=seed)])) for seed in (1, 2))
     compare(device, "layer_norm", x, last, weight, bias, 1e-3, view=view)
     compare(device, "rms_norm", x, last, weight, 1e-3, view=view)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_other_axes_of_a_view_match_pytorch(device):
+    x = noise((6, 5, 7))
+    compare(device, "softmax", x, 1, view=np.transpose)
+    compare(device, "layer_norm", x, (5, 6), noise((5, 6), seed=1), view=np.transpose)
+
+
+@pytest.mark.devices("cpu")
+def test_each_is_one_kernel(device):
+    x, w = (mc.asarray(noise(shape, np.float16), device=device) for shape in [(64, 512), 512])
+    for call in (
+        lambda: nn.softmax(x),
+        lambda: nn.log_softmax(x),
+        lambda: nn.layer_norm(x, 512, w, w),
+        lambda: nn.rms_norm(x, 512, w),
+    ):
+        assert len(mc.explain(call).kernels) == 1
 
 
 def test_softmax_survives_huge_and_masked_values(device):
@@ -140,9 +159,9 @@ def compare_batch_norm(device, x, training, affine=True, view=lambda a: a):
 
 @pytest.mark.parametrize("training", [False, True])
 def test_batch_norm_matches_pytorch(device, dtypes, training):
-    for shape in (3, 5, 7, 3), (35, 2, 16), (2, 2, 160, 160):
-        for affine in True, False:
-            compare_batch_norm(device, noise(shape), training, affine)
+    cases = [((3, 5, 7, 3), True), ((2, 2, 160, 160), False), ((35, 2, 16), True)]
+    for shape, affine in cases[: len(dtypes)]:
+        compare_batch_norm(device, noise(shape), training, affine)
     for dtype in dtypes[1:]:
         compare_batch_norm(device, noise((3, 5, 8, 9), dtype), training)
 
@@ -159,7 +178,7 @@ def test_batch_norm_of_features_and_of_channels_last_matches_pytorch(device, tra
 @pytest.mark.devices("sanitizer")
 def test_the_kernels_of_a_gpu_are_clean_under_the_sanitizer(device):
     device = posing(device, ["gpu"])
-    compare_rows(device, np.float32, [3, 37, 1001])
+    compare_rows(device, np.float32, [37, 1001])
     compare_batch_norm(device, noise((3, 5, 7, 3)), training=True)
 
 

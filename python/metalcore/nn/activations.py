@@ -11,6 +11,7 @@ import numpy as np
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array, apply
 from metalcore.graph import dtypes
+from metalcore.graph.memo import memoized
 from metalcore.graph.operations import Operation
 from metalcore.nn.arguments import floats
 
@@ -37,37 +38,44 @@ def _sigmoid(x: Array) -> Array:
     return 1 / (1 + ew.exp(-x))
 
 
+@memoized
 def relu(input: Any, inplace: bool = False) -> Array:
     """max(x, 0)."""
     return _apply("relu", input, lambda x: ew.maximum(x, 0), inplace)
 
 
+@memoized
 def relu6(input: Any, inplace: bool = False) -> Array:
     """x, held between 0 and 6."""
     return _apply("relu6", input, lambda x: ew.minimum(ew.maximum(x, 0), 6), inplace)
 
 
+@memoized
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """x, times `negative_slope` where it is negative."""
     slope = float(negative_slope)
     return _apply("leaky_relu", input, lambda x: ew.where(x < 0, x * slope, x), inplace)
 
 
+@memoized
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Array:
     """x where it is positive, else alpha (e^x - 1)."""
     return _apply("elu", input, lambda x: ew.where(x > 0, x, float(alpha) * ew.expm1(x)), inplace)
 
 
+@memoized
 def sigmoid(input: Any) -> Array:
     """1 / (1 + e^-x)."""
     return _apply("sigmoid", input, _sigmoid)
 
 
+@memoized
 def tanh(input: Any) -> Array:
     """The hyperbolic tangent."""
     return _apply("tanh", input, ew.tanh)
 
 
+@memoized
 def silu(input: Any, inplace: bool = False) -> Array:
     """x sigmoid(x). Also called `swish`."""
     return _apply("silu", input, lambda x: x * _sigmoid(x), inplace)
@@ -89,6 +97,7 @@ def gelu_form(approximate: str) -> str:
     return approximate
 
 
+@memoized
 def gelu(input: Any, approximate: str = "none") -> Array:
     """x times the normal distribution function, exactly or with `approximate="tanh"`."""
     return _apply("gelu", input, _GELUS[gelu_form(approximate)])

@@ -1,27 +1,22 @@
 """Layer, RMS and batch normalisation, with statistics in float32."""
 
 import math
-import struct
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from metalcore.array import elementwise as ew
-from metalcore.array import kernels, reductions
 from metalcore.array.core import Array
-from metalcore.array.creation import astype, zeros
-from metalcore.array.manipulation import reshape
 from metalcore.graph import dtypes
-from metalcore.graph.layout import shape_of
+from metalcore.graph.layout import Shape, shape_of
+from metalcore.graph.memo import memoized
 from metalcore.nn.arguments import floats, operands
-from metalcore.nn.rows import Rows, aligned, has_teams, rows_of
-from metalcore.runtime import Buffer
 
 __all__ = ["batch_norm", "layer_norm", "rms_norm"]
 
-# Planes of batch normalisation: under the first they are not worth a team, and over the second they
-# are cut in pieces, which fit in registers or the cache and keep every core busy.
+# Planes of batch normalisation: under the first they are not worth measuring apart, and over the
+# second they are cut in pieces, which fit in registers or the cache and keep every core busy.
 _SMALLEST_PLANE = 16
 _LARGEST_PIECE = 2**13
 
@@ -38,17 +33,26 @@ def _parameters(name: str, x: Array, shape: tuple[int, ...], **given: Any) -> li
     return arrays
 
 
-def _pair(
-    stand_in: Buffer, x: Array, first: Array | None, second: Array | None
-) -> tuple[str, Buffer, Buffer]:
-    """Two optional parameters in one type that the kernels read: the input's, or else float32."""
-    same = all(p is None or p.dtype == x.dtype for p in (first, second))
-    dtype = x.dtype if same else dtypes.float32
-    a, b = (
-        stand_in if p is None else aligned(p if p.dtype == dtype else astype(p, dtype))
-        for p in (first, second)
-    )
-    return dtypes.MSL_TYPES[dtype], a, b
+def _wide(x: Array) -> Array:
+    return x.astype(dtypes.float32, copy=False)
+
+
+def _mean(x: Array, axes: Shape) -> Array:
+    return x.mean(axes, keepdims=True)
+
+
+def _affine(x: Array, weight: Array | None, bias: Array | None) -> Array:
+    x = x if weight is None else x * _wide(weight)
+    return x if bias is None else x + _wide(bias)
+
+
+def _centred(x: Array, axes: Shape) -> tuple[Array, Array]:
+    """`x` less its mean, and that mean. Both come from differences with the first element, so that
+    neither a large offset nor a constant row loses digits."""
+    first = x[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
+    moved = x - first
+    rest = _mean(moved, axes)
+    return moved - rest, first + rest
 
 
 def _eps(name: str, eps: float) -> float:
@@ -71,18 +75,16 @@ def _over_last_axes(
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"{name}: expected an input whose shape ends in {shape}, got {x.shape}")
     weight, bias = _parameters(name, x, shape, weight=weight, bias=bias)
-    options = struct.pack("f2I", _eps(name, eps), weight is not None, bias is not None)
-    out = x.device.empty(x.size * x.dtype.itemsize)
-    if x.size:
-        width, source = math.prod(shape), aligned(x)
-        rows = rows_of(name, x.device, x.dtype, x.size // width, width)
-        kind, *affine = _pair(source, x, weight, bias)
-        rows.run(
-            rows.kernel("layer", "row_norm", W=kind, CENTRED=centred), source, out, *affine, options
-        )
-    return kernels.adopt(out, x.dtype, x.shape)
+    eps = _eps(name, eps)
+    if not x.size:
+        return x.copy()
+    axes = tuple(range(x.ndim - len(shape), x.ndim))
+    wide = _centred(_wide(x), axes)[0] if centred else _wide(x)
+    scale = 1 / ew.sqrt(_mean(wide * wide, axes) + eps)
+    return _affine(wide * scale, weight, bias).astype(x.dtype, copy=False)
 
 
+@memoized
 def layer_norm(
     input: Any,
     normalized_shape: int | Sequence[int],
@@ -94,6 +96,7 @@ def layer_norm(
     return _over_last_axes("layer_norm", input, normalized_shape, weight, bias, eps, centred=True)
 
 
+@memoized
 def rms_norm(
     input: Any, normalized_shape: int | Sequence[int], weight: Any = None, eps: float | None = None
 ) -> Array:
@@ -102,93 +105,21 @@ def rms_norm(
     return _over_last_axes("rms_norm", input, normalized_shape, weight, None, eps, centred=False)
 
 
-def _measure_planes(
-    rows: Rows,
-    x: Array,
-    source: Buffer,
-    batch: bytes,
-    pieces: int,
-    running: list[Any],
-    rates: tuple[float, float],
-) -> tuple[Buffer, Buffer]:
-    """Each channel's mean and variance. Moves the running statistics too."""
-    device, channels = x.device, x.shape[1]
-    moments = device.empty(8 * x.shape[0] * channels * pieces)
-    mean, variance = device.empty(4 * channels), device.empty(4 * channels)
-    rows.run(rows.kernel("batch", "row_moments", W="float", S="float"), source, moments)
-    direct = [r is None or (r.contiguous and r.dtype == dtypes.float32) for r in running]
-    updated = [
-        r if ok else astype(r, dtypes.float32) for r, ok in zip(running, direct, strict=True)
-    ]
-    rows.kernel("batch", "channel_moments", W="float", S="float")(
-        moments,
-        mean,
-        variance,
-        *(mean if r is None else kernels.writing(r) for r in updated),
-        rates,
-        batch,
-        grid=channels * (32 if has_teams(device) else 1),
-        threadgroup=32,
-    )
-    for target, value, ok in zip(running, updated, direct, strict=True):
-        if not ok:
-            target[...] = value
-    return mean, variance
-
-
-def _by_planes(
-    x: Array,
-    running: list[Any],
-    weight: Any,
-    bias: Any,
-    rates: tuple[float, float] | None,
-    eps: float,
-) -> Array:
-    width, pieces = math.prod(x.shape[2:]), 1
-    while width > _LARGEST_PIECE and width % 8 == 0:
-        width, pieces = width // 2, pieces * 2
-    # The pass that only reads needs all the loads in flight that a thread can hold.
-    rows = rows_of("batch_norm", x.device, x.dtype, x.size // width, width, share=32)
-    source = aligned(x)
-    batch = struct.pack("3If2I", *x.shape[:2], pieces, eps, weight is not None, bias is not None)
-    if rates is None:
-        statistic, mean, variance = _pair(source, x, *running)
-    else:
-        statistic = "float"
-        mean, variance = _measure_planes(rows, x, source, batch, pieces, running, rates)
-    kind, *affine = _pair(source, x, weight, bias)
-    out = x.device.empty(x.size * x.dtype.itemsize)
-    kernel = rows.kernel("batch", "row_affine", W=kind, S=statistic)
-    rows.run(kernel, source, out, mean, variance, *affine, batch)
-    return kernels.adopt(out, x.dtype, x.shape)
-
-
-def _by_expression(
-    x: Array,
-    running: list[Any],
-    weight: Any,
-    bias: Any,
-    rates: tuple[float, float] | None,
-    eps: float,
-) -> Array:
-    def per_channel(values: Array) -> Array:
-        return reshape(astype(values, dtypes.float32, copy=False), (-1,) + (1,) * (x.ndim - 2))
-
-    wide = astype(x, dtypes.float32, copy=False)
-    mean, variance = running
-    if rates is not None:
+def _moments(x: Array) -> tuple[Array, Array]:
+    """Each channel's mean and variance. Those of its planes come first, so `x` is read once."""
+    width = math.prod(x.shape[2:])
+    if width < _SMALLEST_PLANE or not x.contiguous:
         axes = (0, *range(2, x.ndim))
-        mean = reductions.mean(wide, axes)
-        variance = reductions.mean(ew.square(wide - per_channel(mean)), axes)
-        for target, value, rate in zip(running, (mean, variance), rates, strict=True):
-            if rate:
-                target[...] = (1 - rates[0]) * astype(target, dtypes.float32) + rate * value
-    scale = (1 if weight is None else per_channel(weight)) / ew.sqrt(per_channel(variance) + eps)
-    kernels.eval(scale)
-    y = (wide - per_channel(mean)) * scale
-    return astype(y if bias is None else y + per_channel(bias), x.dtype, copy=False)
+        deviations, mean = _centred(_wide(x), axes)
+        return mean, _mean(deviations * deviations, axes)
+    while width > _LARGEST_PIECE and width % 8 == 0:
+        width //= 2
+    within, means = _centred(_wide(x.reshape(*x.shape[:2], -1, width)), (3,))
+    between, mean = _centred(means, (0, 2))
+    return mean, _mean(_mean(within * within, (3,)) + between * between, (0, 2))
 
 
+@memoized
 def batch_norm(
     input: Any,
     running_mean: Any,
@@ -226,15 +157,21 @@ def batch_norm(
         bias=bias,
     )
     eps = _eps(name, eps)
-    if x.size == 0:
-        return zeros(x.shape, dtype=x.dtype, device=x.device)
-    rates, count = None, x.size // x.shape[1]
+    if not x.size:
+        return x.copy()
+    mean, variance = running
     if training:
+        count = x.size // x.shape[1]
         if count == 1:
             raise ValueError(
                 f"{name}: expected more than one value for each channel in training, got shape {x.shape}"
             )
-        rate = float(momentum) if all(kept) else 0.0
-        rates = rate, rate * count / (count - 1)
-    planes = x.contiguous and count // x.shape[0] >= _SMALLEST_PLANE
-    return (_by_planes if planes else _by_expression)(x, running, weight, bias, rates, eps)
+        mean, variance = (each.reshape(-1) for each in _moments(x))
+        if all(kept) and (rate := float(momentum)):
+            shares = rate * mean, rate * count / (count - 1) * variance
+            for target, share in zip(running, shares, strict=True):
+                target[...] = (1 - rate) * _wide(target) + share
+    scale = (1 if weight is None else _wide(weight)) / ew.sqrt(_wide(variance) + eps)
+    shape = (-1,) + (1,) * (x.ndim - 2)
+    centre, scale, bias = (v if v is None else v.reshape(shape) for v in (mean, scale, bias))
+    return _affine(_wide(x) - _wide(centre), scale, bias).astype(x.dtype, copy=False)

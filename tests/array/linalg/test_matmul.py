@@ -124,9 +124,9 @@ def test_bad_shapes_are_named(device, left, right):
 
 @pytest.mark.devices("cpu")
 def test_an_axis_past_the_limit_is_refused(device):
-    long = mc.broadcast_to(mc.asarray(np.float32(1), device=device), (2**31,))
+    long = mc.broadcast_to(mc.asarray(np.float32(1), device=device), (5, 2**31))
     with pytest.raises(ValueError, match="expected at most"):
-        long @ long
+        long @ long.T
 
 
 @pytest.mark.devices("cuda")
