@@ -67,8 +67,6 @@ def test_every_dtype(device, dtype, name):
 @pytest.mark.devices("sanitizer")
 def test_the_simd_group_kernels_have_no_race(device, monkeypatch):
     monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: True)
-    x = numbers((2, 2200), np.float32)
-    assert_same(mc.cumsum(mc.asarray(x, device=device), axis=1), x.cumsum(axis=1))
     mask = numbers(70_000, np.int8) > 1
     assert_same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
 

@@ -1,6 +1,6 @@
 // The positions of the true bytes of mask: [size], which is cut into chunks. A team of LANES
 // threads, 1 or a SIMD group, takes each. `count_true` writes counts: [chunks]; `list_true` takes
-// their running sum from zero, starts: [chunks + 1].
+// their running sum, ends: [chunks].
 //
 // check: LANES=32
 // check: LANES=1
@@ -30,12 +30,12 @@ kernel void count_true(device const uchar* mask, device ulong* counts, constant 
   if (lane == 0) counts[team] = count;
 }
 
-kernel void list_true(device const uchar* mask, device const ulong* starts, device long* found,
+kernel void list_true(device const uchar* mask, device const ulong* ends, device long* found,
                       constant Chunks& chunks, uint position [[thread_position_in_grid]]) {
   const uint team = position / LANES;
   if (team >= chunks.count) return;
-  const ulong end = starts[team + 1];
-  ulong next = starts[team], at = ulong(team) * chunks.chunk;
+  const ulong end = ends[team];
+  ulong next = team ? ends[team - 1] : 0, at = ulong(team) * chunks.chunk;
 #if LANES == 1
   // A position that is not wanted is overwritten, which is cheaper than a branch on the mask.
   for (; next < end && at < chunks.size; ++at) {

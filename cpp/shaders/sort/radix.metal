@@ -56,7 +56,7 @@ inline uint rank_of(uint digit, threadgroup ushort* tally, uint lane) {
 }
 
 [[max_total_threads_per_threadgroup(kThreads)]] kernel void scatter(
-    device const BITS* x, device const uint* x_index, device const uint* starts, device BITS* y,
+    device const BITS* x, device const uint* x_index, device const uint* ends, device BITS* y,
     device uint* y_index, device long* order, constant Pass& pass,
     uint team [[threadgroup_position_in_grid]], uint t [[thread_index_in_threadgroup]]) {
   threadgroup Key sorted[kTile];
@@ -68,7 +68,7 @@ inline uint rank_of(uint digit, threadgroup ushort* tally, uint lane) {
   const ulong row = team / pass.chunks, chunk = team % pass.chunks, begin = chunk * pass.chunk;
   const ulong end = min(begin + pass.chunk, ulong(pass.length)), first = row * pass.length;
   const uint group = t / 32, lane = t % 32, own = group * 32 * kItems + lane;
-  uint next = starts[(row * kDigits + t) * pass.chunks + row + chunk];
+  uint next = t + chunk ? ends[(row * kDigits + t) * pass.chunks + chunk - 1] : 0;
 
   for (ulong base = begin; base < end; base += kTile) {
     const uint size = uint(min(ulong(kTile), end - base));

@@ -1,6 +1,6 @@
 // One stable pass of a radix sort of x: [rows, length] into y, with a thread for each chunk of a
 // row. `count_digits` writes counts: [rows, 256, chunks]; `scatter` takes each row's running sum of
-// them from zero, starts: [rows, 256 * chunks + 1]. If `indexed`, positions go with the elements:
+// them, ends: [rows, 256 * chunks]. If `indexed`, positions go with the elements:
 // the first pass makes them, and the last writes them to `order`.
 //
 // check: BITS=uchar
@@ -27,14 +27,14 @@ kernel void count_digits(device const BITS* x, device uint* counts, constant Pas
   }
 }
 
-kernel void scatter(device const BITS* x, device const uint* x_index, device const uint* starts,
+kernel void scatter(device const BITS* x, device const uint* x_index, device const uint* ends,
                     device BITS* y, device uint* y_index, device long* order, constant Pass& pass,
                     uint team [[thread_position_in_grid]]) {
   const ulong row = team / pass.chunks, chunk = team % pass.chunks, begin = chunk * pass.chunk;
   const ulong end = min(begin + pass.chunk, ulong(pass.length)), first = row * pass.length;
   uint next[kDigits];
   for (uint d = 0; d < kDigits; ++d)
-    next[d] = starts[(row * kDigits + d) * pass.chunks + row + chunk];
+    next[d] = d + chunk ? ends[(row * kDigits + d) * pass.chunks + chunk - 1] : 0;
   for (ulong base = begin; base < end; base += kDigits) {
     const uint count = uint(min(ulong(kDigits), end - base));
     device const BITS* const from = x + first + base;

@@ -1,21 +1,23 @@
-"""Launches the kernels of `shaders/scan` on buffers."""
+"""Scans and compaction on buffers, and how their work is split."""
 
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
+from metalcore import compiler
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
-from metalcore.runtime import Buffer, Device
+from metalcore.graph.layout import dense
+from metalcore.graph.listing import DATA, WANTED
+from metalcore.graph.primitives import Scan
+from metalcore.runtime import Buffer, Device, Kernel
 
-_SCAN = struct.Struct("3Q4I")
 _CHUNKS = struct.Struct("Q2I")
 _SIMD_WIDTH = 32
-_CHUNK_UNIT = 128  # 32 * kBatch in scan.metal.
-_LONGEST_ROW_FOR_ONE_THREAD = 32
-_COLUMNS_FOR_ONE_CORE = 1024
 
 
 def uses_simd_groups(device: Device) -> bool:
@@ -35,69 +37,29 @@ def split(length: int, wanted: int, smallest: int, unit: int = 1) -> tuple[int, 
     return size, -(-length // size)
 
 
-def _accumulator(dtype: DType) -> DType:
-    """Unsigned for integers, so that overflow wraps."""
-    if dtype.kind in "iu":
-        return dtypes.uint64 if dtype.itemsize == 8 else dtypes.uint32
-    return dtypes.float32 if dtype.itemsize == 2 else dtype
+@lru_cache(maxsize=64)
+def running_sums(
+    device: Device, rows: int, length: int, dtype: DType
+) -> Callable[[Buffer], Buffer]:
+    """The compiler's kernels for a scan along rows, to be queued between hand-written ones."""
+    layout = dense((rows, length))
+    listing = [(None, layout, dtype, (), DATA), (Scan("sum", 1), layout, dtype, (0,), WANTED)]
+    steps = compiler.compiled(device, listing).steps
 
+    def scan(counts: Buffer) -> Buffer:
+        memory = {0: counts}
+        for step in steps:
+            assert isinstance(step.action, Kernel)
+            memory.update((slot, device.empty(nbytes)) for slot, nbytes, _ in step.outputs)
+            step.action(
+                *(memory[slot] for slot in step.buffers),
+                *([step.arguments] if step.arguments else []),
+                groups=step.groups,
+                threadgroup=step.threadgroup,
+            )
+        return memory[1]
 
-def scan(
-    x: Buffer,
-    y: Buffer,
-    shape: tuple[int, int, int],
-    source: DType,
-    target: DType,
-    *,
-    product: bool = False,
-    initial: bool = False,
-) -> None:
-    """Fills `y` with the running sums or products along the middle axis of `x`, which is not empty.
-
-    With `initial`, that axis of `y` is one longer and starts with 0 or 1.
-    """
-    device = x.device
-    outer, length, inner = shape
-    accumulator = _accumulator(target)
-    if target.kind == "i":  # One kernel serves both signs.
-        unsigned = dtypes.canonical(f"u{target.itemsize}")
-        source, target = unsigned if source is target else source, unsigned
-
-    width = 1 if "gpu" in device.features else _COLUMNS_FOR_ONE_CORE
-    by_rows = inner == 1 and length > _LONGEST_ROW_FOR_ONE_THREAD and uses_simd_groups(device)
-    teams = outer * -(-inner // width)
-    if by_rows:
-        wanted, smallest = 2**13, 1024
-    elif width == 1:
-        wanted, smallest = 2**17, _CHUNK_UNIT
-    else:
-        wanted, smallest = 16 if teams < 8 else 1, 2**16 // min(inner, width)
-    chunk, chunks = split(length, wanted // teams, smallest, _CHUNK_UNIT)
-    kernel = device.builtin(
-        "scan/scan.metal",
-        "scan_rows" if by_rows else "scan_columns",
-        IN=dtypes.MSL_TYPES[source],
-        ACC=dtypes.MSL_TYPES[accumulator],
-        OUT=dtypes.MSL_TYPES[target],
-        PRODUCT=product,
-        WIDTH=width,
-    )
-
-    def launch(totals: Buffer, count: int, only_totals: bool) -> None:
-        plan = _SCAN.pack(length, inner, chunk, count, teams * count, only_totals, initial)
-        if by_rows:
-            kernel(x, totals, y, plan, grid=teams * count * _SIMD_WIDTH, threadgroup=128)
-        else:
-            kernel(x, totals, y, plan, grid=teams * count)
-
-    if chunks == 1:
-        launch(unused(device), 1, False)
-        return
-    nbytes = outer * (chunks - 1) * inner * accumulator.itemsize
-    totals, carries = device.empty(nbytes), device.empty(nbytes)
-    launch(totals, chunks - 1, True)
-    scan(totals, carries, (outer, chunks - 1, inner), accumulator, accumulator, product=product)
-    launch(carries, chunks, False)
+    return scan
 
 
 def true_positions(mask: Buffer, size: int) -> tuple[Buffer, int]:
@@ -107,13 +69,13 @@ def true_positions(mask: Buffer, size: int) -> tuple[Buffer, int]:
     wanted, smallest = (2**13, 1024) if "gpu" in device.features else (256, 2**16)
     chunk, chunks = split(size, wanted, smallest, 256)  # What a SIMD group takes at a time.
     plan = _CHUNKS.pack(size, chunk, chunks)
-    counts, starts = device.empty(8 * chunks), device.empty(8 * (chunks + 1))
+    counts = device.empty(8 * chunks)
     count_true = device.builtin("scan/nonzero.metal", "count_true", LANES=lanes)
     count_true(mask, counts, plan, grid=chunks * lanes, threadgroup=128)
-    scan(counts, starts, (1, chunks, 1), dtypes.uint64, dtypes.uint64, initial=True)
-    total = int(starts.slice(8 * chunks, 8).view(np.uint64).read()[0])
+    ends = running_sums(device, 1, chunks, dtypes.uint64)(counts)
+    total = int(ends.slice(8 * (chunks - 1), 8).view(np.uint64).read()[0])
     found = device.empty(8 * total)
     if total:
         list_true = device.builtin("scan/nonzero.metal", "list_true", LANES=lanes)
-        list_true(mask, starts, found, plan, grid=chunks * lanes, threadgroup=128)
+        list_true(mask, ends, found, plan, grid=chunks * lanes, threadgroup=128)
     return found, total

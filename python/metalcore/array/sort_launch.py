@@ -91,20 +91,19 @@ def _radix(device: Device, rows: int, length: int, width: int, order: bytes, ind
     scatter = device.builtin(shader, "scatter", BITS=_BITS[width])
 
     size, tallies, teams = rows * length, _DIGITS * chunks, rows * chunks
+    scan = scan_launch.running_sums(device, rows, tallies, dtypes.uint32)
     plans = [order + _PASS.pack(length, chunk, chunks, 8 * n, indexed, 0) for n in range(width)]
 
     def sort(x: Buffer, out: Buffer, positions: Buffer) -> None:
-        counts, starts = device.empty(4 * rows * tallies), device.empty(4 * rows * (tallies + 1))
+        counts = device.empty(4 * rows * tallies)
         values = [device.empty(width * size), out] if width > 1 else [out]
         indices = [device.empty(4 * size if indexed and width > 1 else 16) for _ in (0, 1)]
         for byte, plan in enumerate(plans):
             count_digits(x, counts, plan, groups=teams, threadgroup=threads)
-            scan_launch.scan(
-                counts, starts, (rows, tallies, 1), dtypes.uint32, dtypes.uint32, initial=True
-            )
+            ends = scan(counts)
             y, x_index, y_index = values[byte % 2], indices[byte % 2], indices[1 - byte % 2]
             scatter(
-                x, x_index, starts, y, y_index, positions, plan, groups=teams, threadgroup=threads
+                x, x_index, ends, y, y_index, positions, plan, groups=teams, threadgroup=threads
             )
             x = y
 
