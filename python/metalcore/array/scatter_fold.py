@@ -80,12 +80,13 @@ class ScatterFold(Library):
         make_keys, fold_blocks, fold_runs = self._kernels(
             device, "make_keys", "fold_blocks", "fold_runs"
         )
+        sort = sort_launch.row_sorter(device, 1, length, dtypes.uint32, False, True)
 
         def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
             old, places, values, out = buffers
-            keys = raw(device, 4 * length)
-            make_keys(places, keys, plan, grid=length)
-            keys, order = sort_launch.sort_rows(keys, 1, length, dtypes.uint32, False, True)
+            unsorted, keys, order = (raw(device, size * length) for size in (4, 4, 8))
+            make_keys(places, unsorted, plan, grid=length)
+            sort(unsorted, keys, order)
             blocks = raw(device, max(sum(levels) * width, 1) * self.dtype.itemsize)
             for level, many in enumerate(levels, 1):
                 fold_blocks(keys, order, values, blocks, plan, level, grid=many * width)

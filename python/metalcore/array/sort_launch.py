@@ -50,10 +50,8 @@ class Sort(Library):
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         length, width = inputs[0].shape[-1], self.dtype.itemsize
-        rows, order = inputs[0].size // length, _order(self.dtype, self.descending)
-        cooperates = scan_launch.uses_simd_groups(device)
-        long = length > (_LONGEST_NETWORK if cooperates else _LONGEST_RANKED)
-        sort = (_radix if long else _short)(device, rows, length, width, order, self.indexed)
+        rows = inputs[0].size // length
+        sort = row_sorter(device, rows, length, self.dtype, self.descending, self.indexed)
 
         def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
             x, out = buffers
@@ -63,6 +61,15 @@ class Sort(Library):
                 sort(x, out, unused(device))
 
         return launch
+
+
+def row_sorter(
+    device: Device, rows: int, length: int, dtype: DType, descending: bool, indexed: bool
+) -> _Run:
+    """Sorts each row stably. Positions are int64, and are written only if `indexed`."""
+    long = length > (_LONGEST_NETWORK if scan_launch.uses_simd_groups(device) else _LONGEST_RANKED)
+    order = _order(dtype, descending)
+    return (_radix if long else _short)(device, rows, length, dtype.itemsize, order, indexed)
 
 
 def _short(device: Device, rows: int, length: int, width: int, order: bytes, indexed: bool) -> _Run:
