@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import lru_cache, partial
 
 from metalcore import _core
+from metalcore.compiler import background, offsets
 from metalcore.compiler.merging import Schedule, schedule
+from metalcore.compiler.offsets import Shifted
 from metalcore.compiler.programs import Planner, Program
 from metalcore.compiler.simplify import simplified
 from metalcore.compiler.target import Target, settings
@@ -23,15 +23,21 @@ _HOT_AFTER = 48
 _WORTH_SIZING = 1 << 15
 
 
-def planned(device: Device, listing: Listing, hot: bool = False) -> tuple[Program, Schedule]:
+def planned(
+    device: Device, listing: Listing, hot: bool = False, shifted: Shifted = ()
+) -> tuple[Program, Schedule]:
     """A program whose kernels are still source."""
-    graph = simplified(listing, Target.of(device, hot))
+    graph = simplified(listing, Target.of(device, hot), shifted)
     scheduled = schedule(graph)
     return Planner(device, graph, scheduled, len(listing)).program(), scheduled
 
 
-def compiled(device: Device, listing: Listing, hot: bool = False) -> Program:
-    program, scheduled = planned(device, listing, hot)
+def compiled(device: Device, listing: Listing) -> Program:
+    return offsets.program_for(device, listing, partial(_compiled, device, listing, False))
+
+
+def _compiled(device: Device, listing: Listing, hot: bool, shifted: Shifted = ()) -> Program:
+    program, scheduled = planned(device, listing, hot, shifted)
     sources = {step.source.text: step.source.name for step in program.steps if step.source}
     kernels = _kernels(device, sources, parallel=not hot)
     for step in program.steps:
@@ -42,9 +48,11 @@ def compiled(device: Device, listing: Listing, hot: bool = False) -> Program:
         for step in program.steps
         if step.group and step.group.body and step.group.body.points >= _WORTH_SIZING
     )
-    if not hot and (generic or scheduled.held_back):
+    if not hot and not shifted and (generic or scheduled.held_back):
         program.hot_after = _HOT_AFTER
-        program.improve = partial(_improve, device, listing)
+        program.improve = partial(background.add, partial(_compiled, device, listing, True))
+    for step in program.steps:
+        step.source = step.group = None
     return program
 
 
@@ -70,20 +78,7 @@ def _kernels(device: Device, sources: dict[str, str], parallel: bool) -> dict[st
     return {text: holder[0] for text, holder in holders.items()}
 
 
-_background = threading.Lock()
-
-
-def _improve(device: Device, listing: Listing, replace: Callable[[Program], None]) -> None:
-    def work() -> None:
-        # The program that is running is right, so a failure here costs only speed.
-        with _background, suppress(_core.Error):
-            if threading.main_thread().is_alive():
-                replace(compiled(device, listing, hot=True))
-
-    with suppress(RuntimeError):  # The interpreter is shutting down.
-        threading.Thread(target=work, name="metalcore compiler", daemon=False).start()
-
-
 def forget() -> None:
     """Drops every program, so that a change to `settings` takes effect."""
     _core.forget_programs()
+    offsets.families.cache_clear()

@@ -95,7 +95,7 @@ class Body:
         """The parallel axes, fastest first."""
         places = [store.place for store in self.stores]
         if self.loop and self.loop.across:
-            moving = self.loop.index.varies
+            moving = self.loop.term.varies
             places = [p for p, _ in self.accesses() if p.varies & moving and p.varies != moving]
 
         def speed(variable: Value) -> tuple[float, int]:
@@ -124,7 +124,7 @@ class Body:
                 return False
             for place in loaded:
                 # A thread loads before it stores, but a row's own value is stored by one of many.
-                own = place in places and (not self.loop or place.varies & self.loop.index.varies)
+                own = place in places and (not self.loop or place.varies & self.loop.term.varies)
                 if not own and not all(apart(place, stored) for stored in places):
                     return False
         return True
@@ -168,7 +168,7 @@ def _patch(node: Node) -> Piece:
     region = node.op.region
 
     def store(lowering: Lowering, at: Coordinates) -> Store:
-        place = lowering.flat(at, region.strides, region.offset)
+        place = lowering.shifted(lowering.flat(at, region.strides, region.offset), node)
         value = _element(lowering, node.inputs[1], at, node.dtype)
         if isinstance(node.op, Update):
             return Store(node, place, value)
@@ -269,7 +269,7 @@ def _body(
         for piece in pieces:
             size = math.prod(piece.shape)
             if lowering.loop and size == math.prod(full):
-                along = lowering.unflat(lowering.loop.index, extents)
+                along = lowering.unflat(lowering.loop.term, extents)
                 point, frame = spread(at[:-1] if op.chunk else at, op.axes, along), full
             elif size == math.prod(shape):
                 point, frame = at, shape

@@ -14,7 +14,7 @@ _CPU_LANES = 8
 
 def _footprint(body: Body, place: Index, width: int) -> int:
     """The bytes that one load or store brings in or sends out, over the whole kernel."""
-    variables = body.variables + ([body.loop.index.terms[0][0]] if body.loop else [])
+    variables = body.variables + ([body.loop.term.terms[0][0]] if body.loop else [])
     moving = [variable for variable in variables if place.varies & variable.varies]
     gap = min((step_of(place, variable) or 1 for variable in moving), default=1)
     return math.prod(each.high + 1 for each in moving) * min(gap * width, max(width, _LINE))
@@ -36,10 +36,10 @@ def bytes_moved(body: Body) -> int:
 
 def operations(body: Body) -> float:
     loop = body.loop
-    looped = loop.index.varies if loop else 0
+    looped = loop.term.varies if loop else 0
     trips = body.points // body.rows
     if loop and not loop.across:
-        lanes, width = loop.index.terms[0][0], loop.terms
+        lanes, width = loop.term.terms[0][0], loop.terms
     else:
         lanes, width = body.axes[0] if body.axes else (None, 1)
 

@@ -29,6 +29,7 @@ from metalcore.graph.primitives import (
 Reasons = dict[Node, str]
 """The nodes that are stored, and why."""
 
+SHARED = "read in several places"
 MOST_NODES = 192
 _SPREAD = 8
 """How many times larger than its data a value must be for storing it to be a waste."""
@@ -39,7 +40,7 @@ _COSTLY = 32
 def operand_of(library: Library, node: Node) -> Node:
     """The node whose memory a library's kernel reads for its input `node`."""
     op = node.op
-    if not isinstance(op, Layout) or node.inputs[0].dtype is not node.dtype:
+    if not isinstance(op, Layout) or node.inputs[0].dtype is not node.dtype or node.shift:
         return node
     (base,) = node.inputs
     plain = op.contiguous and op.size == base.size
@@ -145,12 +146,12 @@ def cuts(graph: Graph, also: Reasons) -> tuple[Reasons, list[Node]]:
             continue
         live.append(node)
         op, own = node.op, uses.get(node, set())
-        reason = reasons.get(node) or _forced(node)
+        reason = _forced(node) or reasons.get(node)
         if not reason and node not in spread and not _only_moves(node):
             if node in repeated:
                 reason = "each element is read many times"
             elif len(own) > 1:
-                reason = "read in several places"
+                reason = SHARED
         if reason:
             reasons[node], own = reason, {node}
             repeated.discard(node)
@@ -164,6 +165,8 @@ def cuts(graph: Graph, also: Reasons) -> tuple[Reasons, list[Node]]:
                 while isinstance(each.op, Layout) and each.slot < 0:
                     (each,) = each.inputs
                 reasons.setdefault(each, "written in part afterwards")
+            elif isinstance(op, Layout) and node.shift:
+                reasons.setdefault(each, "read at an offset that varies")
             elif isinstance(op, Layout) and not _converts(each, node):
                 reasons.setdefault(each, "read as another dtype")
             same = isinstance(op, Apply | Convert) or own == {node}
@@ -187,7 +190,7 @@ def _converts(base: Node, view: Node) -> bool:
 
 def is_selectable(node: Node) -> bool:
     """Whether a write's result can be computed element by element."""
-    if not isinstance(node.op, Update):
+    if not isinstance(node.op, Update) or node.shift:
         return False
     box = box_of(node.op.region, node.shape)
     return box is not None and box.is_one_to_one()

@@ -16,7 +16,7 @@ from metalcore.compiler.nodes import Node, Sweep
 from metalcore.compiler.scalars import value_type
 from metalcore.compiler.simplify import PICK
 from metalcore.compiler.target import Target
-from metalcore.compiler.values import ZERO, Index, Value, Values
+from metalcore.compiler.values import ZERO, Index, Value, Values, depends
 from metalcore.graph import dtypes
 from metalcore.graph.boxes import box_of
 from metalcore.graph.dtypes import DType
@@ -50,7 +50,7 @@ class Unfit(Exception):
 class Loop(NamedTuple):
     """A kernel's one loop, over `terms` terms or, with `chunk`, over the `run`th run of them."""
 
-    index: Index
+    term: Index
     terms: int
     chunk: int
     run: Index
@@ -96,6 +96,13 @@ class Lowering(Values):
     def inside(self, shape: tuple[int, ...], at: Coordinates) -> Coordinates:
         return tuple(map(self.clamped, at, shape))
 
+    def shifted(self, place: Index, node: Node) -> Index:
+        """A shift has no range, since places are compared only where they move together."""
+        if node.shift is None:
+            return place
+        shift = self.atom("shift", 0, 0, self.element(node.shift, ()))
+        return self.combined(0, [(place, 1), (shift, 1)])
+
     def _place(self, node: Node, at: Coordinates) -> Index:
         return self.flat(self.inside(node.shape, at), dense(node.shape).strides)
 
@@ -140,7 +147,9 @@ class Lowering(Values):
 
     def _view(self, node: Node, layout: Layout, at: Coordinates) -> Rule:
         (base,) = node.inputs
-        if base.dtype is node.dtype and (box := box_of(layout, base.shape)):
+        if node.shift and not self.loaded(base):
+            raise Unfit
+        if base.dtype is node.dtype and not node.shift and (box := box_of(layout, base.shape)):
             parts: list[list[tuple[Index, int]]] = [[] for _ in base.shape]
             for index, move in zip(at, box.moves, strict=True):
                 if move:
@@ -148,7 +157,7 @@ class Lowering(Values):
             return (yield base, tuple(map(self.combined, box.corner, parts)))
         place = self.flat(self.inside(layout.shape, at), layout.strides, layout.offset)
         if self.loaded(base):
-            return self._load(base, place, node.dtype)
+            return self._load(base, self.shifted(place, node), node.dtype)
         if base.dtype is node.dtype:
             return (yield base, self.unflat(place, base.shape))
         kind = value_type(node.dtype)
@@ -235,7 +244,7 @@ class Lowering(Values):
     def _update(self, node: Node, op: Update, at: Coordinates) -> Rule:
         old, new = node.inputs
         box = box_of(op.region, node.shape)
-        if box is None or not box.is_one_to_one():
+        if box is None or not box.is_one_to_one() or node.shift:
             raise Unfit
         runs = {move[0]: (own, move[1]) for own, move in enumerate(box.moves) if move}
         within, conditions = [ZERO] * len(box.moves), []
@@ -272,7 +281,12 @@ class Lowering(Values):
             places.append(self.atom("given", 0, extent - 1, value))
         if op is PICK:
             return (yield x, (*at, *places))
-        return (yield x, (*places, *at[:before], *at[before + rank :]))
+        value = yield x, (*places, *at[:before], *at[before + rank :])
+        for place in places:
+            # An index is checked even where every place holds the same value.
+            if not depends(value, place.terms[0][0]):
+                value = self.make("plain", value.type, "((void)({}), {})", place, value, cost=0)
+        return value
 
     def _unrolled(self, node: Node, op: Reduce, at: Coordinates) -> Rule:
         (x,) = node.inputs
@@ -307,12 +321,12 @@ class Lowering(Values):
         if loop is None or (loop.terms, loop.chunk) != (math.prod(extents), op.chunk):
             raise Unfit
         if op.scan:
-            row, own = (*at[: op.axes[0]], *at[op.axes[0] + 1 :]), at[op.axes[0]] == loop.index
+            row, own = (*at[: op.axes[0]], *at[op.axes[0] + 1 :]), at[op.axes[0]] == loop.term
         else:
             row, own = (at[:-1], at[-1] == loop.run) if op.chunk else (at, True)
-        if not own or any(index.varies & loop.index.varies for index in row):
+        if not own or any(index.varies & loop.term.varies for index in row):
             raise Unfit
-        term = yield x, spread(row, op.axes, self.unflat(loop.index, extents))
+        term = yield x, spread(row, op.axes, self.unflat(loop.term, extents))
         kind, args = value_type(x.dtype), [term]
         if op.scan and op.chunk:
             start = yield node.inputs[1], (*row, loop.run.plus(-1))
@@ -323,10 +337,10 @@ class Lowering(Values):
         result = "long" if op.fold.startswith("arg") else kind
         cost = self._weight(x.dtype) * (8 if op.scan else 1)
         total = self.make("scan" if op.scan else "total", result, op.fold, *args, cost=cost)
-        varies = term.varies | loop.run.varies | loop.index.varies
-        for each in (*args, *row):
-            varies |= each.varies
-        total.varies = varies if op.scan else varies & ~loop.index.varies
+        varies = term.varies | loop.run.varies | loop.term.varies
+        for bits in (*(arg.varies for arg in args), *(index.varies for index in row)):
+            varies |= bits
+        total.varies = varies if op.scan else varies & ~loop.term.varies
         total.phase = max(arg.phase for arg in args) + 1
         return total if result == "long" else scalars.rounded(self, total, node.dtype)
 

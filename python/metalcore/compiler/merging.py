@@ -10,6 +10,7 @@ from metalcore.compiler.bodies import Body, bodies_for
 from metalcore.compiler.costs import cost_of
 from metalcore.compiler.cuts import (
     MOST_NODES,
+    SHARED,
     Reasons,
     cuts,
     is_selectable,
@@ -27,6 +28,7 @@ from metalcore.graph.primitives import CONVERT, Empty, Library, Scatter, Summing
 _WINDOW = 16
 """How many kernels back one looks for others to join."""
 _MOST_TRIES = 6
+_MOST_COPIES = 4
 _MOST_VALUES = 900
 
 
@@ -92,8 +94,13 @@ class _Merger:
             self.groups.append(group)
             while settings.fuse and self._join():
                 pass
+<<<<<<< HEAD
         for group in reversed(self.groups.copy()) if settings.fuse else ():
             self._add_epilogue(group)
+=======
+        if settings.fuse:
+            self._recompute()
+>>>>>>> f349ecb (Share a plan between offsets, and recompute what is cheaper than storing)
         later = {node for node in self.graph.nodes if node.facts & (KEPT | WANTED)}
         later.update(source for node in self.pending for source in self._reached(node)[0])
         return Schedule(self.groups, self.reasons, later, self.held_back)
@@ -111,11 +118,17 @@ class _Merger:
                     between.append(each)
         return sources, between[1:]
 
+<<<<<<< HEAD
     def _loaded(self, inside: set[Node]) -> Callable[[Node], bool]:
         """Says what a kernel of these members reads from memory."""
         return lambda node: bool(node.facts & DATA) or (node in self.reasons and node not in inside)
 
     def _lowered(self, members: list[Node], outputs: list[Node], patches: bool) -> Group | None:
+=======
+    def _lowered(
+        self, members: list[Node], outputs: list[Node], patches: bool = False
+    ) -> Group | None:
+>>>>>>> f349ecb (Share a plan between offsets, and recompute what is cheaper than storing)
         inside = set(members)
         bodies = bodies_for(self.target, outputs, members, self._loaded(inside), patches)
         if not bodies:
@@ -179,6 +192,44 @@ class _Merger:
                     self.reasons[between] = "it overlaps where it is written"
                     yield self._required(between, False)
             yield self._required(node, True)
+
+    def _recompute(self) -> None:
+        """Leaves unstored what costs less to compute again in each kernel that reads it."""
+        users: dict[Node, list[Group]] = defaultdict(list)
+        for group in self.groups:
+            for node in (*group.outputs, *group.sources):
+                users[node].append(group)
+        changing = {old for group in self.groups for old in group.overwrites}
+        fixed = changing | {source for node in self.pending for source in self._reached(node)[0]}
+        for node in [node for group in self.groups for node in group.outputs]:
+            groups = users[node]
+            if (
+                self.reasons[node] != SHARED
+                or node in fixed
+                or node.size < settings.small
+                or len(groups) > _MOST_COPIES + 1
+                or any(group.body is None or group.body.patches for group in groups)
+            ):
+                continue
+            sources = self._reached(node)[0]
+            if any(each in changing or not (each.facts & DATA or users[each]) for each in sources):
+                continue
+            del self.reasons[node]
+            others = [
+                self._lowered(*([n for n in ns if n is not node] for ns in (g.members, g.outputs)))
+                if g.outputs != [node]
+                else Group([], [], {})
+                for g in groups
+            ]
+            found = [each for each in others if each and each.size <= _MOST_VALUES]
+            if len(found) < len(groups) or _cost(found) >= _cost(groups):
+                self.reasons[node] = SHARED
+                continue
+            for group, other in zip(groups, found, strict=True):
+                vars(group).update(vars(other))
+                for source in group.sources:
+                    users[source] += [] if group in users[source] else [group]
+        self.groups = [group for group in self.groups if group.outputs]
 
     def _join(self) -> bool:
         """Joins the last group with some before it, if that pays."""
@@ -270,7 +321,11 @@ class _Merger:
         merged = self._lowered(members, outputs, False) if outputs else None
         if merged is None or merged.size > min(most, 4 * size + 32):
             return None
-        return merged if merged.cost < sum(part.cost for part in parts) else None
+        return merged if merged.cost < _cost(parts) else None
+
+
+def _cost(groups: Iterable[Group]) -> float:
+    return sum(group.cost for group in groups)
 
 
 def old_value(node: Node) -> Node:

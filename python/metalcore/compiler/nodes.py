@@ -35,7 +35,18 @@ class Sweep:
 class Node:
     """`slot` is its place in the listing, or -1 for a node that only the compiler knows."""
 
-    __slots__ = ("dtype", "facts", "inputs", "op", "order", "replaces", "shape", "size", "slot")
+    __slots__ = (
+        "dtype",
+        "facts",
+        "inputs",
+        "op",
+        "order",
+        "replaces",
+        "shape",
+        "shift",
+        "size",
+        "slot",
+    )
 
     def __init__(
         self, op: Primitive | Sweep | None, shape: Shape, dtype: DType, inputs: Sequence[Node]
@@ -49,6 +60,8 @@ class Node:
         self.facts = 0
         self.replaces: Node | None = None
         """For a write, the value that its cell had."""
+        self.shift: Node | None = None
+        """For a view or an update, a number that is added to its offset."""
 
     @property
     def nbytes(self) -> int:

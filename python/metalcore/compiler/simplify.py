@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from metalcore.compiler.nodes import Graph, Node, Sweep, widened
 from metalcore.compiler.target import Target, settings
@@ -31,12 +32,19 @@ MOST_TERMS = 128
 _GPU_THREADS = 1 << 17
 
 
-def simplified(listing: Listing, target: Target) -> Graph:
+def simplified(listing: Listing, target: Target, shifted: Sequence[Sequence[int]] = ()) -> Graph:
+    """Each set of `shifted` slots has offsets that move together, by a number whose slot is the
+    complement of the set's place."""
     graph = Graph(target)
+    shifts = {}
+    for number, slots in enumerate(shifted):
+        shift = Node(None, (), dtypes.int64, ())
+        shift.slot, shift.facts = ~number, NUMBER
+        shifts.update(dict.fromkeys(slots, shift))
     known: list[Node] = []
     for slot, (op, layout, dtype, places, facts) in enumerate(listing):
         node = _node(graph, op, layout.shape, dtype, [known[place] for place in places])
-        node.slot, node.facts = slot, facts
+        node.slot, node.facts, node.shift = slot, facts, shifts.get(slot)
         known.append(node)
     return graph
 
@@ -149,7 +157,7 @@ PICK = Gather(-1)
 
 def _moves(node: Node) -> bool:
     """Whether `node` is more than a function of dense arrays of its own shape."""
-    seen, stack = set(), [node]
+    seen, stack = set[Node](), [node]
     while stack and len(seen) < 64:
         each = stack.pop()
         if each not in seen:

@@ -88,6 +88,13 @@ def operands(args: Iterable[Argument]) -> Iterator[Value]:
                 yield atom
 
 
+def depends(value: Value, on: Value) -> bool:
+    found = [value]
+    for each in found:
+        found += [v for v in operands(each.args) if v.number >= on.number and v not in found]
+    return on in found
+
+
 def index_of(atom: Value) -> Index:
     return Index(0, ((atom, 1),))
 
@@ -249,6 +256,9 @@ class Values:
 
 def apart(a: Index, b: Index) -> bool:
     """Whether no value of `a` is one of `b`. It may say no when that is so."""
+    shifts = [[atom for atom, _ in each.terms if atom.kind == "shift"] for each in (a, b)]
+    if shifts[0] != shifts[1]:
+        return False
     (a_low, a_high), (b_low, b_high) = a.range(), b.range()
     if a_high < b_low or b_high < a_low:
         return True

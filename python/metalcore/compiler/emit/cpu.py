@@ -149,7 +149,7 @@ def _along(writer: Writer) -> Launch:
     body, loop = writer.body, writer.body.loop
     assert loop
     terms = loop.chunk or loop.terms
-    axis = Axis(loop.index.terms[0][0], loop.terms)
+    axis = Axis(loop.term.terms[0][0], loop.terms)
     scans = any(value.kind == "scan" for value in body.values)
     phases = phases_of(body, _is_costly)
     arrays = sum(len(phase.folds) + len(phase.saves) for phase in phases)
@@ -222,7 +222,7 @@ def _across(writer: Writer) -> Launch:
     """A thread takes a run of neighbouring rows, and has a total for each."""
     body, loop = writer.body, writer.body.loop
     assert loop
-    variable = loop.index.terms[0][0]
+    variable = loop.term.terms[0][0]
     inner, *outer = body.axes
     if inner.variable.varies & loop.run.varies:
         return _along(writer)

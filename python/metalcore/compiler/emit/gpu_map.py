@@ -116,7 +116,8 @@ def _held(body: Body) -> int:
         return 1
     streams = [dtype.itemsize for node, dtype in body.loads if 8 * node.size >= body.points]
     width = max(sum(streams), *(store.node.dtype.itemsize for store in body.stores))
-    return 8 if width <= 2 and work < 60 else 4 if width <= 16 and work < 120 else 2
+    narrow = work < 60 and width <= (4 if len(body.axes) > 1 else 2)
+    return 8 if narrow else 4 if width <= 16 and work < 120 else 2 if width <= 20 else 1
 
 
 def _threadgroup(counts: Sequence[int], interleaved: bool) -> tuple[int, int, int]:

@@ -40,11 +40,11 @@ def _power_of_two(at_least: int) -> int:
 def _team(body: Body, passes: int, scans: bool) -> Team:
     assert body.loop
     terms = body.loop.chunk or body.loop.terms
-    looped = [value for value in body.values if value.varies & body.loop.index.varies]
+    looped = [value for value in body.values if value.varies & body.loop.term.varies]
     work = sum(value.cost for value in looped)
-    held = 1 if work > 240 else 2 if work > 100 else 4 if work > 40 else 8
+    held = 1 if work > 1200 else 2 if work > 160 else 4 if work > 40 else 8
     if body.small:
-        return Team(1 if body.loop.across else SIMD_WIDTH, 4, False)
+        return Team(1 if body.loop.across else SIMD_WIDTH if scans or terms <= 512 else THREADS, 4, False)
     if body.loop.across:
         return Team(1, held, False)
     least = min(SIMD_WIDTH, max(_power_of_two(terms) // 4, 4))
@@ -93,7 +93,7 @@ class _Passes:
         self.writer, self.team, self.phases, self.scans = writer, team, phases, scans
         loop = writer.body.loop
         assert loop
-        self.variable = loop.index.terms[0][0]
+        self.variable = loop.term.terms[0][0]
         self.begin, self.end = bounds_of(writer)
         self.span = team.size * team.held
         self.exact = writer.sized and not (loop.terms % self.span or loop.chunk % self.span)

@@ -23,7 +23,7 @@ class Phase(NamedTuple):
 
 def in_loop(body: Body, store: Store) -> bool:
     assert body.loop
-    return bool(store.place.varies & body.loop.index.varies)
+    return bool(store.place.varies & body.loop.term.varies)
 
 
 def phases_of(body: Body, worth_saving: Callable[[Value], bool] | None) -> list[Phase]:
@@ -43,7 +43,7 @@ def phases_of(body: Body, worth_saving: Callable[[Value], bool] | None) -> list[
             if value in ready and value not in ready[value].saves:
                 ready[value].saves.append(value)
         for value in own:
-            looped = value.varies & body.loop.index.varies and value.kind not in FOLDS
+            looped = value.varies & body.loop.term.varies and value.kind not in FOLDS
             if looped and value.type != INDEX and worth_saving and worth_saving(value):
                 ready[value] = phase
     return phases

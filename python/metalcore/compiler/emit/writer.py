@@ -153,7 +153,7 @@ class Writer:
             return index
         constant, factors = index.constant, dict[Value, int]()
         for atom, factor in index.terms:
-            known = self.outcome(atom) if atom.kind not in ("variable", "given") else None
+            known = self.outcome(atom) if atom.kind not in ("variable", "given", "shift") else None
             own = known if isinstance(known, Index) else Index(0, ((atom, 1),))
             constant += factor * own.constant
             for each, times in own.terms:
@@ -236,7 +236,7 @@ class Writer:
         if kind == "load":
             assert isinstance(args[0], Index)
             return f"{self._pointers[value.detail]}[{self.index(args[0], value)}]"
-        if kind == "given":
+        if kind in ("given", "shift"):
             return f"Index({self.names[args[0]]})"
         if value.text:
             return value.text.format(*(self._argument(value, n) for n in range(len(args))))
