@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
@@ -12,35 +13,61 @@ namespace metalcore::graph {
 
 namespace nb = nanobind;
 
+/// The interpreter's allocator, which is several times quicker for small blocks. It needs the GIL.
+template <class T>
+struct Quick {
+  using value_type = T;
+  Quick() = default;
+  template <class U>
+  Quick(const Quick<U>&) {}
+  static T* allocate(std::size_t count) {
+    if (void* memory = PyObject_Malloc(count * sizeof(T))) return static_cast<T*>(memory);
+    throw std::bad_alloc();
+  }
+  static void deallocate(T* memory, std::size_t) { PyObject_Free(memory); }
+  bool operator==(const Quick&) const = default;
+};
+
+template <class T>
+using Vector = std::vector<T, Quick<T>>;
+
 inline std::uint64_t mixed(std::uint64_t hash, std::uint64_t word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15;
   return hash ^ (hash >> 29);
 }
 
-/// A sequence of numbers and of objects that are compared by identity.
+/// A sequence of numbers, which are kept odd, and of the addresses of objects, which it borrows.
 struct Key {
-  std::vector<std::uint64_t> words;
-  std::vector<PyObject*> objects;  ///< Borrowed.
+  Vector<std::uint64_t> words;
   std::uint64_t hash = 0;
 
-  void add(std::uint64_t word) { words.push_back(word), hash = mixed(hash, word); }
-  void add(nb::handle object) {
-    objects.push_back(object.ptr());
-    hash = mixed(hash, reinterpret_cast<std::uintptr_t>(object.ptr()));
-  }
-  void clear() { words.clear(), objects.clear(), hash = 0; }
+  /// Of at most 63 bits.
+  void add(std::uint64_t number) { append(number << 1 | 1); }
+  void add(nb::handle object) { append(reinterpret_cast<std::uintptr_t>(object.ptr())); }
+  void add_wide(std::uint64_t number) { add(number), add(number >> 63); }
+  void clear() { words.clear(), hash = 0; }
   bool operator==(const Key&) const = default;
+
+  static PyObject* object_of(std::uint64_t word) {
+    return word & 1 ? nullptr : reinterpret_cast<PyObject*>(word);
+  }
+
+ private:
+  [[gnu::always_inline]] void append(std::uint64_t word) {
+    words.emplace_back(word);
+    hash = std::rotl(hash, 7) + word * 0x9e3779b97f4a7c15;
+  }
 };
 
 /// A key that keeps its objects alive, so that their addresses are not reused.
 class OwnedKey : public Key {
  public:
   explicit OwnedKey(const Key& key) : Key(key) {
-    for (PyObject* object : objects) Py_XINCREF(object);
+    for (const std::uint64_t word : words) Py_XINCREF(object_of(word));
   }
   OwnedKey(OwnedKey&&) = default;
   ~OwnedKey() {
-    for (PyObject* object : objects) Py_XDECREF(object);
+    for (const std::uint64_t word : words) Py_XDECREF(object_of(word));
   }
 };
 

@@ -14,8 +14,8 @@ struct Cell {
   Cell *before, *after;
   std::uint64_t written_at, recording;
   const ThreadState* writer;
-  bool scattered;  ///< Whether it has had a write that took offsets.
-  bool failed;       ///< Its value could not be computed, so it waits for its own reader.
+  bool scattered;       ///< Whether it has had a write that took offsets.
+  bool failed;          ///< Its value could not be computed, so it waits for its own reader.
   std::uint64_t trace;  ///< The serial of the trace in which it stands for an array, or 0.
 
   /// Its node, for an operation to read or to replace.

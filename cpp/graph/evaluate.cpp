@@ -88,7 +88,7 @@ void queue_work(Context& context, std::span<const CellRef> cells, Demand demand)
       program = plan(context, listing);
       if (patient || context.runs != runs) continue;
     }
-    std::vector<Ref> held;
+    Vector<Ref> held;
     if (program && !run(context, program, std::move(listing.nodes), held)) continue;
     for (const Ref& node : held) {
       if (node->holder) put_in_place(node->holder);
@@ -111,8 +111,8 @@ void evaluate(std::span<const CellRef> cells, Demand demand) {
   queue_work(*cells[0]->context, cells, Demand::alone);
 }
 
-std::vector<CellRef> pending_cells(Context& context, std::uint64_t since) {
-  std::vector<CellRef> cells;
+Vector<CellRef> pending_cells(Context& context, std::uint64_t since) {
+  Vector<CellRef> cells;
   for (Cell* cell = context.last; cell && cell->written_at > since; cell = cell->before) {
     if (cell->recording == this_thread.recording && (!since || cell->writer == &this_thread)) {
       cells.emplace_back(cell);

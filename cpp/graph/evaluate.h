@@ -9,10 +9,10 @@ namespace metalcore::graph {
 void evaluate(std::span<const CellRef> cells, Demand demand = Demand::in_place);
 
 /// The pending cells of this thread's work. With `since`, only those that it wrote after that.
-std::vector<CellRef> pending_cells(Context& context, std::uint64_t since = 0);
+Vector<CellRef> pending_cells(Context& context, std::uint64_t since = 0);
 
-/// Queues the work for `pending_cells`. A value that cannot be computed stays pending, and unless it
-/// is `required` it is an error once, or never if it only lacks memory.
+/// Queues the work for `pending_cells`. A value that cannot be computed stays pending, and unless
+/// it is `required` it is an error once, or never if it only lacks memory.
 void settle(Context& context, bool required, std::uint64_t since = 0,
             Demand demand = Demand::in_place);
 

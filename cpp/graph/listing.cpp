@@ -6,7 +6,7 @@ namespace metalcore::graph {
 namespace {
 
 /// Adds to `found` what `root` reaches, counting in `seen` the edges that lead to each.
-void walk(Node* root, std::uint64_t mark, std::vector<Node*>& found) {
+void walk(Node* root, std::uint64_t mark, Vector<Node*>& found) {
   const auto visit = [&](Node* node) {
     if (std::exchange(node->mark, mark) == mark) return;
     node->seen = node->slot = 0;
@@ -20,11 +20,10 @@ void walk(Node* root, std::uint64_t mark, std::vector<Node*>& found) {
 
 }  // namespace
 
-std::vector<CellRef> readers_of(Context& context, std::span<Node* const> nodes,
-                                std::uint64_t skipped) {
+Vector<CellRef> readers_of(Context& context, std::span<Node* const> nodes, std::uint64_t skipped) {
   std::unordered_map<const Node*, std::uint64_t> largest_read;
   for (const Node* node : nodes) largest_read[node] = node->nbytes;
-  std::vector<CellRef> readers;
+  Vector<CellRef> readers;
   std::vector<const Node*> path;
   for (Cell* cell = context.first; cell; cell = cell->after) {
     if (cell->recording != this_thread.recording || cell->failed) continue;
@@ -53,7 +52,7 @@ std::vector<CellRef> readers_of(Context& context, std::span<Node* const> nodes,
 
 Listing::Listing(Context& context, std::span<const CellRef> cells, Demand demand) {
   const std::uint64_t mark = next_serial();
-  std::vector<Node*> found;
+  Vector<Node*> found;
   found.reserve(32);
   const auto add = [&](std::span<const CellRef> roots) {
     for (const CellRef& cell : roots) {
@@ -64,7 +63,7 @@ Listing::Listing(Context& context, std::span<const CellRef> cells, Demand demand
   };
   add(cells);
   if (demand == Demand::in_place && context.first != context.last) {
-    std::vector<Node*> overwritten;
+    Vector<Node*> overwritten;
     for (const Node* node : found) {
       if (node->role == Role::write) overwritten.push_back(node->inputs[0].get());
     }
@@ -74,8 +73,7 @@ Listing::Listing(Context& context, std::span<const CellRef> cells, Demand demand
   std::ranges::sort(found, {}, &Node::serial);
   nodes.reserve(found.size());
   facts.reserve(found.size());
-  key.words.reserve(3 * found.size());
-  key.objects.reserve(3 * found.size());
+  key.words.reserve(6 * found.size());
   for (Node* node : found) {
     unsigned fact = std::exchange(node->slot, static_cast<int>(nodes.size()));
     if (node->role == Role::number) fact |= kNumber;
@@ -95,14 +93,15 @@ nb::object Listing::to_python() const {
   // From the key, since making objects may run Python, and that may change the nodes.
   const OwnedKey held(key);
   nb::list entries;
-  auto word = held.words.begin();
-  for (auto object = held.objects.begin(); object != held.objects.end(); object += 3) {
-    const std::uint64_t head = *word++;
+  for (auto word = held.words.begin(); word != held.words.end();) {
+    PyObject* const op = Key::object_of(*word++);
+    const nb::handle layout = Key::object_of(*word++);
+    const nb::handle dtype = Key::object_of(*word++);
+    const std::uint64_t head = *word++ >> 1;
     nb::list inputs;
-    for (std::uint64_t count = head >> 8; count; --count) inputs.append(*word++);
-    entries.append(nb::make_tuple(nb::handle(object[0] ? object[0] : Py_None),
-                                  nb::handle(object[1]), nb::handle(object[2]), inputs,
-                                  head & 0xff));
+    for (std::uint64_t count = head >> 8; count; --count) inputs.append(*word++ >> 1);
+    entries.append(
+        nb::make_tuple(nb::handle(op ? op : Py_None), layout, dtype, inputs, head & 0xff));
   }
   return entries;
 }

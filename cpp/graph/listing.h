@@ -26,8 +26,8 @@ struct Listing {
   /// Of what the cells' values are computed from.
   Listing(Context& context, std::span<const CellRef> cells, Demand demand);
 
-  std::vector<Ref> nodes;
-  std::vector<unsigned> facts;
+  Vector<Ref> nodes;
+  Vector<unsigned> facts;
   Key key;
 
   /// A tuple for each node: its operation, layout, dtype, inputs and facts.
@@ -36,7 +36,7 @@ struct Listing {
 
 /// The cells of this thread's pending work that read any of `nodes` and are no larger than it.
 /// The search does not pass through writes that are marked `skipped`.
-std::vector<CellRef> readers_of(Context& context, std::span<Node* const> nodes,
-                                std::uint64_t skipped = -1);
+Vector<CellRef> readers_of(Context& context, std::span<Node* const> nodes,
+                           std::uint64_t skipped = -1);
 
 }  // namespace metalcore::graph

@@ -36,8 +36,8 @@ bool is_number(PyObject* object) {
 /// All that a function's effect on the graph depends on, and what it is applied to.
 struct Signature {
   Key key;
-  std::vector<Cell*> cells;
-  std::vector<PyObject*> arrays, numbers;
+  Vector<Cell*> cells;
+  Vector<PyObject*> arrays, numbers;
 
   bool read(const Memo& memo, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
     key.clear(), cells.clear(), arrays.clear(), numbers.clear();
@@ -64,10 +64,10 @@ struct Signature {
   enum Tag : std::uint64_t { kPassed, kArray, kInteger, kReal, kItems, kSlice, kItself, kBytes };
 
   bool add(PyObject* object, int depth) {
-    if (depth > 16 || key.words.size() > 1 << 14) return false;
+    if (depth > 16 || key.words.size() > 1 << 15) return false;
     if (PyLong_CheckExact(object)) {
       int overflow;
-      key.add(kInteger), key.add(PyLong_AsLongLongAndOverflow(object, &overflow));
+      key.add(kInteger), key.add_wide(PyLong_AsLongLongAndOverflow(object, &overflow));
       return !overflow;
     }
     if (const View* view = as_view(object)) {
@@ -100,7 +100,7 @@ struct Signature {
       return true;
     }
     if (PyFloat_CheckExact(object)) {
-      key.add(kReal), key.add(std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
+      key.add(kReal), key.add_wide(std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
       return true;
     }
     if (is_instance(object, scalar_type)) return add_scalar(object);
@@ -117,7 +117,7 @@ struct Signature {
     const bool fits = view.len <= static_cast<Py_ssize_t>(sizeof word);
     if (fits) std::memcpy(&word, view.buf, view.len);
     PyBuffer_Release(&view);
-    key.add(kBytes), key.add(word), key.add(nb::handle(object).type());
+    key.add(kBytes), key.add_wide(word), key.add(nb::handle(object).type());
     return fits;
   }
 };
@@ -128,8 +128,9 @@ nb::object stand_in_for(nb::handle object, Trace& trace) {
   if (const View* view = as_view(given)) {
     const auto place = std::ranges::find(trace.cells, view->cell, &CellRef::get);
     if (place == trace.cells.end()) stop_trace();
-    return trace.arrays.emplace_back(new_view(object.type(), *trace.stand_ins[place - trace.cells.begin()], view->layout,
-                    view->dtype, view->flags));
+    return trace.arrays.emplace_back(new_view(object.type(),
+                                              *trace.stand_ins[place - trace.cells.begin()],
+                                              view->layout, view->dtype, view->flags));
   }
   const bool is_dict = PyDict_CheckExact(given);
   if (!is_dict && !PyTuple_CheckExact(given) && !PyList_CheckExact(given))
@@ -150,7 +151,7 @@ std::shared_ptr<Recipe> traced(const Memo& memo, std::span<Cell* const> cells,
     for (Cell* cell : cells) trace.stand_in(*cell);
     trace.argument_count = cells.size();
     std::vector<nb::object> held;
-    std::vector<PyObject*> passed;
+    Vector<PyObject*> passed;
     int numbers = 0;
     for (Py_ssize_t i = 0; i < count + (keywords ? PyTuple_GET_SIZE(keywords) : 0); ++i) {
       const nb::handle argument = arguments[i];
@@ -210,7 +211,7 @@ nb::object by_recipe(const Memo& memo, PyObject* const* arguments, Py_ssize_t co
     if (this_thread.recording) return {};
     OwnedKey key(signature->key);
     if (!(recipe = traced(memo, signature->cells, arguments, count, keywords))) return {};
-    const std::size_t weight = recipe->size() + key.words.size() / 8 + 4;
+    const std::size_t weight = recipe->size() + key.words.size() / 16 + 4;
     recipes.insert(std::move(key), recipe, weight);
   }
   return recipe->follow(signature->cells, held.arrays, signature->numbers);

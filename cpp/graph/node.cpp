@@ -57,14 +57,14 @@ void Node::become_data(Buffer buffer) {
   op.reset();
 }
 
-Ref lone_node(Context& context, const Kind& kind, std::vector<Ref> inputs) {
+Ref lone_node(Context& context, const Kind& kind, Vector<Ref> inputs) {
   Ref node(new Node(context, kind));
   node->inputs = std::move(inputs);
   for (const Ref& input : node->inputs) ++input->users;
   return node;
 }
 
-Ref node_of(Context& context, const Kind& kind, std::vector<Ref> inputs) {
+Ref node_of(Context& context, const Kind& kind, Vector<Ref> inputs) {
   std::uint64_t hash = mixed(address_of(kind.op.ptr()), address_of(kind.layout.ptr()));
   context.bounds.note(hash, kind.nbytes);
   for (const Ref& input : inputs) hash = mixed(hash, hash_of(*input));
@@ -92,6 +92,9 @@ void destroy(Node* node) {
   uncount(*node);
   if (node->retained) node->context.retained_bytes -= node->nbytes;
   if (node->home && node->home->occupant == node) node->home->occupant = nullptr;
+  if (std::ranges::all_of(node->inputs, [](const Ref& in) { return in->inputs.empty(); })) {
+    return delete node;
+  }
   // A chain may be longer than the stack is deep.
   thread_local Node* doomed = nullptr;
   thread_local bool draining = false;

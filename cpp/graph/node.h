@@ -72,9 +72,11 @@ class Ref {
 /// Immutable, until it is computed: then it becomes data and lets go of its inputs.
 struct Node : Kind {
   Node(Context& owner, const Kind& kind);
+  static void* operator new(std::size_t) { return Quick<Node>::allocate(1); }
+  static void operator delete(void* node) { PyObject_Free(node); }
 
   Context& context;
-  std::vector<Ref> inputs;
+  Vector<Ref> inputs;
   std::optional<Buffer> data;
   std::shared_ptr<Home> home;  ///< If `data` is one.
   Number number;
@@ -100,9 +102,9 @@ struct Node : Kind {
 };
 
 /// An equal node that is still pending, or a new one.
-Ref node_of(Context& context, const Kind& kind, std::vector<Ref> inputs);
+Ref node_of(Context& context, const Kind& kind, Vector<Ref> inputs);
 /// A node that is not shared, nor counted as pending work.
-Ref lone_node(Context& context, const Kind& kind, std::vector<Ref> inputs = {});
+Ref lone_node(Context& context, const Kind& kind, Vector<Ref> inputs = {});
 void destroy(Node* node);
 
 inline Ref::Ref(Node* node) : node_(node) {

@@ -51,7 +51,7 @@ class Operands {
   }
 
   /// Runs no Python.
-  void add_to(std::vector<Ref>& inputs) const {
+  void add_to(Vector<Ref>& inputs) const {
     for (const auto& [view, kind, constant] : items_) {
       Ref node = view ? resolved(*view->cell).current() : constant;
       if (view && !(node->layout.is(kind.op) && node->dtype.is(kind.dtype))) {
@@ -87,7 +87,7 @@ class Operands {
 
   Context& context_;
   std::optional<Untraced> untraced_;
-  std::vector<Cell*> cells_;
+  Vector<Cell*> cells_;
   std::vector<Item> items_;
 };
 
@@ -95,7 +95,7 @@ nb::object make(Context& context, nb::handle op, nb::handle layout, nb::handle d
                 const nb::tuple& given) {
   const Kind kind = kind_of(Role::computed, op, layout, dtype);
   const Operands operands(context, given, nullptr);
-  std::vector<Ref> inputs;
+  Vector<Ref> inputs;
   operands.add_to(inputs);
   const CellRef cell = new_cell(context, operation_node(context, kind, std::move(inputs)));
   if (operands.lent()) finish({&cell, 1});
@@ -109,7 +109,7 @@ void write(nb::handle target, nb::handle op, nb::handle layout, nb::handle dtype
   if (kind.nbytes != named.node->nbytes) throw nb::value_error("expected the size of the cell");
   const Operands operands(*named.context, given, &named);
   const CellRef cell(&resolved(named));
-  std::vector<Ref> inputs{cell->current()};
+  Vector<Ref> inputs{cell->current()};
   operands.add_to(inputs);
   cell->set(operation_node(*cell->context, kind, std::move(inputs)));
   if (operands.lent()) finish({&cell, 1});
@@ -127,7 +127,7 @@ nb::object hold(Context& context, const Buffer& buffer, nb::handle layout, nb::h
 }
 
 void evaluate_views(const nb::args& views) {
-  std::vector<CellRef> cells;
+  Vector<CellRef> cells;
   for (const nb::handle object : views) {
     const View* view = as_view(object.ptr());
     if (!view) {

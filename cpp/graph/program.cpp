@@ -24,7 +24,7 @@ struct Slot {
   Number number;
 };
 
-void dispatch(const Step& step, const std::vector<Slot>& slots) {
+void dispatch(const Step& step, const Vector<Slot>& slots) {
   std::array<Argument, 31> arguments;
   std::array<std::byte, 4096> bytes;
   std::size_t count = 0;
@@ -41,7 +41,7 @@ void dispatch(const Step& step, const std::vector<Slot>& slots) {
   step.kernel->dispatch({arguments.data(), count}, step.launch);
 }
 
-void call(const Context& context, const Step& step, const std::vector<Slot>& slots) {
+void call(const Context& context, const Step& step, const Vector<Slot>& slots) {
   nb::list buffers;
   for (const int slot : step.buffers) buffers.append(context.to_python(*slots[slot].memory));
   nb::bytearray bytes(step.arguments.data(), step.arguments.size());
@@ -83,11 +83,10 @@ Program::Program(nb::handle program)
   for (const nb::handle step : program.attr("steps")) steps.emplace_back(step);
 }
 
-bool run(Context& context, std::shared_ptr<Program> program, std::vector<Ref> nodes,
-         std::vector<Ref>& held) {
+bool run(Context& context, std::shared_ptr<Program> program, Vector<Ref> nodes, Vector<Ref>& held) {
   if (program->improved) program = program->improved;
   const std::uint64_t turn = ++context.runs;
-  std::vector<Slot> slots(program->slots);
+  Vector<Slot> slots(program->slots);
   for (const int slot : program->inlined) nodes[slot]->inlined = true;
   for (std::size_t slot = 0; slot < nodes.size(); ++slot) {
     const Node& node = *nodes[slot];

@@ -43,7 +43,6 @@ struct Program {
 /// Queues a program for these nodes, and makes data of each that it stores as soon as it has. So
 /// the graph is right wherever this stops. False if it stopped because other work was queued
 /// meanwhile, by a signal handler or a library's function. Adds what it stored for cells to `held`.
-bool run(Context& context, std::shared_ptr<Program> program, std::vector<Ref> nodes,
-         std::vector<Ref>& held);
+bool run(Context& context, std::shared_ptr<Program> program, Vector<Ref> nodes, Vector<Ref>& held);
 
 }  // namespace metalcore::graph

@@ -6,7 +6,7 @@
 
 namespace metalcore::graph {
 
-Recipe::Result Recipe::describe(nb::handle object, const Trace& trace, std::vector<Cell*>& cells) {
+Recipe::Result Recipe::describe(nb::handle object, const Trace& trace, Vector<Cell*>& cells) {
   PyObject* const given = object.ptr();
   Result result;
   result.object = nb::borrow(object.type());
@@ -39,7 +39,7 @@ Recipe::Result Recipe::describe(nb::handle object, const Trace& trace, std::vect
 }
 
 Recipe::Recipe(const Trace& trace, nb::handle result) {
-  std::vector<Cell*> cells;
+  Vector<Cell*> cells;
   for (const CellRef& cell : trace.stand_ins) cells.push_back(cell.get());
   result_ = describe(result, trace, cells);
   for (std::size_t i = trace.argument_count; i < trace.cells.size(); ++i) {
@@ -48,7 +48,7 @@ Recipe::Recipe(const Trace& trace, nb::handle result) {
   }
 
   const std::uint64_t mark = next_serial();
-  std::vector<Node*> nodes;
+  Vector<Node*> nodes;
   const auto visit = [&](Node* node) {
     if (std::exchange(node->mark, mark) != mark) nodes.push_back(node), node->seen = -1;
   };
@@ -88,7 +88,8 @@ Recipe::~Recipe() {
   }
 }
 
-nb::object Recipe::build(const Result& result, std::span<const CellRef> cells, std::span<PyObject* const> arrays) {
+nb::object Recipe::build(const Result& result, std::span<const CellRef> cells,
+                         std::span<PyObject* const> arrays) {
   if (result.is == Result::constant) return result.object;
   if (result.is == Result::argument) return nb::borrow(arrays[result.cell]);
   if (result.is == Result::array) {
@@ -108,7 +109,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
                           std::span<PyObject* const> numbers) const {
   if (!usable_) return {};
   Context& context = *given[0]->context;
-  std::vector<Number> converted;
+  Vector<Number> converted;
   try {
     for (const auto& [index, convert] : conversions_) converted.push_back(convert(numbers[index]));
   } catch (const nb::python_error& raised) {
@@ -118,7 +119,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
   if (!steps_.empty()) keep_bounds(context);
 
   // No Python runs from here until every cell has its value.
-  std::vector<CellRef> cells;
+  Vector<CellRef> cells;
   cells.reserve(given.size() + captured_.size() + values_.size());
   for (Cell* cell : given) cells.emplace_back(&resolved(*cell));
   for (const auto& [cell, layout, dtype] : captured_) {
@@ -129,7 +130,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
   }
   const bool lent = std::ranges::any_of(cells, [](const CellRef& cell) { return cell->lent(); });
   {
-    std::vector<Ref> nodes;
+    Vector<Ref> nodes;
     nodes.reserve(steps_.size());
     for (const Step& step : steps_) {
       if (step.kind.role == Role::placeholder) {
@@ -141,7 +142,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
         nodes.push_back(lone_node(context, step.kind));
         nodes.back()->number = step.source < 0 ? step.number : converted[step.source];
       } else {
-        std::vector<Ref> inputs;
+        Vector<Ref> inputs;
         inputs.reserve(step.inputs.size());
         for (const int input : step.inputs) inputs.push_back(nodes[input]);
         nodes.push_back(operation_node(context, step.kind, std::move(inputs)));
@@ -162,7 +163,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
     }
   }
   if (lent) {
-    std::vector<CellRef> changed;
+    Vector<CellRef> changed;
     for (const auto& [cell, step] : values_) changed.push_back(cells[cell]);
     finish(changed);
   }

@@ -14,8 +14,8 @@ class Recipe {
   Recipe(const Recipe&) = delete;
   ~Recipe();
 
-  /// The function's result for arguments with these cells, arrays and numbers. Null if it must be called
-  /// after all, and then nothing was done.
+  /// The function's result for arguments with these cells, arrays and numbers. Null if it must be
+  /// called after all, and then nothing was done.
   nb::object follow(std::span<Cell* const> cells, std::span<PyObject* const> arrays,
                     std::span<PyObject* const> numbers) const;
   std::size_t size() const { return steps_.size(); }
@@ -41,9 +41,9 @@ class Recipe {
     nb::object layout, dtype;
   };
 
-  static Result describe(nb::handle object, const Trace& trace, std::vector<Cell*>& cells);
+  static Result describe(nb::handle object, const Trace& trace, Vector<Cell*>& cells);
   static nb::object build(const Result& result, std::span<const CellRef> cells,
- std::span<PyObject* const> arrays);
+                          std::span<PyObject* const> arrays);
 
   bool usable_ = false;
   std::vector<Captured> captured_;

@@ -40,10 +40,10 @@ struct Trace {
   /// Whether arrays that are not arguments may be used, and become arguments of the recipe.
   const bool captures;
   Trace* const outer;
-  std::vector<CellRef> cells, stand_ins;
+  Vector<CellRef> cells, stand_ins;
   std::size_t argument_count = 0;
   std::vector<nb::object> arrays;  ///< Those that the function is given, in order.
-  std::vector<Ref> placeholders;
+  Vector<Ref> placeholders;
   struct Passed {
     Ref node;
     int index;
@@ -74,7 +74,7 @@ Cell& resolved(Cell& cell);
 void require_values(const Cell& cell);
 
 /// Traced nodes are not pending work.
-inline Ref operation_node(Context& context, const Kind& kind, std::vector<Ref> inputs) {
+inline Ref operation_node(Context& context, const Kind& kind, Vector<Ref> inputs) {
   return (this_thread.trace ? lone_node : node_of)(context, kind, std::move(inputs));
 }
 

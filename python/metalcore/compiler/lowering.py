@@ -18,7 +18,7 @@ from metalcore.compiler.simplify import PICK
 from metalcore.compiler.target import Target
 from metalcore.compiler.values import ZERO, Index, Value, Values, depends
 from metalcore.graph import dtypes
-from metalcore.graph.boxes import box_of
+from metalcore.graph.boxes import Box, box_of, frame_of
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, dense
 from metalcore.graph.listing import NUMBER
@@ -145,16 +145,28 @@ class Lowering(Values):
         value = self.make("apply", value_type(node.dtype), text, *args, detail=op.name, cost=cost)
         return scalars.rounded(self, value, node.dtype)
 
+    def _within(self, box: Box, at: Coordinates) -> Coordinates:
+        parts: list[list[tuple[Index, int]]] = [[] for _ in box.corner]
+        for index, move in zip(at, box.moves, strict=True):
+            if move:
+                parts[move[0]].append((index, move[1]))
+        return tuple(map(self.combined, box.corner, parts))
+
     def _view(self, node: Node, layout: Layout, at: Coordinates) -> Rule:
         (base,) = node.inputs
         if node.shift and not self.loaded(base):
             raise Unfit
-        if base.dtype is node.dtype and not node.shift and (box := box_of(layout, base.shape)):
-            parts: list[list[tuple[Index, int]]] = [[] for _ in base.shape]
-            for index, move in zip(at, box.moves, strict=True):
-                if move:
-                    parts[move[0]].append((index, move[1]))
-            return (yield base, tuple(map(self.combined, box.corner, parts)))
+        if base.dtype is node.dtype and not node.shift:
+            frame = frame_of(layout, dense(base.shape))
+            if (own := box_of(layout, base.shape)) and own.is_one_to_one():
+                return (yield base, self._within(own, at))
+            if (box := box_of(layout, frame.shape)) and box.is_one_to_one():
+                place = self.flat(self.inside(frame.shape, self._within(box, at)), frame.strides)
+                if self.loaded(base):
+                    return self._load(base, place, node.dtype)
+                return (yield base, self.unflat(place, base.shape))
+            if own:
+                return (yield base, self._within(own, self.inside(layout.shape, at)))
         place = self.flat(self.inside(layout.shape, at), layout.strides, layout.offset)
         if self.loaded(base):
             return self._load(base, self.shifted(place, node), node.dtype)

@@ -44,7 +44,7 @@ def frame_of(view: Layout, whole: Layout) -> Layout:
     """A dense layout of the size of `whole`, of which `view` is a slice if that can be had."""
     if view.contiguous and view.size == whole.size:
         return dense(view.shape)
-    if not view.size or box_of(view, whole.shape):
+    if not view.size or ((box := box_of(view, whole.shape)) and box.is_one_to_one()):
         return whole
     moving = {abs(s) for n, s in zip(view.shape, view.strides, strict=True) if n > 1 and s}
     ends = [whole.size, *sorted(moving | {1}, reverse=True)]

@@ -1,0 +1,30 @@
+import pytest
+
+from metalcore import compiler
+from random_programs import Program
+
+MODES = ["plain", "jit", "unfused"]
+
+
+@pytest.fixture
+def check(device, monkeypatch):
+    def run(seed, mode, tuned, **size):
+        monkeypatch.setattr(compiler.settings, "fuse", mode != "unfused")
+        monkeypatch.setattr(compiler.settings, "small", 16 if tuned else compiler.settings.small)
+        compiler.forget()
+        program = Program(seed, (2, 7, 34) if seed % 4 == 3 else (3, 5, 6))
+        program.check(device, jit=mode == "jit", **size)
+
+    yield run
+    compiler.forget()
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_short_program(device, check, mode):
+    check(len(device.features) + MODES.index(mode), mode, mode == "jit", blocks=2, length=3)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(100, 220))
+def test_many_programs(check, seed):
+    check(seed, MODES[seed % 7 % 3], tuned=seed % 5 > 1)
