@@ -5,6 +5,7 @@ import pytest
 
 import metalcore as mc
 from array_oracle import dispatches, same
+from metalcore import check as checker
 from metalcore import compiler
 
 
@@ -105,3 +106,13 @@ def test_a_template_with_its_sizes(device, sized, name):
 @pytest.mark.parametrize("name", CASES)
 def test_every_template_with_its_sizes(device, sized, name):
     check(device, name)
+
+
+@pytest.mark.devices("metal")
+def test_generated_kernels_pass_the_checker(device):
+    pytest.importorskip("clang.cindex", reason="the checker needs libclang")
+    for name in ("updates", "transpose", "long rows", "gather", "scan", "places in columns"):
+        function, hosts, _ = CASES[name]
+        arrays = [mc.asarray(host, device=device) for host in hosts]
+        for kernel in mc.explain(function, mc, *arrays).kernels:
+            assert checker.check(kernel.source) == [], name

@@ -246,18 +246,18 @@ def _body(
 ) -> tuple[Body, Coordinates, Shape]:
     """Also gives the variables of the parallel axes, and their extents."""
     lowering = Lowering(target, loaded)
-    if anchor is None:
+    op = anchor.op if anchor and isinstance(anchor.op, Sweep) else None
+    full = anchor.inputs[0].shape if anchor else ()
+    extents = tuple(full[axis] for axis in op.axes) if op else ()
+    terms = math.prod(extents)
+    if op is None:
         shape = max((piece.shape for piece in pieces), key=lambda each: len(_squeezed(each)))
     else:
-        op, full = anchor.op, anchor.inputs[0].shape
-        assert isinstance(op, Sweep)
-        extents = tuple(full[axis] for axis in op.axes)
-        terms = math.prod(extents)
         shape = tuple(extent for axis, extent in enumerate(full) if axis not in op.axes)
         shape += (-(-terms // op.chunk),) if op.chunk else ()
     variables = tuple(ZERO if a in unrolled else lowering.variable(n) for a, n in enumerate(shape))
     parallel = list(lowering.variables)
-    if anchor is not None:
+    if op:
         run = variables[-1] if op.chunk else ZERO
         lowering.loop = Loop(lowering.variable(terms), terms, op.chunk, run, op.across)
 
@@ -268,7 +268,7 @@ def _body(
     for at in itertools.product(*choices):
         for piece in pieces:
             size = math.prod(piece.shape)
-            if lowering.loop and size == math.prod(full):
+            if op and lowering.loop and size == math.prod(full):
                 along = lowering.unflat(lowering.loop.term, extents)
                 point, frame = spread(at[:-1] if op.chunk else at, op.axes, along), full
             elif size == math.prod(shape):

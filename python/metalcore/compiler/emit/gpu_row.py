@@ -44,7 +44,9 @@ def _team(body: Body, passes: int, scans: bool) -> Team:
     work = sum(value.cost for value in looped)
     held = 1 if work > 1200 else 2 if work > 160 else 4 if work > 40 else 8
     if body.small:
-        return Team(1 if body.loop.across else SIMD_WIDTH if scans or terms <= 512 else THREADS, 4, False)
+        return Team(
+            1 if body.loop.across else SIMD_WIDTH if scans or terms <= 512 else THREADS, 4, False
+        )
     if body.loop.across:
         return Team(1, held, False)
     least = min(SIMD_WIDTH, max(_power_of_two(terms) // 4, 4))
