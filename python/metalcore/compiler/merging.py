@@ -94,13 +94,10 @@ class _Merger:
             self.groups.append(group)
             while settings.fuse and self._join():
                 pass
-<<<<<<< HEAD
-        for group in reversed(self.groups.copy()) if settings.fuse else ():
-            self._add_epilogue(group)
-=======
         if settings.fuse:
             self._recompute()
->>>>>>> f349ecb (Share a plan between offsets, and recompute what is cheaper than storing)
+        for group in reversed(self.groups.copy()) if settings.fuse else ():
+            self._add_epilogue(group)
         later = {node for node in self.graph.nodes if node.facts & (KEPT | WANTED)}
         later.update(source for node in self.pending for source in self._reached(node)[0])
         return Schedule(self.groups, self.reasons, later, self.held_back)
@@ -118,17 +115,13 @@ class _Merger:
                     between.append(each)
         return sources, between[1:]
 
-<<<<<<< HEAD
     def _loaded(self, inside: set[Node]) -> Callable[[Node], bool]:
         """Says what a kernel of these members reads from memory."""
         return lambda node: bool(node.facts & DATA) or (node in self.reasons and node not in inside)
 
-    def _lowered(self, members: list[Node], outputs: list[Node], patches: bool) -> Group | None:
-=======
     def _lowered(
         self, members: list[Node], outputs: list[Node], patches: bool = False
     ) -> Group | None:
->>>>>>> f349ecb (Share a plan between offsets, and recompute what is cheaper than storing)
         inside = set(members)
         bodies = bodies_for(self.target, outputs, members, self._loaded(inside), patches)
         if not bodies:
