@@ -5,8 +5,8 @@
 #include <metalcore/nn/window.h>
 
 struct Pooling {
-  nn::Images from;
-  nn::Images to;
+  nn::Images x;
+  nn::Images out;
   nn::Window window;
   uint by_channel;
   uint adaptive;  // The windows cover the image evenly, and may differ in size.
@@ -49,9 +49,9 @@ METAL_FUNC Place place_of(constant Pooling& how, uint3 position) {
   const uint column = result - row * how.window.across.results.value;
   return {span_of(how.window.down, row, how.adaptive),
           span_of(how.window.across, column, how.adaptive),
-          position.z * how.from.image + channel * how.from.channel,
-          position.z * how.to.image + channel * how.to.channel + row * how.to.row +
-              column * how.to.column};
+          position.z * how.x.image + channel * how.x.channel,
+          position.z * how.out.image + channel * how.out.channel + row * how.out.row +
+              column * how.out.column};
 }
 
 // With INDICES it stores where in its plane each value was instead. A NaN wins.
@@ -74,7 +74,7 @@ kernel void max_pool(device const ELEMENT* x, constant long& offset, constant Po
     for (int column = place.across.begin; column < place.across.end;
          column += how.window.across.dilation) {
       const Values values =
-          Values::load(x + offset + place.from + row * how.from.row + column * how.from.column);
+          Values::load(x + offset + place.from + row * how.x.row + column * how.x.column);
       ACROSS_RUN
       for (uint i = 0; i < WIDTH; ++i) {
         const float value = float(values.get(i));
@@ -104,7 +104,7 @@ kernel void average_pool(device const ELEMENT* x, constant long& offset, constan
     float line[WIDTH] = {};
     for (int column = place.across.begin; column < place.across.end; ++column) {
       const Values values =
-          Values::load(x + offset + place.from + row * how.from.row + column * how.from.column);
+          Values::load(x + offset + place.from + row * how.x.row + column * how.x.column);
 #pragma unroll
       for (uint i = 0; i < WIDTH; ++i) line[i] += float(values.get(i));
     }

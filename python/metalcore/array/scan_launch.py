@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -15,8 +14,9 @@ from metalcore.graph.layout import dense
 from metalcore.graph.listing import DATA, WANTED
 from metalcore.graph.primitives import Scan
 from metalcore.runtime import Buffer, Device, Kernel
+from metalcore.runtime.structs import ShaderStruct
 
-_CHUNKS = struct.Struct("Q2I")
+_CHUNKS = ShaderStruct("scan/nonzero.metal", "Chunks")
 _SIMD_WIDTH = 32
 
 
@@ -68,7 +68,7 @@ def true_positions(mask: Buffer, size: int) -> tuple[Buffer, int]:
     lanes = _SIMD_WIDTH if uses_simd_groups(device) else 1
     wanted, smallest = (2**13, 1024) if "gpu" in device.features else (256, 2**16)
     chunk, chunks = split(size, wanted, smallest, 256)  # What a SIMD group takes at a time.
-    plan = _CHUNKS.pack(size, chunk, chunks)
+    plan = _CHUNKS(size=size, chunk=chunk, count=chunks)
     counts = device.empty(8 * chunks)
     count_true = device.builtin("scan/nonzero.metal", "count_true", LANES=lanes)
     count_true(mask, counts, plan, grid=chunks * lanes, threadgroup=128)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,26 +15,28 @@ from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Launcher, Library
 from metalcore.runtime import Buffer, Device
+from metalcore.runtime.structs import ShaderStruct
 
 MAX_LENGTH = 2**32 - 2**12
 _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
-_PASS = struct.Struct("6I")
-_ROWS = struct.Struct("Q4I")
-_SEARCH = struct.Struct("3Q")
+_PASS = ShaderStruct("sort/order.h", "Pass")
+_ROWS = ShaderStruct("sort/short.metal", "Rows")
+_SEARCH = ShaderStruct("sort/search.metal", "Search")
 _DIGITS = _THREADS = 256
 _LONGEST_RANKED = 128
 _LONGEST_NETWORK = 2048
 
+_Order = tuple[int, int, int]
 _Run = Callable[[Buffer, Buffer, Buffer], None]
 """Takes the values, and the memory for them in order and for their positions."""
 
 
-def _order(dtype: DType, descending: bool = False) -> bytes:
+def _order(dtype: DType, descending: bool = False) -> _Order:
     """The `Order` of order.h."""
     bits, kind = 8 * dtype.itemsize, dtypes.kind_of(dtype)
     infinity = int(np.array(np.inf, dtype).view(f"u{dtype.itemsize}")) if kind == "f" else 0
     sign = 1 << bits - 1 if kind in "if" else 0
-    return struct.pack("3Q", sign, infinity, (1 << bits) - 1 if descending else 0)
+    return sign, infinity, (1 << bits) - 1 if descending else 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,10 +73,12 @@ def row_sorter(
     return (_radix if long else _short)(device, rows, length, dtype.itemsize, order, indexed)
 
 
-def _short(device: Device, rows: int, length: int, width: int, order: bytes, indexed: bool) -> _Run:
+def _short(
+    device: Device, rows: int, length: int, width: int, order: _Order, indexed: bool
+) -> _Run:
     bits = (length - 1).bit_length()
     tile = max(1 << bits, 2 * _THREADS)
-    plan = order + _ROWS.pack(rows, length, bits, tile, indexed)
+    plan = _ROWS.pack(*order, rows, length, bits, tile, indexed)
     if not scan_launch.uses_simd_groups(device):
         rank = device.builtin("sort/short.metal", "sort_by_rank", BITS=_BITS[width])
         return lambda *buffers: rank(*buffers, plan, grid=rows)
@@ -84,7 +87,9 @@ def _short(device: Device, rows: int, length: int, width: int, order: bytes, ind
     return lambda *buffers: network(*buffers, plan, groups=groups, threadgroup=_THREADS)
 
 
-def _radix(device: Device, rows: int, length: int, width: int, order: bytes, indexed: bool) -> _Run:
+def _radix(
+    device: Device, rows: int, length: int, width: int, order: _Order, indexed: bool
+) -> _Run:
     if scan_launch.uses_simd_groups(device):
         shader, threads = "sort/radix.metal", _THREADS
         tile = 2048 if width == 8 else 4096
@@ -99,7 +104,7 @@ def _radix(device: Device, rows: int, length: int, width: int, order: bytes, ind
 
     size, tallies, teams = rows * length, _DIGITS * chunks, rows * chunks
     scan = scan_launch.running_sums(device, rows, tallies, dtypes.uint32)
-    plans = [order + _PASS.pack(length, chunk, chunks, 8 * n, indexed, 0) for n in range(width)]
+    plans = [_PASS.pack(*order, length, chunk, chunks, 8 * n, indexed, 0) for n in range(width)]
 
     def sort(x: Buffer, out: Buffer, positions: Buffer) -> None:
         counts = device.empty(4 * rows * tallies)
@@ -137,5 +142,5 @@ class Search(Library):
             PARTS=self.dtype.itemsize // part.itemsize,
             BATCH=batch,
         )
-        plan = _order(part) + _SEARCH.pack(length, count, self.right)
+        plan = _SEARCH(order=_order(part), length=length, count=count, right=self.right)
         return lambda buffers, _: kernel(*buffers, plan, grid=-(-count // batch))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,10 +23,12 @@ from metalcore.graph.primitives import Launcher, Library
 from metalcore.nn.arguments import floats, operands, probability
 from metalcore.runtime import Device, Kernel
 from metalcore.runtime.grids import divide_up, round_up
+from metalcore.runtime.structs import ShaderStruct
 
 __all__ = ["scaled_dot_product_attention"]
 
 _NAME = "scaled_dot_product_attention"
+_ATTENTION = ShaderStruct("nn/attention.h", "Attention")
 _LARGEST_HEAD_IN_TILES, _LARGEST_HEAD_IN_PANELS = 256, 4096
 
 
@@ -172,15 +173,25 @@ class Attention(Library):
         whole = heads * queries * wide
         places = (wide, heads * wide) if self.interleaved else (queries * wide, wide)
         out = layout_of((*q.shape[:4], wide), (inner * whole, whole, *places, 1), 0)
-        how = b"".join(
-            struct.pack("5q", x.offset, x.strides[1], x.strides[0], *x.strides[2:4])
-            for x in (q, k, v, out, mask)
-        )
-        kind = 1 + _masks(self.dtype).index(self.mask) if self.mask is not None else 0
-        how += struct.pack("q5I", mask.strides[4], queries, keys, depth, wide, inner)
-        how += struct.pack("3I", heads // k.shape[2], heads // v.shape[2], self.causal)
-        how += struct.pack(
-            "2I2f", kind, int(self.dropout * 2**32), self.scale, 1 / (1 - self.dropout)
+        places_of = {
+            name: (x.offset, x.strides[1], x.strides[0], *x.strides[2:4])
+            for name, x in {"q": q, "k": k, "v": v, "out": out, "mask": mask}.items()
+        }
+        how = _ATTENTION(
+            **places_of,
+            mask_column=mask.strides[4],
+            queries=queries,
+            keys=keys,
+            depth=depth,
+            value_depth=wide,
+            inner_batches=inner,
+            key_group=heads // k.shape[2],
+            value_group=heads // v.shape[2],
+            causal=self.causal,
+            mask_kind=0 if self.mask is None else 1 + _masks(self.dtype).index(self.mask),
+            dropped_below=int(self.dropout * 2**32),
+            scale=self.scale,
+            kept_scale=1 / (1 - self.dropout),
         )
         kernel, block, threads, piece = _engine(
             device, self.dtype, max(depth, wide), masked or bool(self.dropout)

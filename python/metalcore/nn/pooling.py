@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, overload
@@ -29,9 +28,11 @@ from metalcore.nn.window import (
     sliding,
 )
 from metalcore.runtime import Device
+from metalcore.runtime.structs import ShaderStruct
 
 __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
 
+_POOLING = ShaderStruct("nn/pooling.metal", "Pooling")
 _LARGEST_PLANE_FOR_A_THREAD = 256
 
 
@@ -46,7 +47,7 @@ class _Pool(Library):
     """Of the input."""
     strided: ClassVar[bool] = True
 
-    def _launcher(self, device: Device, x: Layout, options: bytes, indices: bool) -> Launcher:
+    def _launcher(self, device: Device, x: Layout, indices: bool, **options: float) -> Launcher:
         window, last, (count, channels) = self.window, self.channels_last, x.shape[:2]
         long_runs = "wide_vectors" in device.features and channels % CPU_RUN == 0
         width = CPU_RUN if long_runs else 16 // self.dtype.itemsize
@@ -55,8 +56,9 @@ class _Pool(Library):
             width = 1
         columns = window.across.results
         to = (1, columns * channels, channels) if last else (window.results, columns, 1)
-        how = struct.pack("8q", *x.strides, channels * window.results, *to) + window.pack()
-        how += struct.pack("I", last) + options
+        options = {"adaptive": False, "counts_padding": False, "divisor": 0} | options
+        images = channels * window.results, *to
+        how = _POOLING(x=x.strides, out=images, window=window.fields, by_channel=last, **options)
         element = dtypes.MSL_TYPES[self.dtype]
         kernel = device.builtin(
             "nn/pooling.metal", self.name, ELEMENT=element, WIDTH=width, INDICES=indices
@@ -75,7 +77,7 @@ class MaxPool(_Pool):
     name: ClassVar[str] = "max_pool"
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
-        return self._launcher(device, inputs[0], struct.pack("2If", 0, 0, 0), self.indices)
+        return self._launcher(device, inputs[0], self.indices)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +91,8 @@ class AveragePool(_Pool):
     name: ClassVar[str] = "average_pool"
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
-        options = struct.pack("2If", self.adaptive, self.counts_padding, self.divisor)
-        return self._launcher(device, inputs[0], options, False)
+        options = {name: getattr(self, name) for name in ("adaptive", "counts_padding", "divisor")}
+        return self._launcher(device, inputs[0], False, **options)
 
 
 def _pool(kind: type[_Pool], images: Array, window: Window, **options: Any) -> Array:

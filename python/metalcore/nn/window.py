@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import struct
 from typing import NamedTuple
 
 from metalcore.array.core import Array
 from metalcore.array.linalg.schedule import divisor
 from metalcore.array.manipulation import permute_dims
 from metalcore.graph.layout import Shape
+from metalcore.runtime.structs import ShaderStruct
 
+IMAGES = ShaderStruct("nn/window.h", "Images")
+_WINDOW = ShaderStruct("nn/window.h", "Window")
 LARGEST = 1 << 28
 """For a size, a stride, a padding or a window's reach, so that their sums fit 32 bits."""
 
@@ -29,9 +31,6 @@ class Slide(NamedTuple):
     def reach(self) -> int:
         return (self.window - 1) * self.dilation + 1
 
-    def pack(self) -> bytes:
-        return struct.pack("5i3I", *self[:5], *divisor(self.results))
-
 
 class Window(NamedTuple):
     down: Slide
@@ -41,8 +40,14 @@ class Window(NamedTuple):
     def results(self) -> int:
         return self.down.results * self.across.results
 
+    @property
+    def fields(self) -> tuple[tuple[int, ...], ...]:
+        """As a member of another struct."""
+        return tuple((*slide[:5], *divisor(slide.results)) for slide in self)
+
     def pack(self) -> bytes:
-        return self.down.pack() + self.across.pack()
+        down, across = self.fields
+        return _WINDOW(down=down, across=across)
 
 
 def sliding(

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from metalcore import _core
 from metalcore.runtime.grids import round_up
 
-_NAMES = "bool char uchar short ushort int uint long ulong half float"
-_CODES = dict(zip(_NAMES.split(), "?bBhHiIqQef", strict=True))
+_NAMES = "bool char uchar short ushort int uint long ulong half float double"
+_CODES = dict(zip(_NAMES.split(), "?bBhHiIqQefd", strict=True))
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _INCLUDE = re.compile(r"#include <metalcore/(.*?)>")
 _BRACES = re.compile(r"\{[^{}]*\}")
@@ -98,12 +98,16 @@ class ShaderStruct:
     at the first use, with no preprocessing but its includes.
     """
 
-    def __init__(self, shader: str, name: str) -> None:
-        self.shader, self.name = shader, name
+    def __init__(self, shader: str, name: str, **types: str) -> None:
+        """`types` says what the shader's own names for types stand for."""
+        self.shader, self.name, self.types = shader, name, types
 
     @cached_property
     def packing(self) -> Packing:
-        return packing_of(_with_includes(self.shader), self.name)
+        source = _with_includes(self.shader)
+        for alias, meaning in self.types.items():
+            source = re.sub(rf"\b{alias}\b", meaning, source)
+        return packing_of(source, self.name)
 
     @cached_property
     def pack(self) -> Callable[..., bytes]:

@@ -2,15 +2,17 @@
 
 import enum
 import math
-import struct
 from functools import cache
 from typing import Any, NamedTuple
 
 from metalcore.array.fft import tables
 from metalcore.runtime import Buffer, Device, Kernel
+from metalcore.runtime.structs import ShaderStruct
 
 __all__ = ["Feature", "Launch", "Pass", "Serial", "Threadgroups", "balanced", "engine_for"]
 
+_SINGLE = ShaderStruct("fft/pass.h", "Pass", Real="float")
+_DOUBLE = ShaderStruct("fft/pass.h", "Pass", Real="double")
 # Less work than this takes a GPU about as long with any kernel, so it is not worth compiling one.
 SPECIALISED_FROM = 2**15
 
@@ -46,8 +48,8 @@ class Pass(NamedTuple):
     conjugate_target: bool
 
     def packed(self, double: bool, split: int, radices: tuple[int, ...] = ()) -> bytes:
-        layout = "d3q24I" if double else "f3q24I"
-        return struct.pack(layout, *self, split, *radices, *[0] * (12 - len(radices)))
+        unused = [0] * (12 - len(radices))
+        return (_DOUBLE if double else _SINGLE).pack(*self, split, *radices, *unused)
 
 
 class Launch(NamedTuple):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,7 +13,11 @@ from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem
 from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.grids import divide_up
+from metalcore.runtime.structs import ShaderStruct
 
+_LAYOUT = ShaderStruct("gemm/operands.h", "Layout")
+_DESTINATION = ShaderStruct("gemm/operands.h", "Destination")
+_PRODUCT = ShaderStruct("gemm/operands.h", "Product")
 BATCH_AXES = 3
 LARGEST_AXIS = 2**31 - 2**16
 """The engines index with 31 bits, and look a little way past the end."""
@@ -59,7 +62,7 @@ class Operand(NamedTuple):
     """Whether the first element lies on 16 bytes."""
 
     def pack(self) -> bytes:
-        return struct.pack("5q", self.outer, self.depth, *(*self.batch, 0, 0, 0)[:BATCH_AXES])
+        return _LAYOUT.pack(self.outer, self.depth, *(*self.batch, 0, 0, 0)[:BATCH_AXES])
 
     def access(self, outers: int, depths: int, numbers: Numbers) -> Access:
         along_depth = outers == 1 or (depths > 1 and abs(self.depth) <= abs(self.outer))
@@ -90,7 +93,7 @@ class Destination(NamedTuple):
 
     def pack(self) -> bytes:
         strides = self.split, self.batch, self.section, self.row, self.column
-        return struct.pack("5q4I", *strides, *divisor(self.section_rows), self.batch_columns)
+        return _DESTINATION.pack(*strides, *divisor(self.section_rows), self.batch_columns)
 
     def width(self, columns: int, numbers: Numbers, most: int) -> int:
         """How many sums are stored at once, by an engine that can give `most`."""
@@ -167,7 +170,7 @@ class Schedule:
         inner, middle = (*batch_shape, 1, 1)[:2]
         sizes = rows, columns, depth, tiles.split_depth, *tiles.block
         self._device = device
-        self._product = struct.pack("12I", *sizes, *divisor(inner), *divisor(middle))
+        self._product = _PRODUCT.pack(*sizes, *divisor(inner), *divisor(middle))
         self._splits = divide_up(depth, tiles.split_depth)
         self._grid = blocks * tiles.threads, self._splits, batches
         self._threadgroup = tiles.threadgroup

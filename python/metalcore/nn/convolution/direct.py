@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 
 from metalcore.array.linalg.schedule import divisor, is_aligned
@@ -11,8 +10,13 @@ from metalcore.array.linalg.tiling import CPU_RUN
 from metalcore.graph.layout import Layout, picked
 from metalcore.nn.convolution.packing import as_it_is, moving, repacked
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
+from metalcore.nn.window import IMAGES
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
+from metalcore.runtime.structs import ShaderStruct
+
+_DIRECT = ShaderStruct("nn/direct.metal", "Direct")
+_OPERANDS = ShaderStruct("nn/definition.h", "Operands")
 
 
 def objection(conv: Problem) -> str | None:
@@ -30,7 +34,7 @@ def nanoseconds(conv: Problem, rates: Rates) -> float:
 def definition(conv: Problem, x: Layout, weight: Layout) -> bytes:
     """The argument with which another algorithm's kernel redoes a sum: shaders/nn/definition.h."""
     sizes = x.offset, weight.offset, conv.channels, conv.filters
-    return struct.pack("10q2I", *x.strides, *weight.strides, *sizes)
+    return _OPERANDS.pack(*x.strides, *weight.strides, *sizes)
 
 
 def _depthwise(conv: Problem, x: Layout, weight: Layout) -> Convolve | None:
@@ -43,7 +47,7 @@ def _depthwise(conv: Problem, x: Layout, weight: Layout) -> Convolve | None:
     to = 0, weight.shape[3] * conv.groups, conv.groups
     packed = not weight.offset and moving(weight) == moving(weight, (1, *to))
     filters = as_it_is if packed else repacked(conv, picked(weight, (1, 0, 2, 3)), 1, 4, 1, to)
-    strides = struct.pack("4q", *x.strides)
+    strides = IMAGES.pack(*x.strides)
     how, grid = (conv.window.pack(), conv.destination.pack()), (conv.groups // width, conv.pixels)
 
     def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
@@ -61,12 +65,14 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     )
     strip = CPU_RUN if adjacent else 4
     strips = divide_up(conv.window.across.results, strip)
-    how = (
-        struct.pack("8q", *x.strides, *weight.strides)
-        + conv.window.pack()
-        + struct.pack(
-            "8I", *divisor(strips), *divisor(conv.filters), conv.channels, conv.channels_last
-        )
+    how = _DIRECT(
+        x=x.strides,
+        w=weight.strides,
+        window=conv.window.fields,
+        strips=divisor(strips),
+        filters=divisor(conv.filters),
+        channels=conv.channels,
+        by_channel=conv.channels_last,
     )
     kernel = conv.last_kernel("nn/direct.metal", "conv2d_direct", STRIP=strip, ADJACENT=adjacent)
     plane = strips * conv.window.down.results, conv.groups * conv.filters

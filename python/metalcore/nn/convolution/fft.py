@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable, Sequence
 
 from metalcore.array.fft.fourier import Fourier
@@ -13,11 +12,14 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout, dense, layout_of
 from metalcore.nn.convolution.direct import definition
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
-from metalcore.nn.window import Slide
+from metalcore.nn.window import IMAGES, Slide
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
+from metalcore.runtime.structs import ShaderStruct
 
 _SHADER = "nn/spectra.metal"
+_SPREADS = ShaderStruct(_SHADER, "Spreads")
+_PORTION = ShaderStruct(_SHADER, "Portion")
 # A filter's spectrum is as large as an image's, so the filters are taken a portion at a time.
 _PORTION_BYTES = 2**27
 
@@ -77,8 +79,14 @@ def _spectra(
     """Of `x`, (groups, outer, inner, rows, columns), among zeros. For each of the last two axes:
     the extent to fill, the first place and the step."""
     groups, outer, inner, rows, columns = x.shape
-    how = struct.pack("q8i", x.strides[0], outer, rows, *down[1:], columns, *across[1:], across[0])
-    strides = struct.pack("4q", *x.strides[1:])
+    how = _SPREADS(
+        group=x.strides[0],
+        group_size=outer,
+        down=(rows, *down[1:]),
+        across=(columns, *across[1:]),
+        columns=across[0],
+    )
+    strides = IMAGES.pack(*x.strides[1:])
     defines = gemm.numbers_of(conv.device, conv.dtype).defines() | {"RESULT_WIDTH": 1}
     spread = conv.device.builtin(_SHADER, "spectra_spread", **defines)
     grid = down[0] * across[0], inner, groups * outer
@@ -115,7 +123,7 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
         portions.append(
             (
                 count,
-                struct.pack("7I", groups, conv.channels, count, first, conv.filters, *lengths),
+                _PORTION.pack(groups, conv.channels, count, first, conv.filters, *lengths),
                 _spectra(conv, some, *((s.reach, 0, s.dilation) for s in conv.window)),
                 _transform(conv, conv.images * groups * count, half, inverse=True),
             )

@@ -7,7 +7,6 @@ as (height, width, channels, filters). Others are first copied into those layout
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 
 from metalcore.array.core import Array
@@ -26,6 +25,9 @@ from metalcore.nn.convolution.packing import Packing, as_it_is, moving, repacked
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import round_up
+from metalcore.runtime.structs import ShaderStruct
+
+_GATHER = ShaderStruct("nn/patches.h", "Gather")
 
 
 def _widths(conv: Problem) -> tuple[int, int]:
@@ -113,8 +115,14 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     )
     pack_images, x_offset, strides = _images(conv, x)
     pack_weights, w_offset = _filters(conv, weight)
-    divisors = struct.pack("6I", *divisor(channels), *divisor(conv.window.across.window))
-    gather = struct.pack("q2i", *strides) + conv.window.pack() + divisors
+    gather = _GATHER(
+        image_stride=strides[0],
+        row_stride=strides[1],
+        column_stride=strides[2],
+        window=conv.window.fields,
+        channels=divisor(channels),
+        window_columns=divisor(conv.window.across.window),
+    )
     weights = Operand(1, conv.groups * filters, (filters,)).pack()
 
     def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:

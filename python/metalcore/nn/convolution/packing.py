@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable
 
 from metalcore.array.kernels import raw
@@ -12,7 +11,9 @@ from metalcore.graph.layout import Layout, Shape
 from metalcore.nn.convolution.problem import Problem
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
+from metalcore.runtime.structs import ShaderStruct
 
+_REPACKING = ShaderStruct("nn/repack.metal", "Repacking")
 Packing = Callable[[Buffer], Buffer]
 
 
@@ -33,7 +34,7 @@ def repacked(conv: Problem, x: Layout, groups: int, width: int, count: int, to: 
     runs = divide_up(channels // groups, width)
     nbytes = count * height * breadth * groups * runs * width * conv.dtype.itemsize
     sizes = images, channels // groups, *divisor(runs), *divisor(breadth)
-    how = struct.pack("8q8I", *x.strides, to[0], 1, *to[1:], *sizes)
+    how = _REPACKING.pack(*x.strides, to[0], 1, *to[1:], *sizes)
     kernel = conv.device.builtin(
         "nn/repack.metal", "repack", ELEMENT=dtypes.MSL_TYPES[conv.dtype], WIDTH=width
     )

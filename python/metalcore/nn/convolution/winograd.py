@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 
 from metalcore.array.kernels import raw
@@ -12,10 +11,13 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.nn.convolution.direct import definition
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
+from metalcore.nn.window import IMAGES
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up, round_up
+from metalcore.runtime.structs import ShaderStruct
 
 _SHADER = "nn/winograd.metal"
+_TILING = ShaderStruct(_SHADER, "Tiling")
 _POINTS = 36
 
 
@@ -60,11 +62,11 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
         groups * channels,
         groups * filters,
     )
-    tiling = conv.window.pack() + struct.pack("6I", *divisor(rows), *divisor(columns))
+    tiling = _TILING(window=conv.window.fields, rows=divisor(rows), columns=divisor(columns))
     defines = gemm.numbers_of(device, conv.dtype).defines() | {"RESULT_WIDTH": 1}
     of_images = device.builtin(_SHADER, "winograd_images", **defines)
     of_filters = device.builtin(_SHADER, "winograd_filters", **defines)
-    x_strides, w_strides = (struct.pack("4q", *each.strides) for each in (x, weight))
+    x_strides, w_strides = (IMAGES.pack(*each.strides) for each in (x, weight))
     first = int(groups == 1)  # With one batch axis, the vendor can serve it.
     multiply = gemm.plan(
         device,
