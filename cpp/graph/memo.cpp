@@ -82,8 +82,8 @@ struct Signature {
     if (PySlice_Check(object)) {
       const auto& slice = *reinterpret_cast<PySliceObject*>(object);
       key.add(kSlice);
-      return add(slice.start, depth + 1) && add(slice.stop, depth + 1) &&
-             add(slice.step, depth + 1);
+      return add_plain(slice.start, depth + 1) && add_plain(slice.stop, depth + 1) &&
+             add_plain(slice.step, depth + 1);
     }
     if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
       const Py_ssize_t count = PySequence_Fast_GET_SIZE(object);
@@ -95,7 +95,7 @@ struct Signature {
       key.add(kItems | PyDict_Size(object) << 8), key.add(nb::handle(object).type());
       PyObject *name, *value;
       for (Py_ssize_t place = 0; PyDict_Next(object, &place, &name, &value);) {
-        if (!add(name, depth + 1) || !add(value, depth + 1)) return false;
+        if (!add_plain(name, depth + 1) || !add(value, depth + 1)) return false;
       }
       return true;
     }
@@ -108,6 +108,12 @@ struct Signature {
     key.add(kItself), key.add(object);
     return (by_identity && !nb::isinstance<PassedNumber>(object)) || object == Py_None ||
            PyBool_Check(object) || PyUnicode_CheckExact(object) || is_instance(object, dtype_type);
+  }
+
+  /// For a place where an array counts by its value, as a slice's bound or a dict's key does.
+  bool add_plain(PyObject* object, int depth) {
+    const std::size_t before = arrays.size();
+    return add(object, depth) && arrays.size() == before;
   }
 
   bool add_scalar(PyObject* object) {

@@ -231,3 +231,15 @@ def test_an_interrupt_leaves_values_that_eager_order_gives(device):
             assert [each.tolist() for each in kept] == sums[: len(kept)]
     finally:
         signal.signal(signal.SIGALRM, previous)
+
+
+@pytest.mark.devices("cpu")
+def test_a_scalar_counts_by_its_value_as_a_bound_or_a_key(device):
+    (a,), (x,) = both(device, 1)
+    lookup = mc.jit(lambda table: table[1], pure=True)
+    for n, bound in enumerate(mc.asarray(np.arange(4), device=device)):
+        same(x[bound:], a[n:])
+        same(x[None, :bound], a[None, :n])
+        x[bound:], a[n:] = n, n
+        same(x, a)
+        same(lookup({1: x, bound: x[::-1]}), a[::-1] if n == 1 else a)
