@@ -83,6 +83,8 @@ class _Merger:
         self.readers: dict[Node, set[Node]] = defaultdict(set)
         self.held_back = False
         self.homed: dict[Node, int] = {}
+        self.overgrown: set[Node] = set()
+        """The last members of joins of several kernels that came out too large."""
 
     def run(self) -> Schedule:
         stored = sorted(self.reasons, key=lambda node: node.order)
@@ -286,6 +288,8 @@ class _Merger:
         # Unrelated work that is joined makes kernels that are seldom needed again.
         large = {s for s in group.sources if s.size > 1 and 8 * s.size >= group.outputs[0].size}
         beside = [e for e in earlier if e not in direct and not large.isdisjoint(e.sources)]
+        if any(each.members[-1] in self.overgrown for each in closure):
+            closure = []  # It holds what was too large already.
         found = [direct, *([each] for each in reversed(direct)), closure]
         found += [[each] for each in reversed(beside)][:3]
         unique = {tuple(each): each for each in found if each}
@@ -312,6 +316,8 @@ class _Merger:
             if node.facts & (KEPT | WANTED) or not self.readers[node] <= inside
         ]
         merged = self._lowered(members, outputs, False) if outputs else None
+        if merged and merged.size > most and len(parts) > 2:
+            self.overgrown.add(members[-1])
         if merged is None or merged.size > min(most, 4 * size + 32):
             return None
         return merged if merged.cost < _cost(parts) else None
