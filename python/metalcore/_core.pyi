@@ -8,6 +8,9 @@ from typing import Any, Literal, Self, TypeVar, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from metalcore import runtime
+from metalcore.graph.layout import Layout
+
 _Result = TypeVar("_Result")
 _Size3 = tuple[int, int, int]
 _Counts = int | Sequence[int] | None
@@ -190,9 +193,9 @@ def buffer_shortcut(
 
 class Cell:
     @property
-    def device(self) -> Any: ...
+    def device(self) -> runtime.Device: ...
     @property
-    def layout(self) -> Any: ...
+    def layout(self) -> Layout: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property
@@ -213,7 +216,7 @@ class View:
     @property
     def _cell(self) -> Cell: ...
     @property
-    def _layout(self) -> Any: ...
+    def _layout(self) -> Layout: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
 

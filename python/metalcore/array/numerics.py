@@ -121,7 +121,8 @@ def frexp(x: Any) -> tuple[Array, Array]:
 def spacing(x: Any) -> Array:
     (x,) = _in_loop(np.spacing, x)
     away = ew.where(x < 0, -math.inf, math.inf).astype(x.dtype)
-    return ew.nextafter(x, math.inf if x.dtype is dtypes.float16 else away) - x
+    gap: Array = ew.nextafter(x, math.inf if x.dtype is dtypes.float16 else away) - x
+    return gap
 
 
 def bitwise_count(x: Any) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from metalcore.compiler.bodies import Body, step_of
-from metalcore.compiler.values import Index
+from metalcore.compiler.values import Index, Value
 
 _LINE = 64
 """Bytes that are fetched together."""
@@ -38,6 +38,7 @@ def operations(body: Body) -> float:
     loop = body.loop
     looped = loop.term.varies if loop else 0
     trips = body.points // body.rows
+    lanes: Value | None
     if loop and not loop.across:
         lanes, width = loop.term.terms[0][0], loop.terms
     else:

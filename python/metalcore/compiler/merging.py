@@ -211,7 +211,9 @@ class _Merger:
                 continue
             del self.reasons[node]
             others = [
-                self._lowered(*([n for n in ns if n is not node] for ns in (g.members, g.outputs)))
+                self._lowered(
+                    [n for n in g.members if n is not node], [n for n in g.outputs if n is not node]
+                )
                 if g.outputs != [node]
                 else Group([], [], {})
                 for g in groups

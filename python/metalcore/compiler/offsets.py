@@ -43,7 +43,7 @@ def program_for(device: Device, listing: Listing, plan: Callable[[Shifted], Prog
     structure, offsets = [], {}
     for slot, (op, layout, dtype, inputs, facts) in enumerate(listing):
         view = op.region if isinstance(op, Update) else op
-        key: Hashable = op
+        key: object = op
         if isinstance(view, Layout):
             key, offsets[slot] = (type(op), view.shape, view.strides), view.offset
         structure.append((key, layout.shape, dtype, tuple(inputs), facts))

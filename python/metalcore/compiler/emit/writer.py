@@ -8,7 +8,7 @@ import struct
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metalcore.compiler import scalars
 from metalcore.compiler.bodies import Axis, Body, Store
@@ -49,7 +49,7 @@ class Source(NamedTuple):
     launch: Launch
 
 
-def cone(roots: Iterable[Argument], known: Container[Value] = ()) -> list[Value]:
+def cone(roots: Iterable[Argument], known: Container[Any] = ()) -> list[Value]:
     """What the roots are computed from, in order. It ends at folds and at what is known."""
     found: set[Value] = set()
     stack = list(operands(roots))
