@@ -18,6 +18,29 @@ namespace ops {
     return Result(value);                     \
   }
 
+template <typename T>
+inline T where(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+
+#ifdef METALCORE_BLEND
+// A host's compiler turns `?:` into branches, which it often cannot turn into vector code again.
+#define METALCORE_WHERE(T, Bits, to_bits, from_bits) \
+  inline T where(bool condition, T a, T b) { \
+    const Bits mask = Bits(0) - Bits(condition); \
+    return from_bits(Bits((to_bits(a) & mask) | (to_bits(b) & ~mask))); \
+  }
+METALCORE_WHERE(float, uint, as_type<uint>, as_type<float>)
+METALCORE_WHERE(int, uint, uint, int)
+METALCORE_WHERE(long, ulong, ulong, long)
+METALCORE_WHERE(uchar, uchar, uchar, uchar)
+#if defined(METALCORE_NATIVE_DOUBLE) && !defined(METALCORE_EMULATE_FLOAT64)
+METALCORE_WHERE(double, ulong, as_type<ulong>, as_type<double>)
+#endif
+inline bool where(bool condition, bool a, bool b) { return (condition & a) | (!condition & b); }
+#undef METALCORE_WHERE
+#endif
+
 METALCORE_UNARY(T, positive, a)
 METALCORE_UNARY(bool, never, false)
 METALCORE_UNARY(bool, always, true)
@@ -27,10 +50,10 @@ METALCORE_BINARY(T, divide, a / b)
 METALCORE_BINARY(T, bitwise_and, (a & b))
 METALCORE_BINARY(T, bitwise_or, a | b)
 METALCORE_BINARY(T, bitwise_xor, a ^ b)
-METALCORE_BINARY(T, maximum, ((a > b) | (a != a)) ? a : b)
-METALCORE_BINARY(T, minimum, ((a < b) | (a != a)) ? a : b)
-METALCORE_BINARY(T, fmax, ((a > b) | (b != b)) ? a : b)
-METALCORE_BINARY(T, fmin, ((a < b) | (b != b)) ? a : b)
+METALCORE_BINARY(T, maximum, where(bool((a > b) | (a != a)), a, b))
+METALCORE_BINARY(T, minimum, where(bool((a < b) | (a != a)), a, b))
+METALCORE_BINARY(T, fmax, where(bool((a > b) | (b != b)), a, b))
+METALCORE_BINARY(T, fmin, where(bool((a < b) | (b != b)), a, b))
 
 // Signed integers wrap, which the language promises only of unsigned ones.
 #define METALCORE_ARITHMETIC(name, op)                                          \
@@ -58,11 +81,6 @@ METALCORE_COMPARISON(less, <)
 METALCORE_COMPARISON(less_equal, <=)
 METALCORE_COMPARISON(greater, >)
 METALCORE_COMPARISON(greater_equal, >=)
-
-template <typename T>
-inline T where(bool condition, T a, T b) {
-  return condition ? a : b;
-}
 
 template <typename Complex>
 inline Complex conjugate(Complex a) {

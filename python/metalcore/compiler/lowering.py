@@ -112,7 +112,7 @@ class Lowering(Values):
         return scalars.from_memory(self, value, dtype)
 
     def _select(self, condition: Value, a: Value, b: Value) -> Value:
-        return a if a is b else self.make("select", a.type, "{} ? {} : {}", condition, a, b)
+        return a if a is b else self.make("select", a.type, "ops::where({}, {}, {})", condition, a, b)
 
     def _as(self, node: Node, at: Coordinates, dtype: DType) -> Rule:
         value = yield node, () if node.facts & NUMBER else at

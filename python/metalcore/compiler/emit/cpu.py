@@ -251,8 +251,8 @@ def _across(writer: Writer) -> Launch:
             term, total, kind = term_of(writer, fold), totals[fold], fold_of(fold)
             if fold in extremes:
                 beats = writer.let("bool", f"{kind}::beats({term}, {extremes[fold]})")
-                writer.line(f"{extremes[fold]} = {beats} ? {term} : {extremes[fold]};")
-                writer.line(f"{total} = {beats} ? term : {total};")
+                writer.line(f"{extremes[fold]} = ops::where({beats}, {term}, {extremes[fold]});")
+                writer.line(f"{total} = ops::where({beats}, term, {total});")
             else:
                 writer.line(f"{total} = {kind}::join({total}, {term});")
         _store_all(writer, phase.stores)

@@ -312,8 +312,9 @@ class Writer:
         bound = f"[[max_total_threads_per_threadgroup({threads})]] " * body.target.gpu
         entry = f"{bound}kernel void {name}(\n    " + ",\n    ".join(parameters) + ") {"
         text = "\n".join([*preamble, entry, code, "}", ""])
+        text = ("" if body.target.gpu else "#define METALCORE_BLEND\n") + with_headers(text)
         buffers = [node for node, _ in self._buffers]
-        return Source(name, with_headers(text), buffers, arguments, numbers, checks, launch)
+        return Source(name, text, buffers, arguments, numbers, checks, launch)
 
     def _arguments(self, code: str) -> tuple[list[str], bytes, list[tuple[Node, int]]]:
         """The widest fields come first, so that none needs padding."""
