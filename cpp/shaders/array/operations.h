@@ -25,9 +25,9 @@ inline T where(bool condition, T a, T b) {
 
 #ifdef METALCORE_BLEND
 // A host's compiler turns `?:` into branches, which it often cannot turn into vector code again.
-#define METALCORE_WHERE(T, Bits, to_bits, from_bits) \
-  inline T where(bool condition, T a, T b) { \
-    const Bits mask = Bits(0) - Bits(condition); \
+#define METALCORE_WHERE(T, Bits, to_bits, from_bits)                    \
+  inline T where(bool condition, T a, T b) {                            \
+    const Bits mask = Bits(0) - Bits(condition);                        \
     return from_bits(Bits((to_bits(a) & mask) | (to_bits(b) & ~mask))); \
   }
 METALCORE_WHERE(float, uint, as_type<uint>, as_type<float>)

@@ -57,7 +57,7 @@ def operations(body: Body) -> float:
         total += cost * (trips if value.varies & looped or value.kind == "total" else 1)
     for store in body.stores:
         total += access(store.place) * (trips if store.place.varies & looped else 1)
-    idle = 1 if body.target.gpu else max(1, _CPU_LANES / width)
+    idle = 1 if body.target.gpu else 1 + 3 * _CPU_LANES / width
     return total * body.rows * idle
 
 

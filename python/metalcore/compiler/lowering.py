@@ -112,7 +112,9 @@ class Lowering(Values):
         return scalars.from_memory(self, value, dtype)
 
     def _select(self, condition: Value, a: Value, b: Value) -> Value:
-        return a if a is b else self.make("select", a.type, "ops::where({}, {}, {})", condition, a, b)
+        return (
+            a if a is b else self.make("select", a.type, "ops::where({}, {}, {})", condition, a, b)
+        )
 
     def _as(self, node: Node, at: Coordinates, dtype: DType) -> Rule:
         value = yield node, () if node.facts & NUMBER else at
@@ -130,7 +132,7 @@ class Lowering(Values):
 
     def _iota(self, node: Node, op: Iota, at: Coordinates) -> Rule:
         yield from ()
-        return self.make("plain", "long", "long({})", self._place(node, at))
+        return self.make("iota", "long", "long({})", self._place(node, at), detail=node.size)
 
     def _convert(self, node: Node, op: Convert, at: Coordinates) -> Rule:
         return self._as(node.inputs[0], at, node.dtype)

@@ -45,7 +45,14 @@ def rounded(values: Values, value: Value, dtype: DType) -> Value:
 def converted(values: Values, value: Value, source: DType, target: DType) -> Value:
     if source is target or widened(source) is target:
         return value
-    made = values.make("plain", value_type(target), _cast(source, target, "{0}"), value)
+    name = value_type(target)
+    if source is dtypes.bool:
+        text = f"ops::where({{0}}, {name}(1), {name}(0))"
+    elif value.kind == "iota" and value.detail < 1 << 31 and kind_of(target) == "f":
+        text = _cast(dtypes.int32, target, "int({0})")
+    else:
+        text = _cast(source, target, "{0}")
+    made = values.make("plain", name, text, value)
     return rounded(values, made, target)
 
 

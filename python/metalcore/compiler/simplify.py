@@ -72,27 +72,36 @@ def _node(
     return node
 
 
-def _strides(node: Node) -> Shape | None:
+def _strides(node: Node, depth: int = 0) -> Shape | None:
     """Those of the largest array that `node` reads element for element; `None` if all that it
     reads is broadcast, and so lies in a cache."""
-    found, seen, stack = None, 0, [node]
+    seen, stack = 0, [node]
     while stack and (seen := seen + 1) < 32:
         each = stack.pop()
         if isinstance(each.op, Apply | Convert):
             stack += [i for i in reversed(each.inputs) if not i.facts & NUMBER]
+        elif (
+            isinstance(each.op, Reduce)
+            and depth < 2
+            and _strides(each.inputs[0], depth + 1) is None
+        ):
+            continue
         elif not isinstance(each.op, Layout):
             return dense(node.shape).strides
         elif not each.op.repeats() or each.inputs[0].size * 8 > node.size:
+            if depth < 2 and _strides(each.inputs[0], depth + 1) is None:
+                continue
             return each.op.strides
-    return dense(node.shape).strides if stack else found
+    return dense(node.shape).strides if stack else None
 
 
-def _is_across(x: Node, axes: Shape, strides: Shape | None) -> bool:
+def _is_across(target: Target, x: Node, axes: Shape, strides: Shape | None) -> bool:
     long = [a for a, n in enumerate(x.shape) if n > 1]
     if strides is None:
         long = [a for a in long if x.shape[a] > SHORT or a in axes]
         rows = x.size // math.prod(x.shape[a] for a in axes)
-        return rows >= _GPU_THREADS or (bool(long) and long[-1] not in axes)
+        many = rows >= _GPU_THREADS if target.gpu else rows >= 256 and x.size <= rows * MOST_TERMS
+        return many or (bool(long) and long[-1] not in axes)
     moving = [a for a in long if strides[a]]
     return bool(moving) and min(reversed(moving), key=lambda a: abs(strides[a])) not in axes
 
@@ -121,7 +130,7 @@ def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> 
     shape = tuple(n for a, n in enumerate(x.shape) if a not in axes)
     terms, rows = math.prod(x.shape[a] for a in axes), math.prod(shape)
     strides = _strides(x)
-    across = _is_across(x, axes, strides)
+    across = _is_across(graph.target, x, axes, strides)
     short = SHORT_ACROSS if across or strides is None else SHORT
     if terms <= short and (terms <= SHORT or x.size >= settings.small):
         return graph.add(Reduce(fold, axes), shape, dtype, x)
@@ -173,7 +182,7 @@ def _scan(graph: Graph, fold: Fold, x: Node, axis: int, dtype: DType) -> Node:
     terms = x.shape[axis]
     if terms == 1:
         return graph.add(CONVERT, x.shape, dtype, x)
-    across = _is_across(x, (axis,), _strides(x) or dense(x.shape).strides)
+    across = _is_across(graph.target, x, (axis,), _strides(x) or dense(x.shape).strides)
     chunk = _chunk(graph.target, x.size // terms, terms, across, scan=True)
     if not chunk:
         return graph.add(Sweep(fold, (axis,), True, across), x.shape, dtype, x)

@@ -127,7 +127,9 @@ def multiply(a: Array, b: Array, unrounded: bool = False) -> Array:
     shape, dtype = (*batch, rows, columns), dtypes.float32 if unrounded else a.dtype
     if not a.size or not b.size:
         return zeros(shape, dtype=dtype, device=a.device)
-    if (depth <= _SHORT and min(rows, columns) <= _SHORT) or rows == columns == 1:
+    # A product with a vector does one operation for each element that it loads, as a sum does.
+    with_vector = max(rows, columns) == 1 or (min(rows, columns) == 1 and a.itemsize >= 4)
+    if with_vector or (depth <= _SHORT and min(rows, columns) <= _SHORT):
         return _summed(a, b).astype(dtype, copy=False)
     if max(rows, columns, depth, math.prod(batch)) > LARGEST_AXIS:
         raise ValueError(

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 
-from metalcore.compiler.bodies import Axis, Store
+from metalcore.compiler.bodies import Axis, Store, step_of
 from metalcore.compiler.emit.gpu_map import transposed_loads
 from metalcore.compiler.emit.phases import (
     Phase,
@@ -18,15 +18,19 @@ from metalcore.compiler.emit.phases import (
     term_of,
 )
 from metalcore.compiler.emit.writer import Launch, Writer, cone, parts_of
-from metalcore.compiler.values import INDEX, Argument, Value
+from metalcore.compiler.values import INDEX, Argument, Index, Value
 
 _RUN = 4096
-"""The points of a thread, and the longest row that is kept between passes."""
+"""The points of a thread."""
 _BLOCK = 1024
+_STAGE = 128
+_LANES = 8
 _TILE = 32
-_STACK_BYTES = 192 << 10
+_KEPT_TERMS = 1 << 18
+"""What the arrays may hold in all that keep a row between passes."""
 _ONE = 1, 1, 1
 _DECIDED = ("at_least", "at_most", "mirrored", "below", "remainder", "quotient")
+Emit = Callable[[], None]
 
 
 def write(writer: Writer) -> Launch:
@@ -79,33 +83,85 @@ def _plain_stretches(
     return [] if found == [(0, extent - 1)] else sorted(found)
 
 
+def _staged(writer: Writer, variable: Value, roots: Sequence[Argument]) -> list[Value]:
+    """Loads that would keep a loop with much arithmetic from being vector code."""
+    values = [value for value in cone(roots, writer.names) if value.varies & variable.varies]
+    awkward = [
+        value
+        for value in values
+        if value.kind == "load"
+        and isinstance(place := value.args[0], Index)
+        and step_of(place, variable) not in (1, 2, 4)
+    ]
+    before = set(cone(awkward))
+    rest = sum(value.cost for value in values if value not in before)
+    return awkward if not writer.body.small and rest >= 12 * len(awkward) else []
+
+
+def _vector_loop(
+    writer: Writer, variable: Value, span: tuple[str, str], roots: Sequence[Argument], emit: Emit
+) -> None:
+    def loop(low: str, high: str) -> AbstractContextManager[None]:
+        head = f"for (Index i = {low}; i < {high}; ++i)"
+        return writer.block(head, "clang loop vectorize(assume_safety)")
+
+    writer.names[variable] = "i"
+    arrays = {load: writer.fresh("k") for load in _staged(writer, variable, roots)}
+    if not arrays:
+        with loop(*span):
+            return emit()
+    with writer.block(f"for (Index from = {span[0]}; from < {span[1]}; from += {_STAGE})"):
+        end = writer.let(INDEX, f"from + {_STAGE} < {span[1]} ? from + {_STAGE} : {span[1]}", "i")
+        for load, name in arrays.items():
+            writer.line(f"{load.type} {name}[{_STAGE}];")
+        with loop("from", end):
+            for load, name in arrays.items():
+                writer.line(f"{name}[i - from] = {writer.value(load)};")
+        with loop("from", end):
+            writer.names.update({load: f"{name}[i - from]" for load, name in arrays.items()})
+            emit()
+
+
 def _sweep(
     writer: Writer,
     axis: Axis,
-    begin: str,
-    end: str,
+    span: tuple[str, str],
     roots: Sequence[Argument],
-    emit: Callable[[], None],
+    emit: Emit,
+    repeatable: bool = False,
 ) -> None:
-    """A loop whose turns do not depend on each other. Its edges are done apart from the rest."""
-    variable = axis.variable
+    """A loop whose turns do not depend on each other. Its edges are done apart from the rest.
+
+    If a turn is `repeatable`, the last vector overlaps the one before, and no turn is done alone.
+    """
+    variable, (begin, end) = axis.variable, span
     writer.compute(roots, variable.varies)
-    independent = "clang loop vectorize(assume_safety)"
+    stretches = _plain_stretches(writer, variable, axis.extent, roots)
+    if not stretches:
+        with writer.block(""):
+            return _vector_loop(writer, variable, span, roots, emit)
     skips = []
-    for number, (first, last) in enumerate(_plain_stretches(writer, variable, axis.extent, roots)):
+    for number, (first, last) in enumerate(stretches):
         low, high = (writer.size(n, (variable, number, n == first)) for n in (first, last + 1))
         low = writer.let(INDEX, f"{begin} > {low} ? {begin} : {low}", "i")
         high = writer.let(INDEX, f"{end} < {high} ? {end} : {high}", "i")
         skips.append(f"if (i == {low} && i < {high}) i = {high};")
-        with writer.block(f"for (Index i = {low}; i < {high}; ++i)", independent):
-            writer.names[variable], writer.narrowed = "i", (variable, first, last)
-            emit()
+        with writer.block(
+            "for (int part = 0; part < 2; ++part)" if repeatable else "", "nounroll" * repeatable
+        ):
+            if repeatable:
+                count = writer.let(INDEX, f"{high} - {low}", "i")
+                rest = writer.let(INDEX, f"{count} >= {_LANES} ? {count} % {_LANES} : 0", "i")
+                writer.line(f"if (part && !{rest}) break;")
+                low = writer.let(INDEX, f"part ? {high} - {_LANES} : {low}", "i")
+                high = writer.let(INDEX, f"part ? {high} : {high} - {rest}", "i")
+            writer.narrowed = variable, first, last
+            _vector_loop(writer, variable, (low, high), roots, emit)
             writer.narrowed = None
-    with writer.block(f"for (Index i = {begin}; i < {end}; ++i)", "" if skips else independent):
+    with writer.block(f"for (Index i = {begin}; i < {end}; ++i)"):
         for skip in skips:
             writer.line(skip)
-        if skips:
-            writer.line(f"if (i >= {end}) break;")
+        writer.line(f"if (i >= {end}) break;")
         writer.names[variable] = "i"
         emit()
 
@@ -134,7 +190,14 @@ def _map(writer: Writer) -> Launch:
             stack.enter_context(writer.block(f"for (Index row = {first}; row < {last}; ++row)"))
             writer.names[outer[0].variable] = "row"
         roots = parts_of(body.stores)
-        _sweep(writer, inner, begin, end, roots, lambda: _store_all(writer, body.stores))
+        _sweep(
+            writer,
+            inner,
+            (begin, end),
+            roots,
+            lambda: _store_all(writer, body.stores),
+            not writer.overwrites_input,
+        )
     lines = -(-outer[0].extent // rows) if outer else 1
     planes = math.prod(axis.extent for axis in outer[1:])
     return Launch("tile" if turned else "map", (-(-inner.extent // run), lines, planes), _ONE)
@@ -154,10 +217,11 @@ def _along(writer: Writer) -> Launch:
     phases = phases_of(body, _is_costly)
     arrays = sum(len(phase.folds) + len(phase.saves) for phase in phases)
     saving = any(phase.saves for phase in phases)
-    whole = not scans and saving and terms <= _RUN and arrays * 8 * _RUN <= _STACK_BYTES
+    room = max(_RUN, 1 << (terms - 1).bit_length())
+    whole = not scans and saving and arrays * room <= _KEPT_TERMS
     if not whole and not scans:
         phases = phases_of(body, None)
-    block = _RUN if whole else _BLOCK if arrays <= 12 else _BLOCK // 8
+    block = room if whole else _BLOCK if arrays <= 12 else _BLOCK // 8
 
     rows = max(1, _RUN // terms)
     first_row, last_row = _span(writer, "x", body.rows, rows, "rows")
@@ -205,10 +269,10 @@ def _along(writer: Writer) -> Launch:
                 if not scans:
                     start(phase)
                 with blocks(not scans):
-                    _sweep(writer, axis, "first", "last", phase.roots, lambda: each_term(phase))  # noqa: B023
+                    _sweep(writer, axis, ("first", "last"), phase.roots, lambda: each_term(phase))  # noqa: B023
                     for fold in phase.folds:
                         call = f"block_{fold.kind}({fold_of(fold)}(), {totals[fold]}, {names[fold]}"
-                        writer.line(f"{totals[fold]} = {call}, first, int(last - first));")
+                        writer.line(f"{totals[fold]} = {call}, first, last - first);")
                 for value in (*phase.saves, *(phase.folds if scans else ())):
                     writer.names[value] = f"{names[value]}[i - first]"
                 for fold in () if scans else phase.folds:
@@ -216,6 +280,31 @@ def _along(writer: Writer) -> Launch:
                     writer.names[fold] = writer.let(fold.type, result)
         _store_all(writer, [store for store in body.stores if not in_loop(body, store)])
     return Launch("scan" if scans else "row", (-(-body.rows // rows), 1, 1), _ONE)
+
+
+def _keep_row_values(
+    writer: Writer, inner: Axis, span: tuple[str, str], phase: Phase, run: int
+) -> None:
+    """Computes once, into arrays, what differs from row to row and not from term to term."""
+    assert writer.body.loop
+    looped = writer.body.loop.term.varies
+    kept = {
+        arg: writer.fresh("k")
+        for value in cone(phase.roots)
+        for arg in value.args
+        if value.varies & looped and isinstance(arg, Value)
+        if arg.varies & inner.variable.varies and not arg.varies & looped
+    }
+
+    def fill() -> None:
+        for value, name in kept.items():
+            writer.line(f"{name}[i - {span[0]}] = {writer.value(value)};")
+
+    if 0 < len(kept) <= 64:
+        for value, name in kept.items():
+            writer.line(f"{value.type} {name}[{run}];")
+        _sweep(writer, inner, span, list(kept), fill)
+        writer.names.update({value: f"{name}[i - {span[0]}]" for value, name in kept.items()})
 
 
 def _across(writer: Writer) -> Launch:
@@ -229,7 +318,7 @@ def _across(writer: Writer) -> Launch:
     scans = any(value.kind == "scan" for value in body.values)
     phases = phases_of(body, None)
     folds = [fold for phase in phases for fold in phase.folds]
-    run = _BLOCK if len(folds) <= 8 else _BLOCK // 8
+    run = _BLOCK if len(body.values) <= 32 else _BLOCK // 4
     others = math.prod(axis.extent for axis in outer)
     taken = min(run, max(64, inner.extent * others // 8))
 
@@ -271,12 +360,13 @@ def _across(writer: Writer) -> Launch:
     for phase in phases:
         if phase.folds:
             starts = [arg for fold in phase.folds for arg in fold.args[1:]]
-            _sweep(writer, inner, low, high, starts, lambda: start(phase))  # noqa: B023
+            _sweep(writer, inner, (low, high), starts, lambda: start(phase))  # noqa: B023
+    _keep_row_values(writer, inner, (low, high), phases[0], run)
     with terms(scans):
         for phase in phases:
             with terms(not scans):
-                _sweep(writer, inner, low, high, phase.roots, lambda: each_row(phase))  # noqa: B023
+                _sweep(writer, inner, (low, high), phase.roots, lambda: each_row(phase))  # noqa: B023
             writer.names.update({fold: totals[fold] for fold in phase.folds})
     if own := [store for store in body.stores if not in_loop(body, store)]:
-        _sweep(writer, inner, low, high, parts_of(own), lambda: _store_all(writer, own))
+        _sweep(writer, inner, (low, high), parts_of(own), lambda: _store_all(writer, own))
     return Launch("scan" if scans else "row", (-(-inner.extent // taken), others, 1), _ONE)

@@ -70,6 +70,7 @@ class Writer:
     def __init__(self, body: Body, in_place: Mapping[Node, Node], sized: bool) -> None:
         self.body = body
         self.sized = sized
+        self.overwrites_input = any(old in body.sources for old in in_place.values())
         self.lines: list[str] = []
         self.names: ChainMap[object, str] = ChainMap()
         """The text for each value, and for each sum of terms, that is in scope."""
