@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
+from metalcore import compiler
 from metalcore.array import scan_launch
 from metalcore.graph import dtypes
 
@@ -80,6 +81,7 @@ def test_every_dtype(device, dtype):
 @pytest.mark.devices("sanitizer")
 def test_the_threadgroup_kernels_have_no_race(device, monkeypatch):
     monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: True)
+    compiler.forget()
     check_sorts(device, "int16", [(70, 9), (1100,)])
     # Two tiles in a chunk, as in a row of hundreds of millions.
     monkeypatch.setattr("metalcore.array.sort_launch.split", lambda *_: (8192, 2))
@@ -89,6 +91,7 @@ def test_the_threadgroup_kernels_have_no_race(device, monkeypatch):
 @pytest.mark.devices("metal", "cuda")
 def test_a_gpu_without_simd_groups(device, monkeypatch):
     monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: False)
+    compiler.forget()
     check_sorts(device, "int8", [(70, 9), (2, 9000)])
     mask = values((3000,), bool)
     assert_same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))

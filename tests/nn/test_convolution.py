@@ -96,6 +96,15 @@ def test_bias_residual_and_activation_are_fused(draw, algorithm):
         assert_close(got, want, mc.float32, slack=512)
 
 
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_a_bias_a_residual_and_an_activation_take_no_kernel(draw, channels_last):
+    x, w, b, skip = (draw(s)[0] for s in [(2, 4, 6, 6), (8, 4, 1, 1), (8,), (2, 6, 6, 8)])
+    skip = skip.transpose(0, 3, 1, 2) if channels_last else skip.reshape(2, 8, 6, 6)
+    how = {"residual": skip, "activation": "relu", "channels_last": channels_last}
+    assert [kernel.name for kernel in mc.explain(nn.conv2d, x, w, b, **how).kernels] == ["conv2d"]
+
+
 @pytest.mark.devices("metal", "cuda")
 def test_a_split_sum_runs_the_epilogue_once(device, draw):
     (x, tx), (w, tw), (b, tb) = draw((1, 128, 3, 3)), draw((16, 64, 3, 3)), draw((16,))

@@ -61,7 +61,7 @@ def logits_by_torch(weights, pixels):
 def test_logits_match_pytorch(device, weights, clock):
     model = resnet["ResNet18"](device).eval()
     model.load_state_dict(mc.load(weights, device=device))
-    replayed = mc.jit(model.fused())
+    replayed = mc.jit(model.fused(), pure=True)
     for image in (clock, clock.rotate(90), clock.rotate(180)):
         pixels = resnet["preprocess"](image)
         x, want = mc.asarray(pixels, device=device), logits_by_torch(weights, pixels)

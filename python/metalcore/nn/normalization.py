@@ -70,7 +70,7 @@ def _over_last_axes(
     eps: float,
     centred: bool,
 ) -> Array:
-    (x,) = floats(name, input=operands(name, input, weight, bias)[0])
+    x: Array = floats(name, input=operands(name, input, weight, bias)[0])[0]
     shape = shape_of(name, last)
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"{name}: expected an input whose shape ends in {shape}, got {x.shape}")
@@ -136,7 +136,8 @@ def batch_norm(
     unbiased variance. They must then be Arrays, or both `None`.
     """
     name = "batch_norm"
-    (x,) = floats(name, input=operands(name, input, running_mean, running_var, weight, bias)[0])
+    arrays = operands(name, input, running_mean, running_var, weight, bias)
+    x: Array = floats(name, input=arrays[0])[0]
     if x.ndim < 2:
         raise ValueError(f"{name}: expected an input of shape [N, C, ...], got {x.shape}")
     kept = [r is not None for r in (running_mean, running_var)]
@@ -173,5 +174,6 @@ def batch_norm(
                 target[...] = (1 - rate) * _wide(target) + share
     scale = (1 if weight is None else _wide(weight)) / ew.sqrt(_wide(variance) + eps)
     shape = (-1,) + (1,) * (x.ndim - 2)
-    centre, scale, bias = (v if v is None else v.reshape(shape) for v in (mean, scale, bias))
-    return _affine(_wide(x) - _wide(centre), scale, bias).astype(x.dtype, copy=False)
+    centred = _wide(x) - _wide(mean).reshape(shape)
+    shift = None if bias is None else bias.reshape(shape)
+    return _affine(centred, scale.reshape(shape), shift).astype(x.dtype, copy=False)
