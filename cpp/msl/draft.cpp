@@ -15,6 +15,15 @@ void Draft::discard(Range range) {
   for (Index i = range.begin; i < range.end; ++i) edit(i) = {.text = ""};
 }
 
+void Draft::wrap(Range range, const std::string& before, const std::string& after) {
+  const auto add = [&](auto& wraps, const std::string& text) {
+    const auto outer = std::ranges::find_if(wraps, [&](auto& w) { return w.first > range.size(); });
+    wraps.emplace(outer, range.size(), text);
+  };
+  add(edit(range.begin).opened, before);
+  add(edit(range.end - 1).closed, after);
+}
+
 void Draft::move(Range range, Index after) {
   edit(range.begin).moved_until = range.end;
   edit(after).moved_here.push_back(range);
@@ -23,6 +32,11 @@ void Draft::move(Range range, Index after) {
 bool Draft::is_erased(Index i) const {
   const auto found = edits_.find(i);
   return found != edits_.end() && found->second.text && found->second.text->empty();
+}
+
+std::string Draft::bare_text(Index i) const {
+  const auto found = edits_.find(i);
+  return found != edits_.end() && found->second.text ? *found->second.text : std::string(s[i]);
 }
 
 std::string Draft::library(std::string_view name) {
@@ -34,7 +48,11 @@ std::string Draft::text(Index i) const {
   const auto found = edits_.find(i);
   if (found == edits_.end()) return std::string(s[i]);
   const Edit& edit = found->second;
-  return edit.before + edit.text.value_or(std::string(s[i])) + edit.after;
+  std::string text = edit.before;
+  for (auto wrap = edit.opened.rbegin(); wrap != edit.opened.rend(); ++wrap) text += wrap->second;
+  text += edit.text.value_or(std::string(s[i]));
+  for (const auto& wrap : edit.closed) text += wrap.second;
+  return text + edit.after;
 }
 
 std::string Draft::text(Range range) const {

@@ -21,7 +21,12 @@ class Draft {
   void erase(Range range);
   void discard(Range range);
   void prepend(Index i, const std::string& text) { edit(i).before.insert(0, text); }
+  /// After all that was put before the token, so that it nests inside that.
+  void prepend_inside(Index i, const std::string& text) { edit(i).before += text; }
   void append(Index i, const std::string& text) { edit(i).after += text; }
+  /// Wraps nest by their ranges, and inside all that is prepended or appended. Of two with one
+  /// range, the later is outside.
+  void wrap(Range range, const std::string& before, const std::string& after);
   /// Prints the range after token `after`, not where it stands.
   void move(Range range, Index after);
   bool is_erased(Index i) const;
@@ -31,6 +36,8 @@ class Draft {
 
   /// What token `i` has become.
   std::string text(Index i) const;
+  /// The same, without what was put before and after it.
+  std::string bare_text(Index i) const;
   /// The range on one line.
   std::string text(Range range) const;
   /// Adds the range to `out`, each token at its own file, line and column.
@@ -45,6 +52,7 @@ class Draft {
   struct Edit {
     std::string before, after;
     std::optional<std::string> text;
+    std::vector<std::pair<Index, std::string>> opened, closed;  ///< By size, the innermost first.
     Index moved_until = 0;
     std::vector<Range> moved_here;
   };

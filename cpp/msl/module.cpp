@@ -32,7 +32,8 @@ void leave_out_shadowed(Lowering& lowering) {
   for (const Declaration* d : lowering.declarations) {
     for (const std::string_view name : d->names) {
       const bool overloads =
-          d->kind == Declaration::Kind::function && !one_of(name, {"move", "forward", "declval"});
+          (d->kind == Declaration::Kind::function || d->kind == Declaration::Kind::instantiation) &&
+          !one_of(name, {"move", "forward", "declval"});
       if (d->scope.empty() && !overloads && s[d->name - 1] != "::" &&
           StandardLibrary::get().provides(name))
         shadowed.insert(name);
@@ -52,12 +53,15 @@ void rewrite(Lowering& lowering) {
   rewrite_overloads(lowering);
   rewrite_classes(lowering);
   for (const Declaration* d : lowering.declarations) rewrite_expressions(lowering, d->range);
-  const bool short_floats = std::ranges::any_of(lowering.draft.names, [](std::string_view name) {
-    return name.find("half") != name.npos || name.find("bfloat") != name.npos;
-  });
-  if (!short_floats) return;
+  std::optional<const Draft> plain;
+  if (lowering.uses_short_floats()) plain.emplace(lowering.draft);
+  rewrite_conversions(lowering);
+  rewrite_order(lowering);
+  rewrite_functions(lowering);
+  if (!plain) return;
   prefer_scalar_overloads(lowering);
-  for (const Declaration* d : lowering.declarations) rewrite_conditionals(lowering, d->range);
+  for (const Declaration* d : lowering.declarations)
+    rewrite_conditionals(lowering, *plain, d->range);
 }
 
 }  // namespace

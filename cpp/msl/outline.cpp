@@ -47,7 +47,17 @@ Outline::Outline(const Syntax& syntax) : declarations(split_declarations(syntax)
     }
   }
   for (Index i = 0; i < s_.size(); ++i) {
-    overloads_shifts |= s_[i] == "operator" && one_of(s_[i + 1], {"<<", ">>", "<<=", ">>="});
+    if (s_[i] == "operator" && one_of(s_[i + 1], {"<<", ">>", "<<=", ">>="}) && s_[i + 2] == "(") {
+      const std::vector<Range> parts = s_.split(s_.inside(i + 2));
+      bool builtin = false;
+      for (Index j = parts.empty() ? 0 : parts.back().begin; j && j < parts.back().end; ++j) {
+        builtin |= builtin_type(s_[j]) || s_[j] == "unsigned";
+      }
+      shifts_by_anything |= !builtin;
+    }
+    if (s_.is(i, Token::Kind::pragma) && s_.token(i).text.starts_with("pack")) {
+      packing_pragmas.push_back(i);
+    }
     if (s_[i] == "is_function_constant_defined" && s_[i + 1] == "(") {
       optional_constants.insert(s_[s_.partner(i + 1) - 1]);
     }

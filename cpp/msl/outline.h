@@ -34,8 +34,10 @@ class Outline {
   std::map<std::string, std::pair<std::string_view, Index>> other_stages;
   std::vector<FunctionConstant> function_constants;
   std::unordered_map<const Declaration*, std::size_t> constant_of;  ///< In `function_constants`.
-  bool overloads_shifts = false;  ///< It has an `operator<<` or the like.
-  Names optional_constants;       ///< Those that `is_function_constant_defined` asks about.
+  /// It has an `operator<<` or the like that is a template, and so could take any amount.
+  bool shifts_by_anything = false;
+  std::vector<Index> packing_pragmas;
+  Names optional_constants;  ///< Those that `is_function_constant_defined` asks about.
 
  private:
   void add_kernel(const Declaration& declaration);

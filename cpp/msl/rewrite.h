@@ -22,6 +22,13 @@ struct Lowering {
   std::unordered_set<Index> meetings{};            ///< Statements before which lanes meet.
   std::uint32_t sites = 0;
   std::size_t copied_bytes = 0;
+
+  /// Known once `rewrite_tokens` has run.
+  bool uses_short_floats() const {
+    return std::ranges::any_of(draft.names, [](std::string_view name) {
+      return name.find("half") != name.npos || name.find("bfloat") != name.npos;
+    });
+  }
 };
 
 /// Literals, attributes, address spaces, pragmas, `::name`; refuses what is not supported.
@@ -34,14 +41,21 @@ void rewrite_statements(Lowering& lowering, Range body);
 void rewrite_alignment(Lowering& lowering, const Declaration& function);
 /// Program-scope constants, function constants, members, and the parameters of SIMD overloads.
 void rewrite_declarations(Lowering& lowering);
-/// Anonymous structs, and specialisations inside a class.
+/// Anonymous structs, specialisations inside a class, conversions through half, `#pragma pack`.
 void rewrite_classes(Lowering& lowering);
 /// Functions and specialisations that differ only by address space.
 void rewrite_overloads(Lowering& lowering);
 /// Lets a half choose f(float) over f(float4).
 void prefer_scalar_overloads(Lowering& lowering);
-/// `?:` between a half and another scalar. It copies text, so it comes last.
-void rewrite_conditionals(Lowering& lowering, Range range);
+/// Floats that become integers.
+void rewrite_conversions(Lowering& lowering);
+/// The order in which arguments and operands are evaluated.
+void rewrite_order(Lowering& lowering);
+/// Missing returns, constexpr that is not, and the cost of unrolling.
+void rewrite_functions(Lowering& lowering);
+/// `?:` between a half and another scalar. It copies text from `plain`, the draft as it was before
+/// the three above, none of which changes a type.
+void rewrite_conditionals(Lowering& lowering, const Draft& plain, Range range);
 /// Keeps the lanes of a SIMD group in step where they share threadgroup memory with no barrier.
 void rewrite_lockstep(Lowering& lowering);
 /// Marks that let a target tell where the lanes of a SIMD group are. It follows all the others.

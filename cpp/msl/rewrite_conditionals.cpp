@@ -42,7 +42,7 @@ bool needs_casts(const Draft& draft, const Conditional& c) {
 
 /// An expression with the type of `range`, in which no arm is written twice. It leaves conditions
 /// out, since g++ fails on some of those in a template's `decltype`.
-std::string typed_like(Draft& draft, Range range, std::size_t depth = 0) {
+std::string typed_like(const Draft& draft, Range range, std::size_t depth = 0) {
   const Syntax& s = draft.s;
   std::string text;
   struct Level {
@@ -72,9 +72,8 @@ std::string typed_like(Draft& draft, Range range, std::size_t depth = 0) {
 
 }  // namespace
 
-void rewrite_conditionals(Lowering& lowering, Range range) {
+void rewrite_conditionals(Lowering& lowering, const Draft& plain, Range range) {
   Draft& draft = lowering.draft;
-  std::vector<std::pair<Index, std::string>> additions;
   for (Index i = range.begin; i < range.end; ++i) {
     if (lowering.s[i] != "?" || draft.is_erased(i)) continue;
     const auto c = conditional_at(lowering.s, i, range.end);
@@ -83,18 +82,15 @@ void rewrite_conditionals(Lowering& lowering, Range range) {
       return lowering.bit_fields.contains(lowering.s[end - 1]);
     };
     if (is_bit_field(c->colon) && is_bit_field(c->end)) continue;
-    const std::string a = "decltype((" + typed_like(draft, {i + 1, c->colon}) + "))";
-    const std::string b = "decltype((" + typed_like(draft, {c->colon + 1, c->end}) + "))";
+    const std::string a = "decltype((" + typed_like(plain, {i + 1, c->colon}) + "))";
+    const std::string b = "decltype((" + typed_like(plain, {c->colon + 1, c->end}) + "))";
     const std::string cast = "(" + draft.library("mc_arm") + "<";
-    additions.insert(additions.end(), {{i, cast + a + ", " + b + ">)("},
-                                       {c->colon - 1, ")"},
-                                       {c->colon, cast + b + ", " + a + ">)("},
-                                       {c->end - 1, ")"}});
+    draft.wrap({i + 1, c->colon}, cast + a + ", " + b + ">)(", ")");
+    draft.wrap({c->colon + 1, c->end}, cast + b + ", " + a + ">)(", ")");
     if ((lowering.copied_bytes += 2 * (a.size() + b.size())) > kMaxSourceBytes) {
       lowering.s.fail(i, "the kernel has too many nested conditional expressions");
     }
   }
-  for (const auto& [at, text] : additions) draft.append(at, text);
 }
 
 }  // namespace metalcore::msl

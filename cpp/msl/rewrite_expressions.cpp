@@ -1,7 +1,9 @@
+#include "msl/expressions.h"
 #include "msl/lexer.h"
 #include "msl/rewrite.h"
 #include "msl/standard_library.h"
 #include "msl/type_names.h"
+#include "msl/variables.h"
 
 namespace metalcore::msl {
 namespace {
@@ -17,42 +19,6 @@ std::string lanes_of(std::string_view name) {
     return lanes;
   }
   return {};
-}
-
-/// The end of the cast or unary expression that starts at `i`.
-Index end_of_operand(const Syntax& s, Index i) {
-  for (;;) {
-    while (one_of(s[i], {"-", "+", "!", "~", "*", "&", "++", "--", "sizeof", "typename"})) ++i;
-    if (s[i] != "(") break;
-    // Parentheses are a cast if an operand follows; before a sign, only if they hold a known type.
-    const Index after = s.next(i);
-    const bool operand =
-        s.is_word(after) || s.is(after, Token::Kind::number) || one_of(s[after], {"!", "~", "::"});
-    if (!operand && one_of(s[after], {"-", "+", "*", "&"}) && s[i - 1] != "sizeof") {
-      const Index last = after - 2;
-      if (one_of(s[last], {"*", "&", "unsigned"}) || builtin_type(s[last])) {
-        i = after;
-        continue;
-      }
-      if (last == i + 1 && s.is_word(last)) return kNone;
-    }
-    if (!operand) break;
-    i = after;
-  }
-  if (s[i] == "::") ++i;
-  if (!s.is_word(i) && s[i] != "(") return kNone;
-  for (i = s.next(i);;) {
-    if (is_access(s[i]) || s[i] == "::") {
-      i += s[i + 1] == "template" ? 3 : 2;
-    } else if (s[i] == "<" && s.opens(i)) {
-      if (!one_of(s[s.next(i)], {"(", "::", "{"})) return kNone;
-      i = s.next(i);
-    } else if (s.opens(i) || s[i] == "++" || s[i] == "--") {
-      i = s.next(i);
-    } else {
-      return i;
-    }
-  }
 }
 
 bool is_written(const Syntax& s, Index access, Index after) {
@@ -97,12 +63,12 @@ class Rewriter {
     Index end = end_of_operand(s_, i + 1);
     if (s_[i].size() == 2 && !one_of(s_[end], {";", ")", ","})) return;
     if (end > limit) return;
-    draft_.append(i, draft_.library("mc_divisor") + "(");
-    draft_.append(end - 1, ")");
+    draft_.wrap({i + 1, end}, draft_.library("mc_divisor") + "(", ")");
   }
 
   void shift(Index i, Index limit) {
-    if (draft_.is_erased(i) || lowering_.outline.overloads_shifts) return;
+    if (draft_.is_erased(i) || s_[i - 1] == "operator" || lowering_.outline.shifts_by_anything)
+      return;
     if (s_[i].size() == 3 && lowering_.bit_fields.contains(s_[i - 1])) return;
     Index end = i;
     bool variable = false;
@@ -112,9 +78,13 @@ class Rewriter {
       if (end > limit) return;
       for (Index j = begin; j < end; ++j) variable |= s_.is_word(j);
     } while (one_of(s_[end], {"+", "-", "*", "/", "%"}));
-    if (!variable || (s_[i].size() == 3 && !one_of(s_[end], {";", ")", ","}))) return;
-    draft_.append(i, draft_.library("mc_shift") + "(");
-    draft_.append(end - 1, ")");
+    if (!variable) {
+      const auto amount =
+          evaluate_integer(std::span(s_.source().tokens).subspan(i + 1, end - i - 1));
+      if (!amount || (*amount >= 0 && *amount < 32)) return;
+    }
+    if (s_[i].size() == 3 && !one_of(s_[end], {";", ")", ","})) return;
+    draft_.wrap({i + 1, end}, draft_.library("mc_shift") + "(", ")");
   }
 
   // `*(device const T*)a.b` and `*((device const T*)a->b)`, for a scalar T.
@@ -137,10 +107,43 @@ class Rewriter {
     draft_.replace(cast, draft_.library("mc_read_as") + "<");
     draft_.replace(cast + 4, ">");
     draft_.replace(cast + 5, "(");
-    draft_.append(end - 1, ")");
+    draft_.wrap({i, end}, "", ")");
+  }
+
+  /// Whether the object before the `.` at `access` is a variable of a vector type, or part of one.
+  bool is_vector(Index access) {
+    const Index root = start_of_object(s_, access);
+    std::string_view type = s_[root];
+    for_each_function(lowering_.declarations, [&](const Declaration& d, const Declaration*) {
+      if (root < d.body || root >= d.range.end) return;
+      if (scope_ != &d) variables_.emplace(s_, *(scope_ = &d));
+      const Variable* v = variables_->find(root);
+      for (Index i = v ? v->specifiers.begin : 0; v && i < v->specifiers.end; i = s_.next(i)) {
+        if (builtin_type(s_[i]) || s_[i] == "vec") type = s_[i];
+      }
+    });
+    return type == "vec" || builtin_type(type).value_or(BuiltinType{}).lanes > 1;
+  }
+
+  // `.lo`, `.hi`, `.even` and `.odd`. Many a class has members of these names.
+  void half_of_vector(Index i) {
+    if (one_of(s_[i - 2], {"{", ","})) return;
+    if (lowering_.member_names.contains(s_[i]) && !is_vector(i - 1)) return;
+    Index after = i + 1;
+    while (s_[after] == ".") after += 2;
+    const bool written = is_written(s_, i - 1, after);
+    if (written) draft_.names.insert("mc_swizzle_writes");
+    const std::string lanes = s_[i] == "lo"     ? "0, 1"
+                              : s_[i] == "hi"   ? "2, 3"
+                              : s_[i] == "even" ? "0, 2"
+                                                : "1, 3";
+    through_accessor(
+        i, written,
+        draft_.library(written ? "mc_write_half" : "mc_read_half") + "<" + lanes + ">(s)");
   }
 
   void swizzle(Index i) {
+    if (one_of(s_[i], {"lo", "hi", "even", "odd"})) return half_of_vector(i);
     std::string lanes = lanes_of(s_[i]);
     if (lanes.size() == 1 && std::string_view("rgba").find(s_[i]) != std::string_view::npos) {
       draft_.names.insert("MC_COLOURS");
@@ -173,15 +176,18 @@ class Rewriter {
   // A class of the source has a member of this name, so only the object's type can decide.
   void member_or_swizzle(Index i, const std::string& lanes) {
     const bool written = is_written(s_, i - 1, i + 1 + 2 * (s_[i + 1] == "."));
+    through_accessor(i, written, "s." + selection(lanes, written));
+  }
+
+  void through_accessor(Index i, bool written, const std::string& of_vector) {
     const std::string name = (written ? "mc_set_" : "mc_get_") + std::string(s_[i]);
     lowering_.accessors[name] = "template <class S> MC_FN constexpr decltype(auto) " + name +
                                 "(S&& s) { if constexpr (" + kLibrary + "mc_lanes<" + kLibrary +
-                                "mc_plain<S>> > 1) return s." + selection(lanes, written) +
-                                "; else if constexpr (" + kLibrary + "mc_same<S, S&>) return (s." +
-                                std::string(s_[i]) + "); else return s." + std::string(s_[i]) +
-                                "; }\n";
-    draft_.prepend(start_of_object(s_, i - 1),
-                   " " + kGlobal + name + (s_[i - 1] == "." ? "(" : "(*"));
+                                "mc_plain<S>> > 1) return " + of_vector + "; else if constexpr (" +
+                                kLibrary + "mc_same<S, S&>) return (s." + std::string(s_[i]) +
+                                "); else return s." + std::string(s_[i]) + "; }\n";
+    draft_.wrap({start_of_object(s_, i - 1), i + 1},
+                " " + kGlobal + name + (s_[i - 1] == "." ? "(" : "(*"), "");
     draft_.replace(i - 1, ")");
     draft_.replace(i, "");
   }
@@ -237,6 +243,8 @@ class Rewriter {
   Lowering& lowering_;
   const Syntax& s_;
   Draft& draft_;
+  const Declaration* scope_ = nullptr;  ///< The function of `variables_`.
+  std::optional<Variables> variables_;
 };
 
 }  // namespace

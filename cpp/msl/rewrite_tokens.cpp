@@ -57,9 +57,49 @@ bool is_const_already(const Syntax& s, Index i) {
   return qualified || (constant_expression && !one_of(s[j], {"*", "&"}));
 }
 
+// `typedef T name __attribute__((ext_vector_type(N)));` with the attribute anywhere, or by `using`.
+void rewrite_vector_type(Draft& draft, Range attribute, Index word) {
+  const Syntax& s = draft.s;
+  Index first = attribute.begin;
+  while (first && !one_of(s[first - 1], {";", "{", "}"}) &&
+         !one_of(s[first], {"typedef", "using"})) {
+    --first;
+  }
+  const Index end = s.find({first, s.size()}, ";");
+  const Range length = s.inside(word + 1);
+  const auto lanes =
+      evaluate_integer(std::span(s.source().tokens).subspan(length.begin, length.size()));
+  if (!one_of(s[first], {"typedef", "using"}) || attribute.size() != length.size() + 8 ||
+      s.find({first, end}, ",") < end || s.find({first, end}, "*") < end ||
+      (lanes && (*lanes < 2 || *lanes > 4))) {
+    s.fail(word, "'" + std::string(s[word]) +
+                     "' is supported only alone in an alias of a vector of 2, 3 or 4 scalars");
+  }
+  const bool alias = s[first] == "using";
+  draft.append(alias ? s.find({first, end}, "=") : first, draft.library("vec") + "<");
+  draft.prepend(
+      alias ? end : declared_name(s, {first, end}, true),
+      ", (" + s.spell(length) + (s[word].find("packed") == s[word].npos ? ")> " : "), true> "));
+  draft.erase(attribute);
+}
+
 void rewrite_attribute(Draft& draft, Range attribute) {
   const Syntax& s = draft.s;
   if (s[attribute.begin] == "alignas") return;
+  for (Index i = attribute.begin; i < attribute.end; ++i) {
+    std::string_view name = s[i];
+    if (name.size() > 4 && name.starts_with("__") && name.ends_with("__")) {
+      name = name.substr(2, name.size() - 4);
+    }
+    if (s[i + 1] == "(" && one_of(name, {"ext_vector_type", "packed_vector_type"})) {
+      return rewrite_vector_type(draft, attribute, i);
+    }
+    const bool is_name = one_of(s[i - 1], {"[", ",", "::"}) || i == attribute.begin + 3;
+    if (is_name && one_of(name, {"vector_size", "matrix_type", "mode", "address_space", "cleanup",
+                                 "transparent_union", "enable_if", "no_unique_address", "alias"})) {
+      s.fail(i, "the attribute '" + std::string(name) + "' is not supported on this device");
+    }
+  }
   for (Index i = attribute.begin; i < attribute.end; ++i) {
     if (one_of(s[i], {"aligned", "packed", "__aligned__", "__packed__", "noinline"})) return;
   }

@@ -12,6 +12,8 @@ struct mc_site {
 #define MC_FRAME
 #define MC_ITERATION
 #define MC_AT(statement)
+#define MC_ARM(place)
+#define MC_REJOIN(place)
 #endif
 
 // provides: mem_flags

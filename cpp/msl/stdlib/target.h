@@ -12,7 +12,8 @@
 //   MC_SANITIZE          Optional: 1 where races are being looked for.
 //   MC_TARGET_CPU or MC_TARGET_CUDA is defined to 1. Scalar arithmetic that differs between the two
 //   (half conversion, libm, bit counts, atomics) is the standard library's, under these macros.
-//   MC_FRAME, MC_ITERATION, MC_AT(n)   Optional; msl/rewrite_convergence.cpp says where they stand.
+//   MC_FRAME, MC_ITERATION, MC_AT(n), MC_ARM(n), MC_REJOIN(n)
+//                        Optional; msl/rewrite_convergence.cpp says where they stand.
 //
 //   namespace mc_target {
 //   // A `threadgroup` variable: the same uninitialised object for each thread of a threadgroup.

@@ -37,9 +37,9 @@ constexpr int mc_total_lanes = ((mc_lanes<A> > 1 ? mc_lanes<A> : 1) + ... + 0);
 #define MC_LIST2(f) f(x, 0), f(y, 1)
 #define MC_LIST3(f) f(x, 0), f(y, 1), f(z, 2)
 #define MC_LIST4(f) f(x, 0), f(y, 1), f(z, 2), f(w, 3)
-#define MC_SPLAT(name, i) name(T(s))
-#define MC_CONVERT(name, i) name(T(v.name))
-#define MC_GATHER(name, i) name(T(mc_nth<i>(parts...)))
+#define MC_SPLAT(name, i) name(mc_through<T, S>(s))
+#define MC_CONVERT(name, i) name(mc_through<T, decltype(v.x)>(v.name))
+#define MC_GATHER(name, i) name(mc_through<T, decltype(mc_nth<i>(parts...))>(mc_nth<i>(parts...)))
 #define MC_PARAMETER(name, i) T name##_
 #define MC_STORE(name, i) name(name##_)
 #define MC_FROM_ARRAY(name, i) name(lanes[i])
@@ -223,6 +223,31 @@ MC_FN constexpr V mc_padded(A... parts) {
   }
 }
 using mc_padded_needs = vec<int, 2>;
+
+// provides: mc_read_half mc_write_half
+// `.lo`, `.hi`, `.even` and `.odd`, by the lanes that each is of four. Of two, it is one lane.
+// Three count as four, the last undefined.
+template <int I, int J, class V>
+MC_FN constexpr auto mc_read_half(const V& v) {
+  constexpr int N = mc_lanes<V>;
+  static_assert(N <= 4, "a wide vector has no swizzles");
+  if constexpr (N == 2) {
+    return v.template mc_lane<I != 0>();
+  } else {
+    return v.template mc_read<I, (J < N ? J : I)>();
+  }
+}
+template <int I, int J, class T, int N, bool Packed>
+MC_FN decltype(auto) mc_write_half(vec<T, N, Packed>& v) {
+  static_assert(N == 2 || J < N, "this half of a vector of 3 cannot be assigned to here");
+  if constexpr (N == 2) {
+    return v[I != 0];
+  } else if constexpr (J == I + 1) {
+    return *reinterpret_cast<vec<T, 2, Packed>*>(&v[I]);
+  } else {
+    return v.template mc_write<I, J>();
+  }
+}
 
 // provides: packed_vec
 template <class T, int N>

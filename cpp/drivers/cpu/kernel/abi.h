@@ -29,9 +29,10 @@ enum class State : uint { at_simd_call, at_barrier, exited };
 
 /// A lane's position in one function or loop that leads to a SIMD-group call.
 struct Frame {
-  const Frame* outer;
+  Frame* outer;
   ulong outer_hash;  ///< Of the positions in all the frames outside it.
-  ulong position;    ///< Grows as the lane goes on: the iteration above, the statement below.
+  /// Grows as the lane goes on. From the top: the iteration, the mark, the calls ended since.
+  ulong position;
 };
 
 struct Lane;
@@ -45,7 +46,7 @@ struct alignas(64) Lane {
   State state;
   uint site;
   Combine combine;
-  const Frame* frame;
+  Frame* frame;
   ulong path;  ///< At a SIMD-group call, a hash of the positions in all its frames.
   uint position[3];
   /// Nonzero in the first of the lanes that met at a call: all of them. It runs `combine`.

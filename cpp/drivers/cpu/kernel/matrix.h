@@ -178,6 +178,11 @@ template <class T, int Columns, int Rows = Columns>
 struct simdgroup_matrix : mc_target::Fragment<T> {
   static_assert(Columns == 8 && Rows == 8, "a simdgroup_matrix is 8 x 8");
 
+  /// All the elements, of which shaders take the size.
+  struct storage_type {
+    T elements[Columns * Rows];
+  };
+
   simdgroup_matrix() = default;
   MC_INLINE explicit simdgroup_matrix(T diagonal) { this->fill(diagonal, T(0.0f)); }
 };

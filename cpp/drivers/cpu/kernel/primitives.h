@@ -67,7 +67,13 @@ struct Frame : mc_abi::Frame {
     position = 0;
     this_lane().frame = this;
   }
-  MC_INLINE ~Frame() { this_lane().frame = outer; }
+  // The root is shared, and counts nothing.
+  MC_INLINE ~Frame() {
+    this_lane().frame = outer;
+    if (outer->outer) ++outer->position;
+  }
+
+  MC_INLINE void reach(ulong place) { position = iteration + (place << 8); }
 
   ulong iteration = 0;
 };
@@ -78,9 +84,21 @@ struct Iteration {
   Frame& frame;
 };
 
+/// After a comma, it marks the frame and leaves the expression its value, if it has one.
+struct Rejoin {
+  MC_INLINE Rejoin(Frame& frame, ulong place) { frame.reach(place); }
+
+  template <class T>
+  friend MC_INLINE T operator,(T&& value, Rejoin) {
+    return static_cast<T&&>(value);
+  }
+};
+
 #define MC_FRAME ::mc_target::Frame mc_frame;
 #define MC_ITERATION ::mc_target::Iteration mc_iteration{mc_frame};
-#define MC_AT(statement) mc_frame.position = mc_frame.iteration + statement;
+#define MC_AT(statement) mc_frame.reach(statement);
+#define MC_ARM(place) mc_frame.reach(place),
+#define MC_REJOIN(place) , ::mc_target::Rejoin(mc_frame, place)
 
 #endif
 
