@@ -16,6 +16,8 @@ void bind_host(nb::module_& module);
 void bind_buffer(nb::module_& module);
 void bind_buffer_shortcut(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_texture(nb::module_& module);
+void bind_tensors(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_graph(nb::module_& module);
@@ -37,11 +39,37 @@ struct SignalsHeld {
 /// Text from users' files need not be UTF-8.
 nb::str to_str(std::string_view text);
 
+/// A contiguous Python buffer, held. Any thread may drop it.
+class HostBytes {
+ public:
+  HostBytes(nb::handle object, bool writable) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, writable ? PyBUF_WRITABLE : PyBUF_SIMPLE) != 0) {
+      throw nb::python_error();
+    }
+  }
+  HostBytes(const HostBytes&) = delete;
+  ~HostBytes() {
+    if (!Py_IsInitialized()) return;
+    const nb::gil_scoped_acquire gil;
+    PyBuffer_Release(&view_);
+  }
+
+  std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_;
+};
+
+/// A reference to `object` that any thread may drop.
+std::shared_ptr<void> share_of(nb::handle object);
+
 /// Null if `object` is not a buffer.
 Buffer* as_buffer(PyObject* object);
 
-/// Reads buffers, numbers, bytes and tuples of numbers as arguments, which borrow from the objects
-/// and from this.
+/// Reads buffers, textures, samplers, None, numbers, bytes, tuples of numbers and `Members` as
+/// arguments, which borrow from the objects and from this.
 class ArgumentReader {
  public:
   /// False for any other object.

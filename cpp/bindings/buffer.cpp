@@ -9,29 +9,6 @@ namespace {
 
 PyTypeObject* buffer_type;
 
-/// A contiguous Python buffer, held. Any thread may drop it.
-class HostBytes {
- public:
-  HostBytes(nb::handle object, bool writable) {
-    if (PyObject_GetBuffer(object.ptr(), &view_, writable ? PyBUF_WRITABLE : PyBUF_SIMPLE) != 0) {
-      throw nb::python_error();
-    }
-  }
-  HostBytes(const HostBytes&) = delete;
-  ~HostBytes() {
-    if (!Py_IsInitialized()) return;
-    const nb::gil_scoped_acquire gil;
-    PyBuffer_Release(&view_);
-  }
-
-  std::span<std::byte> bytes() const {
-    return {static_cast<std::byte*>(view_.buf), static_cast<std::size_t>(view_.len)};
-  }
-
- private:
-  Py_buffer view_;
-};
-
 /// The buffer protocol, by way of the array that `numpy()` gives.
 int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   view->obj = nullptr;
@@ -48,6 +25,14 @@ nb::object view_of(const Buffer& buffer) {
 }
 
 }  // namespace
+
+std::shared_ptr<void> share_of(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* held) {
+            if (!Py_IsInitialized()) return;
+            const nb::gil_scoped_acquire gil;
+            Py_DECREF(held);
+          }};
+}
 
 Buffer* as_buffer(PyObject* object) {
   return PyObject_TypeCheck(object, buffer_type) && nb::inst_ready(object)
@@ -83,13 +68,16 @@ void bind_buffer(nb::module_& module) {
       .def("__init__",
            [](Buffer* self, const Device& device, nb::handle owner, std::uintptr_t address,
               std::uint64_t nbytes) {
-             const std::shared_ptr<void> held(owner.inc_ref().ptr(), [](PyObject* object) {
-               if (!Py_IsInitialized()) return;
-               const nb::gil_scoped_acquire gil;
-               Py_DECREF(object);
-             });
-             new (self) Buffer(device.adopt(address, nbytes, held));
+             new (self) Buffer(device.adopt(address, nbytes, share_of(owner)));
            })
+      .def(
+          "__init__",
+          [](Buffer* self, const Device& device, nb::handle owner, std::uintptr_t address,
+             std::uint64_t nbytes, bool writable) {
+            new (self) Buffer(device.borrow(address, nbytes,
+                                            owner.is_none() ? nullptr : share_of(owner), writable));
+          },
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def_prop_ro("nbytes", &Buffer::nbytes, "The size in bytes.")
       .def_prop_ro("writable", &Buffer::writable, "False for wrapped read-only memory.")
       .def_prop_ro("_shared", [](const Buffer& self) { return self.storage() == Storage::shared; })

@@ -56,6 +56,7 @@ void bind_device(nb::module_& module) {
       .def_prop_ro("driver", [](const Device& self) { return self.info().driver; })
       .def_prop_ro("index", [](const Device& self) { return self.info().index; })
       .def_prop_ro("dlpack_type", [](const Device& self) { return self.info().dlpack_type; })
+      .def_prop_ro("host_addresses", [](const Device& self) { return self.info().host_addresses; })
       .def("features",
            [](const Device& self) {
              return std::vector(self.info().features.begin(), self.info().features.end());
@@ -71,6 +72,9 @@ void bind_device(nb::module_& module) {
              bool fast) { return self.compile_file(path, {defines, includes, fast}); })
       .def("flush", &Device::flush)
       .def("synchronize", &Device::synchronize)
+      .def("completion", &Device::completion)
+      .def("follow", &Device::follow)
+      .def("lead", &Device::lead)
       .def("memory", memory_of)
       .def("trim", &Device::trim)
       .def("set_memory_limit", &Device::set_memory_limit)
@@ -85,6 +89,8 @@ void bind_device(nb::module_& module) {
       .def("end_capture", &Device::end_capture)
       .def("record", &Device::record)
       .def("recording", &Device::recording);
+
+  nb::class_<Completion>(module, "Completion").def("wait", &Completion::wait);
 
   nb::class_<Profile>(module, "Profile")
       .def("__init__",

@@ -3,19 +3,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "bindings/dlpack.h"
 
 namespace metalcore::bindings {
 namespace {
-
-struct Tensor {
-  void* data;
-  std::int32_t device_type, device_id;
-  std::int32_t ndim;
-  std::uint8_t code, bits;
-  std::uint16_t lanes;
-  std::int64_t *shape, *strides;
-  std::uint64_t byte_offset;
-};
 
 struct Legacy {
   static constexpr const char* kName = "dltensor";

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "bindings/bindings.h"
+#include "bindings/tensors.h"
 #include "metalcore/error.h"
 #include "metalcore/library.h"
 
@@ -19,6 +20,13 @@ constexpr Py_ssize_t kMaxSlots = 31;
 PyObject *grid_key, *groups_key, *threadgroup_key, *memory_key, *overwrites_key, *status_object;
 
 struct StatusPlaceholder {};
+
+/// The fields of a struct or the elements of an array, each in the form that the core takes.
+struct Members {
+  nb::tuple items;
+};
+
+constexpr Py_ssize_t kMaxArguments = 62;
 
 bool read_number(PyObject* object, Argument& argument) {
   if (PyBool_Check(object)) {
@@ -81,6 +89,7 @@ bool read_launch(PyObject* keywords, Launch& launch, std::uint64_t* memory) {
                                                                 : nullptr;
     if (!size && !is_key(key, memory_key)) return false;
     if (value == Py_None) continue;
+    if (size == &launch.groups && (launch.indirect = as_buffer(value))) continue;
     std::uint64_t axes[3] = {1, 1, 1};
     const auto count = size ? read_counts(value, axes, 3) : read_counts(value, memory, kMaxSlots);
     if (count == 0) return false;
@@ -97,26 +106,23 @@ PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) {
   try {
     Launch launch;
     std::uint64_t memory[kMaxSlots];
-    Argument arguments[kMaxSlots];
+    Argument arguments[kMaxArguments];
     ArgumentReader reader;
     const Py_ssize_t count = PyTuple_GET_SIZE(positional);
+    BorrowedTensors tensors(*nb::inst_ptr<Kernel>(self));
     bool plain =
-        count <= kMaxSlots && nb::inst_ready(self) && read_launch(keywords, launch, memory);
+        count <= kMaxArguments && nb::inst_ready(self) && read_launch(keywords, launch, memory);
     for (Py_ssize_t i = 0; plain && i < count; ++i) {
-      plain = reader.read(PyTuple_GET_ITEM(positional, i), arguments[i]);
+      PyObject* const object = PyTuple_GET_ITEM(positional, i);
+      plain = reader.read(object, arguments[i]) || tensors.read(object, arguments[i]);
     }
     if (!plain) return PyObject_Call(nb::getattr(self, "_call").ptr(), positional, keywords);
-    nb::inst_ptr<Kernel>(self)->dispatch({arguments, static_cast<std::size_t>(count)}, launch);
+    tensors.dispatch({arguments, static_cast<std::size_t>(count)}, launch);
     Py_RETURN_NONE;
   } catch (...) {
     set_python_error();
     return nullptr;
   }
-}
-
-const char* space_of(const Parameter& parameter) {
-  constexpr const char* names[] = {"device", "constant", "threadgroup"};
-  return names[static_cast<int>(parameter.space)];
 }
 
 }  // namespace
@@ -135,6 +141,17 @@ bool ArgumentReader::read(PyObject* object, Argument& argument) {
     for (std::size_t i = 0; i < items.size(); ++i) {
       if (!read_number(PyTuple_GET_ITEM(object, i), items[i])) return false;
     }
+    argument = std::span<const Argument>(items);
+  } else if (object == Py_None) {
+    argument = nullptr;
+  } else if (nb::isinstance<Texture>(object) && nb::inst_ready(object)) {
+    argument = *nb::inst_ptr<Texture>(object);
+  } else if (nb::isinstance<Sampler>(object) && nb::inst_ready(object)) {
+    argument = *nb::inst_ptr<Sampler>(object);
+  } else if (nb::isinstance<Members>(object) && nb::inst_ready(object)) {
+    const nb::tuple& members = nb::inst_ptr<Members>(object)->items;
+    const std::span<Argument> items = lists_.emplace_back(members.size());
+    for (std::size_t i = 0; i < items.size(); ++i) items[i] = require(members[i]);
     argument = std::span<const Argument>(items);
   } else {
     return false;
@@ -165,14 +182,21 @@ void bind_kernel(nb::module_& module) {
   nb::class_<Parameter>(module, "Parameter")
       .def_prop_ro("name", [](const Parameter& self) { return to_str(self.name); })
       .def_prop_ro("type", [](const Parameter& self) { return to_str(self.type); })
-      .def_prop_ro("space", space_of)
+      .def_prop_ro("space", [](const Parameter& self) { return to_str(name_of(self.space)); })
       .def_ro("index", &Parameter::index)
       .def_ro("reference", &Parameter::reference)
       .def_ro("writable", &Parameter::writable)
       .def_prop_ro("scalar", [](const Parameter& self) { return to_str(name_of(self.scalar)); })
       .def_ro("lanes", &Parameter::lanes)
       .def_ro("size", &Parameter::size)
-      .def_ro("alignment", &Parameter::alignment);
+      .def_ro("alignment", &Parameter::alignment)
+      .def_prop_ro("texture_type",
+                   [](const Parameter& self) { return to_str(name_of(self.texture_type)); })
+      .def_prop_ro("access", [](const Parameter& self) { return to_str(name_of(self.access)); })
+      .def_ro("length", &Parameter::length)
+      .def_prop_ro("fields", [](const Parameter& self) { return self.fields; });
+
+  nb::class_<Members>(module, "Members").def(nb::init<nb::tuple>());
 
   static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}};
   nb::class_<Kernel>(module, "Kernel", nb::type_slots(slots))

@@ -7,6 +7,8 @@ NB_MODULE(_core, module) {
   bind_host(module);
   bind_buffer(module);
   bind_dlpack(module);
+  bind_texture(module);
+  bind_tensors(module);
   bind_kernel(module);
   bind_gemm(module);
   bind_graph(module);

@@ -68,7 +68,8 @@ Block* Allocator::take_cached(std::uint64_t bytes, Storage storage) {
   return nullptr;
 }
 
-Block* Allocator::acquire(std::uint64_t bytes, Storage storage, bool pooled) {
+Block* Allocator::acquire(std::uint64_t bytes, Storage storage, bool pooled,
+                          const TextureInfo* texture) {
   const std::uint64_t largest = device_.info.limits.max_buffer_size;
   if (bytes > largest) {
     fail<OutOfMemoryError>("buffer: expected at most ", largest, " bytes, the largest buffer on ",
@@ -93,12 +94,12 @@ Block* Allocator::acquire(std::uint64_t bytes, Storage storage, bool pooled) {
 
   int bucket = pooled ? bucket_for(bytes) : Block::kUnpooled;
   if (pooled && bucket_size(bucket) > largest) bucket = Block::kUnpooled;
-  if (Block* block = allocate(bytes, storage, bucket)) return block;
+  if (Block* block = allocate(bytes, storage, bucket, texture)) return block;
   queue_.wait(queue_.newest());
   trim();
-  if (Block* block = allocate(bytes, storage, bucket)) return block;
+  if (Block* block = allocate(bytes, storage, bucket, texture)) return block;
   if (bucket != Block::kUnpooled && bucket_size(bucket) != bytes) {
-    if (Block* block = allocate(bytes, storage, Block::kUnpooled)) return block;
+    if (Block* block = allocate(bytes, storage, Block::kUnpooled, texture)) return block;
   }
 
   const MemoryStats now = stats();
@@ -108,7 +109,8 @@ Block* Allocator::acquire(std::uint64_t bytes, Storage storage, bool pooled) {
                                                         : "the device has no more");
 }
 
-Block* Allocator::allocate(std::uint64_t bytes, Storage storage, int bucket) {
+Block* Allocator::allocate(std::uint64_t bytes, Storage storage, int bucket,
+                           const TextureInfo* texture) {
   const std::uint64_t size = bucket == Block::kUnpooled ? bytes : bucket_size(bucket);
   {
     Doomed doomed;
@@ -121,7 +123,8 @@ Block* Allocator::allocate(std::uint64_t bytes, Storage storage, int bucket) {
   auto block = std::make_unique<Block>();
   try {
     const Blocking blocking;
-    block->allocation = device_.allocate(size, storage);
+    block->allocation =
+        texture ? device_.allocate_texture(*texture) : device_.allocate(size, storage);
   } catch (...) {
     const std::lock_guard lock(mutex_);
     active_ -= size;
@@ -201,6 +204,20 @@ Block* Allocator::wrap(std::span<std::byte> memory, std::shared_ptr<void> owner,
     block->origin = static_cast<std::uint64_t>(memory.data() - start_of(*block));
     return adopt(std::move(block));
   }
+}
+
+Block* Allocator::borrow(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable) {
+  auto block = std::make_unique<Block>(Block{.owner = std::move(owner),
+                                             .allocation = device_memory(memory),
+                                             .usage = std::make_shared<Usage>(),
+                                             .size = memory.size(),
+                                             .storage = Storage::private_,
+                                             .wrapped = true,
+                                             .writable = writable});
+  Doomed doomed;
+  const std::lock_guard lock(mutex_);
+  recycle_finished(doomed);
+  return adopt(std::move(block));
 }
 
 void Allocator::release(Block* block) {

@@ -32,8 +32,11 @@ class Allocator {
       : device_(device), queue_(queue), settings_(settings) {}
 
   /// Returns a block of at least `bytes`. Throws OutOfMemoryError, after waiting for the device and
-  /// emptying the cache.
-  Block* acquire(std::uint64_t bytes, Storage storage, bool pooled);
+  /// emptying the cache. A `texture` is never pooled.
+  Block* acquire(std::uint64_t bytes, Storage storage, bool pooled,
+                 const TextureInfo* texture = nullptr);
+  /// Memory that the device can address, with hazards of its own.
+  Block* borrow(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable);
   Block* wrap(std::span<std::byte> memory, std::shared_ptr<void> owner, bool writable,
               Storage storage);
   /// The block returns to its bucket once the device has finished every command that names it.
@@ -54,7 +57,7 @@ class Allocator {
 
   std::deque<Block*>& bucket_of(Storage storage, int bucket);
   Block* take_cached(std::uint64_t bytes, Storage storage);
-  Block* allocate(std::uint64_t bytes, Storage storage, int bucket);
+  Block* allocate(std::uint64_t bytes, Storage storage, int bucket, const TextureInfo* texture);
   Block* overlapping(std::span<std::byte> memory) const;
   Block* adopt(std::unique_ptr<Block> block);
   void recycle(Block* block, Doomed& doomed);

@@ -55,6 +55,11 @@ void copy_on_host(void* destination, const void* source, std::size_t size) {
   std::memmove(destination, source, size);
 }
 
+/// A texture is copied whole.
+std::uint64_t staging_step(const Buffer& buffer) {
+  return buffer.lease().block->allocation->texture ? buffer.nbytes() : kStagingChunk;
+}
+
 Buffer staging_buffer(const Buffer& peer, std::uint64_t size) {
   const auto& device = peer.lease().device;
   core::Block* block = device->staging.acquire(size, Storage::shared, true);
@@ -130,17 +135,18 @@ void Buffer::read(std::span<std::byte> destination, std::uint64_t offset) const 
   }
 
   require_unrecorded(device, source, false);
+  const std::uint64_t step = staging_step(*this);
   const auto fetch = [&](std::uint64_t at) -> std::optional<Buffer> {
     if (at >= destination.size()) return {};
-    Buffer chunk = staging_buffer(*this, std::min(kStagingChunk, destination.size() - at));
+    Buffer chunk = staging_buffer(*this, std::min(step, destination.size() - at));
     queue_transfer(device, source.slice(at, chunk.nbytes()), chunk);
     return chunk;
   };
   // The device fills the next chunk while the host empties this one.
   std::uint64_t at = 0;
-  for (auto chunk = fetch(0); chunk; at += kStagingChunk) {
+  for (auto chunk = fetch(0); chunk; at += step) {
     const std::byte* ready = chunk->contents(false).data();
-    auto next = fetch(at + kStagingChunk);
+    auto next = fetch(at + step);
     copy_on_host(destination.data() + at, ready, chunk->nbytes());
     chunk = std::move(next);
   }
@@ -161,8 +167,9 @@ void Buffer::write(std::span<const std::byte> source, std::uint64_t offset) cons
     return copy_on_host(lease_->block->allocation->host + at, source.data(), source.size());
   }
 
-  for (std::uint64_t at = 0; at < source.size(); at += kStagingChunk) {
-    const Buffer chunk = staging_buffer(*this, std::min(kStagingChunk, source.size() - at));
+  const std::uint64_t step = staging_step(*this);
+  for (std::uint64_t at = 0; at < source.size(); at += step) {
+    const Buffer chunk = staging_buffer(*this, std::min(step, source.size() - at));
     copy_on_host(chunk.lease_->block->allocation->host, source.data() + at, chunk.nbytes());
     queue_transfer(device, chunk, destination.slice(at, chunk.nbytes()));
   }

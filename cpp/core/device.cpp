@@ -141,6 +141,25 @@ Buffer Device::adopt(std::uintptr_t address, std::uint64_t nbytes,
   return {std::make_shared<core::Lease>(device_, device.allocator, block, nbytes), 0, nbytes};
 }
 
+Buffer Device::borrow(std::uintptr_t address, std::uint64_t nbytes, std::shared_ptr<void> owner,
+                      bool writable) const {
+  core::Device& device = use(device_);
+  if (!info().dlpack_type && !info().host_addresses) {
+    core::fail<ValueError>("borrow: expected a device that has addresses, got ", info().name);
+  }
+  if (nbytes == 0) return empty(0);
+  core::Block* block = device.allocator.borrow({reinterpret_cast<std::byte*>(address), nbytes},
+                                               std::move(owner), writable);
+  return {std::make_shared<core::Lease>(device_, device.allocator, block, nbytes), 0, nbytes};
+}
+
+void Device::follow(std::uintptr_t stream) const { use(device_).driver->order(stream, false); }
+
+void Device::lead(std::uintptr_t stream) const {
+  flush();
+  device_->driver->order(stream, true);
+}
+
 void Device::flush() const { use(device_).queue.flush(); }
 
 void Device::synchronize() const {

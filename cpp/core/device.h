@@ -17,7 +17,7 @@ namespace metalcore::core {
 struct Library;
 class Graph;
 
-struct Device {
+struct Device : std::enable_shared_from_this<Device> {
   /// Never destroys a device that is not `usable`: its threads are gone or will not stop.
   static std::shared_ptr<Device> open(std::unique_ptr<driver::Device> driver);
   explicit Device(std::unique_ptr<driver::Device> driver);

@@ -35,6 +35,34 @@ void Graph::Node::set(std::size_t slot, Operand operand, std::span<const std::by
   operands[slot] = operand;
 }
 
+void Graph::Node::set_resources(std::size_t owner, std::span<const Operand> resources) {
+  if (resources.empty() && !command.resource_count) return;
+  const auto earlier = std::move(leases);
+  command.resource_count -= std::erase_if(
+      operands, [&](const Operand& operand) { return operand.field && operand.owner == owner; });
+  operands.insert(operands.end() - command.indirect, resources.begin(), resources.end());
+  command.resource_count += resources.size();
+  leases.clear();
+  for (const Operand& operand : operands) {
+    leases.push_back(operand.lease ? operand.lease->shared_from_this() : nullptr);
+  }
+}
+
+void Graph::Node::set_pointer(Device& device, std::size_t slot, const Buffer& buffer) {
+  const Operand was = operands[slot];
+  const Site outer{pipeline->info, pipeline->info.parameters[was.owner]};
+  const Site site{pipeline->info, *was.field, &outer};
+  if (was.at == Operand::kNotInline) {
+    fail<ValueError>("rebind: ", site, " lies in device memory. Rebind '", outer.parameter.name,
+                     "' by name.");
+  }
+  Operand now = bind_buffer(device, site, buffer);
+  now.field = was.field, now.owner = was.owner, now.at = was.at;
+  now.lease->block->allocation->store_handle(&bytes[operands[was.owner].offset + was.at],
+                                             now.offset, true);
+  set(slot, now, {});
+}
+
 std::shared_ptr<Graph> Graph::begin(std::shared_ptr<Device> device) {
   auto graph = std::make_shared<Graph>(device);
   const std::lock_guard lock(device->recorders_mutex);
@@ -187,7 +215,10 @@ void Graph::replay() {
 void Graph::apply(Edits& edits) {
   bool moved = false;
   for (auto& [index, node] : edits) {
-    for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
+    // Other textures may need other code.
+    const bool has_resources = node.command.resource_count || nodes_[index].command.resource_count;
+    if (has_resources) moved = true, reshape();
+    for (std::size_t slot = 0; !has_resources && slot < node.operands.size(); ++slot) {
       const Operand &was = nodes_[index].operands[slot], &now = node.operands[slot];
       const bool resized = was.size != now.size;
       moved |= was.lease != now.lease || (now.lease && (resized || was.offset != now.offset));
@@ -206,37 +237,48 @@ void Graph::apply(Edits& edits) {
 
 void Graph::rebind(std::span<const metalcore::Graph::Change> changes) {
   device_->require_usable();
-  // Zeroing may wait for the queue, which must not happen under the lock.
-  for (const auto& change : changes) {
-    if (change.value.kind != Argument::Kind::buffer) continue;
-    Lease& lease = change.value.buffer->lease();
-    if (lease.device == device_) device_->initialise(lease);
+  struct Bound {
+    std::size_t slot;
+    Operand operand;
+    std::vector<std::byte> bytes;
+    Resources resources;
+  };
+  std::vector<Bound> bound;
+  for (const auto& [index, name, value] : changes) {
+    auto lock = lock_ended("rebind");
+    if (index >= nodes_.size()) {
+      fail<ValueError>("rebind: expected a command below ", nodes_.size(), ", got ", index);
+    }
+    const Node& node = nodes_[index];
+    const driver::Command command = node.command;
+    const auto parameters =
+        node.pipeline ? std::span(node.pipeline->info.parameters) : std::span<const Parameter>();
+    const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
+    if (parameter == parameters.end() || parameter->space == AddressSpace::threadgroup) {
+      fail<ValueError>("rebind: expected a buffer parameter of '", name_of(command), "', got '",
+                       name, "'");
+    }
+    const std::size_t slot = parameter - parameters.begin();
+    if (value.kind == Argument::Kind::status || node.operands[slot].role == Role::status) {
+      fail<ValueError>("rebind: expected a parameter that is no status, before or after, got '",
+                       name, "'");
+    }
+    lock.unlock();  // Binding may wait for the queue.
+    const KernelInfo& kernel = command.pipeline->info;
+    Bound& b = bound.emplace_back(Bound{slot});
+    b.operand = bind_argument(*device_, kernel, slot, value, b.bytes, b.resources);
+    check_reach({kernel, *parameter}, b.operand, command);
   }
 
   Edits edits;
   const auto lock = lock_ended("rebind");
   std::unordered_map<std::size_t, std::size_t> edit_of;
-  for (const auto& [index, name, value] : changes) {
-    if (index >= nodes_.size()) {
-      fail<ValueError>("rebind: expected a command below ", nodes_.size(), ", got ", index);
-    }
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    const std::size_t index = changes[i].command;
     if (edit_of.emplace(index, edits.size()).second) edits.emplace_back(index, nodes_[index]);
     Node& node = edits[edit_of[index]].second;
-    const auto parameters =
-        node.pipeline ? std::span(node.pipeline->info.parameters) : std::span<const Parameter>();
-    const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
-    if (parameter == parameters.end() || parameter->space == AddressSpace::threadgroup) {
-      fail<ValueError>("rebind: expected a buffer parameter of '", name_of(node.command),
-                       "', got '", name, "'");
-    }
-    if (value.kind == Argument::Kind::status ||
-        node.operands[parameter - parameters.begin()].role == Role::status) {
-      fail<ValueError>("rebind: expected a parameter that is no status, before or after, got '",
-                       name, "'");
-    }
-    std::vector<std::byte> bytes;
-    const Operand operand = bind_argument(*device_, node.pipeline->info, *parameter, value, bytes);
-    node.set(parameter - parameters.begin(), operand, bytes);
+    node.set(bound[i].slot, bound[i].operand, bound[i].bytes);
+    node.set_resources(bound[i].slot, bound[i].resources.operands);
   }
   apply(edits);
 }
@@ -268,10 +310,11 @@ void Graph::rebind(const Buffer& old, const Buffer& replacement) {
       Buffer part = replacement.slice(was.offset - from.offset, was.size);
       // The recorded call may have reinterpreted the old buffer; the same type may be again.
       if (replacement.element() == old.element()) part.set_element(Scalar::untyped);
-      if (node.pipeline) {
+      if (was.field) {
+        node.set_pointer(*device_, slot, part);
+      } else if (node.pipeline && slot < node.pipeline->info.parameters.size()) {
         const KernelInfo& kernel = node.pipeline->info;
-        node.set(slot, bind_argument(*device_, kernel, kernel.parameters[slot], part, node.bytes),
-                 {});
+        node.set(slot, bind_buffer(*device_, {kernel, kernel.parameters[slot]}, part), {});
       } else if (was.write && !part.writable()) {
         throw ValueError("rebind: expected a writable buffer, got wrapped read-only memory");
       } else {

@@ -37,6 +37,10 @@ class Graph {
     }
     /// Takes over `operand`, whose inline value, if it has one, is in `values`.
     void set(std::size_t slot, Operand operand, std::span<const std::byte> values);
+    /// Replaces those that the handles of parameter `owner` name.
+    void set_resources(std::size_t owner, std::span<const Operand> resources);
+    /// Points the field whose resource is at `slot` to `buffer`.
+    void set_pointer(Device& device, std::size_t slot, const Buffer& buffer);
 
     driver::Command command;
     std::shared_ptr<const driver::Pipeline> pipeline;

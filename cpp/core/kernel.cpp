@@ -11,7 +11,7 @@
 namespace metalcore {
 namespace {
 
-constexpr std::size_t kMaxParameters = 62;  // Metal's 31 buffers and 31 threadgroup slots.
+constexpr std::size_t kMaxParameters = 62;
 
 bool takes_argument(const Parameter& parameter) {
   return parameter.space != AddressSpace::threadgroup;
@@ -32,6 +32,28 @@ bool takes_argument(const Parameter& parameter) {
                          "': expected writable buffer arguments in overwrites, got ", given);
 }
 
+core::Operand bind_groups(core::Device& device, const KernelInfo& kernel, const Buffer& groups) {
+  constexpr std::uint64_t kBytes = 3 * sizeof(std::uint32_t);
+  const core::Operand whole = core::operand_of(groups, false);
+  if (groups.lease().device.get() != &device) {
+    core::fail<ValueError>("kernel '", kernel.name, "': expected groups in a buffer of ",
+                           device.driver->info.name, ", got one of ",
+                           groups.lease().device->driver->info.name);
+  }
+  if (groups.element() != Scalar::untyped && groups.element() != Scalar::uint32 &&
+      groups.element() != Scalar::int32) {
+    core::fail<TypeError>("kernel '", kernel.name, "': expected groups of uint32, got ",
+                          groups.element());
+  }
+  if (whole.size < kBytes || whole.offset % 4) {
+    core::fail<ValueError>("kernel '", kernel.name,
+                           "': expected groups to hold 3 aligned uint32, got ", whole.size,
+                           " bytes at offset ", whole.offset);
+  }
+  device.initialise(groups.lease());
+  return {whole.lease, whole.offset, kBytes, false};
+}
+
 }  // namespace
 
 Kernel::Kernel(std::shared_ptr<core::Device> device,
@@ -41,12 +63,14 @@ Kernel::Kernel(std::shared_ptr<core::Device> device,
       argument_count_(std::ranges::count_if(info().parameters, takes_argument)) {
   if (info().parameters.size() > kMaxParameters) {
     core::fail<CompileError>("kernel '", info().name,
-                             "': expected at most 31 buffer and 31 threadgroup parameters, got ",
-                             info().parameters.size(), " in all");
+                             "': expected at most 62 parameters besides built-in inputs, got ",
+                             info().parameters.size());
   }
 }
 
 const KernelInfo& Kernel::info() const { return pipeline_->info; }
+
+Device Kernel::device() const { return Device(device_); }
 
 void Kernel::dispatch(std::span<const Argument> arguments, const Launch& launch) const {
   core::Device& device = *device_;
@@ -65,7 +89,12 @@ void Kernel::dispatch(std::span<const Argument> arguments, const Launch& launch)
   std::vector<std::byte> bytes = std::move(spare);
   bytes.clear();
 
-  core::Operand operands[kMaxParameters];
+  union Uninitialised {
+    Uninitialised() {}
+    core::Operand operands[kMaxParameters];
+  } room;
+  core::Operand* const operands = room.operands;
+  core::Resources resources;
   std::size_t count = 0;
   auto argument = arguments.begin();
   std::uint64_t overwrites = launch.overwrites;
@@ -75,7 +104,8 @@ void Kernel::dispatch(std::span<const Argument> arguments, const Launch& launch)
       operand = {nullptr, 0, core::threadgroup_bytes(launch, parameter)};
       continue;
     }
-    operand = core::bind_argument(device, kernel, parameter, *argument++, bytes);
+    operand = core::bind_argument(device, kernel, count - 1, *argument++, bytes, resources);
+    if (has_threads) core::check_reach({kernel, parameter}, operand, work.command);
     if (operand.role == core::Role::status && std::exchange(work.has_status, true)) {
       core::fail<ValueError>("kernel '", kernel.name, "': expected at most one STATUS, got two");
     }
@@ -87,7 +117,16 @@ void Kernel::dispatch(std::span<const Argument> arguments, const Launch& launch)
   }
   if (overwrites) refuse_overwrites(kernel, "one past the last");
   work.operands = {operands, count};
+  work.command.resource_count = static_cast<std::uint32_t>(resources.operands.size());
+  if (launch.indirect) resources.operands.push_back(bind_groups(device, kernel, *launch.indirect));
+  if (!resources.operands.empty()) {
+    resources.operands.insert(resources.operands.begin(), operands, operands + count);
+    work.operands = resources.operands;
+  }
   work.bytes = bytes;
+  // A driver may have to wait for the counts.
+  std::optional<core::Blocking> blocking;
+  if (launch.indirect) blocking.emplace();
   if (has_threads) device.enqueue(work);
   spare = std::move(bytes);
 }

@@ -54,18 +54,19 @@ void check_grid(const Size3& grid, const KernelInfo& kernel) {
 
 bool shape(driver::Command& command, const Launch& launch, const KernelInfo& kernel,
            const Limits& limits) {
-  if (launch.grid.has_value() == launch.groups.has_value()) {
+  if (launch.grid.has_value() + launch.groups.has_value() + (launch.indirect != nullptr) != 1) {
     fail<TypeError>("kernel '", kernel.name,
                     "': expected one of grid (threads) and groups (threadgroups), got ",
-                    launch.grid ? "both" : "neither");
+                    launch.grid || launch.groups ? "both" : "neither");
   }
   if (launch.threadgroup) {
     check_threadgroup(command.threadgroup = *launch.threadgroup, kernel, limits);
-  } else if (launch.groups) {
+  } else if (!launch.grid) {
     fail<TypeError>("kernel '", kernel.name,
                     "': expected a threadgroup size with groups, got none");
   }
 
+  if ((command.indirect = launch.indirect)) return true;
   Size3& grid = command.grid = launch.grid ? *launch.grid : *launch.groups;
   check_grid(grid, kernel);
   if (launch.groups) {

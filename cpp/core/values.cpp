@@ -56,10 +56,7 @@ double real_of(const Argument& number) {
 }  // namespace
 
 Conversion convert(const Argument& number, Scalar scalar, std::byte* out) {
-  if (number.kind == Kind::buffer || number.kind == Kind::bytes || number.kind == Kind::list ||
-      number.kind == Kind::status) {
-    return Conversion::wrong_kind;
-  }
+  if (number.kind < Kind::boolean || number.kind > Kind::real) return Conversion::wrong_kind;
   switch (scalar) {
     case Scalar::boolean:
       if (number.kind == Kind::real) return Conversion::wrong_kind;
@@ -103,6 +100,12 @@ std::string describe(const Argument& argument) {
       return "a buffer";
     case Kind::status:
       return "STATUS";
+    case Kind::texture:
+      return "a texture";
+    case Kind::sampler:
+      return "a sampler";
+    case Kind::none:
+      return "None";
     case Kind::boolean:
       return argument.natural ? "true" : "false";
     case Kind::integer:

@@ -52,6 +52,12 @@ struct Operand {
   std::uint64_t size;
   bool write;
   Role role = Role::plain;
+  // For a resource.
+  std::uint8_t owner = 0;
+  std::uint32_t at = 0;
+  const Parameter* field = nullptr;
+
+  static constexpr std::uint32_t kNotInline = ~std::uint32_t{0};  ///< An `at`.
 
   Accesses::Range range() const { return {offset, offset + size, write}; }
   bool touches_memory() const { return lease && size; }
@@ -108,11 +114,12 @@ inline void Commands::append(const Work& work, bool barrier, StatusPool::Held st
   command.barrier = barrier;
   command.first_binding = static_cast<std::uint32_t>(list.bindings.size());
   command.binding_count = static_cast<std::uint32_t>(work.operands.size());
-  for (const auto& [lease, offset, size, write, role] : work.operands) {
-    list.bindings.push_back(lease ? driver::Binding{lease->block->allocation.get(), offset, size}
-                            : role == Role::status
+  for (const auto& [lease, offset, size, write, role, owner, at, field] : work.operands) {
+    list.bindings.push_back(role == Role::status
                                 ? status->binding
-                                : driver::Binding{nullptr, list.bytes.size() + offset, size});
+                                : driver::Binding{lease ? lease->block->allocation.get() : nullptr,
+                                                  lease ? offset : list.bytes.size() + offset, size,
+                                                  field, at, owner});
     uses.push_back({lease ? lease->block->usage.get() : nullptr, write, role});
   }
   list.bytes.insert(list.bytes.end(), work.bytes.begin(), work.bytes.end());

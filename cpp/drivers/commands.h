@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "metalcore/types.h"
+#include "metalcore/reflection.h"
 
 namespace metalcore::driver {
 
@@ -15,19 +15,28 @@ class Pipeline;
 
 /// A byte range of an allocation. With no allocation it is `size` inline bytes at `offset` (a
 /// multiple of 16) of `CommandList::bytes`, or for a threadgroup parameter just a size (a multiple
-/// of 16, perhaps 0). Only a parameter that is not writable gets inline bytes.
+/// of 16, perhaps 0). Only a parameter that is not writable gets inline bytes, and none at all make
+/// a null pointer. Those of a texture or a sampler parameter are its handles.
 struct Binding {
   const Allocation* allocation;
   std::uint64_t offset;
   std::uint64_t size;
+  // For a resource, which is what a handle in an argument names. No texture has no allocation.
+  const Parameter* field = nullptr;
+  std::uint32_t at = 0;    ///< Where its handle is in the inline bytes of the parameter,
+  std::uint8_t owner = 0;  ///< which is this one of the pipeline's.
 };
 
 /// Checked against every limit by the core, and never empty.
 struct Command {
   enum class Kind : std::uint8_t {
-    dispatch,  ///< One binding per entry of the pipeline's `parameters`.
-    copy,      ///< Source and destination: of one size, not overlapping, at any byte offset.
-    fill,      ///< The destination, at any byte offset.
+    /// One binding per entry of the pipeline's `parameters`; then the resources; then, if it is
+    /// indirect, three 32-bit counts of threadgroups.
+    dispatch,
+    /// Source and destination: of one size, not overlapping, at any byte offset. One may be the
+    /// whole of a texture, and the other then starts on a multiple of a texel's size.
+    copy,
+    fill,  ///< The destination, at any byte offset.
     /// Only with the `vendor_gemm` feature: left, right and result, each starting at its first
     /// element, and a metalcore::Gemm as inline bytes.
     gemm,
@@ -43,6 +52,8 @@ struct Command {
   const Pipeline* pipeline;
   Size3 grid;  ///< In threads, each axis below 2^32. Edge threadgroups may be partial.
   Size3 threadgroup;
+  std::uint32_t resource_count;
+  bool indirect;  ///< `grid` means nothing.
 };
 
 struct CommandList {
@@ -52,6 +63,13 @@ struct CommandList {
 
   std::span<const Binding> bindings_of(const Command& command) const {
     return {bindings.data() + command.first_binding, command.binding_count};
+  }
+  std::span<const Binding> arguments_of(const Command& command) const {
+    return bindings_of(command).first(command.binding_count - command.resource_count -
+                                      command.indirect);
+  }
+  std::span<const Binding> resources_of(const Command& command) const {
+    return bindings_of(command).subspan(arguments_of(command).size(), command.resource_count);
   }
 };
 

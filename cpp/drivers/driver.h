@@ -24,12 +24,16 @@ class Allocation {
  public:
   virtual ~Allocation() = default;
   virtual void set_label(const std::string&) {}
+  /// Writes what stands for this texture, or for a pointer to `offset`, in an argument buffer; or,
+  /// if not `in_struct`, in the inline bytes of a texture parameter.
+  virtual void store_handle(std::byte* to, std::uint64_t offset, bool in_struct) const;
 
   std::byte* host = nullptr;  ///< Null for private storage.
   /// The pointer that other libraries on this device use (DLPack); 0 where there is none.
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   bool zeroed = false;  ///< It came zero-filled.
+  std::optional<TextureInfo> texture;
 };
 
 class Pipeline {
@@ -113,6 +117,12 @@ class Device {
   /// the device cannot.
   virtual std::unique_ptr<Allocation> wrap(std::byte* data, std::uint64_t bytes, bool writable) = 0;
 
+  /// Within the limits. The result's `texture` may allow less access than was asked for. Null when
+  /// memory has run out.
+  virtual std::unique_ptr<Allocation> allocate_texture(const TextureInfo& texture);
+  /// What stands for it in an argument buffer.
+  virtual std::uint64_t sampler_handle(const Sampler& sampler);
+
   /// Throws CompileError.
   virtual std::unique_ptr<Library> compile(const msl::Source& source) = 0;
 
@@ -123,6 +133,10 @@ class Device {
   /// Null where submitting the list again is as good. Serialised with `submit`.
   virtual std::unique_ptr<Graph> make_graph(const CommandList&) { return nullptr; }
 
+  /// With a `dlpack_type`: makes later batches wait for another library's stream, or, with `leads`,
+  /// that stream for the batches so far.
+  virtual void order(std::uintptr_t /*stream*/, bool /*leads*/) {}
+
   virtual Telemetry telemetry() { return {}; }
   /// Only with the `capture` feature, and only while the device is idle.
   virtual void begin_capture(const std::filesystem::path&) {}
@@ -130,6 +144,24 @@ class Device {
 
   DeviceInfo info;
 };
+
+constexpr std::uint64_t extent(const Size3& size, int axis) {
+  return axis == 0 ? size.x : axis == 1 ? size.y : size.z;
+}
+
+/// False if a thread of `grid` is certain to index past an argument of `bytes`. The last element
+/// may lack its padding.
+inline bool reaches(const Parameter& parameter, std::uint64_t bytes, const Size3& grid) {
+  return parameter.indexed_axis < 0 ||
+         (extent(grid, parameter.indexed_axis) - 1) * parameter.size < bytes;
+}
+/// The end of a message about that; empty if it `reaches`.
+std::string overrun(const Parameter& parameter, std::uint64_t bytes, const Size3& grid);
+
+/// Gives an indirect dispatch its grid, and checks that as the core would have. False if it is
+/// empty. Throws ValueError.
+bool resolve_groups(Command& command, std::span<const Binding> bindings,
+                    const std::uint32_t groups[3]);
 
 /// Passed to the CPU driver alone.
 struct OpenOptions {

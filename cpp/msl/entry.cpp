@@ -2,14 +2,40 @@
 // that.
 #include "metalcore/error.h"
 #include "msl/address_spaces.h"
+#include "msl/fields.h"
+#include "msl/indexing.h"
 
 namespace metalcore::msl {
 namespace {
 
-constexpr std::uint32_t kSlots = 31;
 constexpr std::uint64_t kImplicitIndex = ~std::uint64_t{0};
-/// `facts` is the kernel's thread limit, then these for each parameter.
-enum Fact { kEnabled, kIndex, kWritable, kScalar, kLanes, kSize, kAlignment, kReference, kFacts };
+/// `facts` is the kernel's thread limit, then these for each parameter, each followed by its
+/// fields. A field has its offset for an index.
+enum Fact {
+  kEnabled,
+  kIndex,
+  kWritable,
+  kScalar,
+  kLanes,
+  kSize,
+  kAlignment,
+  kReference,
+  kForm,
+  kFacts
+};
+
+std::uint32_t slots_for(AddressSpace space) {
+  return space == AddressSpace::texture ? 128 : space == AddressSpace::sampler ? 16 : 31;
+}
+
+/// How many indices a parameter takes.
+std::uint32_t span_of(const Parameter& p) { return p.is_handle() ? std::max(p.length, 1u) : 1; }
+
+std::size_t count_with_fields(const std::vector<Parameter>& parameters) {
+  std::size_t count = parameters.size();
+  for (const Parameter& p : parameters) count += count_with_fields(p.fields);
+  return count;
+}
 
 struct Input {
   std::string_view name, value;  ///< In the value, `@` is the axis.
@@ -51,14 +77,16 @@ std::string for_each_axis(std::string_view value) {
 
 /// Gives each parameter with no index the first one that is free in its table.
 void number_implicitly(std::vector<Parameter>& parameters, const std::vector<bool>& implicit) {
-  std::set<std::pair<bool, std::uint32_t>> taken;
+  std::set<std::pair<std::string_view, std::uint32_t>> taken;
   for (const bool numbering : {false, true}) {
     for (std::size_t n = 0; n < parameters.size(); ++n) {
       if (implicit[n] != numbering) continue;
       Parameter& p = parameters[n];
       if (numbering) p.index = 0;
-      while (!taken.emplace(p.space == AddressSpace::threadgroup, p.index).second && numbering)
-        ++p.index;
+      while (numbering && taken.contains({table_of(p.space), p.index})) ++p.index;
+      for (std::uint32_t i = 0; i < std::min(span_of(p), slots_for(p.space)); ++i) {
+        taken.emplace(table_of(p.space), p.index + i);
+      }
     }
   }
 }
@@ -70,7 +98,8 @@ class EntryWriter {
         s_(lowering.s),
         draft_(lowering.draft),
         function_(*kernel.function),
-        instance_(*kernel.instance) {}
+        instance_(*kernel.instance),
+        indexed_(indexed_by_position(s_, lowering.outline, function_)) {}
 
   std::string write() {
     const std::string max_threads = thread_limit();
@@ -95,7 +124,7 @@ class EntryWriter {
     text += "template <unsigned I> struct BufferParameter;" + descriptions_;
     text += "\nstruct Kernel {\n  static constexpr unsigned parameter_count = " + count +
             ", max_threads = " + scope + "mc_values[0], fact_count = 1 + " +
-            std::to_string(kFacts) + " * " + count + ";\n";
+            std::to_string(kFacts * count_with_fields(lowering_.result.parameters)) + ";\n";
     text += "  static constexpr unsigned long facts[fact_count] = {max_threads" + facts_ + "};\n";
     text +=
         "  template <unsigned I> struct Parameter : BufferParameter<I> {};\n"
@@ -168,6 +197,10 @@ class EntryWriter {
         "parameter '" + (name == kNone ? s_.spell(range) : std::string(s_[name])) + "'";
     if (position) arguments_ += ", ";
     Range index, condition;
+    std::optional<AddressSpace> handle = handle_in(lowering_, range);
+    if (handle && !space_in(lowering_, range).empty()) {
+      s_.fail(range.begin, quoted + " must hold its textures and samplers in a struct");
+    }
     for (const Attribute& attribute : s_.attributes(range)) {
       if (const auto* input = std::ranges::find(kInputs, attribute.name, &Input::name);
           input != std::end(kInputs)) {
@@ -175,25 +208,36 @@ class EntryWriter {
             draft_.library("mc_input") + "<" + type + ">(" + for_each_axis(input->value) + ")";
         return;
       }
-      if (one_of(attribute.name, {"buffer", "threadgroup", "function_constant"})) {
+      if (one_of(attribute.name,
+                 {"buffer", "threadgroup", "texture", "sampler", "function_constant"})) {
+        if (attribute.name == "texture") handle = AddressSpace::texture;
+        if (attribute.name == "sampler") handle = AddressSpace::sampler;
         if (attribute.arguments.empty())
           s_.fail(attribute.at, "[[" + std::string(attribute.name) + "]] needs an argument");
         (attribute.name == "function_constant" ? condition : index) = attribute.arguments;
-      } else if (space_in(lowering_, range).empty() ||
-                 one_of(attribute.name, {"stage_in", "texture", "sampler", "payload"})) {
+      } else if ((!handle && space_in(lowering_, range).empty()) ||
+                 one_of(attribute.name, {"stage_in", "payload"})) {
         // Like Metal's compiler, pass over any other attribute of a buffer.
         if (one_of(attribute.name, {"maybe_unused", "unused"})) continue;
         s_.fail(attribute.at, "[[" + std::string(attribute.name) + "]] on " + quoted +
                                   " is not supported in a kernel on this device");
       }
     }
-    Parameter p = describe(range, name, quoted);
+    Parameter p =
+        handle ? Parameter{.space = *handle, .reference = true} : describe(range, name, quoted);
+    if (name != kNone) p.name = s_[name];
+    p.type = type_in(s_, range, name);
+    if (p.space <= AddressSpace::constant) {
+      p.fields = fields_of(lowering_, range);
+      if (indexed_.contains(p.name)) p.indexed_axis = static_cast<std::int8_t>(indexed_.at(p.name));
+    }
     if (!index.empty()) {
       const auto value =
           evaluate_integer(std::span(s_.source().tokens).subspan(index.begin, index.size()));
-      if (value && (*value < 0 || *value >= kSlots)) {
-        s_.fail(index.begin,
-                "the index of " + quoted + " must be from 0 to 30, not " + std::to_string(*value));
+      if (value && (*value < 0 || *value >= slots_for(p.space))) {
+        s_.fail(index.begin, "the index of " + quoted + " must be from 0 to " +
+                                 std::to_string(slots_for(p.space) - 1) + ", not " +
+                                 std::to_string(*value));
       }
       p.index = static_cast<std::uint32_t>(value.value_or(0));
     }
@@ -204,11 +248,10 @@ class EntryWriter {
       facts_ +=
           ", " + kGlobal + instance_.scope + "mc_values[" + std::to_string(++value_count_) + "]";
     }
-    for (const char* fact : {"writable", "scalar", "lanes", "size", "alignment", "reference"}) {
-      facts_ += ", " + described + fact;
-    }
     descriptions_ += draft_.line_of(range.begin) + "template <> struct BufferParameter<" + slot +
-                     "> :" + draft_.library("mc_describe") + "<" + type + "> {};";
+                     "> :" + draft_.library(handle ? "mc_field" : "mc_describe") + "<" + type +
+                     "> {};";
+    add_facts(described, p);
     arguments_ += described + "bind(arguments.template pointer<" + slot + ">())";
     lowering_.result.uses_threadgroup_memory |= p.space == AddressSpace::threadgroup;
     lowering_.result.parameters.push_back(std::move(p));
@@ -216,16 +259,27 @@ class EntryWriter {
     implicit_.push_back(index.empty());
   }
 
+  void add_facts(const std::string& described, const Parameter& p) {
+    for (const char* fact :
+         {"writable", "scalar", "lanes", "size", "alignment", "reference", "form"}) {
+      facts_ += ", " + described + fact;
+    }
+    for (const Parameter& field : p.fields) {
+      const std::string alias = "Field" + std::to_string(++field_count_);
+      descriptions_ += " using " + alias + " =" + draft_.library("mc_field") + "<" + kLibrary +
+                       "mc_plain<decltype(" + described + "Plain::" + field.name + ")>>;";
+      facts_ += ", 1, MC_OFFSET(" + described + "Plain, " + field.name + ")";
+      add_facts(alias + "::", field);
+    }
+  }
+
   Parameter describe(Range range, Index name, const std::string& quoted) const {
     Parameter p;
-    if (name != kNone) p.name = s_[name];
     std::string_view space;
     bool is_const = false, indirect = false;
     for (Index i = range.begin; i < range.end && s_[i] != "=";
          i = std::max(s_.next(i), s_.skip_attribute(i))) {
       if (i == name || s_.skip_attribute(i) != i) continue;
-      const bool tight = one_of(s_[i], {"*", "&", "<", "::", "["}) || s_[i - 1] == "::";
-      p.type += (p.type.empty() || tight ? "" : " ") + s_.spell({i, s_.next(i)});
       if (is_address_space(s_[i])) space = s_[i];
       is_const |= s_[i] == "const" && !indirect;
       indirect |= one_of(s_[i], {"*", "&"});
@@ -235,7 +289,8 @@ class EntryWriter {
     if (space.empty() || space == "thread") {
       s_.fail(name == kNone ? range.begin : name,
               quoted +
-                  " must point or refer to device, constant or threadgroup memory, or have an "
+                  " must point or refer to device, constant or threadgroup memory, be a texture or "
+                  "a sampler, or have an "
                   "attribute such as [[thread_position_in_grid]]");
     }
     p.space = space == "device"     ? AddressSpace::device
@@ -249,10 +304,34 @@ class EntryWriter {
   const Syntax& s_;
   Draft& draft_;
   const Declaration &function_, &instance_;
+  const std::map<std::string_view, int> indexed_;
   std::string attribute_functions_, values_, facts_, descriptions_, arguments_;
-  int attribute_count_ = 0, value_count_ = 0;
+  int attribute_count_ = 0, value_count_ = 0, field_count_ = 0;
   std::vector<bool> implicit_;
 };
+
+/// Completes `p` and its fields from the first of `facts`, and drops those.
+void take_facts(Parameter& p, std::span<const std::uint64_t>& facts) {
+  const auto fact = facts.first(kFacts);
+  facts = facts.subspan(kFacts);
+  p.writable = fact[kWritable];
+  p.reference = fact[kReference];
+  p.scalar = static_cast<Scalar>(fact[kScalar]);
+  p.lanes = static_cast<std::uint32_t>(fact[kLanes]);
+  p.size = fact[kSize];
+  p.alignment = static_cast<std::uint32_t>(std::min<std::uint64_t>(fact[kAlignment], 16));
+  const std::uint64_t form = fact[kForm];
+  if (form & 15) p.space = static_cast<AddressSpace>(form & 15);
+  if (p.space == AddressSpace::texture) {
+    p.texture_type = static_cast<TextureType>(form >> 4 & 15);
+    p.access = static_cast<TextureAccess>(form >> 8 & 15);
+  }
+  p.length = static_cast<std::uint32_t>(form >> 16);
+  for (Parameter& field : p.fields) {
+    field.offset = facts[kIndex];
+    take_facts(field, facts);
+  }
+}
 
 }  // namespace
 
@@ -262,7 +341,7 @@ std::string write_entry(Lowering& lowering, const KernelEntry& kernel) {
 
 Reflection reflect(const std::string& kernel, const Lowered& lowered,
                    std::span<const std::uint64_t> facts) {
-  if (facts.size() != 1 + kFacts * lowered.parameters.size()) {
+  if (facts.size() != 1 + kFacts * count_with_fields(lowered.parameters)) {
     throw CompileError("kernel '" + kernel + "': the compiled code does not match its signature");
   }
   Reflection reflection;
@@ -270,30 +349,36 @@ Reflection reflect(const std::string& kernel, const Lowered& lowered,
   reflection.info.max_threads_per_threadgroup =
       facts[0] && facts[0] < 1024 ? static_cast<std::uint32_t>(facts[0]) : 1024;
   std::vector<Parameter> parameters = lowered.parameters;
-  std::vector<bool> implicit;
-  for (std::size_t n = 0; n < parameters.size(); ++n) {
-    const auto fact = facts.subspan(1 + kFacts * n, kFacts);
-    Parameter& p = parameters[n];
-    implicit.push_back(fact[kIndex] == kImplicitIndex);
-    p.index = static_cast<std::uint32_t>(std::min<std::uint64_t>(fact[kIndex], kSlots));
-    p.writable = fact[kWritable];
-    p.reference = fact[kReference];
-    p.scalar = static_cast<Scalar>(fact[kScalar]);
-    p.lanes = static_cast<std::uint32_t>(fact[kLanes]);
-    p.size = fact[kSize];
-    p.alignment = static_cast<std::uint32_t>(std::min<std::uint64_t>(fact[kAlignment], 16));
+  std::vector<bool> implicit, enabled;
+  facts = facts.subspan(1);
+  const auto subject = [&](const Parameter& p) {
+    return "kernel '" + kernel + "', parameter '" + p.name + "': ";
+  };
+  for (Parameter& p : parameters) {
+    const AddressSpace declared = p.space;
+    enabled.push_back(facts[kEnabled]);
+    implicit.push_back(facts[kIndex] == kImplicitIndex);
+    p.index =
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(facts[kIndex], slots_for(declared)));
+    take_facts(p, facts);
+    if (p.space != declared) {
+      throw CompileError(subject(p) + "expected a " + std::string(name_of(declared)) + ", got '" +
+                         p.type + "'");
+    }
   }
   number_implicitly(parameters, implicit);
-  std::map<std::pair<bool, std::uint32_t>, std::string> taken;
+  std::map<std::pair<std::string_view, std::uint32_t>, std::string> taken;
   for (std::uint32_t n = 0; n < parameters.size(); ++n) {
     const Parameter& p = parameters[n];
-    if (!facts[1 + kFacts * n + kEnabled]) continue;
-    const std::string subject = "kernel '" + kernel + "', parameter '" + p.name + "': ";
-    if (p.index >= kSlots) throw CompileError(subject + "indices go from 0 to 30");
-    const auto [other, fresh] =
-        taken.emplace(std::pair{p.space == AddressSpace::threadgroup, p.index}, p.name);
-    if (!fresh) {
-      throw CompileError(subject + "index " + std::to_string(p.index) + " already belongs to '" +
+    if (!enabled[n]) continue;
+    if (p.index + span_of(p) > slots_for(p.space)) {
+      throw CompileError(subject(p) + "indices go from 0 to " +
+                         std::to_string(slots_for(p.space) - 1));
+    }
+    for (std::uint32_t index = p.index; index < p.index + span_of(p); ++index) {
+      const auto [other, fresh] = taken.emplace(std::pair{table_of(p.space), index}, p.name);
+      if (fresh) continue;
+      throw CompileError(subject(p) + "index " + std::to_string(index) + " already belongs to '" +
                          other->second + "'");
     }
     reflection.info.parameters.push_back(p);

@@ -22,7 +22,7 @@ struct Lowered {
   /// The parts of the standard library and of the source that the kernel needs, the latter under
   /// `#line`s that name the user's files; then `mc_target::Kernel`.
   std::string code;
-  /// Every buffer and threadgroup parameter, with what the tokens alone tell. `reflect` adds the
+  /// Every parameter but the built-in inputs, with what the tokens alone tell. `reflect` adds the
   /// rest.
   std::vector<Parameter> parameters;
   /// For each of `parameters`, the text inside its `[[function_constant(...)]]`; empty if none.

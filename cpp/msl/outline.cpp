@@ -76,6 +76,17 @@ std::string_view Outline::space_of_alias(std::string_view name) const {
   return {};
 }
 
+const Declaration* Outline::type_named(std::string_view name) const {
+  const auto found = providers_.find(name);
+  if (found == providers_.end()) return nullptr;
+  const Declaration* alias = nullptr;
+  for (const Declaration* d : found->second) {
+    if (d->kind == Kind::type && d->body != kNone) return d;
+    if (d->kind == Kind::type && !alias) alias = d;
+  }
+  return alias;
+}
+
 // An operator is never named, so it comes with any type of the source that its parameters name.
 void Outline::add_operator(const Declaration& d) {
   bool attached = false;

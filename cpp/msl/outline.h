@@ -25,6 +25,8 @@ class Outline {
   bool declares(std::string_view name) const { return providers_.contains(name); }
   /// The address space in `typedef device float* name`; empty if `name` is no such alias.
   std::string_view space_of_alias(std::string_view name) const;
+  /// The definition of a class or an enumeration, else an alias; null if there is neither.
+  const Declaration* type_named(std::string_view name) const;
   bool is_kernel(const Declaration& declaration) const;
 
   const std::vector<Declaration> declarations;

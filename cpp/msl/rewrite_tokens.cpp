@@ -121,6 +121,9 @@ void rewrite_compound_literal(Draft& draft, Index open) {
 
 void refuse_unsupported(const Lowering& lowering, Index i) {
   const Syntax& s = lowering.s;
+  if (s[i] == "bicubic" && s[i - 1] == "::" && s[i - 2].ends_with("filter")) {
+    s.fail(i, "'bicubic' is not supported: this device filters by nearest or linear");
+  }
   const bool as_type = s.is_word(i + 1) || s[i + 1] == "::" || (s[i + 1] == "<" && s.opens(i + 1));
   if (!as_type || one_of(s[i - 1], {".", "->"})) return;
   const std::string_view feature = unsupported_feature(s[i]);

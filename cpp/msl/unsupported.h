@@ -5,16 +5,22 @@
 
 namespace metalcore::msl {
 
-/// The feature that a type, namespace or attribute belongs to, such as "textures"; else empty.
+/// The feature that a type, namespace or attribute belongs to, such as "ray tracing"; else empty.
 inline std::string_view unsupported_feature(std::string_view name) {
   struct Row {
-    std::string_view prefix, feature;
+    std::string_view name, feature;
   };
-  static constexpr Row kPrefixes[] = {{"texture1d", "textures"}, {"texture2d", "textures"},
-                                      {"texture3d", "textures"}, {"texturecube", "textures"},
-                                      {"depth2d", "textures"},   {"depthcube", "textures"}};
-  static constexpr Row kNames[] = {{"texture_buffer", "textures"},
-                                   {"sampler", "textures"},
+  static constexpr Row kNames[] = {{"texturecube", "cube textures"},
+                                   {"texturecube_array", "cube textures"},
+                                   {"texture2d_ms", "multisample textures"},
+                                   {"texture2d_ms_array", "multisample textures"},
+                                   {"texture_buffer", "texture buffers"},
+                                   {"depth2d", "depth textures"},
+                                   {"depth2d_array", "depth textures"},
+                                   {"depth2d_ms", "depth textures"},
+                                   {"depth2d_ms_array", "depth textures"},
+                                   {"depthcube", "depth textures"},
+                                   {"depthcube_array", "depth textures"},
                                    {"imageblock", "imageblocks"},
                                    {"raytracing", "ray tracing"},
                                    {"intersector", "ray tracing"},
@@ -28,14 +34,8 @@ inline std::string_view unsupported_feature(std::string_view name) {
                                    {"tensor", "Metal 4 tensors"},
                                    {"cooperative_tensor", "Metal 4 tensors"},
                                    {"mpp", "Metal 4 tensors"}};
-  for (const Row& row : kPrefixes) {
-    if (!name.starts_with(row.prefix)) continue;
-    const std::string_view rest = name.substr(row.prefix.size());
-    if (rest.empty() || rest == "_array" || rest == "_ms" || rest == "_ms_array")
-      return row.feature;
-  }
   for (const Row& row : kNames) {
-    if (name == row.prefix) return row.feature;
+    if (name == row.name) return row.feature;
   }
   return {};
 }

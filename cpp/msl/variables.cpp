@@ -9,7 +9,10 @@ std::vector<Variable> variables_in(const Syntax& s, Range declaration) {
     Variable v{.name = declared_name(s, part, found.empty())};
     if (v.name == kNone) break;
     for (Index i = part.begin; i < v.name; i = std::max(s.next(i), s.skip_attribute(i))) {
-      const bool grouped = s[i] == "(" && (s[i - 1] == "decltype" || one_of(s[i + 1], {"*", "&"}));
+      // `T (&a)[4]` declares, and `f(&a)` calls.
+      const bool grouped =
+          s[i] == "(" && (s[i - 1] == "decltype" ||
+                          (one_of(s[i + 1], {"*", "&"}) && one_of(s[s.next(i)], {"[", "("})));
       const bool in_type = s.is_word(i) || one_of(s[i], {"::", "*", "&", "&&"}) || grouped ||
                            (s[i] == "<" && s.opens(i)) || s.skip_attribute(i) != i;
       if (!in_type) return found;

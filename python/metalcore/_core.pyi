@@ -33,6 +33,10 @@ class Buffer:
     def __init__(self, device: Device, memory: object, writable: bool, /) -> None: ...
     @overload
     def __init__(self, device: Device, owner: object, address: int, nbytes: int, /) -> None: ...
+    @overload
+    def __init__(
+        self, device: Device, owner: object, address: int, nbytes: int, writable: bool, /
+    ) -> None: ...
     @property
     def nbytes(self) -> int: ...
     @property
@@ -60,7 +64,7 @@ STATUS: Status
 class Parameter:
     name: str
     type: str
-    space: Literal["device", "constant", "threadgroup"]
+    space: Literal["device", "constant", "threadgroup", "texture", "sampler", "value"]
     index: int
     reference: bool
     writable: bool
@@ -68,6 +72,39 @@ class Parameter:
     lanes: int
     size: int
     alignment: int
+    texture_type: str
+    access: str
+    length: int
+    fields: list[Parameter]
+
+class Members:
+    def __init__(self, items: tuple[object, ...], /) -> None: ...
+
+class Texture:
+    def __init__(
+        self,
+        device: Device,
+        type: int,
+        format: str,
+        size: Sequence[int],
+        access: int,
+        memory: object,
+        /,
+    ) -> None: ...
+    @property
+    def access(self) -> str: ...
+    def _read_into(self, memory: object, /) -> None: ...
+    def _write(self, memory: object, /) -> None: ...
+    def _copy_from(self, source: Buffer, /) -> None: ...
+    def _copy_to(self, destination: Buffer, /) -> None: ...
+
+class Sampler:
+    def __init__(
+        self, mag: int, min: int, modes: Sequence[int], border: int, normalized: bool, /
+    ) -> None: ...
+
+class Completion:
+    def wait(self) -> None: ...
 
 class Library:
     def names(self) -> list[str]: ...
@@ -81,7 +118,7 @@ class Kernel:
         /,
         *args: object,
         grid: _Counts = None,
-        groups: _Counts = None,
+        groups: _Counts | Buffer = None,
         threadgroup: _Counts = None,
         threadgroup_memory: _Counts = None,
         **named: object,
@@ -113,6 +150,7 @@ class Device:
     driver: str
     index: int
     dlpack_type: int
+    host_addresses: bool
     def features(self) -> list[str]: ...
     def limits(self) -> tuple[int, int, int, _Size3, int, int, int, int]: ...
     def compile(
@@ -123,6 +161,9 @@ class Device:
     ) -> Library: ...
     def flush(self) -> None: ...
     def synchronize(self) -> None: ...
+    def completion(self) -> Completion: ...
+    def follow(self, stream: int, /) -> None: ...
+    def lead(self, stream: int, /) -> None: ...
     def memory(self) -> tuple[int, int, int, int, int, int, int, int]: ...
     def trim(self) -> None: ...
     def set_memory_limit(self, nbytes: int, /) -> None: ...
@@ -174,6 +215,10 @@ def vendor_gemm(
 def dlpack_take(
     capsule: object, /
 ) -> tuple[object, int, tuple[int, int], tuple[int, int, int], list[int], list[int], int]: ...
+def pixel_format(name: str, /) -> tuple[str, int, str]: ...
+def dlpack_view(
+    tensor: object, /
+) -> tuple[int, tuple[int, int], tuple[int, int, int], list[int], list[int], int] | None: ...
 def dlpack_capsule(
     buffer: Buffer,
     address: int,

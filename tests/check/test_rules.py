@@ -67,7 +67,7 @@ STATEMENTS = {
     "standard-library": ["d[0] = std::max(1.f, 2.f);"],
     "static-local": ["static int calls;"],
     "variable-length-array": ["float x[i];", "threadgroup float y[i];"],
-    "threadgroup-variable": ["threadgroup float x = 0;"],
+    "threadgroup-variable": ["threadgroup float x(0);"],
     "threadgroup-memory": [
         "threadgroup float x[8193];",
         "threadgroup float3 x[1024], y[1024]; threadgroup char z;",
@@ -333,8 +333,13 @@ def test_one_type_is_deduced_from_a_variable_and_a_temporary():
     assert found.line == 4 and "'A' vs. 'int'" in found.message
 
 
-def test_only_pedantic_refuses_an_initialised_threadgroup_array():
-    source = HEAD + KERNEL % "threadgroup float x[4] = {0}, y[2]; d[0] = x[0] + y[0];"
+def test_a_result_may_be_said_to_be_in_thread():
+    assert check(HEAD + "static inline thread ushort two() { return 2; }") == []
+
+
+@pytest.mark.parametrize("declared", ["x[4] = {0}, y[2]", "total = 0.0, x[1], y[2]"])
+def test_only_pedantic_refuses_an_initialised_threadgroup_variable(declared):
+    source = HEAD + KERNEL % f"threadgroup float {declared}; d[0] = x[0] + y[0];"
     assert verdicts(source) == []
     assert verdicts(source, pedantic=True) == [(5, "threadgroup-variable")]
     assert verdicts(source.replace("[4]", "[8191]")) == [(5, "threadgroup-memory")]

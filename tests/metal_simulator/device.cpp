@@ -8,6 +8,7 @@
 #include "metal.h"
 #include "pose.h"
 #include "residency.h"
+#include "textures.h"
 
 namespace simulator {
 namespace {
@@ -103,12 +104,19 @@ void define_classes() {
                 if (!self.shared) violation("a private buffer has no contents");
                 return self.memory->host;
               })
+      .method("gpuAddress",
+              [](Buffer& self) -> UInteger {
+                if (pose().apple_family < 7)
+                  violation("gpuAddress needs a GPU of the Metal 3 family");
+                return self.memory->address;
+              })
       .method("length", [](Buffer& self) -> UInteger { return self.memory->size; })
       .method("setLabel:",
               [](Buffer& self, String* label) { self.label = label ? label->text : ""; });
 
   define_foundation();
   define_residency(device);
+  define_textures(device);
   define_compiler(device);
   define_reflection();
   define_commands(device);

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "pose.h"
+#include "textures.h"
 
 namespace simulator::gpu {
 namespace {
@@ -47,6 +48,7 @@ void run(CommandBuffer& buffer, Pass& pass) {
     buffer.error = "Caused GPU Timeout Error (injected)";
     return;
   }
+  resolve_argument_buffers(pass);
   scramble(pass.list.commands);
   const auto submission = processor().submit(pass.list, {.timed = true});
   while (!submission->wait(1h)) {

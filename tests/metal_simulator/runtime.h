@@ -137,6 +137,11 @@ struct Size {
   static constexpr const char* encoding = "{MTLSize=QQQ}";
 };
 
+struct Origin {
+  UInteger x, y, z;
+  static constexpr const char* encoding = "{MTLOrigin=QQQ}";
+};
+
 struct Range {
   UInteger location, length;
   static constexpr const char* encoding = "{_NSRange=QQ}";

@@ -8,8 +8,12 @@ KERNEL = "kernel void k(device float* x) {"
 
 # In each source the fault is on the second line.
 FAULTS = {
-    "texture": ("kernel void k(\ntexture2d<float> t) {}", "'texture2d' .* textures"),
-    "sampler": (f"{KERNEL}\n constexpr sampler s; }}", "'sampler' .* textures"),
+    "cube": ("kernel void k(\ntexturecube<float> t) {}", "'texturecube' .* cube textures"),
+    "bicubic": (f"{KERNEL}\n constexpr sampler s(filter::bicubic); }}", "'bicubic' is not"),
+    "attribute": (
+        "typedef int\n__attribute__((vector_size(16))) V; kernel void k(device V* v) {}",
+        "'vector_size' is not",
+    ),
     "ray tracing": (f"{KERNEL}\n raytracing::ray r; }}", "ray tracing"),
     "tensor": (f"{KERNEL}\n tensor<device half, dextents<int, 2>> t; }}", "Metal 4 tensors"),
     "stage input": ("struct V { float x; };kernel void k(\nV v [[stage_in]]) {}", "stage_in"),

@@ -65,6 +65,6 @@ def test_only_the_kernel_that_is_asked_for_is_compiled(build):
     x = np.zeros(1, np.int32)
     build("""
         float broken() { return undeclared; }
-        kernel void other(texture2d<float> image, device float* x) { *x = broken(); }
+        kernel void other(texturecube<float> image, device float* x) { *x = broken(); }
         kernel void k(device int* x) { *x = 5; }""")(x, grid=1)
     assert x[0] == 5

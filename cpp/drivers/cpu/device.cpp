@@ -10,6 +10,7 @@ Device::Device(OpenOptions options)
   info.id = options.sanitize ? "cpu:0:sanitize" : "cpu:0";
   info.name = processor_name() + (options.sanitize ? " (sanitizer)" : "");
   info.driver = "cpu";
+  info.host_addresses = true;
   info.limits.max_buffer_size = usable_memory();
   info.limits.recommended_memory = info.limits.max_buffer_size / 4 * 3;
   info.limits.compute_units = cores_;

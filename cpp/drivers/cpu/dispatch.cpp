@@ -25,6 +25,7 @@ thread_local Running running;
 }  // namespace
 
 std::byte* address_of(const CommandList& list, const Binding& binding) {
+  if (!binding.allocation && !binding.size) return nullptr;
   return (binding.allocation ? reinterpret_cast<std::byte*>(binding.allocation->address)
                              : const_cast<std::byte*>(list.bytes.data())) +
          binding.offset;
@@ -32,8 +33,9 @@ std::byte* address_of(const CommandList& list, const Binding& binding) {
 
 Dispatch::Dispatch(const CommandList& list, const Command& command)
     : list_(list),
-      bindings_(list.bindings_of(command)),
-      pipeline_(static_cast<const Pipeline&>(*command.pipeline)),
+      bindings_(list.arguments_of(command)),
+      resources_(list.resources_of(command)),
+      pipeline_(static_cast<const Pipeline&>(*command.pipeline).for_resources(resources_)),
       program_(pipeline_.image.program()) {
   const auto set_axis = [&](int axis, std::uint64_t threads, std::uint64_t size) {
     grid_.threads[axis] = static_cast<std::uint32_t>(threads);

@@ -10,7 +10,7 @@
 
 namespace metalcore::driver::cpu {
 
-/// Where a binding starts: in its allocation, or in the list's inline bytes.
+/// Where a binding starts: in its allocation, or in the list's inline bytes. Null for no buffer.
 std::byte* address_of(const CommandList& list, const Binding& binding);
 
 /// One run of a kernel. A unit is a threadgroup if the kernel runs on fibers, and else a thread.
@@ -36,7 +36,7 @@ class Dispatch : public Job {
   void begin_chunk(std::uint64_t first);
 
   const CommandList& list_;
-  const std::span<const Binding> bindings_;
+  const std::span<const Binding> bindings_, resources_;
   const Pipeline& pipeline_;
   const mc_abi::Program& program_;
   mc_abi::Grid grid_;

@@ -36,7 +36,8 @@ std::string parameter_table(const msl::Lowered& lowered, bool sanitize) {
   std::string table = "#define MC_EACH_PARAMETER(F)";
   for (std::size_t i = 0; i < lowered.parameters.size(); ++i) {
     const Parameter& parameter = lowered.parameters[i];
-    const bool constant = parameter.space == AddressSpace::constant && !sanitize;
+    const bool constant =
+        (parameter.space == AddressSpace::constant || parameter.is_handle()) && !sanitize;
     table += " F(" + std::to_string(i) + (constant ? ", __restrict, " : ", , ") +
              (constant && parameter.reference ? "true)" : "false)");
   }
@@ -76,8 +77,15 @@ std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kern
                       : lowered.contraction == msl::Contraction::on,
       .sanitize = options_.sanitize,
   };
-  return std::make_unique<Pipeline>(
-      kernel, lowered, build(kernel, translation_unit(lowered, options.sanitize), options));
+  const auto make = [kernel, options](const msl::Lowered& code, const std::string& macros) {
+    return std::make_unique<Pipeline>(
+        kernel, code, build(kernel, macros + translation_unit(code, options.sanitize), options));
+  };
+  std::unique_ptr<Pipeline> pipeline = make(lowered, "");
+  if (std::ranges::any_of(lowered.parameters, &Parameter::holds_handles)) {
+    pipeline->rebuild = std::bind_front(make, lowered);
+  }
+  return pipeline;
 }
 
 }  // namespace metalcore::driver::cpu

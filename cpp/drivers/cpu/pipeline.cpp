@@ -4,6 +4,7 @@
 
 #include "drivers/cpu/dispatch.h"
 #include "drivers/cpu/mapping.h"
+#include "drivers/handles.h"
 
 namespace metalcore::driver::cpu {
 
@@ -38,6 +39,15 @@ Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, Binar
                        " bytes of threadgroup memory, and the limit is " + std::to_string(limit));
   }
   info.static_threadgroup_memory = static_cast<std::uint32_t>(round_up(declared, 16));
+}
+
+const Pipeline& Pipeline::for_resources(std::span<const Binding> resources) const {
+  if (resources.empty()) return *this;
+  const std::string macros = format_macros(resources);
+  if (macros.empty()) return *this;
+  std::unique_ptr<Pipeline>& variant = variants_[macros];
+  if (!variant) variant = rebuild(macros);
+  return *variant;
 }
 
 }  // namespace metalcore::driver::cpu

@@ -1,6 +1,7 @@
 #include "drivers/cpu/submission.h"
 
 #include <algorithm>
+#include <cstring>
 #include <system_error>
 
 #include "drivers/cpu/dispatch.h"
@@ -84,6 +85,22 @@ void Queue::serve() {
   }
 }
 
+std::string Queue::dispatch(Team& team, Shadow& shadow, Batch& batch, Command command) const {
+  const CommandList& list = batch.list;
+  try {
+    if (command.indirect) {
+      std::uint32_t groups[3];
+      std::memcpy(groups, address_of(list, list.bindings_of(command).back()), sizeof groups);
+      if (!resolve_groups(command, list.bindings_of(command), groups)) return {};
+    }
+    if (options_.sanitize)
+      return CheckedDispatch(list, command, shadow).execute(team, batch.outcome.log);
+    return Dispatch(list, command).execute(team, batch.outcome.log);
+  } catch (const Error& error) {
+    return "kernel '" + command.pipeline->info.name + "': " + error.what();
+  }
+}
+
 // Commands after a failed one still run: they may be another thread's, and unrelated.
 void Queue::execute(Team& team, Shadow& shadow, Batch& batch) const {
   const auto seconds = [&] {
@@ -95,10 +112,8 @@ void Queue::execute(Team& team, Shadow& shadow, Batch& batch) const {
     std::string error;
     if (command.kind != Command::Kind::dispatch) {
       error = transfer(team, batch.list, command);
-    } else if (options_.sanitize) {
-      error = CheckedDispatch(batch.list, command, shadow).execute(team, outcome.log);
     } else {
-      error = Dispatch(batch.list, command).execute(team, outcome.log);
+      error = dispatch(team, shadow, batch, command);
     }
     if (batch.timed) outcome.times.push_back({start, seconds()});
     if (error.empty()) continue;

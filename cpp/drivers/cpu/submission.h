@@ -26,6 +26,8 @@ class Queue {
   class Handle;
 
   void serve();
+  /// Returns the error, if any.
+  std::string dispatch(Team& team, Shadow& shadow, Batch& batch, Command command) const;
   void execute(Team& team, Shadow& shadow, Batch& batch) const;
 
   const std::uint32_t cores_;

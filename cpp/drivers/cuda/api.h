@@ -130,6 +130,7 @@ struct FillParams {
   X(cuStreamCreate, Stream*, unsigned)                                                             \
   X(cuStreamDestroy_v2, Stream)                                                                    \
   X(cuStreamSynchronize, Stream)                                                                   \
+  X(cuStreamWaitEvent, Stream, Event, unsigned)                                                    \
   X(cuEventCreate, Event*, unsigned)                                                               \
   X(cuEventDestroy_v2, Event)                                                                      \
   X(cuEventRecord, Event, Stream)                                                                  \

@@ -100,6 +100,10 @@ class Gpu final : public CompilingDevice {
     return queue_.make_graph(list);
   }
 
+  void order(std::uintptr_t stream, bool leads) override {
+    queue_.order(reinterpret_cast<Stream>(stream), leads);
+  }
+
   Telemetry telemetry() override { return read_telemetry(info.id); }
 
  private:

@@ -80,6 +80,7 @@ bool Graph::put(const CommandList& list, std::size_t index) {
     case Command::Kind::dispatch:
       break;
   }
+  if (command.indirect) return false;
   try {
     Spills spills;
     const KernelParams& params = launcher_.prepare(list, command, spills);

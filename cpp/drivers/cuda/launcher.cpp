@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "drivers/handles.h"
+
 namespace metalcore::driver::cuda {
 namespace {
 
@@ -25,11 +27,14 @@ bool overlap(const Binding& a, const Binding& b) {
 }
 
 // Whether a parameter that the entry point would restrict shares bytes with one that is written.
-bool aliased(const Pipeline& pipeline, std::span<const Binding> bindings) {
-  for (std::size_t written = 0; written < bindings.size(); ++written) {
-    if (!pipeline.info.parameters[written].writable) continue;
+bool aliased(const Pipeline& pipeline, std::span<const Binding> all) {
+  const auto bindings = all.first(pipeline.info.parameters.size());
+  for (std::size_t written = 0; written < all.size(); ++written) {
+    const Parameter* parameter =
+        written < bindings.size() ? &pipeline.info.parameters[written] : all[written].field;
+    if (!parameter || !parameter->writable) continue;
     for (std::size_t read = 0; read < bindings.size(); ++read) {
-      if (read != written && overlap(bindings[read], bindings[written]) &&
+      if (read != written && overlap(bindings[read], all[written]) &&
           !pipeline.lowered().parameters[pipeline.slots()[read]].writable) {
         return true;
       }
@@ -73,7 +78,7 @@ void Launcher::shape(const Command& command) {
 void Launcher::pass_buffers_and_values(const CommandList& list, const Command& command,
                                        Spills& spills) {
   const Pipeline& pipeline = pipeline_of(command);
-  const std::span<const Binding> bindings = list.bindings_of(command);
+  const std::span<const Binding> bindings = list.arguments_of(command);
   const std::size_t slot_count = pipeline.lowered().parameters.size();
 
   // A parameter that a function constant switches off keeps its likeliest form, and is never read.
@@ -92,8 +97,8 @@ void Launcher::pass_buffers_and_values(const CommandList& list, const Command& c
     void*& argument = arguments_[slot + 1];
     argument = &words_[slot];
     if (parameter.space == AddressSpace::threadgroup) continue;
-    if (binding.allocation) {
-      words_[slot] = address_of(binding);
+    if (binding.allocation || !binding.size) {
+      words_[slot] = binding.allocation ? address_of(binding) : 0;
       continue;
     }
     const std::byte* bytes = list.bytes.data() + binding.offset;
@@ -115,7 +120,9 @@ void Launcher::pass_buffers_and_values(const CommandList& list, const Command& c
     signature_.capacities[slot] = capacity;
     used += capacity;
   }
-  signature_.aliased = aliased(pipeline, bindings);
+  signature_.aliased = aliased(pipeline, list.bindings_of(command));
+  signature_.formats.clear();
+  if (command.resource_count) signature_.formats = format_macros(list.resources_of(command));
   params_.arguments = arguments_.data();
 }
 
@@ -130,7 +137,7 @@ const KernelParams& Launcher::prepare(const CommandList& list, const Command& co
 
   // A threadgroup argument is a 32-bit offset into dynamic memory.
   params_.shared_bytes = variant.dynamic_base;
-  const std::span<const Binding> bindings = list.bindings_of(command);
+  const std::span<const Binding> bindings = list.arguments_of(command);
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     if (pipeline.info.parameters[i].space != AddressSpace::threadgroup) continue;
     std::memcpy(&words_[pipeline.slots()[i]], &params_.shared_bytes, sizeof params_.shared_bytes);

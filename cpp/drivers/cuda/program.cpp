@@ -115,10 +115,10 @@ std::vector<std::string> Program::options() const {
 }
 
 Binary Program::build(const Signature& signature, std::uint32_t threads) const {
-  const std::string source = define("MC_LOG_WORDS", Log::kWords) + kernel_file("primitives.h") +
-                             kernel_file("tensor_cores.h") + kernel_file("geometry.h") +
-                             with_matrices(lowered_.code) + kernel_file("entry.h") +
-                             entry_point(signature, threads);
+  const std::string source = signature.formats + define("MC_LOG_WORDS", Log::kWords) +
+                             kernel_file("primitives.h") + kernel_file("tensor_cores.h") +
+                             kernel_file("geometry.h") + with_matrices(lowered_.code) +
+                             kernel_file("entry.h") + entry_point(signature, threads);
   const std::vector<std::string> flags = options();
   std::string joined;
   for (const std::string& flag : flags) joined += flag + " ";

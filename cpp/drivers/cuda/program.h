@@ -24,6 +24,7 @@ struct Signature {
   std::vector<std::uint32_t> capacities;
   bool aliased = false;  ///< A buffer that is only read overlaps one that is written.
   bool folded = false;   ///< The grid and the threadgroup are launched flat.
+  std::string formats;   ///< The macros for its textures.
 
   friend bool operator==(const Signature&, const Signature&) = default;
 };

@@ -17,6 +17,7 @@ constexpr microseconds kSpin{50}, kYield{1000}, kLongestSleep{1000};
 constexpr int kSleepShare = 64;
 
 constexpr std::size_t kMostCandidates = 8;
+constexpr std::uintptr_t kLegacyStream = 1;
 
 double seconds_between(Event first, Event second) {
   float milliseconds = 0;
@@ -135,7 +136,7 @@ class Queue::Batch final : public Submission {
       // Compiling and loading a variant must not count as time on the device.
       for (const Command& command : list_.commands) {
         current_ = &command;
-        if (command.kind == Command::Kind::dispatch)
+        if (command.kind == Command::Kind::dispatch && !command.indirect)
           queue_.launcher_.prepare(list_, command, spills_);
       }
       marks_.reserve(list_.commands.size() + 1);
@@ -167,6 +168,21 @@ class Queue::Batch final : public Submission {
       return api.cuMemsetD8Async(address_of(bindings[0]), command.fill_byte, bindings[0].size,
                                  stream);
     }
+    if (!command.indirect) return launch(command, !timed);
+
+    // CUDA takes a grid's size from the host alone, so this waits for the commands before it.
+    if (!queue_.groups_) queue_.groups_ = allocate_or_throw(queue_.context_, 16, Storage::shared);
+    Result result = api.cuMemcpyAsync(queue_.groups_->address, address_of(bindings.back()),
+                                      bindings.back().size, stream);
+    if (result == Result::success) result = api.cuStreamSynchronize(stream);
+    Command sized = command;
+    const auto* groups = reinterpret_cast<const std::uint32_t*>(queue_.groups_->host);
+    if (result != Result::success || !resolve_groups(sized, bindings, groups)) return result;
+    return launch(sized, false);
+  }
+
+  Result launch(const Command& command, bool may_chain) {
+    const Stream stream = queue_.context_.stream();
     const KernelParams& launch = queue_.launcher_.prepare(list_, command, spills_);
     ChainAttribute chain;
     const LaunchConfig config{{launch.grid[0], launch.grid[1], launch.grid[2]},
@@ -174,7 +190,7 @@ class Queue::Batch final : public Submission {
                               launch.shared_bytes,
                               stream,
                               &chain,
-                              !timed && queue_.launcher_.can_chain(list_, command)};
+                              may_chain && queue_.launcher_.can_chain(list_, command)};
     return api.cuLaunchKernelEx(&config, launch.function, launch.arguments, nullptr);
   }
 
@@ -231,14 +247,25 @@ std::unique_ptr<driver::Graph> Queue::make_graph(const CommandList& list) {
   return std::make_unique<Graph>(context_, launcher_, blas_, list);
 }
 
-Event Queue::record(bool timed) {
+void Queue::order(Stream other, bool leads) {
+  if (reinterpret_cast<std::uintptr_t>(other) <= kLegacyStream)
+    return;  // CUDA orders ours with it.
+  Context::Scope scope(context_);
+  const Event event = record(false, leads ? context_.stream() : other);
+  const Result result = api.cuStreamWaitEvent(leads ? other : context_.stream(), event, 0);
+  const std::lock_guard lock(mutex_);
+  spare_events_[false].push_back(event);
+  check(result, "order two streams");
+}
+
+Event Queue::record(bool timed, Stream stream) {
   Event event = nullptr;
   if (std::lock_guard lock(mutex_); !spare_events_[timed].empty()) {
     event = spare_events_[timed].back();
     spare_events_[timed].pop_back();
   }
   if (!event) check(api.cuEventCreate(&event, timed ? 0 : kEventWithoutTiming), "create an event");
-  const Result result = api.cuEventRecord(event, context_.stream());
+  const Result result = api.cuEventRecord(event, stream ? stream : context_.stream());
   if (result != Result::success) {
     api.cuEventDestroy_v2(event);
     fail(result, "record an event");

@@ -15,12 +15,13 @@ class Queue {
 
   std::unique_ptr<Submission> submit(const CommandList& list, SubmitOptions options);
   std::unique_ptr<driver::Graph> make_graph(const CommandList& list);
+  void order(Stream other, bool leads);
 
  private:
   class Batch;
 
-  /// Records a pooled event on the stream.
-  Event record(bool timed);
+  /// Records a pooled event, by default on our stream.
+  Event record(bool timed, Stream stream = nullptr);
   /// The message for a failure that the device reported. With `mutex_` held.
   std::string blame(Result result);
 
@@ -28,6 +29,8 @@ class Queue {
   Log log_;
   Launcher launcher_;
   Blas blas_{context_};
+  std::unique_ptr<Allocation>
+      groups_;  ///< Where the counts of an indirect dispatch reach the host.
 
   std::mutex mutex_;
   std::vector<Event> spare_events_[2];  ///< Untimed, and timed.

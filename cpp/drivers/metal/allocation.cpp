@@ -3,7 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
+
+#include "drivers/metal/textures.h"
 
 namespace metalcore::driver::metal {
 namespace {
@@ -60,6 +63,30 @@ std::unique_ptr<driver::Allocation> Allocator::wrap(std::byte* data, std::uint64
   auto allocation = std::make_unique<Allocation>(residency_, std::move(buffer), length);
   allocation->host = data - lead;
   return allocation;
+}
+
+std::unique_ptr<driver::Allocation> Allocator::allocate(const TextureInfo& texture) {
+  const auto descriptor = descriptor_of(texture);
+  descriptor->setResourceOptions(MTL::ResourceStorageModePrivate | tracking_);
+  Owned<MTL::Texture> object = own(gpu_.newTexture(descriptor.get()));
+  if (!object) return nullptr;
+  auto allocation = std::make_unique<TextureAllocation>(std::move(object));
+  allocation->size = texture.nbytes();
+  allocation->texture = texture;
+  return allocation;
+}
+
+void TextureAllocation::store_handle(std::byte* to, std::uint64_t, bool in_struct) const {
+  if (!in_struct) return;
+  const AutoreleasePool pool;
+  const MTL::ResourceID id = object_->gpuResourceID();
+  std::memcpy(to, &id, sizeof id);
+}
+
+void Allocation::store_handle(std::byte* to, std::uint64_t offset, bool) const {
+  const AutoreleasePool pool;
+  const std::uint64_t pointer = buffer_->gpuAddress() + offset;
+  std::memcpy(to, &pointer, sizeof pointer);
 }
 
 Allocation::Allocation(Residency& residency, Owned<MTL::Buffer> buffer, std::uint64_t bytes)

@@ -28,6 +28,8 @@ Capabilities::Capabilities(MTL::Device& gpu)
       logging(residency_sets),
       partial_threadgroups(gpu.supportsFamily(MTL::GPUFamilyApple4) ||
                            gpu.supportsFamily(MTL::GPUFamilyMac2)),
+      argument_buffers(gpu.supportsFamily(MTL::GPUFamilyMetal3)),
+      srgb_writes(gpu.supportsFamily(MTL::GPUFamilyApple2)),
       constant_alignment(gpu.supportsFamily(MTL::GPUFamilyApple2) ? 4 : 32) {}
 
 DeviceInfo describe(MTL::Device& gpu, const Capabilities& capabilities) {

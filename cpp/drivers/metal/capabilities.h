@@ -16,6 +16,8 @@ struct Capabilities {
   bool residency_sets;
   bool logging;
   bool partial_threadgroups;
+  bool argument_buffers;  ///< That the host writes as plain structs.
+  bool srgb_writes;
   std::uint32_t constant_alignment;  ///< Of an offset into a buffer in the constant address space.
 };
 

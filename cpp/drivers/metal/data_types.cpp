@@ -40,13 +40,8 @@ Element look_through(MTL::DataType type, MTL::StructType* structure, MTL::ArrayT
   }
   if (type != MTL::DataTypeStruct) return element_of(type);
 
-  // atomic<T> and array<T, N> are structs of one member, which has a reserved name.
-  const NS::Array* members = structure ? structure->members() : nullptr;
-  if (members && members->count() == 1) {
-    auto* member = members->object<MTL::StructMember>(0);
-    if (text_of(member->name()).starts_with("__")) {
-      return look_through(member->dataType(), member->structType(), member->arrayType());
-    }
+  if (MTL::StructMember* member = wrapped_by(structure)) {
+    return look_through(member->dataType(), member->structType(), member->arrayType());
   }
   return {Scalar::structure};
 }
@@ -67,6 +62,18 @@ Element element_of(const MTL::BufferBinding& binding) {
   MTL::PointerType* pointer = binding.bufferPointerType();
   return look_through(binding.bufferDataType(), binding.bufferStructType(),
                       pointer ? pointer->elementArrayType() : nullptr);
+}
+
+Element element_of(MTL::PointerType& pointer) {
+  return look_through(pointer.elementType(), pointer.elementStructType(),
+                      pointer.elementArrayType());
+}
+
+// That member has a reserved name.
+MTL::StructMember* wrapped_by(MTL::StructType* structure) {
+  const NS::Array* members = structure ? structure->members() : nullptr;
+  auto* member = members && members->count() == 1 ? members->object<MTL::StructMember>(0) : nullptr;
+  return member && text_of(member->name()).starts_with("__") ? member : nullptr;
 }
 
 MTL::DataType data_type_of(Element element) {

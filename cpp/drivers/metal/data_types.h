@@ -20,6 +20,11 @@ Element element_of(MTL::DataType type);
 /// What a buffer parameter points to, looking through arrays and the standard library's wrappers.
 Element element_of(const MTL::BufferBinding& binding);
 
+Element element_of(MTL::PointerType& pointer);
+
+/// The one member of `atomic<T>` or `array<T, N>`; null for any other struct, or for null.
+MTL::StructMember* wrapped_by(MTL::StructType* structure);
+
 /// `DataTypeNone` for anything but a scalar or a vector that Metal has.
 MTL::DataType data_type_of(Element element);
 

@@ -32,6 +32,20 @@ std::unique_ptr<driver::Allocation> Device::wrap(std::byte* data, std::uint64_t 
   return queue().allocator().wrap(data, bytes);
 }
 
+std::unique_ptr<driver::Allocation> Device::allocate_texture(const TextureInfo& texture) {
+  TextureInfo allowed = texture;
+  if (texture.format.encoding == PixelFormat::Encoding::srgb && !capabilities_.srgb_writes) {
+    allowed.access = TextureAccess::read;
+  }
+  const AutoreleasePool pool;
+  return queue().allocator().allocate(allowed);
+}
+
+std::uint64_t Device::sampler_handle(const Sampler& sampler) {
+  const AutoreleasePool pool;
+  return queue().samplers().state_of(sampler).gpuResourceID()._impl;
+}
+
 std::unique_ptr<driver::Library> Device::compile(const msl::Source& source) {
   const AutoreleasePool pool;
   return std::make_unique<Library>(*gpu_, capabilities_, source);

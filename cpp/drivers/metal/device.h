@@ -20,6 +20,8 @@ class Device final : public driver::Device {
   std::unique_ptr<driver::Allocation> allocate(std::uint64_t bytes, Storage storage) override;
   std::unique_ptr<driver::Allocation> wrap(std::byte* data, std::uint64_t bytes,
                                            bool writable) override;
+  std::unique_ptr<driver::Allocation> allocate_texture(const TextureInfo& texture) override;
+  std::uint64_t sampler_handle(const Sampler& sampler) override;
   std::unique_ptr<driver::Library> compile(const msl::Source& source) override;
   std::unique_ptr<driver::Submission> submit(const CommandList& list,
                                              SubmitOptions options) override;

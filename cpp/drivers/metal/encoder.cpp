@@ -1,10 +1,13 @@
 #include "drivers/metal/encoder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string>
 #include <vector>
 
+#include "drivers/handles.h"
 #include "drivers/metal/allocation.h"
+#include "drivers/metal/fields.h"
 #include "drivers/metal/queue.h"
 #include "shaders/transfer/byte_range.h"
 
@@ -33,7 +36,7 @@ void Encoder::dispatch(const CommandList& list, const Command& command) {
   const Size3 grid = command.grid;
   const Size3 group = command.threadgroup;
   const bool uniform = grid.x % group.x == 0 && grid.y % group.y == 0 && grid.z % group.z == 0;
-  if (!uniform && !queue_.capabilities().partial_threadgroups) {
+  if (!uniform && !command.indirect && !queue_.capabilities().partial_threadgroups) {
     // Whole threadgroups would run threads beyond the grid, which the kernel need not expect.
     throw Error("kernel '" + pipeline.info.name +
                 "': this GPU has no partial threadgroups, so the grid must be a multiple of the "
@@ -41,15 +44,19 @@ void Encoder::dispatch(const CommandList& list, const Command& command) {
   }
 
   begin_compute(pipeline, command.barrier);
-  const std::span<const Binding> bindings = list.bindings_of(command);
+  const std::span<const Binding> bindings = list.arguments_of(command);
   for (std::size_t i = 0; i < bindings.size(); ++i) {
     const Parameter& parameter = pipeline.info.parameters[i];
-    if (pipeline.binds(i) && parameter.space != AddressSpace::threadgroup) {
-      bind_buffer(list, parameter, bindings[i]);
-    }
+    if (!pipeline.binds(i)) continue;
+    if (parameter.space <= AddressSpace::constant) bind_buffer(list, parameter, bindings[i]);
+    if (parameter.space == AddressSpace::sampler) bind_samplers(list, parameter, bindings[i]);
   }
+  for (const Binding& resource : list.resources_of(command)) bind_resource(pipeline, resource);
   size_threadgroup_memory(pipeline, bindings);
-  if (uniform) {
+  if (command.indirect) {
+    const Binding& groups = list.bindings_of(command).back();
+    compute_->dispatchThreadgroups(buffer_of(groups), groups.offset, size_of(group));
+  } else if (uniform) {
     compute_->dispatchThreadgroups({grid.x / group.x, grid.y / group.y, grid.z / group.z},
                                    size_of(group));
   } else {
@@ -60,7 +67,9 @@ void Encoder::dispatch(const CommandList& list, const Command& command) {
 // Metal's validation aborts unless a whole element lies behind each binding, even an empty one.
 void Encoder::bind_buffer(const CommandList& list, const Parameter& parameter,
                           const Binding& binding) {
-  if (binding.size == 0) {
+  if (binding.size == 0 && !binding.allocation) {
+    compute_->setBuffer(nullptr, 0, parameter.index);
+  } else if (binding.size == 0) {
     compute_->setBuffer(queue_.placeholder(parameter.size), 0, parameter.index);
   } else if (binding.allocation) {
     compute_->setBuffer(buffer_of(binding), binding.offset, parameter.index);
@@ -70,6 +79,32 @@ void Encoder::bind_buffer(const CommandList& list, const Parameter& parameter,
     std::vector<std::byte> padded(parameter.size);
     std::copy_n(&list.bytes[binding.offset], binding.size, padded.begin());
     compute_->setBytes(padded.data(), padded.size(), parameter.index);
+  }
+}
+
+void Encoder::bind_samplers(const CommandList& list, const Parameter& parameter,
+                            const Binding& binding) {
+  for (std::uint64_t i = 0; i < binding.size / kHandleBytes; ++i) {
+    std::uint64_t code;
+    std::memcpy(&code, &list.bytes[binding.offset + i * kHandleBytes], sizeof code);
+    compute_->setSamplerState(&queue_.samplers().state_of(sampler_of(code)), parameter.index + i);
+  }
+}
+
+// What an argument buffer names is neither resident nor tracked until the pass is told of it.
+void Encoder::bind_resource(const Pipeline& pipeline, const Binding& resource) {
+  const Parameter &owner = pipeline.info.parameters[resource.owner], &field = *resource.field;
+  const bool is_texture = field.space == AddressSpace::texture;
+  has_textures_ |= is_texture;
+  if (owner.space == AddressSpace::texture) {
+    compute_->setTexture(texture_of(resource), owner.index + resource.at / kHandleBytes);
+  } else if (resource.allocation) {
+    const MTL::Resource* object =
+        is_texture ? static_cast<MTL::Resource*>(texture_of(resource)) : buffer_of(resource);
+    MTL::ResourceUsage usage = 0;
+    if (!is_texture || field.access != TextureAccess::write) usage |= MTL::ResourceUsageRead;
+    if (field.writable) usage |= MTL::ResourceUsageWrite;
+    compute_->useResource(object, usage);
   }
 }
 
@@ -104,6 +139,9 @@ void Encoder::transfer(const Command& command, std::span<const Binding> bindings
   const bool fill = command.kind == Command::Kind::fill;
   const Binding& source = bindings.front();  // For a fill, the same as the destination.
   const Binding& destination = bindings.back();
+  if (source.allocation->texture || destination.allocation->texture) {
+    return transfer_texels(command, source, destination);
+  }
   if ((source.offset | destination.offset | destination.size) % kBlitAlignment != 0) {
     return transfer_unaligned(command, source, destination);
   }
@@ -116,6 +154,30 @@ void Encoder::transfer(const Command& command, std::span<const Binding> bindings
     } else {
       blit_->copyFromBuffer(buffer_of(source), source.offset + done, buffer_of(destination),
                             destination.offset + done, size);
+    }
+  }
+}
+
+// A layer or a slice at a time, which keeps each blit under 4 GiB.
+void Encoder::transfer_texels(const Command& command, const Binding& source,
+                              const Binding& destination) {
+  const bool upload = destination.allocation->texture.has_value();
+  const Binding &image = upload ? destination : source, &linear = upload ? source : destination;
+  const TextureInfo& info = *image.allocation->texture;
+  const std::uint64_t row = info.size.x * info.format.texel_bytes();
+  const MTL::Size size{info.size.x, info.size.y, 1};
+  begin_blit(command.barrier);
+  for (std::uint64_t z = 0; z < info.size.z; ++z) {
+    const bool volume = info.type == TextureType::d3;
+    const std::uint64_t offset = linear.offset + z * row * info.size.y, layer = volume ? 0 : z;
+    const std::uint64_t slice = volume ? row * info.size.y : 0;
+    const MTL::Origin origin{0, 0, volume ? z : 0};
+    if (upload) {
+      blit_->copyFromBuffer(buffer_of(linear), offset, row, slice, size, texture_of(image), layer,
+                            0, origin);
+    } else {
+      blit_->copyFromTexture(texture_of(image), layer, 0, origin, size, buffer_of(linear), offset,
+                             row, slice);
     }
   }
 }
@@ -152,7 +214,10 @@ void Encoder::begin_compute(const Pipeline& pipeline, bool barrier) {
     compute_ = open(buffer_.computeCommandEncoder(concurrent ? MTL::DispatchTypeConcurrent
                                                              : MTL::DispatchTypeSerial));
     pipeline_ = nullptr;
+    has_textures_ = false;
     threadgroup_lengths_ = {};
+  } else if (barrier && concurrent && has_textures_) {
+    compute_->memoryBarrier(MTL::BarrierScopeBuffers | MTL::BarrierScopeTextures);
   } else if (barrier && concurrent) {
     compute_->memoryBarrier(MTL::BarrierScopeBuffers);
   }

@@ -31,8 +31,11 @@ class Encoder {
 
   void dispatch(const CommandList& list, const Command& command);
   void bind_buffer(const CommandList& list, const Parameter& parameter, const Binding& binding);
+  void bind_samplers(const CommandList& list, const Parameter& parameter, const Binding& binding);
+  void bind_resource(const Pipeline& pipeline, const Binding& resource);
   void size_threadgroup_memory(const Pipeline& pipeline, std::span<const Binding> bindings);
   void transfer(const Command& command, std::span<const Binding> bindings);
+  void transfer_texels(const Command& command, const Binding& source, const Binding& destination);
   void transfer_unaligned(const Command& command, const Binding& source,
                           const Binding& destination);
 
@@ -51,6 +54,7 @@ class Encoder {
   MTL::BlitCommandEncoder* blit_ = nullptr;
   // What the open compute pass has set.
   const Pipeline* pipeline_ = nullptr;
+  bool has_textures_ = false;
   std::array<std::uint32_t, kThreadgroupSlots> threadgroup_lengths_{};
 };
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <utility>
 
 #include "drivers/metal/data_types.h"
+#include "drivers/metal/fields.h"
 
 namespace metalcore::driver::metal {
 namespace {
@@ -37,6 +39,20 @@ Parameter parameter_of(const MTL::Binding& binding) {
     set_layout(parameter, memory.threadgroupMemoryDataSize(), memory.threadgroupMemoryAlignment());
     return parameter;
   }
+  if (binding.type() == MTL::BindingTypeSampler) {
+    parameter.space = AddressSpace::sampler;
+    parameter.type = "sampler";
+    parameter.size = kHandleBytes;
+    return parameter;
+  }
+  if (binding.type() == MTL::BindingTypeTexture) {
+    const auto& texture = static_cast<const MTL::TextureBinding&>(binding);
+    describe_texture(parameter, texture.textureType(), texture.textureDataType(), binding.access(),
+                     texture.isDepthTexture());
+    if (texture.arrayLength() > 1)
+      parameter.size *= parameter.length = static_cast<std::uint32_t>(texture.arrayLength());
+    return parameter;
+  }
   const auto& buffer = static_cast<const MTL::BufferBinding&>(binding);
   const Element element = element_of(buffer);
   parameter.scalar = element.scalar;
@@ -45,34 +61,37 @@ Parameter parameter_of(const MTL::Binding& binding) {
   parameter.space = parameter.writable ? AddressSpace::device : AddressSpace::constant;
   parameter.type = (parameter.writable ? "device " : "constant ") + spelling_of(element) + "*";
   set_layout(parameter, buffer.bufferDataSize(), buffer.bufferAlignment());
+  parameter.fields = fields_of(buffer.bufferStructType(), parameter.size);
   return parameter;
 }
 
-/// Buffers and then threadgroup memory, each by index.
+/// Buffers, threadgroup memory, textures and samplers, each by index.
 std::vector<Reflected> read_bindings(const std::string& kernel, const NS::Array* bindings) {
   std::vector<Reflected> reflected;
   for (NS::UInteger i = 0, count = bindings ? bindings->count() : 0; i < count; ++i) {
     const auto& binding = *bindings->object<MTL::Binding>(i);
     const MTL::BindingType type = binding.type();
-    if (type == MTL::BindingTypeBuffer || type == MTL::BindingTypeThreadgroupMemory) {
-      if (binding.index() < kSlotCount)
-        reflected.push_back({parameter_of(binding), binding.isUsed()});
-    } else if (binding.isUsed()) {
+    try {
+      if (type <= MTL::BindingTypeSampler) {
+        if (binding.index() < kSlotCount || type == MTL::BindingTypeTexture)
+          reflected.push_back({parameter_of(binding), binding.isUsed()});
+      } else if (binding.isUsed()) {
+        throw CompileError("tensors, function tables and ray-tracing structures cannot be bound");
+      }
+    } catch (const CompileError& error) {
       throw CompileError("kernel '" + kernel + "', parameter '" + text_of(binding.name()) +
-                         "': only buffers and threadgroup memory can be bound, not textures, "
-                         "samplers, tensors or ray-tracing structures");
+                         "': " + error.what());
     }
   }
-  std::sort(reflected.begin(), reflected.end(), [](const Reflected& a, const Reflected& b) {
-    return std::pair(in_threadgroup(a.parameter), a.parameter.index) <
-           std::pair(in_threadgroup(b.parameter), b.parameter.index);
+  std::ranges::sort(reflected, {}, [](const Reflected& r) {
+    return std::pair(std::max(r.parameter.space, AddressSpace::constant), r.parameter.index);
   });
   return reflected;
 }
 
 /// By name where there is one: the front end does not know an index that is not a literal.
 bool same_parameter(const Parameter& declared, const Parameter& reflected) {
-  return in_threadgroup(declared) == in_threadgroup(reflected) &&
+  return table_of(declared.space) == table_of(reflected.space) &&
          (declared.name.empty() ? declared.index == reflected.index
                                 : declared.name == reflected.name);
 }
@@ -93,7 +112,41 @@ bool points_to_void(const std::string& type) {
   return false;
 }
 
-Parameter combine(Parameter declared, const Parameter& reflected) {
+/// Reflection has no length for an array of samplers, nor for one of a single texture.
+std::uint32_t spelled_length(const Parameter& declared) {
+  const std::string& type = declared.type;
+  if (type.find("array<") >=
+      type.find(declared.space == AddressSpace::sampler ? "sampler" : "texture"))
+    return 0;
+  std::uint32_t length = 0;
+  const std::size_t start = std::min(type.find_first_not_of(", ", type.rfind(',')), type.size());
+  std::from_chars(type.data() + start, type.data() + type.size(), length);
+  if (length == 0)
+    throw CompileError("parameter '" + declared.name +
+                       "': expected a number for its length, got '" + type + "'");
+  return length;
+}
+
+void respell(std::vector<Parameter>& fields, const std::vector<Parameter>& declared) {
+  for (Parameter& field : fields) {
+    const auto same = std::ranges::find(declared, field.name, &Parameter::name);
+    if (same == declared.end()) continue;
+    field.type = same->type;
+    respell(field.fields, same->fields);
+  }
+}
+
+Parameter combine(Parameter declared, Parameter reflected) {
+  if (declared.is_handle()) {
+    reflected.type = declared.type;
+    if (!reflected.length && (reflected.length = spelled_length(declared)))
+      reflected.size *= reflected.length;
+    if (!reflected.writable && declared.type.find("read") != std::string::npos)
+      reflected.access = TextureAccess::read;
+    return reflected;
+  }
+  respell(reflected.fields, declared.fields);
+  declared.fields = std::move(reflected.fields);
   declared.index = reflected.index;
   declared.writable |= reflected.writable && !in_threadgroup(reflected);
   if (points_to_void(declared.type)) return declared;
@@ -106,6 +159,7 @@ Parameter combine(Parameter declared, const Parameter& reflected) {
 
 /// For a parameter that Metal dropped, so that it still takes the argument that it declares.
 Parameter typed_by_spelling(Parameter declared) {
+  if ((declared.ignored = declared.holds_handles())) return declared;
   const Element element = element_named_in(declared.type);
   declared.scalar = element.scalar;
   declared.lanes = element.lanes;
@@ -136,6 +190,10 @@ Pipeline::Pipeline(MTL::Device& gpu, const Capabilities& capabilities, const std
       static_cast<std::uint32_t>(state_->staticThreadgroupMemoryLength());
 
   const auto add = [&](Parameter parameter, bool binds) {
+    if (!parameter.fields.empty() && !capabilities.argument_buffers) {
+      throw CompileError("kernel '" + name + "', parameter '" + parameter.name +
+                         "': argument buffers need a GPU of the Metal 3 family");
+    }
     if (parameter.space == AddressSpace::constant) {
       parameter.alignment = std::max(parameter.alignment, capabilities.constant_alignment);
     }

@@ -14,11 +14,12 @@
 #include "drivers/metal/residency.h"
 #include "drivers/metal/shader_log.h"
 #include "drivers/metal/submission.h"
+#include "drivers/metal/textures.h"
 
 namespace metalcore::driver::metal {
 
 /// A device's command queue, and what outlasts any one batch on it. Its methods need an autorelease
-/// pool, and all but `allocator` and `set_capturing` are serialised with `submit`.
+/// pool, and all but `allocator`, `samplers` and `set_capturing` are serialised with `submit`.
 ///
 /// Work is ordered in one of two ways. By default buffers are tracked and encoders serial, and
 /// Metal finds the hazards. With `concurrent`, buffers are untracked, a compute pass has barriers
@@ -35,6 +36,7 @@ class Queue {
 
   std::unique_ptr<driver::Submission> submit(const CommandList& list, bool timed);
   Allocator& allocator() { return allocator_; }
+  Samplers& samplers() { return samplers_; }
   /// Metal cannot log during a capture. Returns the old value.
   bool set_capturing(bool capturing) { return capturing_.exchange(capturing); }
 
@@ -60,6 +62,7 @@ class Queue {
   Owned<MTL::CommandQueue> queue_;
   Residency residency_;
   Allocator allocator_;
+  Samplers samplers_{gpu_};
   Fence fence_;
   std::atomic<bool> capturing_ = false;
   // Made at first use.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "metalcore/buffer.h"
+#include "metalcore/completion.h"
 #include "metalcore/graph.h"
 #include "metalcore/library.h"
 #include "metalcore/profile.h"
@@ -68,6 +69,18 @@ class Device {
   /// The same for another library's memory on this device, by its `Buffer::address`.
   Buffer adopt(std::uintptr_t address, std::uint64_t nbytes, std::shared_ptr<void> owner) const;
 
+  /// Another library's memory for the calls that follow, with no look for other buffers on it: the
+  /// device must have addresses, or `host_addresses`, and so runs its commands in order.
+  Buffer borrow(std::uintptr_t address, std::uint64_t nbytes, std::shared_ptr<void> owner,
+                bool writable = true) const;
+  /// Work queued from now on waits for what another library's CUDA stream has been given.
+  void follow(std::uintptr_t stream) const;
+  /// Commits queued work, for which what that stream is given from now on will wait.
+  void lead(std::uintptr_t stream) const;
+
+  /// With no `texels`, zeroed.
+  Texture texture(const TextureInfo& info, std::span<const std::byte> texels = {}) const;
+
   Library compile(std::string source, const CompileOptions& options = {}) const;
   Library compile_file(const std::filesystem::path& path, const CompileOptions& options = {}) const;
 
@@ -75,6 +88,8 @@ class Device {
   void flush() const;
   /// Waits for all queued work. Throws the first failure that nothing has thrown yet.
   void synchronize() const;
+  /// Commits queued work, and returns the means to wait for just that.
+  Completion completion() const;
 
   MemoryStats memory() const;
   void trim() const;

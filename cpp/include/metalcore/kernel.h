@@ -22,10 +22,26 @@ class Pipeline;
 /// A value for a kernel's parameter or a function constant. It borrows what it is made from.
 /// Numbers are converted to the declared type, and refused if they do not fit.
 struct Argument {
-  enum class Kind : std::uint8_t { buffer, boolean, integer, natural, real, bytes, list, status };
+  enum class Kind : std::uint8_t {
+    buffer,
+    boolean,
+    integer,
+    natural,
+    real,
+    bytes,
+    list,
+    status,
+    none,
+    texture,
+    sampler
+  };
 
   Argument() = default;
   Argument(const Buffer& value) : kind(Kind::buffer), buffer(&value) {}
+  Argument(const Texture& value) : kind(Kind::texture), texture(&value) {}
+  Argument(const Sampler& value) : kind(Kind::sampler), sampler(&value) {}
+  /// For a pointer or a texture that the kernel does without.
+  Argument(std::nullptr_t) : kind(Kind::none) {}
   template <std::same_as<bool> T>
   Argument(T value) : kind(Kind::boolean), natural(value) {}
   Argument(std::signed_integral auto value) : kind(Kind::integer), integer(value) {}
@@ -36,7 +52,8 @@ struct Argument {
   /// Passed as they are.
   Argument(std::span<const std::byte> value)
       : kind(Kind::bytes), bytes(value.data()), count(value.size()) {}
-  /// The numbers of a vector, a matrix or an array.
+  /// The numbers of a vector, a matrix or an array; the elements of an array of anything else; or
+  /// the fields of an argument buffer. A pointer to argument buffers takes a list of such lists.
   Argument(std::span<const Argument> value)
       : kind(Kind::list), items(value.data()), count(value.size()) {}
 
@@ -57,6 +74,8 @@ struct Argument {
   Kind kind;
   union {
     const Buffer* buffer;
+    const Texture* texture;
+    const Sampler* sampler;
     std::int64_t integer;
     std::uint64_t natural;
     double real;
@@ -66,7 +85,7 @@ struct Argument {
   std::size_t count;
 };
 
-/// Give one of `grid` and `groups`.
+/// Give one of `grid`, `groups` and `indirect`.
 struct Launch {
   std::optional<Size3> grid{};         ///< In threads; threadgroups at the edge may be partial.
   std::optional<Size3> groups{};       ///< In threadgroups.
@@ -76,16 +95,21 @@ struct Launch {
   /// A bit, by position, for each argument that the dispatch fills with no use of what it held. An
   /// earlier failure that spoiled such a buffer no longer counts.
   std::uint64_t overwrites = 0;
+  /// Starts with three `uint`s, the threadgroups, which are read when the dispatch's turn comes.
+  const Buffer* indirect = nullptr;
 };
+
+class Device;
 
 class Kernel {
  public:
   Kernel(std::shared_ptr<core::Device> device, std::shared_ptr<const driver::Pipeline> pipeline);
 
   const KernelInfo& info() const;
+  Device device() const;
 
-  /// Queues a dispatch. One argument per buffer parameter, in declaration order. Throws TypeError
-  /// or ValueError, and then nothing was queued.
+  /// Queues a dispatch. One argument per buffer, texture and sampler parameter, in declaration
+  /// order. Throws TypeError or ValueError, and then nothing was queued.
   void dispatch(std::span<const Argument> arguments, const Launch& launch) const;
   void operator()(std::initializer_list<Argument> arguments, const Launch& launch) const {
     dispatch({arguments.begin(), arguments.size()}, launch);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "metalcore/buffer.h"
+#include "metalcore/completion.h"
 #include "metalcore/device.h"
 #include "metalcore/error.h"
 #include "metalcore/gemm.h"
@@ -10,3 +11,4 @@
 #include "metalcore/kernel.h"
 #include "metalcore/library.h"
 #include "metalcore/profile.h"
+#include "metalcore/texture.h"

@@ -84,6 +84,7 @@ struct DeviceInfo {
   std::uint32_t index = 0;  ///< Among the driver's devices.
   /// The DLPack device type under which other libraries can address private storage; 0 if none.
   std::int32_t dlpack_type = 0;
+  bool host_addresses = false;  ///< Kernels can use any address of the host's as it is.
   Limits limits;
   /// What the device can do. docs/drivers.md defines each name.
   std::set<std::string, std::less<>> features;

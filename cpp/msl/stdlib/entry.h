@@ -60,12 +60,12 @@ struct mc_describe {
 };
 template <class T>
 struct mc_describe<T*> : mc_pointee<T> {
-  static constexpr unsigned long reference = 0;
+  static constexpr unsigned long reference = 0, form = 0;
   MC_FN T* bind(void* memory) { return static_cast<T*>(memory); }
 };
 template <class T>
 struct mc_describe<T&> : mc_pointee<T> {
-  static constexpr unsigned long reference = 1;
+  static constexpr unsigned long reference = 1, form = 0;
   MC_FN T& bind(void* memory) { return *static_cast<T*>(memory); }
 };
 
@@ -83,3 +83,41 @@ MC_FN mc_plain<P> mc_input(unsigned x, unsigned y = 0, unsigned z = 0) {
     return T(E(x), E(y), E(z));
   }
 }
+
+// provides: mc_field
+// A member of an argument buffer, or a texture or sampler parameter. `form` is, from its lowest
+// bits: 0 for a pointer or else a metalcore::AddressSpace, a texture's type and its access, four
+// bits each; and from bit 16 an array's length. `Plain` is the struct that it holds or points to.
+#if defined(MC_TARGET_CUDA)
+#define MC_OFFSET(Struct, member) __INTADDR__(&((Struct*)0)->member)
+#else
+#define MC_OFFSET __builtin_offsetof
+#endif
+template <class M, class = int>
+struct mc_field : mc_describe<const M&> {
+  static constexpr unsigned long form = 5;
+};
+template <class T>
+struct mc_field<T*> : mc_describe<T*> {};
+template <class M>
+struct mc_field<M, mc_if<M::mc_form == 4>> : mc_describe<const M&> {
+  static constexpr unsigned long form = 4, scalar = 0;
+};
+template <class M>
+struct mc_field<M, mc_if<(M::mc_form & 15) == 3>> : mc_describe<const M&> {
+  static constexpr unsigned long form = M::mc_form, writable = form >> 9,
+                                 scalar = mc_contents<typename M::mc_channel>::scalar, lanes = 4;
+};
+template <class M, class Item, unsigned long N, class One = mc_field<mc_plain<Item>>>
+struct mc_fields : One {
+  static_assert(One::form >> 16 == 0 || N == 1,
+                "an argument buffer cannot hold an array of arrays of these");
+  static constexpr unsigned long form = One::form | N << 16,
+                                 size = One::form ? sizeof(M) : One::size;
+  MC_FN const M& bind(void* memory) { return *static_cast<const M*>(memory); }
+};
+template <class T, unsigned long N>
+struct mc_field<T[N], mc_if<mc_contents<mc_plain<T>>::scalar == 1>> : mc_fields<T[N], T, N> {};
+template <class M>
+struct mc_field<M, mc_if<(M::mc_count > 0) && mc_contents<M>::scalar == 1>>
+    : mc_fields<M, typename M::mc_item, M::mc_count> {};

@@ -10,6 +10,7 @@
 //                        `constexpr`, such that it can be indexed at run time.
 //   MC_FIBERS            Optional: 1 where threads are not the iterations of a loop on a CPU.
 //   MC_SANITIZE          Optional: 1 where races are being looked for.
+//   MC_READ_FORMATS, MC_WRITTEN_FORMATS   Optional; drivers/handles.h writes them.
 //   MC_TARGET_CPU or MC_TARGET_CUDA is defined to 1. Scalar arithmetic that differs between the two
 //   (half conversion, libm, bit counts, atomics) is the standard library's, under these macros.
 //   MC_FRAME, MC_ITERATION, MC_AT(n), MC_ARM(n), MC_REJOIN(n)
@@ -64,6 +65,7 @@
 // 3. What the entry point passes to `run`, once per thread
 //
 //   arguments.template pointer<I>()   void* to the memory of parameter I of Lowered::parameters.
+//                                     For a texture or a sampler, to its handle.
 //   thread.NAME(axis)                 uint, for thread_position_in_grid, threads_per_grid,
 //                                     thread_position_in_threadgroup, threads_per_threadgroup
 //                                     (clipped in an edge group), dispatch_threads_per_threadgroup,

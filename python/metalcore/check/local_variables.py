@@ -77,9 +77,10 @@ def _threadgroup_variables(unit: Unit, at: int) -> tuple[list[int], int]:
         return [], at
     names, skipped = [], 0
     for end in unit.outermost(name, _block_end(unit, at)):
-        if tokens[end - 1 : end + 2] == ["]", "=", "{"] and not unit.pedantic:
-            # The specification allows no initialiser, but MLX ships arrays that have one.
-            skipped = unit.partner[end + 1] + 1
+        if tokens[end] == "=" and end >= skipped and not unit.pedantic:
+            # The specification allows no initialiser, but Apple's compiler takes one.
+            rest = unit.outermost(end, _block_end(unit, at))
+            skipped = next((p for p in rest if tokens[p] in (",", ";")), end + 1)
             unit.rewritten[end:skipped] = [""] * (skipped - end)
         elif end < skipped:
             continue

@@ -74,6 +74,10 @@ class _Walker:
         elif name == "main" and not self.namespaces:
             unit.report(declaration.name(unit), "main", "a Metal function cannot be named main")
 
+        # A result is in `thread` anyway, and Apple's compiler lets that be said.
+        if "thread" in words and {"*", "&", "&&"}.isdisjoint(words):
+            unit.rewritten[declaration.head[words.index("thread")]] = ""
+
         attributes = {a.name for a in unit.attributes_in(declaration.start, parameters)}
         is_kernel = "kernel" in words or "kernel" in attributes
         if is_kernel and owner is not None:

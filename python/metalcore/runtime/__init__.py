@@ -10,6 +10,7 @@ from metalcore.runtime.kernel import Kernel
 from metalcore.runtime.library import Library
 from metalcore.runtime.profile import Profile, ProfileRecord
 from metalcore.runtime.registry import device, devices, set_default_device
+from metalcore.runtime.texture import Sampler, Texture
 
 __all__ = [
     "STATUS",
@@ -28,7 +29,9 @@ __all__ = [
     "Parameter",
     "Profile",
     "ProfileRecord",
+    "Sampler",
     "Telemetry",
+    "Texture",
     "Tuned",
     "autotune",
     "device",

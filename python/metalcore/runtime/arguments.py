@@ -4,29 +4,27 @@ from __future__ import annotations
 
 import ctypes
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from metalcore import _core
-from metalcore.runtime.buffer import Buffer, bytes_of
-
-if TYPE_CHECKING:
-    from metalcore.runtime.device import Device
+from metalcore.runtime.buffer import Buffer
+from metalcore.runtime.texture import Access, Sampler, Texture, TextureType
 
 
 class Parameter(NamedTuple):
-    """A `[[buffer(n)]]` or `[[threadgroup(n)]]` parameter of a kernel."""
+    """A parameter of a kernel that is no built-in input, or a field of an argument buffer."""
 
     name: str
     type: str
     """As declared, such as `device const float*`."""
-    space: Literal["device", "constant", "threadgroup"]
+    space: Literal["device", "constant", "threadgroup", "texture", "sampler", "value"]
     index: int  # type: ignore[assignment]
     reference: bool
     writable: bool
+    """Whether the kernel may write it, or anything that its fields name."""
     scalar: str
     """NumPy's name for the scalars in it; `struct`; or `untyped` for `void`."""
     lanes: int
@@ -34,15 +32,31 @@ class Parameter(NamedTuple):
     size: int
     """Bytes in one element: 16 for `float3`."""
     alignment: int
+    texture_type: TextureType | None = None
+    access: Access | None = None
+    """Of a texture."""
+    length: int = 0
+    """Of an array of textures, samplers, pointers or structs."""
+    fields: tuple[Parameter, ...] = ()
+    """Of an argument buffer, or of a struct in one."""
 
 
 def reflect(parameters: Sequence[_core.Parameter]) -> tuple[Parameter, ...]:
-    return tuple(Parameter(*(getattr(p, field) for field in Parameter._fields)) for p in parameters)
+    def one(p: _core.Parameter) -> Parameter:
+        fields = reflect(p.fields)
+        values = {name: getattr(p, name) for name in Parameter._fields}
+        values |= {"fields": fields, "writable": p.writable or any(f.writable for f in fields)}
+        if p.space != "texture":
+            values |= {"texture_type": None, "access": None}
+        return Parameter(**values)
+
+    return tuple(map(one, parameters))
 
 
 def site(kernel: str, parameter: Parameter) -> str:
     """The start of a message about one argument."""
-    return f"kernel '{kernel}', argument '{parameter.name}' (buffer {parameter.index})"
+    table = "buffer" if parameter.space in ("device", "constant") else parameter.space
+    return f"kernel '{kernel}', argument '{parameter.name}' ({table} {parameter.index})"
 
 
 def in_order(
@@ -99,67 +113,66 @@ def inline(context: str, value: object, floating: bool = False) -> object:
     return flat[0] if len(flat) == 1 else tuple(flat)
 
 
-def plain(kernel: str, parameter: Parameter, value: object) -> object:
-    """The core's form of anything but a NumPy array.
+def plain(context: str, parameter: Parameter, value: object) -> object:
+    """The core's form of anything but another library's array, or a struct with fields.
 
-    Another kind of array takes part through `__metalcore_buffer__(context, writable)`, which
-    returns a Buffer over its own memory, and `__metalcore_queued__()`, which follows the call.
+    Our own arrays take part through `__metalcore_buffer__(context, writable)`, which returns a
+    Buffer over their memory, and `__metalcore_queued__()`, which follows the call.
     """
-    if isinstance(value, Buffer) or value is _core.STATUS:
+    if isinstance(value, Buffer | Texture | Sampler | None) or value is _core.STATUS:
         return value
-    context = site(kernel, parameter)
+    if parameter.space in ("texture", "sampler"):
+        maker = "device.texture" if parameter.space == "texture" else "metalcore.Sampler"
+        raise TypeError(
+            f"{context}: expected a {parameter.space} for '{parameter.type}', got "
+            f"{type(value).__name__}. Make one with {maker}."
+        )
     if lend := getattr(value, "__metalcore_buffer__", None):
         return lend(context, parameter.writable)
     return inline(context, value, "float" in parameter.scalar)
 
 
-class Staging:
-    """Copies of the NumPy arrays in one call."""
+Convert = Callable[[str, Parameter, object], object]
 
-    def __init__(self, device: Device, kernel: str) -> None:
-        self._device = device
-        self._kernel = kernel
-        self._staged: list[tuple[NDArray[Any], Buffer, bool]] = []
 
-    def add(self, parameter: Parameter, array: NDArray[Any]) -> Buffer:
-        context = site(self._kernel, parameter)
-        if not array.flags.c_contiguous:
-            raise ValueError(
-                f"{context}: expected a C-contiguous array, got strides {array.strides} for shape "
-                f"{array.shape}. Copy it with np.ascontiguousarray."
-            )
-        if array.dtype.hasobject or not array.dtype.isnative:
+def _struct(context: str, parameter: Parameter, value: object, convert: Convert) -> object:
+    names = [field.name for field in parameter.fields]
+    expected = (
+        f"{context}: expected the fields of '{parameter.type}' ({', '.join(map(repr, names))})"
+    )
+    if isinstance(value, Mapping):
+        if unknown := [name for name in value if name not in names]:
+            raise TypeError(f"{expected}, got the unknown name {unknown[0]!r}")
+        if missing := [name for name in names if name not in value]:
+            raise TypeError(f"{expected}, got no value for {', '.join(map(repr, missing))}")
+        value = tuple(value[name] for name in names)
+    if not isinstance(value, tuple):
+        raise TypeError(f"{expected} as a dict or a tuple, got {type(value).__name__}")
+    if len(value) != len(names):
+        raise TypeError(f"{expected}, got {len(value)} values")
+    return _core.Members(
+        tuple(
+            structured(f"{context}, field '{field.name}'", field, item, convert)
+            for field, item in zip(parameter.fields, value, strict=True)
+        )
+    )
+
+
+def structured(context: str, parameter: Parameter, value: object, convert: Convert) -> object:
+    """The core's form of any argument. `convert` gives that of each part that has no parts."""
+    is_value = parameter.space == "value"
+    if is_value and isinstance(value, bytes | np.void | ctypes.Structure | ctypes.Array):
+        return inline(context, value)
+    if parameter.length:
+        if not isinstance(value, list | tuple):
             raise TypeError(
-                f"{context}: expected plain data in native byte order, got {array.dtype}"
+                f"{context}: expected a list of {parameter.length}, got {type(value).__name__}"
             )
-        if parameter.writable and not array.flags.writeable:
-            raise ValueError(
-                f"{context}: expected a writable array for '{parameter.type}', got a read-only one"
-            )
-        if parameter.writable and self._device._handle.recording():
-            raise TypeError(
-                f"{context}: expected a buffer while recording, got a NumPy array, which a replay "
-                "could not write back to"
-            )
-        buffer = self._alias(context, array, parameter.writable) or self._device.buffer(array)
-        self._staged.append((array, buffer, parameter.writable))
-        return buffer
-
-    def _alias(self, context: str, array: NDArray[Any], writable: bool) -> Buffer | None:
-        """One array passed twice is one buffer, as it would be without the copy."""
-        for other, buffer, written in self._staged:
-            if not np.may_share_memory(array, other):
-                continue
-            if array.ctypes.data == other.ctypes.data and array.nbytes == other.nbytes:
-                return buffer.view(array.dtype, array.shape)
-            if writable or written:
-                raise ValueError(
-                    f"{context}: expected arrays that are the same or apart, got one that partly "
-                    "overlaps another argument. Pass slices of one buffer."
-                )
-        return None
-
-    def copy_back(self) -> None:
-        for array, buffer, written in self._staged:
-            if written:
-                buffer._read_into(bytes_of(np.asarray(array)))
+        element = parameter._replace(length=0)
+        return _core.Members(tuple(structured(context, element, item, convert) for item in value))
+    if not parameter.fields or value is None:
+        return convert(context, parameter, value)
+    if parameter.reference or is_value:
+        return _struct(context, parameter, value, convert)
+    items = value if isinstance(value, list) else [value]
+    return _core.Members(tuple(_struct(context, parameter, item, convert) for item in items))

@@ -199,6 +199,10 @@ class Buffer(_core.Buffer):
         options: dict[str, Any] = {"max_version": max_version, "dl_device": dl_device, "copy": copy}
         return dlpack.export(self, dtype, shape, strides, stream=stream, **options)
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return dlpack.cuda_interface(self, *self._layout("__cuda_array_interface__", None, None))
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("pickle: a Buffer belongs to its device. Pickle buffer.read() instead.")
 

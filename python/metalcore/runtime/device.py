@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -12,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from metalcore import _core
-from metalcore.runtime import checks, deferral
+from metalcore.runtime import checks, deferral, texture
 from metalcore.runtime.buffer import RAW, Buffer, Shape, bytes_of, element_of, host_array
 from metalcore.runtime.graph import Graph
 from metalcore.runtime.kernel import Kernel
 from metalcore.runtime.library import Library
 from metalcore.runtime.profile import Profile
+from metalcore.runtime.texture import Access, Texture, TextureType
 
 Storage = Literal["auto", "shared", "private"]
 Source = str | os.PathLike[str]
@@ -92,6 +94,7 @@ class Device:
     def __init__(self, handle: _core.Device) -> None:
         self._handle = handle
         self._builtins: dict[object, Kernel] = {}
+        self._waiter = ThreadPoolExecutor(1, "metalcore-completion")
         self.id: str = handle.id
         """Unique on this machine, and the same in every process."""
         self.name: str = handle.name
@@ -184,6 +187,22 @@ class Device:
         buffer = Buffer(self._handle, bytes_of(np.asarray(array)), array.flags.writeable)
         return buffer._typed(self, array.dtype, array.shape)
 
+    def texture(
+        self,
+        data_or_shape: ArrayLike | tuple[int, ...],
+        format: str | None = None,
+        *,
+        type: TextureType | None = None,
+        access: Access = "read_write",
+    ) -> Texture:
+        """A texture with a copy of an array's texels, or a zeroed one of a shape given as a tuple.
+
+        The axes are any layers or slices, rows, columns, and then channels. `format` is Metal's
+        name, such as `"rgba8unorm"`, and an array's dtype and shape give the usual one. `type`
+        is needed only for `"1d_array"` and `"2d_array"`. `access` is what kernels may do.
+        """
+        return texture.make(self, data_or_shape, format, type, access)
+
     def compile(
         self,
         source: Source,
@@ -228,6 +247,14 @@ class Device:
         """Hands queued work to the device now, without waiting for it."""
         deferral.settle(self._handle)
         self._handle.flush()
+
+    def completion(self) -> Future[None]:
+        """A future for the end of the work queued so far. It fails as `synchronize` would.
+
+        Its callbacks run on a thread of the device's own. `asyncio.wrap_future` makes it awaitable.
+        """
+        deferral.settle(self._handle)
+        return self._waiter.submit(self._handle.completion().wait)
 
     def memory(self) -> MemoryStats:
         """The allocator's figures."""

@@ -1,4 +1,4 @@
-"""Lending buffers to other libraries by DLPack."""
+"""Lending buffers to other libraries by DLPack and the CUDA array interface."""
 
 from __future__ import annotations
 
@@ -106,3 +106,29 @@ def export(
         versioned,
         flags,
     )
+
+
+def cuda_interface(
+    buffer: Buffer,
+    dtype: np.dtype[Any],
+    shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    offset: int = 0,
+) -> dict[str, Any]:
+    """The `__cuda_array_interface__` of a view of `buffer`, once its queued work is done.
+
+    `strides` and `offset` count elements. Memory of any other kind has no such attribute.
+    """
+    if location(buffer)[0] != _CUDA:
+        raise AttributeError(
+            f"__cuda_array_interface__: expected private storage on a CUDA device, got {buffer!r}"
+        )
+    buffer._wait(True)
+    return {
+        "version": 3,
+        "shape": tuple(shape),
+        "typestr": dtype.str,
+        "strides": tuple(stride * dtype.itemsize for stride in strides) if strides else None,
+        "data": (buffer._address() + offset * dtype.itemsize if all(shape) else 0, False),
+        "stream": None,
+    }

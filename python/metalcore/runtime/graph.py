@@ -120,4 +120,5 @@ class Graph:
             if isinstance(value, np.ndarray) and value.ndim:
                 raise TypeError(f"rebind: expected a buffer for {name!r}, got a NumPy array")
             for index, (kernel, parameter) in users.items():
-                yield index, name, arguments.plain(kernel, parameter, value)
+                context = arguments.site(kernel, parameter)
+                yield index, name, arguments.structured(context, parameter, value, arguments.plain)

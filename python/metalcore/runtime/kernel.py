@@ -10,6 +10,8 @@ import numpy as np
 from metalcore import _core
 from metalcore.runtime import arguments, checks
 from metalcore.runtime.arguments import Parameter
+from metalcore.runtime.buffer import Buffer
+from metalcore.runtime.staging import Staging
 
 if TYPE_CHECKING:
     from metalcore.runtime.device import Device
@@ -22,9 +24,11 @@ class Kernel(_core.Kernel):
 
     `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None, overwrites=())`
 
-    Arguments go in the order of the buffer parameters, or by name. `grid` counts threads, and edge
+    Arguments go in the order of the buffer, texture and sampler parameters, or by name.
+    `grid` counts threads, and edge
     threadgroups may be partial; `groups` counts threadgroups, and needs `threadgroup`. Each is an
-    int or up to three. `threadgroup_memory` is the bytes of `[[threadgroup(0)]]`, or a list by
+    int or up to three, and `groups` may be a buffer of three `uint32` that the device reads.
+    `threadgroup_memory` is the bytes of `[[threadgroup(0)]]`, or a list by
     index. A NumPy array is copied in, and back before the call returns if the kernel may write it.
     `overwrites` gives the positions of the arguments that the kernel fills with no use of what they
     held, so that an earlier fault in them no longer counts.
@@ -34,7 +38,7 @@ class Kernel(_core.Kernel):
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
-        """The buffer and threadgroup parameters, in declaration order."""
+        """All but the built-in inputs, in declaration order."""
         return arguments.reflect(self._reflect())
 
     @cached_property
@@ -43,10 +47,14 @@ class Kernel(_core.Kernel):
 
     def _prepare(
         self, args: tuple[object, ...], named: dict[str, object]
-    ) -> tuple[list[object], dict[str, Any], arguments.Staging]:
+    ) -> tuple[list[object], dict[str, Any], Staging]:
         name = self.name
-        launch = {
-            key: checks.counts(f"kernel '{name}'", key, value, most)
+        if lend := getattr(named.get("groups"), "__metalcore_buffer__", None):
+            named["groups"] = lend(f"kernel '{name}', groups", False)
+        launch: dict[str, Any] = {
+            key: value
+            if key == "groups" and isinstance(value, Buffer)
+            else checks.counts(f"kernel '{name}'", key, value, most)
             for key, most in _LAUNCH_SIZES.items()
             if (value := named.pop(key, None)) is not None
         }
@@ -55,12 +63,10 @@ class Kernel(_core.Kernel):
                 checks.count(f"kernel '{name}'", "overwrites", each)
                 for each in np.asarray(filled).flat
             )
-        staging = arguments.Staging(self.device, name)
+        staging = Staging(self.device)
         values = arguments.in_order(name, self._inputs, args, named)
         plain = [
-            staging.add(parameter, value)
-            if isinstance(value, np.ndarray)
-            else arguments.plain(name, parameter, value)
+            arguments.structured(arguments.site(name, parameter), parameter, value, staging.convert)
             for parameter, value in zip(self._inputs, values, strict=True)
         ]
         return plain, launch, staging
@@ -68,11 +74,9 @@ class Kernel(_core.Kernel):
     def _call(self, /, *args: object, **named: object) -> None:
         """Where the core sends a call whose arguments it does not know."""
         plain, launch, staging = self._prepare(args, named)
+        staging.before()
         self(*plain, **launch)
-        staging.copy_back()
-        for value in (*args, *named.values()):
-            if queued := getattr(value, "__metalcore_queued__", None):
-                queued()
+        staging.after()
 
     def benchmark(
         self, /, *args: object, warmup: int = 3, repeats: int = 20, **named: object
@@ -87,10 +91,12 @@ class Kernel(_core.Kernel):
             raise ValueError("benchmark: expected at least one repeat, got 0")
         if self.device._handle.recording():
             raise _core.Error("benchmark: expected a device that runs, got one that is recording")
-        plain, launch, _ = self._prepare(args, named)
+        plain, launch, staging = self._prepare(args, named)
+        staging.before()
         with self.device.profile() as profile:
             for _run in range(warmup + repeats):
                 self(*plain, **launch)
+        staging.after(copy_back=False)
         durations = [record.duration for record in profile.records if record.name == self.name]
         return float(np.median(durations[warmup:] or [0.0]))
 

@@ -57,6 +57,11 @@ struct alignas(64) Lane {
 
 enum Access : uint { kRead = 1, kWrite = 2, kAtomic = 4 };
 
+/// An access to the start of a texture with this bit in its size is one outside it. Below are the
+/// coordinates, signed, with x lowest.
+constexpr ulong kStrayTexel = 1ul << 63;
+constexpr int kTexelBits = 21;
+
 struct Span {
   ulong start;
   ulong size;

@@ -62,6 +62,19 @@ MC_UNCHECKED __attribute__((noinline)) static void check_any(ulong address, ulon
 
 MC_HOOK void __tsan_init() {}
 
+MC_HOOK void mc_stray_texel(const void* texels, int x, int y, int z, bool writes) {
+  constexpr int most = (1 << (mc_abi::kTexelBits - 1)) - 1;
+  const int place[] = {z, y, x};
+  ulong size = 1;
+  for (const int i : place) {
+    size = size << mc_abi::kTexelBits | ((i > most    ? most
+                                          : i < -most ? -most
+                                                      : i) &
+                                         (2 * most + 1));
+  }
+  MC_CHECK_ANY(texels, size, writes ? kWrite : kRead);
+}
+
 #define MC_SIZED_HOOKS(prefix, size, CHECK)                                       \
   MC_HOOK void prefix##read##size(void* address) { CHECK(address, size, kRead); } \
   MC_HOOK void prefix##write##size(void* address) { CHECK(address, size, kWrite); }

@@ -65,15 +65,25 @@ void CheckedDispatch::place_buffers() {
     if (parameter.space == AddressSpace::threadgroup) continue;
     const Binding& binding = bindings_[i];
     std::byte* start = address_of(list_, binding);
-    if (!binding.allocation) {
+    if (!binding.allocation && start) {
       std::byte* const copy = shadow_.inline_slot(buffers_.size());
-      if (binding.size) std::memcpy(copy, start, binding.size);
+      std::memcpy(copy, start, binding.size);
       start = copy;
     }
     buffers_.push_back({.start = number(start),
                         .size = binding.size,
-                        .writable = parameter.writable,
+                        .writable = parameter.writable && binding.allocation,
                         .parameter = &parameter});
+  }
+  for (const Binding& resource : resources_) {
+    if (!resource.allocation) continue;
+    const auto& texture = resource.allocation->texture;
+    buffers_.push_back({.start = number(address_of(list_, resource)),
+                        .size = resource.size,
+                        .writable = resource.field->writable,
+                        .parameter = &pipeline_.info.parameters[resource.owner],
+                        .field = resource.field,
+                        .texture = texture ? &*texture : nullptr});
   }
 }
 
@@ -124,6 +134,7 @@ void CheckedDispatch::prepare(Worker& worker) {
       argument = reinterpret_cast<void*>(regions.emplace_back(*buffer++).start);
     }
   }
+  regions.insert(regions.end(), buffer, buffers_.end());
   std::stable_partition(regions.begin(), regions.end(),
                         [](const Region& region) { return region.writable; });
   checkers_[worker.index] = std::make_unique<Checker>(plan_, std::move(regions), fibers);

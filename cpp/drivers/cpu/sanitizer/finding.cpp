@@ -67,14 +67,17 @@ std::string verb_of(const Event& event) {
 
 std::string name_of(const Region& region) {
   if (region.variable) return "threadgroup variable '" + std::string(region.variable->name) + "'";
-  return "argument '" + region.parameter->name +
-         (region.threadgroup ? "' (threadgroup " : "' (buffer ") +
-         to_string(region.parameter->index) + ")";
+  const Parameter& parameter = *region.parameter;
+  const bool is_field = region.field && !parameter.is_handle();
+  return (is_field ? "field '" + region.field->name + "' of " : "") + "argument '" +
+         parameter.name + "' (" + std::string(table_of(parameter.space)) + " " +
+         to_string(parameter.index) + ")";
 }
 
 std::int64_t element_size(const Region& region) {
-  const std::uint64_t size =
-      region.variable ? region.variable->element_size : region.parameter->size;
+  const std::uint64_t size = region.variable
+                                 ? region.variable->element_size
+                                 : (region.field ? region.field : region.parameter)->size;
   return static_cast<std::int64_t>(std::max<std::uint64_t>(size, 1));
 }
 
@@ -106,15 +109,36 @@ Attribution attribute(const Finding& finding, std::span<const Region> regions) {
 }
 
 std::string element_of(const Attribution& where) {
+  if (const TextureInfo* texture = where.region->texture; texture && where.offset >= 0) {
+    const Triple size{texture->size.x, texture->size.y};
+    return "texel " + triple(unflatten(where.offset / texture->format.texel_bytes(), size)) +
+           " of " + name_of(*where.region);
+  }
   const std::int64_t size = element_size(*where.region);
   const std::int64_t index = (where.offset - (where.offset < 0 ? size - 1 : 0)) / size;
   return "element " + to_string(index) + " of " + name_of(*where.region);
+}
+
+std::string stray_texel(const Finding& finding, std::span<const Region> regions) {
+  const auto region = std::ranges::find_if(
+      regions, [&](const Region& r) { return r.texture && r.start == finding.address; });
+  if (region == regions.end()) return verb_of(finding.event) + " of a texture that is no argument";
+  std::string place;
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto top =
+        static_cast<std::int64_t>(finding.size << (64 - mc_abi::kTexelBits * (axis + 1)));
+    place += (axis ? ", " : "(") + to_string(top >> (64 - mc_abi::kTexelBits));
+  }
+  const Size3 size = region->texture->size;
+  return "out-of-range " + verb_of(finding.event) + " of texel " + place + ") of " +
+         name_of(*region) + ", whose size is " + triple({size.x, size.y, size.z});
 }
 
 std::string headline(const Finding& finding, std::span<const Region> regions) {
   if (finding.kind == Finding::Kind::divergent_barrier) {
     return "a barrier that not every thread of the threadgroup reaches";
   }
+  if (finding.size & mc_abi::kStrayTexel) return stray_texel(finding, regions);
   const Attribution where = attribute(finding, regions);
   std::ostringstream text;
   if (!where.region) {

@@ -23,6 +23,8 @@ struct Region {
   bool threadgroup = false;
   const Parameter* parameter = nullptr;  ///< This or `variable`.
   const mc_abi::Variable* variable = nullptr;
+  const Parameter* field = nullptr;  ///< For what a handle in `parameter` names.
+  const TextureInfo* texture = nullptr;
 };
 
 /// Something that one thread did.

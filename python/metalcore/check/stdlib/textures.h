@@ -9,6 +9,8 @@ using mag_filter = filter;
 using s_address = address;
 using t_address = address;
 using r_address = address;
+enum class component { x, y, z, w };
+enum class border_color { transparent_black, opaque_black, opaque_white };
 enum class mip_filter { none, nearest, linear };
 struct level {
   level(float);
@@ -31,6 +33,8 @@ struct __texture {
   uint get_width(uint = 0) const, get_height(uint = 0) const, get_depth(uint = 0) const;
   uint get_array_size() const, get_num_mip_levels() const, get_num_samples() const;
 };
+template <class Texel>
+bool is_null_texture(__texture<Texel>);
 #define MSL_TEXTURE(name, ...)                \
   template <class T, access = access::sample> \
   struct name : __texture<__VA_ARGS__> {};
