@@ -23,7 +23,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Kernels: [tutorial.md, runtime.md, msl.md, sanitizer.md, check.md]
+  - Kernels: [tutorial.md, runtime.md, textures.md, msl.md, sanitizer.md, check.md]
   - Arrays: [arrays.md, float64.md, linalg.md, fft.md, random.md, sorting.md, integrations.md]
   - Libraries: [nn.md, normalization.md, llm.md, zk.md]
   - Coming from: [from/mlx.md, from/cupy.md, from/pyobjc.md]

@@ -35,6 +35,27 @@ def test_blur_matches_numpy_on_a_users_image(device, tmp_path):
     assert blurred.shape == pixels.shape and blurred.std() < pixels.std() / 4
 
 
+@pytest.mark.not_on("sanitizer")
+def test_photo_resizes_in_linear_light_as_pillow_does(device, tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(9, 14), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "in é.png")
+    options = "--scale=2", "--sharpen=0", "--vignette=0", "--out", tmp_path / "out.png"
+    output_of(
+        sys.executable,
+        EXAMPLES / "photo.py",
+        tmp_path / "in é.png",
+        *options,
+        METALCORE_DEVICE=device.id,
+    )
+    steps = np.arange(256) / 255
+    linear = np.where(steps <= 0.04045, steps / 12.92, ((steps + 0.055) / 1.055) ** 2.4)
+    resized = Image.fromarray(linear[pixels].astype(np.float32)).resize((28, 18), Image.BILINEAR)
+    expected = np.interp(resized, linear, np.arange(256))
+    np.testing.assert_allclose(
+        np.asarray(Image.open(tmp_path / "out.png"))[..., 1], expected, atol=0.51
+    )
+
+
 @pytest.fixture(scope="module")
 def embed(tmp_path_factory):
     build = tmp_path_factory.mktemp("embed")

@@ -47,6 +47,24 @@ void leave_out_shadowed(Lowering& lowering) {
   for (const std::string_view name : shadowed) lowering.draft.names.erase(name);
 }
 
+std::string undefined_function(const Lowering& lowering) {
+  const Syntax& s = lowering.s;
+  Names defined;
+  for (const Declaration* d : lowering.declarations) {
+    if (d->body != kNone) defined.insert(s[d->name]);
+  }
+  for (const Declaration* d : lowering.declarations) {
+    if (d->kind != Declaration::Kind::function || defined.contains(s[d->name]) ||
+        s[d->name - 1] == "sampler")
+      continue;
+    const Location at = s.token(d->name).location;
+    return s.source().files[at.file] + ':' + std::to_string(at.line) + ':' +
+           std::to_string(at.column) + ": error: '" + std::string(s[d->name]) +
+           "' is declared but not defined. If another .metal file defines it, #include that file.";
+  }
+  return {};
+}
+
 void rewrite(Lowering& lowering) {
   rewrite_declarations(lowering);
   for (const Declaration* d : lowering.declarations) rewrite_tokens(lowering, d->range);
@@ -121,6 +139,7 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   Lowered& result = lowering.result;
   result.synchronizes = library.synchronizes;
   result.uses_atomics = library.uses_atomics;
+  result.undefined = undefined_function(lowering);
   result.contraction = contraction;
   if (contraction == Contraction::off) result.code += "#define MC_NO_CONTRACTION 1\n";
   if (lowering.draft.names.contains("volatile")) result.code += "#define MC_VOLATILE 1\n";

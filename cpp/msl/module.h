@@ -27,6 +27,9 @@ struct Lowered {
   std::vector<Parameter> parameters;
   /// For each of `parameters`, the text inside its `[[function_constant(...)]]`; empty if none.
   std::vector<std::string> conditions;
+  /// The error, at its line, for a function that is declared and nowhere defined; else empty. It
+  /// counts only if the kernel then fails to link.
+  std::string undefined;
   bool synchronizes = false;  ///< It may reach a barrier or a SIMD-group or quad function.
   bool uses_threadgroup_memory = false;
   bool uses_atomics = false;

@@ -48,11 +48,15 @@ def library(device: mc.Device, path: Path) -> mc.Library:
 
 
 def build(device: mc.Device, path: Path, name: str) -> mc.Kernel:
+    return with_constants(library(device, path), name)
+
+
+def with_constants(source: mc.Library, name: str) -> mc.Kernel:
     """Builds a kernel, giving a value to each function constant that it asks for."""
     constants: dict[str, int] = {}
     while True:
         try:
-            return library(device, path).kernel(name, constants)
+            return source.kernel(name, constants)
         except mc.CompileError as error:
             if not (missing := re.search(r"function constant '(\w+)' .* has no value", str(error))):
                 raise

@@ -9,6 +9,10 @@ KERNEL = "kernel void k(device float* x) {"
 # In each source the fault is on the second line.
 FAULTS = {
     "cube": ("kernel void k(\ntexturecube<float> t) {}", "'texturecube' .* cube textures"),
+    "undefined": (
+        "\nfloat f(float); kernel void k(device float* o) { *o = f(1); }",
+        "f. .* but not defined",
+    ),
     "bicubic": (f"{KERNEL}\n constexpr sampler s(filter::bicubic); }}", "'bicubic' is not"),
     "attribute": (
         "typedef int\n__attribute__((vector_size(16))) V; kernel void k(device V* v) {}",

@@ -42,7 +42,7 @@ void* load_from_memory([[maybe_unused]] std::string_view library) {
 
 }  // namespace
 
-Image::Image(const std::string& kernel, std::string_view library)
+Image::Image(const std::string& kernel, std::string_view library, const std::string& undefined)
     : handle_(load_from_memory(library)) {
   if (!handle_) {
     const ScratchFolder scratch;
@@ -50,6 +50,9 @@ Image::Image(const std::string& kernel, std::string_view library)
     handle_ = dlopen(scratch.write(name.c_str(), library).c_str(), kMode);
     if (!handle_) {
       const std::string reason = dlerror();
+      if (!undefined.empty() && reason.find("undefined symbol") != reason.npos) {
+        throw CompileError(undefined + "\nwhile compiling kernel '" + kernel + "'");
+      }
       throw CompileError("kernel '" + kernel + "' cannot be loaded: " + reason);
     }
   }

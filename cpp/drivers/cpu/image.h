@@ -13,7 +13,7 @@ namespace metalcore::driver::cpu {
 class Image {
  public:
   /// Throws CompileError, about `kernel`.
-  Image(const std::string& kernel, std::string_view library);
+  Image(const std::string& kernel, std::string_view library, const std::string& undefined);
   ~Image();
   Image(const Image&) = delete;
   Image& operator=(const Image&) = delete;

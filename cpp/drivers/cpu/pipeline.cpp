@@ -9,7 +9,7 @@
 namespace metalcore::driver::cpu {
 
 Pipeline::Pipeline(const std::string& kernel, const msl::Lowered& lowered, Binary binary)
-    : image(kernel, binary.library),
+    : image(kernel, binary.library, lowered.undefined),
       slot_count(lowered.parameters.size()),
       symbols(std::move(binary.symbols)),
       // Shaders cast threadgroup arrays to vectors, so each starts on a cache line. The sanitizer
