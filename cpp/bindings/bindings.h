@@ -17,7 +17,7 @@ void bind_buffer(nb::module_& module);
 void bind_buffer_shortcut(nb::module_& module);
 void bind_dlpack(nb::module_& module);
 void bind_texture(nb::module_& module);
-void bind_tensors(nb::module_& module);
+void bind_borrowed(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_graph(nb::module_& module);

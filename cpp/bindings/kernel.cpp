@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "bindings/bindings.h"
-#include "bindings/tensors.h"
+#include "bindings/borrowed.h"
 #include "metalcore/error.h"
 #include "metalcore/library.h"
 

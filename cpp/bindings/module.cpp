@@ -8,7 +8,7 @@ NB_MODULE(_core, module) {
   bind_buffer(module);
   bind_dlpack(module);
   bind_texture(module);
-  bind_tensors(module);
+  bind_borrowed(module);
   bind_kernel(module);
   bind_gemm(module);
   bind_graph(module);

@@ -91,6 +91,7 @@ void short_initializer(Lowering& lowering, Index brace) {
 void rewrite_statements(Lowering& lowering, Range body) {
   const Syntax& s = lowering.s;
   for (Index i = body.begin; i < body.end; ++i) {
+    lowering.result.cases += s[i] == "case";
     if (s[i] == "threadgroup") threadgroup_variables(lowering, i, body.end);
     if (s[i] == "{" && s[i - 1] == ":" && s[s.next(i)] == ")")
       lowering.draft.names.insert("initializer_list");

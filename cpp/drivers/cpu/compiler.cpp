@@ -127,6 +127,8 @@ std::string flags(Family family, BuildOptions options) {
   switch (family) {
     case Family::gcc:
       text += "-fwhole-program -fmax-errors=20 --param=vect-epilogues-nomask=0 ";
+      // It would make a copy of the loop of threads for each combination of cases.
+      if (options.many_cases) text += "-fno-thread-jumps ";
       break;
     case Family::zig:
       text += "-fno-sanitize=undefined ";

@@ -7,8 +7,9 @@ namespace metalcore::driver::cpu {
 
 struct BuildOptions {
   bool fast_math = false;
-  bool contract = false;  ///< `a * b + c` may be fused.
-  bool sanitize = false;  ///< Every access calls a hook that the text must define.
+  bool contract = false;    ///< `a * b + c` may be fused.
+  bool sanitize = false;    ///< Every access calls a hook that the text must define.
+  bool many_cases = false;  ///< It has a long `switch`.
 };
 
 struct Binary {

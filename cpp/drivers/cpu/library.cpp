@@ -76,6 +76,7 @@ std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kern
                       ? fast_math_
                       : lowered.contraction == msl::Contraction::on,
       .sanitize = options_.sanitize,
+      .many_cases = lowered.cases > 8,
   };
   const auto make = [kernel, options](const msl::Lowered& code, const std::string& macros) {
     return std::make_unique<Pipeline>(

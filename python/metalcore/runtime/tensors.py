@@ -1,4 +1,4 @@
-"""Other libraries' arrays as a kernel's arguments. `bindings/tensors.cpp` has the shortcut."""
+"""Other libraries' arrays as a kernel's arguments. `bindings/borrowed.cpp` has the shortcut."""
 
 from __future__ import annotations
 

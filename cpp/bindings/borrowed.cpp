@@ -1,4 +1,4 @@
-#include "bindings/tensors.h"
+#include "bindings/borrowed.h"
 
 #include <nanobind/stl/vector.h>
 
@@ -112,7 +112,7 @@ void BorrowedTensors::dispatch_in_order(std::span<const Argument> arguments,
   for (const Buffer& buffer : buffers_) buffer.wait();
 }
 
-void bind_tensors(nb::module_& module) {
+void bind_borrowed(nb::module_& module) {
   exchange_key = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
   module.def("dlpack_view", [](nb::handle object) -> nb::object {
     const std::optional<View> view = view_of_tensor(object.ptr());
