@@ -156,7 +156,7 @@ Buffer Device::borrow(std::uintptr_t address, std::uint64_t nbytes, std::shared_
 void Device::follow(std::uintptr_t stream) const { use(device_).driver->order(stream, false); }
 
 void Device::lead(std::uintptr_t stream) const {
-  flush();
+  use(device_).queue.flush_quickly();
   device_->driver->order(stream, true);
 }
 

@@ -87,6 +87,14 @@ void Queue::flush() {
   commit_locked();
 }
 
+void Queue::flush_quickly() {
+  try_commit(kMaxInFlight);
+  std::unique_lock lock(mutex_);
+  if (open_.own.list.commands.empty()) return;
+  lock.unlock();
+  flush();
+}
+
 void Queue::try_commit(std::size_t in_flight_limit) {
   const std::lock_guard submitting(submit_mutex_);
   {

@@ -48,6 +48,8 @@ class Queue {
   template <class Prepare>
   void replay(Prepare prepare);
   void flush();
+  /// The same, but it asks the device what has ended only when it needs the room.
+  void flush_quickly();
 
   /// The last batch known to have ended.
   std::uint64_t completed() const { return completed_.load(std::memory_order_acquire); }

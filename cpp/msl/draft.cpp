@@ -15,9 +15,10 @@ void Draft::discard(Range range) {
   for (Index i = range.begin; i < range.end; ++i) edit(i) = {.text = ""};
 }
 
-void Draft::wrap(Range range, const std::string& before, const std::string& after) {
+void Draft::wrap(Range range, const std::string& before, const std::string& after, bool tight) {
   const auto add = [&](auto& wraps, const std::string& text) {
-    const auto outer = std::ranges::find_if(wraps, [&](auto& w) { return w.first > range.size(); });
+    const auto outer =
+        std::ranges::find_if(wraps, [&](auto& w) { return w.first + tight > range.size(); });
     wraps.emplace(outer, range.size(), text);
   };
   add(edit(range.begin).opened, before);

@@ -25,8 +25,8 @@ class Draft {
   void prepend_inside(Index i, const std::string& text) { edit(i).before += text; }
   void append(Index i, const std::string& text) { edit(i).after += text; }
   /// Wraps nest by their ranges, and inside all that is prepended or appended. Of two with one
-  /// range, the later is outside.
-  void wrap(Range range, const std::string& before, const std::string& after);
+  /// range, the later is outside, unless it is `tight`.
+  void wrap(Range range, const std::string& before, const std::string& after, bool tight = false);
   /// Prints the range after token `after`, not where it stands.
   void move(Range range, Index after);
   bool is_erased(Index i) const;

@@ -174,7 +174,7 @@ class Orderer {
     if (declared && declared->name == i + 1) return;
     const std::string op = "(" + std::string(s_[i]) + ") ";
     draft_.names.insert("MC_CALL");
-    draft_.wrap({operands[0].begin, operands[1].end}, " MC_OPERANDS" + op, " MC_ORDERED ");
+    draft_.wrap({operands[0].begin, operands[1].end}, " MC_OPERANDS" + op, " MC_ORDERED ", true);
     draft_.replace(i, " MC_THEN" + op);
   }
 
@@ -224,7 +224,7 @@ class Orderer {
       if (known ? takes(s_[name], n, "&") : !by_value) continue;
       draft_.wrap(arguments[n], " MC_COPY (", ")");
     }
-    draft_.wrap({first, close + 1}, " MC_CALL ", "");
+    draft_.wrap({first, close + 1}, " MC_CALL ", "", true);
     draft_.replace(open, " MC_ARGUMENTS ");
     draft_.replace(close, " MC_ORDERED ");
   }

@@ -4,6 +4,7 @@
 // first parameter, mc_takes, that lists its spaces, and every call an mc_gives that lists those of
 // the arguments. A template that hands on a pointer of unknown type is told by its caller in turn.
 #include "msl/address_spaces.h"
+#include "msl/fields.h"
 #include "msl/type_names.h"
 
 namespace metalcore::msl {
@@ -194,6 +195,7 @@ void rewrite_overloads(Lowering& lowering) { OverloadRewriter(lowering).run(); }
 void prefer_scalar_overloads(Lowering& lowering) {
   const Syntax& s = lowering.s;
   std::set<std::pair<std::string, std::size_t>> scalars;
+  std::set<std::string> marked;  // Only a function's first declaration may have the default.
   for (const bool marking : {false, true}) {
     for (const Declaration* d : lowering.declarations) {
       if (d->kind != Kind::function || !d->head.empty() || s[d->name - 1] == "::" ||
@@ -209,7 +211,12 @@ void prefer_scalar_overloads(Lowering& lowering) {
         if (type->lanes == 1) {
           scalars.insert(place);
         } else if (marking && scalars.contains(place)) {
-          lowering.draft.prepend(d->range.begin, "template <int = 0> ");
+          std::string signature = place.first;
+          for (const Range part : parts)
+            signature += ',' + type_in(s, part, declared_name(s, part, true));
+          lowering.draft.prepend(d->range.begin, marked.insert(signature).second
+                                                     ? "template <int = 0> "
+                                                     : "template <int> ");
           break;
         }
       }

@@ -55,7 +55,7 @@ CASES = {
         i = 0; float l = first(step(), step());
         i = 5; float copy = first(i, i++);""",
         {"v.x": 1, "v.z": 3, "w.y": 2, "two.a": 1, "held.v.y": 2, "stream.both()": 12,
-         "l": 1, "copy": 5},
+         "l": 1, "copy": 5, "int(next(s) - next(s))": -1, "64 >> int(first(next(s), next(s)))": 2},
     ),
     "conversions": (
         "struct Cell { short count; }; template <class T> T to(float f) { T t = f; return t; }",
@@ -99,9 +99,11 @@ CASES = {
         """struct Wide { float v; Wide(float a) : v(a) {} operator float() const { return v; } };
         struct Narrow { half v; Narrow(half a) : v(a) {} operator half() const { return v; } };
         float value(Wide w) { return w.v; }
-        float of(Narrow n) { return n.v; }""",
+        float of(Narrow n) { return n.v; }
+        float both(float); float2 both(float2);
+        float both(float a) { return a; } float2 both(float2 a) { return -a; }""",
         "half h = x[1]; Narrow n = h; float f = n; Wide w = 3.0f; half back = w;",
-        {"value(h)": 2, "f": 2, "of(x[3])": 4, "back": 3},
+        {"value(h)": 2, "f": 2, "of(x[3])": 4, "back": 3, "both(h)": 2},
     ),
     "attributes and pragmas": (
         """typedef float four __attribute__((ext_vector_type(4)));

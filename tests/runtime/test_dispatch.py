@@ -76,7 +76,7 @@ def test_a_grid_longer_than_a_buffer_is_refused(device, library):
         with pytest.raises(ValueError, match=r"argument 'y' .* at least 12 elements .* got 10"):
             library["add"](y, None, 1.0, **launch)
     with pytest.raises(ValueError, match=r"at least 10 elements .* got 2"):
-        graph.rebind(y=device.buffer(8))
+        graph.rebind(y=device.empty(8))
     assert device.counters().commands == before
 
 

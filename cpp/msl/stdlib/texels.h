@@ -32,6 +32,14 @@ constexpr mc_srgb_steps mc_make_srgb_steps() {
 template <int Code>
 MC_CONSTANT constexpr mc_srgb_steps mc_srgb_table = mc_make_srgb_steps<Code>();
 
+struct mc_byte_quotients {
+  float values[256] = {};
+
+  constexpr mc_byte_quotients() {
+    for (int i = 0; i < 256; ++i) values[i] = i / 255.0f;
+  }
+};
+
 // Code 0 is that of no texture, which reads as zeros. V is float, int or unsigned.
 template <unsigned Code>
 struct mc_pixel {
@@ -43,18 +51,31 @@ struct mc_pixel {
   using Signed = mc_pick<bytes == 1, signed char, mc_pick<bytes == 2, short, int>>;
   using Channel = mc_pick<encoding == mc_as_float, mc_pick<bytes == 2, half, float>,
                           mc_pick<is_signed, Signed, Unsigned>>;
-  struct alignas(Code ? channels * bytes : 1) Stored {
+  struct alignas(Code ? channels * bytes : 4) Stored {
     Channel lanes[Code ? channels : 1];
   };
 
-  // A filter may weigh unorm channels as they are stored, and scale the sum.
+  // What stands for 1 until a value is `scaled`, which a filter does once, to its sum. A byte is
+  // tripled because the product with 1/765 is then exactly its quotient by 255.
+  static constexpr float one = encoding != mc_as_unorm ? 1 : bytes == 1 ? 765 : largest;
+
   template <class V, int I>
   MC_FN V unscaled(const Stored& texel) {
     if constexpr (I >= channels) {
-      return I == 3 && Code ? V(encoding == mc_as_unorm ? largest : 1) : V(0);
+      return I == 3 && Code ? V(one) : V(0);
     } else {
-      const Channel c = texel.lanes[Code >> 12 && I < 3 ? 2 - I : I];
-      if constexpr (encoding == mc_as_srgb) {
+      constexpr int lane = Code >> 12 && I < 3 ? 2 - I : I;
+      const Channel c = texel.lanes[lane];
+      if constexpr (encoding == mc_as_unorm && bytes == 1) {
+#if defined(MC_TARGET_CUDA)
+        if constexpr (channels == 4) {  // As the low bits of 2^23, which saves a conversion.
+          const unsigned bits =
+              ::__byte_perm(__builtin_bit_cast(unsigned, texel), 0x4b000000, 0x7440 + lane);
+          return V(::__fmaf_rn(__builtin_bit_cast(float, bits), 3, -0x3p23f));
+        }
+#endif
+        return V(3 * c);
+      } else if constexpr (encoding == mc_as_srgb) {
         return I < 3 ? V(mc_srgb_table<Code>.values[2 * c]) : V(c / 255.0f);
       } else if constexpr (encoding == mc_as_snorm) {
         return V(c < -int(largest) ? -1.0f : float(c) / largest);
@@ -65,9 +86,10 @@ struct mc_pixel {
   }
 
   template <class V>
-  MC_FN vec<V, 4> load(const unsigned char* texels, unsigned long index) {
-    Stored texel = {};
-    if constexpr (Code != 0) texel = ((const Stored*)texels)[index];
+  MC_FN vec<V, 4> load(const unsigned char* texels, unsigned long index, bool inside = true) {
+    mc_pick<sizeof(Stored) == 4, unsigned, Stored> word = {};
+    if (Code && inside) word = ((const decltype(word)*)texels)[index];
+    const Stored texel = __builtin_bit_cast(Stored, word);
     return {unscaled<V, 0>(texel), unscaled<V, 1>(texel), unscaled<V, 2>(texel),
             unscaled<V, 3>(texel)};
   }
@@ -76,11 +98,24 @@ struct mc_pixel {
   MC_FN vec<V, 4> scaled(vec<V, 4> v) {
     if constexpr (encoding != mc_as_unorm || !mc_same<V, float>) {
       return v;
-    } else if constexpr (bytes == 1) {
-      return v * 3.0f * (1.0f / 765);  // For every byte, exactly the quotient by 255.
     } else {
-      return v / float(largest);
+      return bytes == 1 ? v * (1 / one) : v / one;
     }
+  }
+
+  template <class V>
+  MC_FN vec<V, 4> fetch(const unsigned char* texels, unsigned long index, bool inside) {
+#if defined(MC_TARGET_CPU) && !defined(__clang__)
+    // g++ converts each channel on its own, which takes longer than looking it up.
+    if constexpr (Code == 0x14 || Code == 0x1014) {
+      static constexpr mc_byte_quotients table;
+      static constexpr Stored zeros = {};
+      const Channel* c = (inside ? (const Stored*)texels + index : &zeros)->lanes;
+      return vec<V, 4>(table.values[c[Code >> 12 ? 2 : 0]], table.values[c[1]],
+                       table.values[c[Code >> 12 ? 0 : 2]], table.values[c[3]]);
+    }
+#endif
+    return scaled(load<V>(texels, index, inside));
   }
 
   template <int I, class V>
@@ -154,9 +189,9 @@ struct mc_image {
 
   template <class V, bool Flat>
   MC_INLINE vec<V, 4> read(unsigned x, unsigned y, unsigned z) const {
-    if (__builtin_expect(!holds<Flat>(x, y, z, false), 0)) return V(0);
+    const bool inside = holds<Flat>(x, y, z, false);
     return with_format<MC_READ_FORMATS>([&](auto pixel) MC_LAMBDA {
-      return pixel.scaled(pixel.template load<V>(texels, index(x, y, z)));
+      return pixel.template fetch<V>(texels, index(x, y, z), inside);
     });
   }
 
@@ -223,7 +258,7 @@ struct mc_footprint {
       return axis < D && (s.mc_part(2 + axis) == 1 || s.mc_part(2 + axis) == 2);
     };
     if ((has_border(0) || has_border(1) || has_border(2)) && (i | j | k) < 0) {
-      const V one = V(Pixel::encoding == mc_as_unorm ? Pixel::largest : 1);
+      const V one = V(Pixel::one);
       const int colour = i == -2 || j == -2 || k == -2 ? s.mc_part(5) : 0;
       const V c = colour == 2 ? one : V(0);
       return {c, Pixel::channels > 1 ? c : V(0), Pixel::channels > 2 ? c : V(0),
