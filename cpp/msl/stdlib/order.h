@@ -44,19 +44,24 @@ struct mc_ordered : mc_held<A...> {
   F f;
 
   MC_INLINE constexpr mc_ordered(F f, A&&... a) : mc_held<A...>(static_cast<A&&>(a)...), f(f) {}
-  MC_INLINE constexpr decltype(auto) operator()() { return this->mc_apply(f); }
 };
 template <class F, class... A>
 mc_ordered(F, A&&...) -> mc_ordered<F, A...>;
 
+// In a call, g++ cannot take the class for the start of a declaration.
+template <class Ordered>
+MC_FN constexpr decltype(auto) mc_run(Ordered&& ordered) {
+  return ordered.mc_apply(ordered.f);
+}
+
 // clang-format off
-#define MC_CALL ::mc_source::metal::mc_ordered{[&](auto&&... mc_a) -> decltype(auto) { return
+#define MC_IN_ORDER ::mc_source::metal::mc_run(::mc_source::metal::mc_ordered
+#define MC_CALL MC_IN_ORDER{[&](auto&&... mc_a) -> decltype(auto) { return
 #define MC_ARGUMENTS (static_cast<decltype(mc_a)&&>(mc_a)...); },
 #define MC_COPY ::mc_source::metal::mc_copy
-#define MC_OPERANDS(op) \
-  ::mc_source::metal::mc_ordered{[](auto&& mc_a, auto&& mc_b) { return mc_a op mc_b; }, MC_COPY(
+#define MC_OPERANDS(op) MC_IN_ORDER{[](auto&& mc_a, auto&& mc_b) { return mc_a op mc_b; }, MC_COPY(
 #define MC_THEN(op) ),
-#define MC_ORDERED }()
+#define MC_ORDERED })
 // clang-format on
 #endif
 
