@@ -24,7 +24,7 @@ plugins:
 nav:
   - index.md
   - Kernels: [tutorial.md, runtime.md, textures.md, msl.md, sanitizer.md, check.md]
-  - Arrays: [arrays.md, float64.md, linalg.md, fft.md, random.md, sorting.md, integrations.md]
+  - Arrays: [arrays.md, numpy.md, float64.md, linalg.md, fft.md, random.md, sorting.md, integrations.md]
   - Libraries: [nn.md, normalization.md, llm.md, zk.md]
   - Coming from: [from/mlx.md, from/cupy.md, from/pyobjc.md]
   - performance.md

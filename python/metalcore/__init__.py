@@ -32,7 +32,14 @@ else:
         if public or name in ("__all__", "__array_api_version__", "__array_namespace_info__"):
             _load_arrays()
         if name not in globals():
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            import numpy
+
+            hint = (
+                f". NumPy's runs on the host: numpy.{name}(x.read()), then metalcore.asarray."
+                if public and name in numpy.__all__
+                else ""
+            )
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}{hint}")
         return globals()[name]
 
     def __dir__() -> list[str]:

@@ -17,7 +17,7 @@ from metalcore.array.exchange import imported
 from metalcore.array.writes import fitted
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType, kind_of
-from metalcore.graph.layout import Shape, dense, shape_of
+from metalcore.graph.layout import Shape, axis_of, dense, shape_of
 from metalcore.graph.memo import memoized
 from metalcore.graph.operations import OPERATIONS
 from metalcore.graph.primitives import CONVERT, EMPTY, IOTA
@@ -52,8 +52,8 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: On = None) -> Ar
 
 
 def copy(x: Any, /, order: str = "C") -> Array:
-    """A copy, in C order."""
-    return asarray(x, copy=True)
+    """A copy, in C order or "F"."""
+    return asarray(x, copy=True)._in_order("copy", order)
 
 
 def ascontiguousarray(x: Any, /, dtype: Any = None) -> Array:
@@ -188,21 +188,41 @@ def linspace(
     /,
     num: int = 50,
     endpoint: bool = True,
-    *,
+    retstep: bool = False,
     dtype: Any = None,
+    axis: int = 0,
+    *,
     device: On = None,
-) -> Array:
-    """`num` evenly spaced numbers from `start` to `stop`, computed in double precision."""
+) -> Any:
+    """`num` evenly spaced numbers from `start` to `stop`, computed in double precision.
+
+    Between arrays, they lie along a new `axis`. With `retstep`, their spacing comes too.
+    """
     if operator.index(num) < 0:
         raise ValueError(f"linspace: expected a count of at least 0, got {num}")
+    ndim = max(np.ndim(start), np.ndim(stop))
+    if ndim:
+        on = conversion.device_of("linspace", (start, stop)) if device is None else device
+        start, stop = (
+            x if type(x) in dtypes.NUMBERS else asarray(x, device=on) for x in (start, stop)
+        )
+        device = on
     kind = dtypes.result_type(start, stop, 1.0) if dtype is None else dtypes.canonical(dtype)
-    start, stop = _number(start) + 0.0, _number(stop) + 0.0
+    start, stop = (x + np.float64(0) if ndim else _number(x) + 0.0 for x in (start, stop))
     places, gaps = _counting(operator.index(num), device), num - bool(endpoint)
-    line = places * ((stop - start) / gaps if gaps > 0 else 0.0) + start
+    places = places.reshape(num, *[1] * ndim)
+    step = (stop - start) / gaps if gaps > 0 else math.nan
+    line = places * (step if gaps > 0 else 0.0) + start
     last = gaps if endpoint and num > 1 else -1
     line = apply(OPERATIONS["where"], places == last, stop, line)
     line = apply(OPERATIONS["where"], places == 0, start, line)
-    return _made((apply(OPERATIONS["floor"], line) if kind.kind in "iu" else line).astype(kind))
+    order = list(range(1, ndim + 1))
+    order.insert(axis_of("linspace", axis, ndim + 1), 0)
+    line = apply(OPERATIONS["floor"], line) if kind.kind in "iu" else line
+    line = _made(line.transpose(order).astype(kind))
+    if retstep and isinstance(step, Array):
+        step = step.astype(dtypes.result_type(kind, 1.0))
+    return (line, step) if retstep else line
 
 
 def _diagonals(name: str, shape: Any, device: On) -> Array:

@@ -1,8 +1,8 @@
-"""Counts of values between edges. The edges are worked out, and checked, on the host."""
+"""Counts of values in bins. The edges are worked out, and checked, on the host."""
 
 from __future__ import annotations
 
-import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,73 +12,110 @@ from numpy.typing import NDArray
 from metalcore.array import elementwise as ew
 from metalcore.array.conversion import operands
 from metalcore.array.core import Array
-from metalcore.array.creation import arange, asarray, asnumpy, zeros
-from metalcore.array.joining import concat, diff
-from metalcore.array.sorting import argsort, searchsorted, sort
+from metalcore.array.creation import asarray, asnumpy, ones, zeros
+from metalcore.array.joining import diff
+from metalcore.array.manipulation import broadcast_to
+from metalcore.array.scatter_fold import scatter_fold
+from metalcore.array.sorting import exact_operands, searchsorted
 from metalcore.graph import dtypes
 
-__all__ = ["histogram", "histogram2d"]
 
-
-def _edges(name: str, x: Array, bins: Any, limits: Any) -> NDArray[Any]:
+def _edges(name: str, x: Array, bins: Any, limits: Any, weighted: bool) -> NDArray[Any]:
+    given: Any = None if limits is None else tuple(map(float, limits))
     if isinstance(bins, str):
-        raise TypeError(f"{name}: expected a number of bins or their edges, got {bins!r}")
+        if weighted:
+            raise TypeError(
+                f"{name}: expected a number of bins or edges with weights, got {bins!r}"
+            )
+        return np.histogram_bin_edges(x.read(), bins, given)  # type: ignore[call-overload,no-any-return,unused-ignore]
     spans = limits is None and x.size and not np.ndim(bins)
-    ends = np.array([x.min().item(), x.max().item()] if spans else [], x.dtype)
-    given = None if limits is None else tuple(map(float, limits))
-    return np.histogram_bin_edges(ends, asnumpy(bins), given)  # type: ignore[arg-type]
+    ends = np.array(asarray([x.min(), x.max()]).read() if spans else [], x.dtype)
+    return np.histogram_bin_edges(ends, asnumpy(bins), given)
+
+
+def _flat(x: Array) -> Array:
+    return (x.astype(dtypes.uint8) if x.dtype is dtypes.bool else x).reshape(-1)
+
+
+def _bins_of(x: Array, edges: NDArray[Any], line: Array, equal: bool) -> Array:
+    """For the values within the edges. The last bin has its right edge too."""
+    count, span = len(edges) - 1, float(edges[-1]) - float(edges[0])
+    # Arithmetic must miss by less than a bin, for one step to mend it.
+    if not equal or not 1e-30 < span < 1e30 or count * np.finfo(edges.dtype).eps > 1 / 8:
+        return searchsorted(line[1:-1], x, "right")
+    guess = (x.astype(line.dtype) - edges[0]) * (count / span)
+    place = ew.fmin(ew.fmax(guess, 0), count - 1).astype(dtypes.int32)
+    place = place - (x < line[place]) + (x >= line[place + 1])
+    return ew.minimum(place, count - 1)
 
 
 def _totals(places: Array, weights: Array | None, count: int) -> Array:
     """For each place below `count`, how often it occurs, or the sum of its weights."""
-    numbers = arange(count + 1, device=places.device)
     if weights is None:
-        return diff(searchsorted(sort(places), numbers))
-    order = argsort(places)
-    places, sums = places[order], weights[order]
-    starts = searchsorted(places, numbers)
-    # Differences of one running sum would lose a light bin beside a heavy one.
-    for step in (1 << power for power in range(places.size.bit_length())):
-        sums[:-step] += ew.where(places[:-step] == places[step:], sums[step:], 0)
-    padded = concat([sums, zeros(1, sums.dtype, device=sums.device)])
-    return ew.where(diff(starts) > 0, padded[starts[:-1]], 0)
+        weights = broadcast_to(ones((), dtypes.int64, device=places.device), places.shape)
+    # Millions of terms would stall a sum in float32.
+    wide = (
+        weights.dtype
+        if weights.dtype.kind in "biu"
+        else dtypes.result_type(weights, dtypes.float64)
+    )
+    totals = scatter_fold("sum", zeros(count, wide, device=places.device), places, weights)
+    return totals.astype(weights.dtype, copy=False)
 
 
 def _histogram(
-    name: str, samples: Sequence[Any], bins: Any, limits: Any, density: bool, weights: Any
+    name: str, samples: Sequence[Any], bins: Any, limits: Any, density: Any, weights: Any
 ) -> tuple[Array, ...]:
     *columns, weights = operands(name, *samples, weights, floats=dtypes.float64)
     if len(shapes := {x.shape for x in (*columns, weights) if x is not None}) > 1:
         raise ValueError(f"{name}: expected values and weights of one shape, got {sorted(shapes)}")
-    edges = []
+    if not len(columns) == len(bins) == len(limits):
+        raise ValueError(
+            f"{name}: expected bins and ranges for {len(columns)} axes, got {len(bins)} and {len(limits)}"
+        )
+    lines, count = [], 1
     places: Any = 0
     inside: Any = True
-    for column, its_bins, its_limits in zip(columns, bins, limits, strict=True):
-        x = asarray(column).reshape(-1)
-        line = asarray(_edges(name, x, its_bins, its_limits), device=x.device)
-        places = places * (line.size - 1) + searchsorted(line[1:-1], x, "right")
-        inside = inside & (x >= line[0]) & (x <= line[-1])
-        edges.append(line)
-    shape = [line.size - 1 for line in edges]
-    count = math.prod(shape)
-    flat = None if weights is None else weights.reshape(-1)
-    totals = _totals(ew.where(inside, places, count), flat, count).reshape(shape)
+    for x, its_bins, its_limits in zip(
+        map(_flat, map(asarray, columns)), bins, limits, strict=True
+    ):
+        edges = _edges(name, x, its_bins, its_limits, weights is not None)
+        lines.append(line := asarray(edges, device=x.device))
+        if (count := count * (len(edges) - 1)) >= 2**31:
+            raise ValueError(f"{name}: expected fewer than 2**31 bins, got {count}")
+        places = places * (len(edges) - 1) + _bins_of(x, edges, line, not np.ndim(its_bins))
+        inside = inside & (x >= edges[0]) & (x <= edges[-1])
+    places = ew.where(inside, places, -1).astype(dtypes.int32, copy=False)
+    totals = _totals(places, None if weights is None else weights.reshape(-1), count)
+    totals = totals.reshape([line.size - 1 for line in lines])
     if density:
         totals = totals / totals.sum()
-        for axis, line in enumerate(edges):
-            totals = totals / diff(line)[:, *[None] * (len(edges) - axis - 1)]
-    return totals, *edges
+        for axis, line in enumerate(lines):
+            totals = (
+                totals / diff(line).astype(dtypes.float64)[:, *[None] * (len(lines) - axis - 1)]
+            )
+    return totals, *lines
 
 
 def histogram(
-    a: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
+    a: Any, bins: Any = 10, range: Any = None, density: Any = False, weights: Any = None
 ) -> tuple[Array, ...]:
-    """The count in each bin, and the edges. `bins` is a number of equal bins, or their edges."""
+    """The count in each bin, and the edges. `bins` is a number of equal bins, or their edges.
+
+    It may also name one of NumPy's estimators, such as `"auto"`, which reads the values on the host.
+    """
     return _histogram("histogram", [a], [bins], [range], density, weights)
 
 
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+    """The edges that `histogram` would take."""
+    (x,) = exact_operands("histogram_bin_edges", a)
+    edges = _edges("histogram_bin_edges", _flat(asarray(x)), bins, range, weights is not None)
+    return asarray(edges, device=x.device)
+
+
 def histogram2d(
-    x: Any, y: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = False, weights: Any = None
 ) -> tuple[Array, ...]:
     """The count in each cell, and the edges in `x` and `y`. `bins` is for both, or a pair."""
     is_pair = len(bins) == 2 if isinstance(bins, Sequence) else np.shape(bins)[:1] == (2,)
@@ -87,3 +124,50 @@ def histogram2d(
         "histogram2d", [x, y], bins if is_pair else (bins, bins), limits, density, weights
     )
     return totals.astype(dtypes.float64, copy=False), *edges
+
+
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = False, weights: Any = None
+) -> tuple[Array, list[Array]]:
+    """The count in each cell, and the edges on each axis.
+
+    `sample` is an array with a row for each point, or a list with a vector for each axis.
+    """
+    (table,) = exact_operands("histogramdd", sample)
+    if table.ndim not in (1, 2):
+        raise ValueError(f"histogramdd: expected a vector or a matrix, got shape {table.shape}")
+    columns = [table] if table.ndim == 1 else list(table.T if hasattr(sample, "shape") else table)
+    each = bins if isinstance(bins, Sequence) or np.ndim(bins) else [bins] * len(columns)
+    limits = [None] * len(columns) if range is None else range
+    totals, *edges = _histogram("histogramdd", columns, each, limits, density, weights)
+    return totals.astype(dtypes.float64, copy=False), edges
+
+
+def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
+    """How often each integer from 0 occurs, or the sum of its weights. It waits for the largest."""
+    places, weights = operands("bincount", x, weights, floats=dtypes.float64)
+    if places.ndim != 1 or (weights is not None and weights.shape != places.shape):
+        raise ValueError(f"bincount: expected a vector, and as many weights, got {places.shape}")
+    if places.size and places.dtype.kind not in "biu":
+        raise TypeError(f"bincount: expected integers, got {places.dtype}")
+    least, most = asarray([places.min(), places.max()]).tolist() if places.size else (0, -1)
+    if min(least, operator.index(minlength)) < 0:
+        raise ValueError(f"bincount: expected nothing negative, got {min(least, minlength)}")
+    if weights is not None:
+        weights = weights.astype(dtypes.float64, copy=False, casting="safe")
+    return _totals(places, weights, max(most + 1, minlength))
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> Array:
+    """The bin of each value, among edges that rise or fall. It waits to see which they do."""
+    values, edges = exact_operands("digitize", x, bins)
+    if edges.ndim != 1 or "c" in (values.dtype.kind, edges.dtype.kind):
+        raise TypeError(
+            f"digitize: expected real values and a vector of edges, got {values.dtype} and {edges.dtype}{list(edges.shape)}"
+        )
+    side = "left" if right else "right"
+    if (edges[1:] >= edges[:-1]).all():
+        return searchsorted(edges, values, side)
+    if not (edges[1:] <= edges[:-1]).all():
+        raise ValueError(f"digitize: expected edges that only rise or only fall, got {bins}")
+    return len(edges) - searchsorted(edges[::-1], values, side)

@@ -244,20 +244,51 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     return array
 
 
-def gradient(f: Any, /, *spacings: float, axis: Any = None) -> Any:
-    """Central differences on an even grid, one-sided at the ends; an array for each axis."""
+def _slope(values: Array, spacing: Any, edge_order: int) -> Array:
+    """Along the first axis. `spacing` is a number, or the coordinates."""
+    if len(values) <= edge_order:
+        raise ValueError(
+            f"gradient: expected over {edge_order} points on an axis, got {len(values)}"
+        )
+    slope = empty_like(values)
+    if not np.ndim(spacing):
+        steps: Any = float(spacing)
+        slope[1:-1] = (values[2:] - values[:-2]) / (2 * steps)
+        first = second = last = former = steps
+    elif np.shape(spacing) != values.shape[:1]:
+        raise ValueError(
+            f"gradient: expected {len(values)} coordinates, got shape {np.shape(spacing)}"
+        )
+    else:
+        steps = diff(conversion.operand("gradient", spacing, values) * 1.0)[
+            :, *[None] * (values.ndim - 1)
+        ]
+        chords = diff(values, axis=0) / steps
+        slope[1:-1] = (chords[:-1] * steps[1:] + chords[1:] * steps[:-1]) / (steps[:-1] + steps[1:])
+        first, second, former, last = steps[:1], steps[1:2], steps[-2:-1], steps[-1:]
+    start, end = (values[1:2] - values[:1]) / first, (values[-1:] - values[-2:-1]) / last
+    if edge_order == 2:
+        start = start + (start - (values[2:3] - values[1:2]) / second) * first / (first + second)
+        end = end + (end - (values[-2:-1] - values[-3:-2]) / former) * last / (last + former)
+    slope[:1], slope[-1:] = start, end
+    return slope
+
+
+def gradient(f: Any, /, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    """Central differences, one-sided at the ends; an array for each axis.
+
+    A spacing is a number, or the coordinates along its axis.
+    """
     array = conversion.operand("gradient", f, *spacings)
     array = array.astype(dtypes.result_type(array, 1.0), copy=False)
     axes = axes_of("gradient", axis, array.ndim)
-    if len(spacings) not in (0, 1, len(axes)) or any(map(np.ndim, spacings)):
-        raise TypeError(f"gradient: expected 1 or {len(axes)} numbers as spacings, got {spacings}")
-    slopes = []
-    for place, step in zip(axes, itertools.cycle(map(float, spacings or (1,)))):
-        if array.shape[place] < 2:
-            raise ValueError(f"gradient: expected 2 or more points on each axis, got {array.shape}")
-        slopes.append(empty_like(array))
-        values, slope = moveaxis(array, place, 0), moveaxis(slopes[-1], place, 0)
-        slope[1:-1] = (values[2:] - values[:-2]) / (2 * step)
-        slope[:1] = (values[1:2] - values[:1]) / step
-        slope[-1:] = (values[-1:] - values[-2:-1]) / step
+    if len(spacings) not in (0, 1, len(axes)):
+        raise TypeError(f"gradient: expected 1 or {len(axes)} spacings, got {len(spacings)}")
+    if edge_order not in (1, 2):
+        raise ValueError(f"gradient: expected an edge_order of 1 or 2, got {edge_order}")
+    slopes = [
+        moveaxis(_slope(moveaxis(array, place, 0), spacing, edge_order), 0, place)
+        for place, spacing in zip(axes, itertools.cycle(spacings or (1,)))
+    ]
+    slopes = [slope if slope.contiguous else slope.copy() for slope in slopes]
     return slopes[0] if len(slopes) == 1 else tuple(slopes)

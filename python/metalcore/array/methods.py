@@ -128,6 +128,9 @@ class Methods:
     clip = _method(namespace.clip)
     conj = _method(namespace.conj)
     conjugate = _method(namespace.conjugate)
+    argpartition = _method(namespace.argpartition)
+    choose = _method(namespace.choose)
+    put = _method(namespace.put)
     cumprod = _method(namespace.cumprod)
     cumsum = _method(namespace.cumsum)
     diagonal = _method(namespace.diagonal)
@@ -204,6 +207,18 @@ class Methods:
     def sort(self: Any, axis: int = -1, **options: Any) -> None:
         """Sorts in place."""
         assign(self, namespace.sort(self, axis=axis, **options))
+
+    def partition(self: Any, kth: Any, axis: int = -1, **options: Any) -> None:
+        """Partitions in place."""
+        assign(self, namespace.partition(self, kth, axis, **options))
+
+    def compress(self: Any, condition: Any, axis: int | None = None, out: Any = None) -> Array:
+        """`metalcore.compress` of this array."""
+        return namespace.compress(condition, self, axis, out)
+
+    def tofile(self: Any, *args: Any, **options: Any) -> None:
+        """Writes the elements as NumPy's `tofile` does."""
+        self.read().tofile(*args, **options)
 
     @property
     @memoized

@@ -107,6 +107,9 @@ class Array(View):
     clip: ClassVar[Method]
     conj: ClassVar[Method]
     conjugate: ClassVar[Method]
+    argpartition: ClassVar[Method]
+    choose: ClassVar[Method]
+    compress: ClassVar[Method]
     cumprod: ClassVar[Method]
     cumsum: ClassVar[Method]
     diagonal: ClassVar[Method]
@@ -131,6 +134,9 @@ class Array(View):
     var: ClassVar[Method]
     nonzero: ClassVar[Callable[[Array], tuple[Array, ...]]]
     fill: ClassVar[Callable[[Array, Any], None]]
+    partition: ClassVar[Callable[..., None]]
+    put: ClassVar[Callable[..., None]]
+    tofile: ClassVar[Callable[..., None]]
     sort: ClassVar[Callable[..., None]]
     __array_namespace__: ClassVar[Callable[..., Any]]
     __dlpack__: ClassVar[Callable[..., Any]]
@@ -178,8 +184,14 @@ class Array(View):
 
     @memoized
     def copy(self, order: str = "C") -> Array:
-        """An array of the same values that shares nothing with this one. It is always in C order."""
-        return self.astype(self.dtype)
+        """An array of the same values that shares nothing with this one, in C order or "F"."""
+        return self.astype(self.dtype)._in_order("copy", order)
+
+    def _in_order(self, name: str, order: str | None) -> Array:
+        """This array, or for "F" a copy if its first axis is not the contiguous one."""
+        if order not in ("C", "F", "A", "K", None):
+            raise ValueError(f"{name}: expected order 'C', 'F', 'A' or 'K', got {order!r}")
+        return self.T.copy().T if order == "F" and not self.T.contiguous else self
 
     def view(self, dtype: Any = None) -> Array:
         """The same bytes as `dtype`. To change the width, the last axis must be contiguous."""

@@ -11,9 +11,10 @@ import numpy as np
 
 from metalcore.array import conversion, namespace
 from metalcore.array.core import Array
-from metalcore.array.creation import asarray
 from metalcore.array.manipulation import at_least
 from metalcore.array.outputs import deliver
+from metalcore.array.routines.host import reading
+from metalcore.array.routines.signals import sliding_window_view
 from metalcore.graph import dtypes
 
 _RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
@@ -45,20 +46,6 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
     return (ours if method == "__call__" else getattr(ours, method))(*inputs, **options)
 
 
-def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    kind = dtypes.result_type(dst, src) if type(src) in dtypes.PYTHON_NUMBERS else None
-    device = conversion.device_of("copyto", (dst, src, where))
-    with conversion.meeting(dst):
-        deliver("copyto", asarray(src, kind, device=device), dst, where, casting)
-
-
-def _may_share_memory(a: Any, b: Any) -> bool:
-    if not (isinstance(a, Array) and isinstance(b, Array)):
-        return bool(np.may_share_memory(np.asarray(a), np.asarray(b)))
-    (low, high), (start, end) = ([n * x.itemsize for n in x._layout.span()] for x in (a, b))
-    return a._cell is b._cell and max(low, start) < min(high, end)
-
-
 def _broadcast_arrays(*values: Any, subok: bool = False) -> tuple[Any, ...]:
     """Text and objects, which matplotlib broadcasts with its data, stay NumPy's."""
     other = [not isinstance(v, Array) and np.asarray(v).dtype.kind in "OSUMm" for v in values]
@@ -69,28 +56,10 @@ def _broadcast_arrays(*values: Any, subok: bool = False) -> tuple[Any, ...]:
     )
 
 
-def _on_host(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function of NumPy's that writes a file."""
-
-    def read(value: Any) -> Any:
-        return value.read() if isinstance(value, Array) else value
-
-    return lambda *args, **named: function(*map(read, args), **{k: read(named[k]) for k in named})
-
-
 _SPECIAL: dict[Any, Callable[..., Any]] = {
-    np.shape: lambda a: a.shape,
-    np.ndim: lambda a: a.ndim,
-    np.size: lambda a, axis=None: a.size if axis is None else a.shape[axis],
-    np.iscomplexobj: lambda x: x.dtype.kind == "c",
-    np.isrealobj: lambda x: x.dtype.kind != "c",
     np.broadcast_arrays: _broadcast_arrays,
-    np.copyto: _copyto,
-    **{write: _on_host(write) for write in (np.save, np.savez, np.savez_compressed, np.savetxt)},
-    np.may_share_memory: _may_share_memory,
-    np.fliplr: lambda m: m[:, ::-1],
-    np.flipud: lambda m: m[::-1],
-    np.array2string: lambda a, *args, **options: np.array2string(a.read(), *args, **options),
+    np.lib.stride_tricks.sliding_window_view: sliding_window_view,
+    np.save: reading(np.save),
 }
 
 

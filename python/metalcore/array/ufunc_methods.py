@@ -58,7 +58,7 @@ class ufunc(Protocol):
     def __call__(self, *operands: Any, **options: Any) -> Array: ...
 
 
-def require_plain_order(name: str, order: Any) -> None:
+def _require_plain_order(name: str, order: Any) -> None:
     """New arrays are in C order, which is also what "K" and "A" mean where all arrays are."""
     if order not in ("C", "K", "A", None):
         raise ValueError(f"{name}: expected order 'C', 'K' or 'A', got {order!r}")
@@ -82,7 +82,7 @@ class _Methods:
         name, nin, nout = self.model.__name__, self.model.nin, self.model.nout
         if not nin <= len(given) <= (nin + nout if out is None else nin):
             raise TypeError(f"{name}: expected {nin} operands, got {len(given)}")
-        require_plain_order(name, order)
+        _require_plain_order(name, order)
         outs = given[nin:] or (out if isinstance(out, tuple) else (out,))
         if len(outs) > nout:
             raise ValueError(f"{name}: expected {nout} arrays for out, got {len(outs)}")

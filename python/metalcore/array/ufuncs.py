@@ -81,7 +81,7 @@ square = _primitive("square")
 subtract = _primitive("subtract")
 tan = _primitive("tan")
 tanh = _primitive("tanh")
-trunc = _primitive("trunc")
+trunc = fix = _primitive("trunc")
 
 pow = power = as_ufunc(elementwise.pow, "pow")
 deg2rad = radians = as_ufunc(elementwise.deg2rad, "deg2rad")

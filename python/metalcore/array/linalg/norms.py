@@ -1,34 +1,20 @@
-"""Norms of vectors and matrices, and the singular values that three of them need."""
+"""Norms of vectors and matrices."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
-import numpy as np
-from numpy.linalg import LinAlgError
-
 from metalcore.array import elementwise as ew
 from metalcore.array import kernels, reductions
 from metalcore.array.core import Array
-from metalcore.array.creation import asarray, zeros
-from metalcore.array.joining import concat
-from metalcore.array.linalg.products import conjugate
+from metalcore.array.linalg.spectra import svdvals
+from metalcore.array.linalg.stacks import floating
 from metalcore.array.linalg.vectors import matrices
 from metalcore.array.manipulation import moveaxis, reshape
-from metalcore.array.sorting import sort
 from metalcore.graph import dtypes, layout
-from metalcore.graph.dtypes import DType
 
-__all__ = ["matrix_norm", "norm", "svdvals", "vector_norm"]
-
-_MOST_SWEEPS = 60
-
-
-def floating(x: Array) -> tuple[Array, DType]:
-    """`x` in a dtype to work in, and the dtype of results. Integers become float64, as in NumPy."""
-    dtype = x.dtype if dtypes.kind_of(x.dtype) in "fc" else dtypes.float64
-    return x.astype(dtypes.float32 if dtype.itemsize == 2 else dtype, copy=False), dtype
+__all__ = ["matrix_norm", "norm", "vector_norm"]
 
 
 def _squares(x: Array) -> Array:
@@ -62,60 +48,6 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     else:
         result = reductions.sum(abs(array) ** order, **over) ** (1 / order)
     return result.astype(dtypes.real_part(dtype), copy=False)
-
-
-def _rotate(top: Array, bottom: Array) -> tuple[Array, Array, Array]:
-    """Makes each pair of rows orthogonal. Also gives the cosines of their angles before."""
-    first, second, shared = (
-        reductions.sum(terms, axis=-1, keepdims=True)
-        for terms in (_squares(top), _squares(bottom), conjugate(top) * bottom)
-    )
-    size = abs(shared)
-    # Rows at the level of rounding errors, in a matrix scaled to 1, are left alone.
-    negligible = (size == 0) | (ew.minimum(first, second) < dtypes.finfo(top).eps ** 3)
-    ratio = (second - first) / (2 * size)
-    tangent = ew.where(negligible, 0, 1 / (ratio + ew.copysign(ew.hypot(ratio, 1), ratio)))
-    cosine = 1 / ew.hypot(tangent, 1)
-    turned = bottom * ew.where(negligible, 1, conjugate(shared) / size)
-    overlap = ew.where(negligible, 0, size / ew.sqrt(first) / ew.sqrt(second))
-    return cosine * (top - tangent * turned), cosine * (tangent * top + turned), overlap
-
-
-def svdvals(x: Any, /) -> Array:
-    """Each matrix's singular values, largest first, by one-sided Jacobi rotations.
-
-    It waits for the device after each sweep, and suits matrices of up to a few hundred rows.
-    """
-    rows, dtype = floating(matrices("svdvals", x))
-    rows = rows.mT if rows.shape[-2] > rows.shape[-1] else rows
-    *batch, count, length = rows.shape
-    if not rows.size:
-        return zeros((*batch, count), dtype=dtypes.real_part(dtype), device=rows.device)
-    scale = reductions.max(abs(rows), axis=(-2, -1), keepdims=True)
-    scale = ew.where(scale == 0, 1, scale)
-    padding = zeros((*batch, count % 2, length), dtype=rows.dtype, device=rows.device)
-    rows = concat([rows / scale, padding], axis=-2)
-
-    # A round-robin tournament: the first row stays, and the others move round one place.
-    half = rows.shape[-2] // 2
-    ring = np.r_[1:half, 2 * half - 1 : half - 1 : -1]
-    order = np.arange(2 * half)
-    order[ring] = np.roll(ring, 1)
-    moves = asarray(order, device=rows.device)
-    tolerance = math.sqrt(dtypes.finfo(rows).eps) / 16
-    for _ in range(_MOST_SWEEPS):
-        worst = zeros((), dtype=scale.dtype, device=rows.device)
-        for _ in ring:
-            top, bottom, overlap = _rotate(rows[..., :half, :], rows[..., half:, :])
-            rows = concat([top, bottom], axis=-2)[..., moves, :]
-            worst = ew.maximum(worst, reductions.max(overlap))
-        if math.isnan(float(worst)):
-            break
-        if float(worst) < tolerance:
-            sizes = ew.sqrt(reductions.sum(_squares(rows), axis=-1)) * scale[..., 0]
-            values = sort(sizes, axis=-1, descending=True)[..., :count]
-            return values.astype(dtypes.real_part(dtype))
-    raise LinAlgError("svdvals: expected finite values, got a matrix that does not converge")
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:

@@ -1,33 +1,118 @@
-"""`metalcore.random`: counter-based random arrays, with the same bits on every device.
+"""`metalcore.random`: counter-based random arrays.
 
 The functions here share one generator; `default_rng` makes another.
 """
 
-from metalcore.array.random.generator import Generator
+from metalcore.array.random.sampling import Generator, RandomState
 
 __all__ = [
     "Generator",
+    "RandomState",
+    "beta",
+    "binomial",
+    "bytes",
+    "chisquare",
+    "choice",
     "claim",
     "default_rng",
+    "dirichlet",
+    "exponential",
+    "f",
+    "gamma",
+    "geometric",
+    "gumbel",
+    "hypergeometric",
     "integers",
+    "laplace",
+    "logistic",
+    "lognormal",
+    "logseries",
+    "multinomial",
+    "multivariate_normal",
+    "negative_binomial",
+    "noncentral_chisquare",
+    "noncentral_f",
     "normal",
+    "pareto",
+    "permutation",
+    "poisson",
+    "power",
+    "rand",
+    "randint",
+    "randn",
     "random",
+    "random_integers",
+    "random_sample",
+    "ranf",
+    "rayleigh",
+    "sample",
     "seed",
+    "shuffle",
+    "standard_cauchy",
+    "standard_exponential",
+    "standard_gamma",
     "standard_normal",
+    "standard_t",
+    "triangular",
     "uniform",
+    "vonmises",
+    "wald",
+    "weibull",
+    "zipf",
 ]
 
-_shared = Generator()
+_shared = RandomState()
 
-seed = _shared.seed
-uniform = _shared.uniform
-normal = _shared.normal
+beta = _shared.beta
+binomial = _shared.binomial
+bytes = _shared.bytes
+chisquare = _shared.chisquare
+choice = _shared.choice
+dirichlet = _shared.dirichlet
+exponential = _shared.exponential
+f = _shared.f
+gamma = _shared.gamma
+geometric = _shared.geometric
+gumbel = _shared.gumbel
+hypergeometric = _shared.hypergeometric
 integers = _shared.integers
+laplace = _shared.laplace
+logistic = _shared.logistic
+lognormal = _shared.lognormal
+logseries = _shared.logseries
+multinomial = _shared.multinomial
+multivariate_normal = _shared.multivariate_normal
+negative_binomial = _shared.negative_binomial
+noncentral_chisquare = _shared.noncentral_chisquare
+noncentral_f = _shared.noncentral_f
+normal = _shared.normal
+pareto = _shared.pareto
+permutation = _shared.permutation
+poisson = _shared.poisson
+power = _shared.power
+rand = _shared.rand
+randint = _shared.randint
+randn = _shared.randn
 random = _shared.random
+random_integers = _shared.random_integers
+random_sample = ranf = sample = _shared.random_sample
+rayleigh = _shared.rayleigh
+seed = _shared.seed
+shuffle = _shared.shuffle
+standard_cauchy = _shared.standard_cauchy
+standard_exponential = _shared.standard_exponential
+standard_gamma = _shared.standard_gamma
 standard_normal = _shared.standard_normal
+standard_t = _shared.standard_t
+triangular = _shared.triangular
+uniform = _shared.uniform
+vonmises = _shared.vonmises
+wald = _shared.wald
+weibull = _shared.weibull
+zipf = _shared.zipf
 claim = _shared.stream.claim
 
 
-def default_rng(seed: int | None = None) -> Generator:
+def default_rng(seed: int | Generator | None = None) -> Generator:
     """A generator of its own, from an integer below 2**64 or from the system's entropy."""
-    return Generator(seed)
+    return seed if isinstance(seed, Generator) else Generator(seed)

@@ -1,4 +1,4 @@
-"""The distributions, under the names and with the arguments of NumPy's `Generator`."""
+"""The distributions that others are made from, with the arguments of NumPy's `Generator`."""
 
 from __future__ import annotations
 
@@ -18,14 +18,12 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import common_shape, shape_of
 from metalcore.runtime import Device, Kernel
 
-__all__ = ["Generator"]
-
 Size = int | Sequence[int] | None
 Where = Device | str | None
 _UNSIGNED = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 
 
-def _device(name: str, device: Where, *parameters: Any) -> Device:
+def device_for(name: str, device: Where, *parameters: Any) -> Device:
     owners = {p.device for p in parameters if isinstance(p, Array)}
     if device is not None or not owners:
         owners.add(runtime.device(device))
@@ -34,7 +32,7 @@ def _device(name: str, device: Where, *parameters: Any) -> Device:
     return owners.pop()
 
 
-def _shape(name: str, size: Size, *parameters: Any) -> tuple[int, ...]:
+def shape_for(name: str, size: Size, *parameters: Any) -> tuple[int, ...]:
     common = common_shape(name, *(p.shape for p in parameters))
     if size is None:
         return common
@@ -44,14 +42,14 @@ def _shape(name: str, size: Size, *parameters: Any) -> tuple[int, ...]:
     return shape
 
 
-def _real_dtype(name: str, dtype: Any, *parameters: Any) -> np.dtype[Any]:
+def real_dtype(name: str, dtype: Any, *parameters: Any) -> np.dtype[Any]:
     kind = conversion.float_beside(parameters) if dtype is None else dtypes.canonical(dtype)
     if dtypes.kind_of(kind) != "f":
         raise TypeError(f"{name}: expected a real floating-point dtype, got {kind}")
     return kind
 
 
-def _real_parameter(name: str, value: Any) -> Any:
+def real_parameter(name: str, value: Any) -> Any:
     array = value if isinstance(value, Array) else np.asarray(value)
     if array.dtype.kind not in "biuf" and array.dtype != dtypes.bfloat16:
         raise TypeError(f"{name}: expected real numbers, got {value!r}")
@@ -66,7 +64,7 @@ def _whole_parameter(value: Any) -> Any:
     return np.array([int(item) for item in array.flat], dtype=object).reshape(array.shape)
 
 
-class Generator:
+class Primaries:
     """Random arrays from Philox4x32-10. A seed gives the same bits on every device.
 
     Each call is one draw, whose numbers depend only on the seed, the count of earlier draws on that
@@ -97,7 +95,7 @@ class Generator:
     def _reals(
         self, name: str, first: Any, second: Any, size: Size, kind: np.dtype[Any], where: Where
     ) -> Array:
-        device, shape = _device(name, where, first, second), _shape(name, size, first, second)
+        device, shape = device_for(name, where, first, second), shape_for(name, size, first, second)
         double = kind == dtypes.float64
         working = dtypes.float64 if double else dtypes.float32
         per_element = any(isinstance(p, Array) or p.ndim for p in (first, second))
@@ -132,8 +130,8 @@ class Generator:
         device: Where = None,
     ) -> Array:
         """Uniform numbers from `low` up to, and never equal to, `high`."""
-        kind = _real_dtype("uniform", dtype, low, high)
-        low, high = _real_parameter("uniform", low), _real_parameter("uniform", high)
+        kind = real_dtype("uniform", dtype, low, high)
+        low, high = real_parameter("uniform", low), real_parameter("uniform", high)
         if not isinstance(low, Array) and not isinstance(high, Array):
             common_shape("uniform", low.shape, high.shape)
             with np.errstate(all="ignore"):
@@ -154,8 +152,8 @@ class Generator:
         device: Where = None,
     ) -> Array:
         """Normal numbers of mean `loc` and standard deviation `scale`."""
-        kind = _real_dtype("normal", dtype, loc, scale)
-        loc, scale = _real_parameter("normal", loc), _real_parameter("normal", scale)
+        kind = real_dtype("normal", dtype, loc, scale)
+        loc, scale = real_parameter("normal", loc), real_parameter("normal", scale)
         if not isinstance(scale, Array) and (scale < 0).any():
             raise ValueError(f"normal: expected a scale of zero or more, got {scale}")
         return self._reals("normal", loc, scale, size, kind, device)
@@ -184,10 +182,10 @@ class Generator:
         kind = dtypes.int64 if dtype is None else dtypes.canonical(dtype)
         if kind.kind not in "biu":
             raise TypeError(f"integers: expected an integer or bool dtype, got {kind}")
-        target = _device("integers", device, low, high)
+        target = device_for("integers", device, low, high)
         low, high = (0, low) if high is None else (low, high)
         first, bound = _whole_parameter(low), _whole_parameter(high)
-        shape = _shape("integers", size, first, bound)
+        shape = shape_for("integers", size, first, bound)
         last = np.asarray(bound - (not endpoint), dtype=object)
         least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
         if np.any(first > last):

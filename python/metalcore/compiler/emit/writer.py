@@ -24,6 +24,7 @@ _HEADERS = {
     "math.h": "math::",
     "array/operations.h": "ops::",
     "array/powers.h": "fixed_power",
+    "array/special.h": "special::",
     "array/places.h": "checked_place",
     "array/folds.h": "fold::",
     "array/blocks.h": "block_",

@@ -1,0 +1,37 @@
+"""Matrices as the factorisations take them: one stack, of 32 or 64 bits."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from metalcore.array.core import Array, as_scalar
+from metalcore.array.linalg.vectors import matrices
+from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
+from metalcore.graph.layout import Shape
+
+
+def floating(x: Array) -> tuple[Array, DType]:
+    """`x` in a dtype to work in, and the dtype of results. Integers become float64, as in NumPy."""
+    dtype = x.dtype if dtypes.kind_of(x.dtype) in "fc" else dtypes.float64
+    return x.astype(dtypes.float32 if dtype.itemsize == 2 else dtype, copy=False), dtype
+
+
+class Stack(NamedTuple):
+    matrices: Array
+    batch: Shape
+    dtype: DType
+
+    @classmethod
+    def of(cls, name: str, x: Any, square: bool = False) -> Stack:
+        array, dtype = floating(matrices(name, x, square))
+        batch = array.shape[:-2]
+        return cls(array.reshape(math.prod(batch), *array.shape[-2:]), batch, dtype)
+
+    def result(self, x: Array) -> Array:
+        """With the batch's axes, in the precision that was given."""
+        dtype = self.dtype if x.dtype.kind == "c" else dtypes.real_part(self.dtype)
+        return as_scalar(
+            x.astype(dtype, copy=not x.contiguous).reshape((*self.batch, *x.shape[1:]))
+        )
