@@ -20,10 +20,12 @@ const Ref& Cell::current() {
 }
 
 void Cell::set(Ref value) {
+  if (!tapes.empty() && node) check_write_on_tapes(*this, *value);
   if (value->holder) {
     const Kind copy{Role::computed, nb::borrow(copy_op), value->layout, value->dtype,
                     value->nbytes};
     value = lone_node(*context, copy, {value});
+    note_on_tapes(*value);
   }
   unlist();
   if (node) node->holder = nullptr;
@@ -67,6 +69,7 @@ CellRef new_cell(Context& context, Ref node) {
   context.self.inc_ref();
   cell->context = &context;
   cell->scattered = false;
+  cell->born = next_serial();
   cell->pending = false;
   cell->trace = this_thread.trace ? this_thread.trace->serial : 0;
   cell->set(std::move(node));
@@ -111,7 +114,7 @@ void free_cell(PyObject* self) {
   cell.unlist();
   if (Node* node = cell.node.get()) {
     node->holder = nullptr;
-    if (node->role == Role::data && node->users && !cell.trace) {
+    if (node->role == Role::data && node->users && !cell.trace && !node->retained) {
       node->retained = true;
       cell.context->retained_bytes += node->nbytes;
     }
@@ -148,6 +151,7 @@ PyObject* copied_from(PyObject* self, PyObject*) {
   return guarded([&]() -> nb::object {
     const Cell& cell = cell_of(self);
     const Node* node = cell.node.get();
+    check_use_on_tapes(cell, "host");
     if (cell.trace || !node->op.is(copy_op) || node->role != Role::computed) return nb::none();
     const Node* source = node->inputs[0].get();
     if (!source->layout.is(node->layout) || !source->dtype.is(node->dtype)) return nb::none();

@@ -12,7 +12,7 @@ struct Cell {
 
   bool pending;  ///< Whether it is in the context's list.
   Cell *before, *after;
-  std::uint64_t written_at, recording;
+  std::uint64_t born, written_at, recording;
   const ThreadState* writer;
   bool scattered;       ///< Whether it has had a write that took offsets.
   bool failed;          ///< Its value could not be computed, so it waits for its own reader.

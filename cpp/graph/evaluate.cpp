@@ -153,6 +153,7 @@ void keep_bounds(Context& context) {
 }
 
 void finish(std::span<const CellRef> cells) {
+  secure_tapes();
   evaluate(cells);
   for (const CellRef& cell : cells) {
     if (cell->context->device.recording() || !cell->node->data) continue;
@@ -162,6 +163,7 @@ void finish(std::span<const CellRef> cells) {
 
 Buffer expose(Cell& cell, Access access) {
   require_values(cell);
+  check_use_on_tapes(cell, access == Access::peek || access == Access::lend ? "host" : "kernel");
   const CellRef held(&cell);
   Context& context = *cell.context;
   const bool written = access == Access::write || access == Access::lend;

@@ -195,6 +195,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   using namespace nb::literals;
   bind_cells(module);
   bind_memo(module);
+  bind_tape(module);
   untraceable = PyErr_NewException("metalcore._core.Untraceable", PyExc_BaseException, nullptr);
   nb::class_<PassedNumber>(module, "PassedNumber").def_ro("type", &PassedNumber::type);
   nb::class_<Context>(module, "Context")

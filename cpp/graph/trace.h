@@ -1,7 +1,7 @@
 // While a function is traced, its arrays stand for any of their shape and have no values.
 #pragma once
 
-#include "graph/cell.h"
+#include "graph/tape.h"
 
 namespace metalcore::graph {
 
@@ -75,6 +75,7 @@ void require_values(const Cell& cell);
 
 /// Traced nodes are not pending work.
 inline Ref operation_node(Context& context, const Kind& kind, Vector<Ref> inputs) {
+  if (!tapes.empty()) return taped_node(context, kind, std::move(inputs));
   return (this_thread.trace ? lone_node : node_of)(context, kind, std::move(inputs));
 }
 

@@ -12,7 +12,7 @@ from metalcore.array.nodes import Number, cell_of, contexts
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, dense, layout_of
-from metalcore.graph.primitives import CONVERT, Primitive
+from metalcore.graph.primitives import CONVERT, DETACH, Primitive
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.buffer import bytes_of
 
@@ -208,6 +208,14 @@ class View(_core.View):
         """The elements' bytes, in C order."""
         return self.read().tobytes()
 
+    def _shown(self) -> Self:
+        """For a read that no derivative could depend on: to branch, to count or to print."""
+        if not _core.is_followed(self):
+            return self
+        made = self._node(self.device, DETACH, self.shape, self.dtype, self)
+        made._flags = self._flags
+        return made
+
     def _number(self, name: str) -> Any:
         if self.size != 1:
             raise TypeError(f"{name}: expected an array of one element, got shape {self.shape}")
@@ -219,10 +227,10 @@ class View(_core.View):
                 f"bool: the truth value of an array of shape {self.shape} is ambiguous. "
                 "Use any() or all()."
             )
-        return bool(self.read().item())
+        return bool(self._shown().read().item())
 
     def __int__(self) -> int:
-        return int(self._number("int"))
+        return int(self._shown()._number("int"))
 
     def __float__(self) -> float:
         return float(self._number("float"))
@@ -238,7 +246,7 @@ class View(_core.View):
         return int(self.read().item())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self._number("round"), digits)
+        return round((self if digits else self._shown())._number("round"), digits)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.numpy(copy), dtype, copy=False if copy is False else None)

@@ -53,6 +53,7 @@ def _node(
     graph: Graph, op: Primitive | None, shape: Shape, dtype: DType, inputs: list[Node]
 ) -> Node:
     if isinstance(op, Apply | Convert):
+        op = CONVERT if isinstance(op, Convert) else op
         return graph.add(op, shape, dtype, *(graph.broadcast(each, shape) for each in inputs))
     if isinstance(op, Reduce):
         return _reduction(graph, op.fold, inputs[0], op.axes, dtype)

@@ -41,6 +41,13 @@ class Convert:
 
 
 @dataclass(frozen=True, slots=True)
+class Detach(Convert):
+    """Its input, as a constant to every derivative."""
+
+    name: ClassVar[str] = "stop_gradient"
+
+
+@dataclass(frozen=True, slots=True)
 class Apply:
     """An MSL function of each element of its inputs, which are broadcast and converted first."""
 
@@ -179,7 +186,7 @@ Primitive = (
     | Library
 )
 
-EMPTY, IOTA, CONVERT = Empty(), Iota(), Convert()
+EMPTY, IOTA, CONVERT, DETACH = Empty(), Iota(), Convert(), Detach()
 
 _P = TypeVar("_P", bound=Hashable)
 

@@ -1,6 +1,25 @@
 """A function in, a function out."""
 
+from metalcore.transforms.batching import vmap
+from metalcore.transforms.custom import custom_vjp
+from metalcore.transforms.derivatives import grad, jvp, stop_gradient, value_and_grad, vjp
 from metalcore.transforms.explanation import Plan, explain
 from metalcore.transforms.jitting import jit
+from metalcore.transforms.kernel_operations import kernel_op
+from metalcore.transforms.loops import checkpoint, scan
 
-__all__ = ["Plan", "explain", "jit"]
+__all__ = [
+    "Plan",
+    "checkpoint",
+    "custom_vjp",
+    "explain",
+    "grad",
+    "jit",
+    "jvp",
+    "kernel_op",
+    "scan",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
