@@ -1,0 +1,205 @@
+"""Every primitive's derivatives and batching, against PyTorch and finite differences."""
+
+import numpy as np
+import pytest
+
+import metalcore as mc
+from derivative_oracle import check, close, drawn, torch
+from metalcore.graph.layout import layout_of
+from metalcore.graph.operations import OPERATIONS
+from metalcore.graph.primitives import Library, Primitive
+from metalcore.transforms.rules.elementwise import PARTIALS, STEPWISE
+from metalcore.transforms.rules.table import ROWS
+
+F = torch.nn.functional
+FLOATS = {n: o for n, o in OPERATIONS.items() if o.ufunc and {"d->d", "dd->d"} & {*o.ufunc.types}}
+ELEMENTWISE = [(n, k) for n, o in FLOATS.items() for k in "fc" if k in o.callees]
+
+
+def subclasses(kind):
+    return [each for sub in kind.__subclasses__() for each in (sub, *subclasses(sub))]
+
+
+def test_every_primitive_has_a_derivative_or_a_reason():
+    for name in mc.__all__:
+        getattr(mc, name)
+    assert mc.nn
+    concrete = [
+        kind
+        for kind in subclasses(Library)
+        # A dataclass with slots leaves its first class behind.
+        if "__slots__" in vars(kind)
+        and not kind.__subclasses__()
+        and kind.__module__.split(".")[1] in ("array", "nn", "transforms")
+    ]
+    assert {*concrete, *Primitive.__args__} - {Library} <= ROWS.keys()
+    assert FLOATS.keys() <= {*PARTIALS, *STEPWISE}
+
+
+def elementwise(cases):
+    rng = np.random.default_rng(1)
+    dtype = "c16" if cases[0][1] == "c" else "f8"
+    inputs = [drawn(rng, (3, 4), dtype, 0.1, 0.9), drawn(rng, 4, dtype, 0.1, 0.9)]
+    positive = {"sqrt", "log", "log2", "log10", "pow"}
+
+    def run(xp, x, y):
+        results = []
+        for name, _ in cases:
+            theirs = {"fabs": "abs", "rint": "round", "sign": "sgn"} if xp is torch else {}
+            first = x + 1 if name == "acosh" else x if name in positive else 2 * x - 1
+            function = getattr(xp, theirs.get(name, name))
+            if name in ("floor_divide", "nextafter") and xp is torch:
+                found = function(first.detach(), y.detach())
+                results.append(found + (first - first.detach()) * (name == "nextafter"))
+            else:
+                results.append(function(*(first, y)[: FLOATS[name].ufunc.nin]))
+        return results
+
+    return lambda x, y: run(mc, x, y), lambda x, y: run(torch, x, y), inputs
+
+
+@pytest.mark.devices("cpu")
+def test_real_elementwise_functions_together(device):
+    check(*elementwise([case for case in ELEMENTWISE if case[1] == "f"]), device, "vjp")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("kind", "fc")
+def test_elementwise_functions(device, kind):
+    cases = [case for case in ELEMENTWISE if case[1] == kind]
+    if kind == "c":  # PyTorch does not order complex numbers.
+        cases = [case for case in cases if "max" not in case[0] and "min" not in case[0]]
+        cases = [case for case in cases if case[0] != "rint"]
+    check(*elementwise(cases), device)
+
+
+def written(key, change):
+    def write(x, y):
+        x = x * 1
+        x[key] = change(x[key], y)
+        return x
+
+    return write
+
+
+def stencil(x, y):
+    x = x * 1
+    x[1:] += y * (x[1:] - x[:-1])
+    x[:, :-1] -= x[:, 1:] * 0.5
+    x[0, 0] = 3
+    return x
+
+
+def parts(x, y):
+    z = x * (1 + 2j)
+    z.imag[1] = y
+    z.real[:2] += y * z.imag[1:].sum(0)
+    return z
+
+
+def padded(mode, widths):
+    def theirs(x, y):
+        rows, columns = (np.pad(np.arange(n), w, mode) for n, w in zip(x.shape, widths, strict=True))
+        return x[rows][:, columns]
+
+    return lambda x, y: mc.pad(x, widths, mode), theirs
+
+
+def on(x, places):
+    return mc.asarray(places, device=x.device) if isinstance(x, mc.Array) else torch.tensor(places)
+
+
+def windows(x, y):
+    return x._as(layout_of((3, 2, 3), (4, 1, 1), 0)) * 2
+
+
+def repeated_places(x, y):
+    x = x * 1
+    x[on(x, [2, 0, 2])] = y * x
+    return x
+
+
+def last_of_repeated_places(x, y):
+    return torch.stack([y * x[1], x[1], y * x[2]])
+
+
+CASES = {
+    "powers": lambda x, y: [x**3, x**-2, abs(x) ** 1.5, x**0, 2.0**x, x / y, 1 / x],
+    "where": (lambda x, y: mc.where(x > y, x, y * 2), lambda x, y: torch.where(x > y, x, y * 2)),
+    "clip": lambda x, y: x.clip(-1, 1),
+    "slices": lambda x, y: [x[1:, ::2] * 2, x[1] * y, x.T * 2, x[2, 3] * y, x.reshape(2, 6)[:, 1:]],
+    "reversal": (lambda x, y: x[::-1, ::-2].T * 2, lambda x, y: x.flip(0, 1)[:, ::2].T * 2),
+    "broadcast": (lambda x, y: mc.broadcast_to(y, (2, 3, 4)), lambda x, y: y.expand(2, 3, 4)),
+    "diagonal": lambda x, y: x.diagonal(1) * 2,
+    "windows": (windows, lambda x, y: x.unfold(1, 3, 1) * 2),
+    "empty": lambda x, y: [x[:0] * y, x[:0].sum() + y],
+    "stencil": stencil,
+    "write": written(np.s_[1:, ::2], lambda old, y: y[:2] * 2),
+    "write of all": written(..., lambda old, y: y),
+    "complex parts": parts,
+    "complex": lambda x, y: [abs(x * 1j + y), (x * (2 + 1j)).conj() * (y + 1j)],
+    "roll": (lambda x, y: mc.roll(x, (1, -1), (0, 1)), lambda x, y: x.roll((1, -1), (0, 1))),
+    "pad": (
+        lambda x, y: mc.pad(x, ((1, 0), (2, 1)), constant_values=3),
+        lambda x, y: F.pad(x, (2, 1, 1, 0), value=3),
+    ),
+    **{
+        f"pad {mode}": padded(mode, ((1, 7), (5, 2)))
+        for mode in ("edge", "wrap", "reflect", "symmetric")
+    },
+    "concatenate": (
+        lambda x, y: mc.concat([x, y[None], mc.ones_like(x)]),
+        lambda x, y: torch.cat([x, y[None], torch.ones_like(x)]),
+    ),
+    "gather": lambda x, y: [x[on(x, [2, 0, 2])], x[:, on(x, [[1, 1], [3, -1]])]],
+    "gather of points": lambda x, y: x[on(x, [2, 0, 2]), on(x, [1, 1, 1])],
+    "gather of a row": lambda x, y: x[on(x, [1])] * y,
+    "gather by values": lambda x, y: [x[:, y.argmax()] * 2, y[x.argmin(1)]],
+    "scatter": (repeated_places, last_of_repeated_places),
+    "scatter of columns": written((slice(None), [3, 1]), lambda old, y: old * y[:2]),
+    "sums": lambda x, y: [x.sum(), x.sum(0) * y, x.mean(1)],
+    "variance": lambda x, y: x.var(1, correction=1),
+    "extremes": (lambda x, y: [x.max(), x.min(1)], lambda x, y: [x.amax(), x.amin(1)]),
+    "products": lambda x, y: [x.prod(), x.prod(0), (x * 1j + y).prod(1)],
+    "running sums": lambda x, y: x.cumsum(1),
+    "running products": lambda x, y: [x.cumprod(1), (x * 1j + y).cumprod(0)],
+}
+QUICK = {"stencil": "vjp jvp differences vmap", "gather": "vjp", "scatter": "vjp", "slices": "vjp"}
+
+
+def run_case(name, device, *modes):
+    rng, case = np.random.default_rng(2), CASES[name]
+    pair = case if isinstance(case, tuple) else (case, case)
+    check(*pair, [drawn(rng, (3, 4)), drawn(rng, 4)], device, *modes)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", QUICK)
+def test_common_operations(device, name):
+    run_case(name, device, QUICK[name])
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", CASES)
+def test_operations(device, name):
+    run_case(name, device)
+
+
+@pytest.mark.exhaustive
+def test_corners_and_zeros_have_the_derivatives_of_pytorch(device):
+    x = np.array([[2.0, 0, 2, 1], [0, 1, 0, -1]])
+
+    def run(xp, x):
+        top = x.max(1) if xp is mc else x.amax(1)
+        found = [abs(x), xp.maximum(x, x * x), xp.hypot(x + 1e-300, x), x.prod(1), x.cumprod(1)]
+        return [*found, top, abs(x) ** (x * x + 1)]
+
+    check(lambda x: run(mc, x), lambda x: run(torch, x), [x], device, "vjp")
+
+
+@pytest.mark.exhaustive
+def test_a_gradient_has_the_dtype_of_its_argument(device):
+    x, y = np.float16([1, 2, 3]), np.float32([[1], [0.5]])
+    both = mc.grad(lambda x, y: (x * y * np.float64(2)).sum(), (0, 1))
+    found = both(mc.asarray(x, device=device), mc.asarray(y, device=device))
+    close(found, [np.float16([3, 3, 3]), np.float32([[12], [12]])], 0)
