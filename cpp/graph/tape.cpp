@@ -233,7 +233,7 @@ class Tape {
   /// Nothing if the node is a constant to derivatives.
   std::optional<std::int64_t> reads_of(const Node& node, std::int64_t followed) const {
     if (is_view(node)) return 0;
-    const nb::object name = node.op.attr("name");
+    const nb::object name = nb::getattr(node.op, "fold", node.op.attr("name"));
     if (!reads_.contains(name)) return -1;
     const nb::object masks = reads_[name];
     if (masks.is_none()) return {};

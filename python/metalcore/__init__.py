@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from metalcore import integrations as integrations
     from metalcore import llm as llm
     from metalcore import nn as nn
+    from metalcore import optim as optim
     from metalcore import zk as zk
     from metalcore.array.conversion import asarray as _asarray
     from metalcore.array.namespace import *
@@ -44,7 +45,7 @@ else:
 
     def __dir__() -> list[str]:
         _load_arrays()
-        return sorted({*globals(), "integrations", "llm", "nn", "zk"})
+        return sorted({*globals(), "integrations", "llm", "nn", "optim", "zk"})
 
     @_functools.cache
     def _load_arrays() -> None:

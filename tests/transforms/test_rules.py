@@ -1,5 +1,7 @@
 """Every primitive's derivatives and batching, against PyTorch and finite differences."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -113,6 +115,12 @@ def windows(x, y):
     return x._as(layout_of((3, 2, 3), (4, 1, 1), 0)) * 2
 
 
+def added_at(x, y, function=mc.add):
+    total = x * 1
+    function.at(total, on(x, [2, 0, 2]), x * y)
+    return total
+
+
 def repeated_places(x, y):
     x = x * 1
     x[on(x, [2, 0, 2])] = y * x
@@ -157,6 +165,13 @@ CASES = {
     "gather by values": lambda x, y: [x[:, y.argmax()] * 2, y[x.argmin(1)]],
     "scatter": (repeated_places, last_of_repeated_places),
     "scatter of columns": written((slice(None), [3, 1]), lambda old, y: old * y[:2]),
+    "add at": (added_at, lambda x, y: x.index_add(0, on(x, [2, 0, 2]), x * y)),
+    "maximum at": (
+        lambda x, y: added_at(x, y, mc.maximum),
+        lambda x, y: x.scatter_reduce(0, on(x, [[2] * 4, [0] * 4, [2] * 4]), x * y, "amax"),
+    ),
+    "sort": (lambda x, y: [mc.sort(x), mc.sort(x, 0)], lambda x, y: [x.sort()[0], x.sort(0)[0]]),
+    "short products": lambda x, y: [x @ y, x @ x.T, y @ y],
     "sums": lambda x, y: [x.sum(), x.sum(0) * y, x.mean(1)],
     "variance": lambda x, y: x.var(1, correction=1),
     "extremes": (lambda x, y: [x.max(), x.min(1)], lambda x, y: [x.amax(), x.amin(1)]),
@@ -203,3 +218,42 @@ def test_a_gradient_has_the_dtype_of_its_argument(device):
     both = mc.grad(lambda x, y: (x * y * np.float64(2)).sum(), (0, 1))
     found = both(mc.asarray(x, device=device), mc.asarray(y, device=device))
     close(found, [np.float16([3, 3, 3]), np.float32([[12], [12]])], 0)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("left", "right", "dtype"),
+    [
+        ((2, 20, 24), (24, 18), "f8"),
+        ((20, 24), (2, 24, 18), "c16"),
+        ((2, 1, 20, 24), (3, 24, 18), "f8"),
+    ],
+)
+def test_matrix_products(device, left, right, dtype):
+    rng = np.random.default_rng(3)
+
+    def f(a, b):
+        return [a @ b, a @ a.mT]
+
+    check(f, f, [drawn(rng, left, dtype), drawn(rng, right, dtype)], device)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("name", "dtype", "options"),
+    [
+        ("fft", "c16", {"n": 8}),
+        ("fft", "f8", {"n": 4, "norm": "ortho"}),
+        ("ifft", "c16", {"norm": "forward"}),
+        ("rfft", "f8", {}),
+        ("rfft", "f8", {"n": 9}),
+        ("irfft", "c16", {}),
+        ("irfft", "c16", {"n": 7}),
+        ("ifft2", "c16", {}),
+        ("rfft2", "f8", {"s": (4, 8)}),
+        ("irfft2", "c16", {"s": (6, 6)}),
+    ],
+)
+def test_fourier_transforms(device, name, dtype, options):
+    ours, theirs = (partial(getattr(xp.fft, name), **options) for xp in (mc, torch))
+    check(ours, theirs, [drawn(np.random.default_rng(4), (5, 6), dtype)], device)

@@ -50,6 +50,14 @@ METAL_FUNC uint scramble(uint x) {
   return x ^ x >> 16;
 }
 
+METAL_FUNC uint2 dropout_seed(Draw draw, uint3 position) {
+  return random_block(draw, joined(position.y, position.z)).xy;
+}
+
+METAL_FUNC uint dropout_bits(uint2 seed, uint query, uint key) {
+  return scramble(scramble(seed.x + query) ^ scramble(seed.y + key));
+}
+
 // One head of one batch.
 struct Head {
   constant Attention& how;
@@ -87,8 +95,7 @@ struct Head {
 
   bool drops() const thread { return EXTRAS && how.dropped_below; }
   float kept(float weight, uint query, uint key) const thread {
-    const uint bits = scramble(scramble(seed.x + query) ^ scramble(seed.y + key));
-    return bits < how.dropped_below ? 0.0f : weight;
+    return dropout_bits(seed, query, key) < how.dropped_below ? 0.0f : weight;
   }
 };
 
@@ -101,7 +108,7 @@ METAL_FUNC Head head_at(constant Attention& how, device const ELEMENT* q, device
                         device ELEMENT* out, uint3 position) {
   const uint2 batch(position.z % how.inner_batches, position.z / how.inner_batches);
   uint2 seed(0);
-  if (EXTRAS && how.dropped_below) seed = random_block(*draw, joined(position.y, position.z)).xy;
+  if (EXTRAS && how.dropped_below) seed = dropout_seed(*draw, position);
   return {how,
           q + head_start(how.q, position.y, batch),
           k + head_start(how.k, position.y / how.key_group, batch),

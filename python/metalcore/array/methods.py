@@ -91,6 +91,8 @@ def _basic(key: Any) -> tuple[Any, ...] | None:
                 # A graph cannot read an index on the host.
                 if not item._scalar or item.dtype.kind not in "iu" or _core.is_recording():
                     return None
+                if _core.is_followed(item):
+                    return None
             elif isinstance(item, bool | np.ndarray) or not hasattr(item, "__index__"):
                 return None
             item = operator.index(item)
@@ -259,10 +261,10 @@ class Methods:
         return as_scalar(moved) if self._scalar else moved
 
     def __str__(self: Any) -> str:
-        return printing.text_of(self)
+        return printing.text_of(self._shown())
 
     def __repr__(self: Any) -> str:
-        return printing.representation_of(self)
+        return printing.representation_of(self._shown())
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         if self._scalar:

@@ -216,10 +216,12 @@ class Array(View):
             return (self.flat[index[0]] if len(index) == 1 else self[index]).item()
         if self.size != 1:
             raise ValueError(f"item: expected an array of one element, got shape {self.shape}")
+        if dtypes.kind_of(self.dtype) in "fc" and _core.is_followed(self):
+            return self.reshape(())[()]  # A number would lose its derivative.
         return self.read().item()
 
     def __format__(self, spec: str) -> str:
-        return format(self._number("format"), spec) if spec else str(self)
+        return format(self._shown()._number("format"), spec) if spec else str(self)
 
     def __copy__(self) -> Array:
         return self.copy()

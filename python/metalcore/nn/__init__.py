@@ -1,4 +1,4 @@
-"""Forward operations and modules for neural networks, after `torch.nn.functional` and `torch.nn`."""
+"""Operations and modules for neural networks, after `torch.nn.functional` and `torch.nn`."""
 
 from metalcore.nn.activations import elu, gelu, leaky_relu, relu, relu6, sigmoid, silu, swish, tanh
 from metalcore.nn.attention import scaled_dot_product_attention
@@ -32,8 +32,53 @@ from metalcore.nn.noise import dropout
 from metalcore.nn.normalization import batch_norm, layer_norm, rms_norm
 from metalcore.nn.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 from metalcore.nn.softmax import log_softmax, softmax
+from metalcore.nn import rules  # noqa: F401
+from metalcore.nn.convolution.ranks import conv1d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
+from metalcore.nn.group_normalization import group_norm, instance_norm, normalize
+from metalcore.nn.losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, l1_loss, mse_loss, nll_loss
+from metalcore.nn.modules.convolving import Conv1d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from metalcore.nn.modules.normalizing import BatchNorm1d, BatchNorm3d, GroupNorm
+from metalcore.nn.modules.recurrent import GRU, LSTM
+from metalcore.nn.pooling_ranks import adaptive_avg_pool1d, adaptive_avg_pool3d, avg_pool1d, avg_pool3d, max_pool1d, max_pool3d
+from metalcore.nn.resizing import interpolate, pad
+from metalcore.nn.selection import topk
+from metalcore.nn.training import value_and_grad
 
 __all__ = [
+    "conv1d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "group_norm",
+    "instance_norm",
+    "normalize",
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "l1_loss",
+    "mse_loss",
+    "nll_loss",
+    "Conv1d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
+    "BatchNorm1d",
+    "BatchNorm3d",
+    "GroupNorm",
+    "GRU",
+    "LSTM",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool3d",
+    "avg_pool1d",
+    "avg_pool3d",
+    "max_pool1d",
+    "max_pool3d",
+    "interpolate",
+    "pad",
+    "topk",
+    "value_and_grad",
     "ELU",
     "GELU",
     "AdaptiveAvgPool2d",

@@ -62,6 +62,14 @@ def pair(operation: str, name: str, given: Any, least: int = 1) -> tuple[int, in
     return count(operation, name, items[0], least), count(operation, name, items[-1], least)
 
 
+def sizes(operation: str, name: str, given: Any, rank: int, least: int = 1) -> tuple[int, ...]:
+    """One for each of `rank` axes, from that many or from one for all."""
+    items = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if len(items) not in (1, rank):
+        raise ValueError(f"{operation}: expected one integer or {rank} for {name}, got {given!r}")
+    return tuple(count(operation, name, item, least) for item in items) * (rank // len(items))
+
+
 def probability(operation: str, name: str, given: float) -> float:
     if not 0 <= given <= 1:
         raise ValueError(f"{operation}: expected a probability from 0 to 1 for {name}, got {given}")

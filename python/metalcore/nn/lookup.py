@@ -11,6 +11,7 @@ from metalcore.array.core import Array
 from metalcore.array.linalg.norms import vector_norm
 from metalcore.graph import dtypes
 from metalcore.nn.arguments import floats, operands
+from metalcore.transforms.derivatives import stop_gradient
 
 __all__ = ["embedding"]
 
@@ -28,6 +29,19 @@ def _rows(table: Array, indices: Any) -> Array:
         ) from None
 
 
+def _renormalize(table: Any, indices: Any, max_norm: float, norm_type: float) -> None:
+    """A derivative takes it for a change made beforehand, as PyTorch's does."""
+    if not isinstance(table, Array):
+        raise TypeError(
+            f"embedding: expected an Array for weight with max_norm, got {type(table).__name__}"
+        )
+    rows = _rows(table, indices)
+    wide = stop_gradient(rows).astype(dtypes.float32)
+    norms = vector_norm(wide, axis=-1, keepdims=True, ord=norm_type)
+    scaled = wide * (max_norm / (norms + 1e-7)) + (rows - wide)
+    table[indices] = ew.where(norms > max_norm, scaled, rows)
+
+
 def embedding(
     input: Any,
     weight: Any,
@@ -38,7 +52,7 @@ def embedding(
     """The rows of `weight` that `input` names.
 
     With `max_norm`, those rows are first scaled down to that norm, in `weight` itself.
-    `padding_idx` bears only on gradients, so it is checked and no more.
+    The row at `padding_idx` gets no gradient.
     """
     on_device = isinstance(input, Array) or not isinstance(input, np.ndarray | list | tuple | int)
     indices, table = (
@@ -53,15 +67,9 @@ def embedding(
         raise IndexError(
             f"embedding: expected a padding_idx within weight {table.shape}, got {padding_idx}"
         )
+    if max_norm is not None:
+        _renormalize(weight, indices, max_norm, norm_type)
     rows = _rows(table, indices)
-    if max_norm is None:
+    if padding_idx is None:
         return rows
-    wide = rows.astype(dtypes.float32)
-    norms = vector_norm(wide, axis=-1, keepdims=True, ord=norm_type)
-    rows = ew.where(norms > max_norm, wide * (max_norm / (norms + 1e-7)), wide).astype(table.dtype)
-    if not isinstance(weight, Array):
-        raise TypeError(
-            f"embedding: expected an Array for weight with max_norm, got {type(weight).__name__}"
-        )
-    weight[indices] = rows
-    return rows
+    return ew.where((indices == padding_idx % len(table))[..., None], stop_gradient(rows), rows)

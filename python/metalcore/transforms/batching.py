@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from metalcore.array.core import Array, as_scalar
-from metalcore.array.joining import stack
 from metalcore.array.manipulation import moveaxis
 from metalcore.graph.layout import axis_of
 from metalcore.transforms import arguments
@@ -17,13 +16,6 @@ from metalcore.transforms.rules.table import Batch
 from metalcore.transforms.tape import Tape, active, user_line
 from metalcore.transforms.trees import flatten
 from metalcore.transforms.values import filled, separate, stretched
-
-
-def one_by_one(step: Step, batch: Batch) -> Array:
-    pairs = list(zip(batch.inputs, batch.mapped, strict=True))
-    return stack(
-        [step.again(*(x[n, ...] if own else x for x, own in pairs)) for n in range(batch.size)]
-    )
 
 
 def _batched(tape: Tape, size: int, live: dict[int, Array], results: Sequence[int]) -> None:
@@ -41,7 +33,7 @@ def _batched(tape: Tape, size: int, live: dict[int, Array], results: Sequence[in
             return
         mapped = [entries[each].followed for each in entry.inputs]
         inputs = [live[p] if own else tape.value(p) for p, own in zip(entry.inputs, mapped, strict=True)]
-        rule = row_of(entry.op).batch or one_by_one
+        rule = row_of(entry.op).batch or (lambda step, batch: batch.one_by_one(step))
         starts = [len(outer.core) for outer in active.tapes] if place in tape.lines else []
         live[place] = rule(Step(entry, place, entries, tape.value), Batch(size, inputs, mapped))
         for outer, start in zip(active.tapes, starts, strict=False):

@@ -22,6 +22,12 @@ class Keys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class Parameters(dict[str, Array]):
+    """From `Module.parameters`. An optimiser that is given them keeps up with the module."""
+
+    module: Module
+
+
 def weight_dtype(operation: str, dtype: Any) -> dtypes.DType:
     found = dtypes.float32 if dtype is None else dtypes.canonical(dtype)
     if found not in FLOATS:
@@ -43,6 +49,8 @@ class Module:
     children, as are the modules in its lists, tuples and dicts. A subclass defines `forward`."""
 
     training = True
+    _buffers = frozenset[str]()
+    _frozen = frozenset[str]()
 
     def forward(self, *args: Any, **named: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__}: expected a forward method, got none")
@@ -86,6 +94,40 @@ class Module:
             for prefix, module in self._tree()
             for name, x in module._own_state().items()
         }
+
+    def register_buffer(self, name: str, array: Array | None) -> None:
+        """Adds state that is saved and moved, but never trained."""
+        self._buffers |= {name}
+        setattr(self, name, array)
+
+    def parameters(self) -> Parameters:
+        """The floats of its state that are neither buffers nor frozen, each under its first name."""
+        named: dict[int, tuple[str, Array]] = {}
+        fixed = set()
+        for prefix, module in self._tree():
+            for name, x in module._own_state().items():
+                named.setdefault(id(x), (prefix + name, x))
+                if name in module._buffers | module._frozen or dtypes.kind_of(x.dtype) not in "fc":
+                    fixed.add(id(x))
+        found = Parameters(pair for key, pair in named.items() if key not in fixed)
+        found.module = self
+        return found
+
+    def _freezing(self, operation: str, names: tuple[str, ...], frozen: bool) -> Self:
+        if unknown := set(names) - self.state_dict().keys():
+            raise ValueError(f"{operation}: expected names in state_dict(), got {sorted(unknown)}")
+        for prefix, module in self._tree():
+            own = {name for name in module._own_state() if not names or prefix + name in names}
+            module._frozen = module._frozen | own if frozen else module._frozen - own
+        return self
+
+    def freeze(self, *names: str) -> Self:
+        """Leaves these arrays, or all here and below, out of `parameters`."""
+        return self._freezing("freeze", names, True)
+
+    def unfreeze(self, *names: str) -> Self:
+        """Undoes `freeze`."""
+        return self._freezing("unfreeze", names, False)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Keys:
         """Copies arrays of ours, NumPy's or PyTorch's into its own, converting dtype and device.
@@ -134,11 +176,13 @@ class Module:
             )
             device, dtype = (target, dtype) if is_device else (device, target)
         wanted = None if dtype is None else weight_dtype("to", dtype)
+        moved: dict[int, tuple[Array, Array]] = {}  # Tied arrays stay tied.
         for module in self.modules():
             for name, x in module._own_state().items():
-                moved = asarray(x, wanted if x.dtype in FLOATS else None, device=device)
-                kernels.eval(moved)
-                setattr(module, name, moved)
+                if id(x) not in moved:
+                    moved[id(x)] = x, asarray(x, wanted if x.dtype in FLOATS else None, device=device)
+                    kernels.eval(moved[id(x)][1])
+                setattr(module, name, moved[id(x)][1])
             module._moved()
         return self
 

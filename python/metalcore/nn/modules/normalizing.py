@@ -1,22 +1,25 @@
-"""Batch, layer and RMS normalisation."""
+"""Batch, group, layer and RMS normalisation."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from metalcore.array.core import Array
 from metalcore.array.creation import On, ones, zeros
 from metalcore.graph import dtypes
 from metalcore.graph.layout import shape_of
 from metalcore.nn.arguments import count, operands
+from metalcore.nn.group_normalization import group_norm
 from metalcore.nn.modules.base import Module, weight_dtype
 from metalcore.nn.normalization import batch_norm, layer_norm, rms_norm
 
-__all__ = ["BatchNorm2d", "LayerNorm", "RMSNorm"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "GroupNorm", "LayerNorm", "RMSNorm"]
 
 
-class BatchNorm2d(Module):
-    """`batch_norm` over (N, C, H, W). With `momentum=None` it keeps a plain average of batches."""
+class _BatchNorm(Module):
+    _buffers = frozenset(["running_mean", "running_var"])
+    _inputs: ClassVar[dict[int, str]]
+    """By their ranks, the axes that follow the channels."""
 
     def __init__(
         self,
@@ -28,10 +31,10 @@ class BatchNorm2d(Module):
         device: On = None,
         dtype: Any = None,
     ) -> None:
-        self.num_features = count("BatchNorm2d", "num_features", num_features)
+        self.num_features = count(type(self).__name__, "num_features", num_features)
         self.eps, self.momentum = eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        where: Any = {"dtype": weight_dtype("BatchNorm2d", dtype), "device": device}
+        where: Any = {"dtype": weight_dtype(type(self).__name__, dtype), "device": device}
         self.weight = ones(num_features, **where) if affine else None
         self.bias = zeros(num_features, **where) if affine else None
         self.running_mean = zeros(num_features, **where) if track_running_stats else None
@@ -41,13 +44,11 @@ class BatchNorm2d(Module):
         )
 
     def forward(self, input: Any) -> Array:
-        x, _ = operands(
-            "BatchNorm2d", input, self.running_mean if self.weight is None else self.weight
-        )
-        if x.ndim != 4 or x.shape[1] != self.num_features:
-            raise ValueError(
-                f"BatchNorm2d: expected input (N, {self.num_features}, H, W), got {x.shape}"
-            )
+        name = type(self).__name__
+        x, _ = operands(name, input, self.running_mean if self.weight is None else self.weight)
+        if x.ndim not in self._inputs or x.shape[1] != self.num_features:
+            shapes = (f"(N, {self.num_features}{rest})" for rest in self._inputs.values())
+            raise ValueError(f"{name}: expected input {' or '.join(shapes)}, got {x.shape}")
         seen = self.num_batches_tracked if self.training else None
         momentum = self.momentum
         if momentum is None:
@@ -59,6 +60,46 @@ class BatchNorm2d(Module):
         if seen is not None:
             seen += 1
         return result
+
+
+class BatchNorm1d(_BatchNorm):
+    """As `BatchNorm2d`, over (N, C) or (N, C, L)."""
+
+    _inputs: ClassVar = {2: "", 3: ", L"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """`batch_norm` over (N, C, H, W). With `momentum=None` it keeps a plain average of batches."""
+
+    _inputs: ClassVar = {4: ", H, W"}
+
+
+class BatchNorm3d(_BatchNorm):
+    """As `BatchNorm2d`, over (N, C, D, H, W)."""
+
+    _inputs: ClassVar = {5: ", D, H, W"}
+
+
+class GroupNorm(Module):
+    """`group_norm` over (N, C, ...)."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: On = None,
+        dtype: Any = None,
+    ) -> None:
+        self.num_groups, self.eps = count("GroupNorm", "num_groups", num_groups), eps
+        self.num_channels = count("GroupNorm", "num_channels", num_channels)
+        where: Any = {"dtype": weight_dtype("GroupNorm", dtype), "device": device}
+        self.weight = ones(num_channels, **where) if affine else None
+        self.bias = zeros(num_channels, **where) if affine else None
+
+    def forward(self, input: Any) -> Array:
+        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
 class LayerNorm(Module):

@@ -107,4 +107,5 @@ def _scan_batch(step: Step, batch: Batch) -> Array:
 
 define(Reduce, Row(_reduce_vjp, _reduce_jvp, _reduce_batch))
 define(Scan, Row(_scan_vjp, _scan_jvp, _scan_batch))
-READS["sum"] = ()
+READS["sum"] = (0b10,) * 3  # The places of a scatter, and no terms.
+READS["fmax"] = READS["fmin"] = (-1,) * 3  # Folds have these names too.

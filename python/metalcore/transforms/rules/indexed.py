@@ -6,15 +6,17 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from metalcore.array.claims import LastOfEach
+from metalcore.array.claims import LastEqual, LastOfEach
 from metalcore.array.core import Array
 from metalcore.array.creation import arange
-from metalcore.array.elementwise import maximum, where
+from metalcore.array.elementwise import clip, maximum, where
 from metalcore.array.manipulation import moveaxis
+from metalcore.array.scatter_fold import ScatterFold, scatter_fold
+from metalcore.graph import dtypes
 from metalcore.graph.layout import dense, layout_of
 from metalcore.graph.primitives import Gather, Scatter
 from metalcore.transforms.rules.movement import check_reinterpretation, write_batch, write_jvp
-from metalcore.transforms.rules.table import Batch, Cotangents, Entry, Row, Step, define
+from metalcore.transforms.rules.table import RESULT, Batch, Cotangents, Entry, NoDerivative, Row, Step, define
 from metalcore.transforms.values import filled, made, shaped, stretched, viewed
 
 
@@ -35,8 +37,6 @@ def _row_added(source: Entry, place: Array, row: Array, total: Array | None) -> 
 
 
 def _rows_added(source: Entry, places: Array, rows: Array, total: Array | None) -> Array:
-    from metalcore.array.scatter_fold import scatter_fold
-
     shape = source.layout.size // rows.shape[1], rows.shape[1]
     old = filled(rows.device, shape, source.dtype) if total is None else shaped(total, shape)
     return shaped(scatter_fold("sum", old, places, rows), source.shape)
@@ -84,6 +84,29 @@ def _scatter_vjp(step: Step, g: Array) -> Cotangents:
     return [rest, part]
 
 
+def _fold_vjp(step: Step, g: Array) -> Cotangents:
+    fold, places = step.op.fold, step.array(1)
+    inside, rows = ((places >= 0) & (places < len(g)))[:, None], clip(places, 0, len(g) - 1)
+    if fold == "sum":
+        return [g, None, where(inside, g[rows], 0)]
+    if fold == "prod":
+        raise NoDerivative("it multiplies at repeated places")
+    result = step.result()
+    stays, wins = step.array(0) == result, inside & (step.array(2) == result[rows])
+    share = g / maximum(scatter_fold("sum", stays.astype(g.dtype), places, wins), 1)
+    return [where(stays, share, 0), None, where(wins, share[rows], 0)]
+
+
+def _fold_batch(step: Step, batch: Batch) -> Array:
+    (count, width), places = step.shape, batch.inputs[1].astype(dtypes.int64)
+    starts = arange(batch.size, device=step.device)[:, None] * count
+    places = where((places >= 0) & (places < count), places + starts, -1).reshape(-1)
+    old, rows = (shaped(batch.spread(number), (-1, width)) for number in (0, 2))
+    return shaped(scatter_fold(step.op.fold, old, places, rows), (batch.size, count, width))
+
+
+define(ScatterFold, Row(_fold_vjp, batch=_fold_batch))
+define(LastEqual, Row("its result is integers"))
 define(
     Gather,
     Row(
@@ -91,7 +114,7 @@ define(
         lambda step, ts: step.again(ts[0], *map(step.value, range(1, len(ts)))),
         _gather_batch,
     ),
-    reads=(0,),
+    reads=(RESULT - 2,),
 )
-define(Scatter, Row(_scatter_vjp, write_jvp, write_batch), reads=())
+define(Scatter, Row(_scatter_vjp, write_jvp, write_batch), reads=(0b100, 0b100))
 define(LastOfEach, Row("its result is integers"))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from metalcore.array.core import Array
+from metalcore.array.joining import stack
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape
 from metalcore.runtime import Device
@@ -20,7 +21,7 @@ RESULT = 1 << 62
 """In a mask of the values that a derivative reads, whose lower bits are the inputs."""
 
 READS: dict[str, tuple[int, ...] | None] = {}
-"""By a primitive's name, that mask for the derivative by each input. Only those values, and
+"""By a primitive's fold or name, that mask for the derivative by each input. Only those values, and
 constants, are saved. With `None`, the result is a constant. With no entry, everything is saved."""
 
 
@@ -101,6 +102,12 @@ class Batch(NamedTuple):
         if not self.mapped[number]:
             return x
         return values.shaped(x, (self.size, *[1] * (ndim + 1 - x.ndim), *x.shape[1:]))
+
+    def one_by_one(self, step: Step) -> Array:
+        pairs = list(zip(self.inputs, self.mapped, strict=True))
+        # Copies, since a kernel may need its inputs aligned or contiguous.
+        examples = ((x[n].copy() if own else x for x, own in pairs) for n in range(self.size))
+        return stack([step.again(*inputs) for inputs in examples])
 
 
 class Row(NamedTuple):

@@ -1,0 +1,146 @@
+"""What every optimiser has: parameters, a learning rate, and state that can be saved."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from metalcore import _core
+from metalcore.array.core import Array
+from metalcore.array.creation import asarray, zeros_like
+from metalcore.array.elementwise import where
+from metalcore.array.writes import require_writable
+from metalcore.graph import dtypes
+from metalcore.nn.modules.base import Module, Parameters
+from metalcore.optim.schedules import Schedule
+from metalcore.transforms import arguments
+from metalcore.transforms.values import is_inexact
+
+_VERSION = 1
+
+
+def _named(nested: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(nested, Mapping | list | tuple):
+        for key, item in nested.items() if isinstance(nested, Mapping) else enumerate(nested):
+            yield from _named(item, f"{prefix}{key}.")
+    elif nested is not None:
+        yield prefix, nested
+
+
+def _as_reals(x: Array) -> Array:
+    return x[..., None].view(dtypes.real_part(x.dtype)) if x.dtype.kind == "c" else x
+
+
+class Optimizer:
+    """`params` is a module, its `parameters()`, an array, or tuples, lists and dicts of arrays.
+
+    `lr` is a number or a schedule, and may be changed. A parameter of 16 bits gets a master copy in
+    float32, so that small updates add up. A subclass names its `moments` and defines `update`.
+    """
+
+    moments: tuple[str, ...] = ()
+
+    def __init__(self, params: Any, lr: float | Schedule) -> None:
+        self._name = type(self).__name__
+        self._params = params.module if isinstance(params, Parameters) else params
+        if not callable(lr):
+            self._require("lr", lr)
+        self.lr = lr
+        self.steps = 0
+        """How many have been taken."""
+        self._counts: dict[str, int] = {}
+        self._state: dict[str, dict[str, Array]] = {}
+        if not self._current():
+            raise ValueError(f"{self._name}: expected parameters, got none")
+
+    def _require(self, name: str, value: float, below: float = np.inf) -> None:
+        if not 0 <= value < below:
+            raise ValueError(f"{self._name}: expected {name} from 0 to below {below}, got {value}")
+
+    def _current(self) -> dict[str, Array]:
+        """A module's arrays may have been moved, replaced or frozen."""
+        given = self._params
+        found = dict(_named(given.parameters() if isinstance(given, Module) else given))
+        for name, x in found.items():
+            if not isinstance(x, Array) or not is_inexact(x.dtype):
+                raise TypeError(
+                    f"{self._name}: expected metalcore arrays of floats as parameters, got "
+                    f"{arguments.described(x)} for {name[:-1]!r}"
+                )
+            require_writable(self._name, x)
+        return found
+
+    def _state_of(self, name: str, x: Array) -> dict[str, Array]:
+        wide = _as_reals(x).astype(dtypes.result_type(dtypes.real_part(x.dtype), dtypes.float32))
+        state = self._state.setdefault(name, {})
+        for key in (*self.moments, *["master"] * (x.dtype.itemsize == 2)):
+            if key not in state:
+                state[key] = wide[...] if key == "master" else zeros_like(wide)
+            elif state[key].device is not x.device:
+                state[key] = state[key].to_device(x.device)
+        return state
+
+    def update(self, x: Array, g: Array, state: dict[str, Array], rate: float, count: int) -> None:
+        """Writes `x` and its moments, for its step number `count`, which starts at 1."""
+        raise NotImplementedError
+
+    def step(self, gradients: Any) -> None:
+        """Updates the parameters in place, as one program. `gradients` is nested as they are."""
+        _core.needs_values()  # A recipe would not count the steps.
+        params, given = self._current(), dict(_named(gradients))
+        if params.keys() != given.keys():
+            odd = sorted(name[:-1] for name in params.keys() ^ given.keys())
+            raise ValueError(
+                f"{self._name}: expected a gradient for each parameter and no others, got a "
+                f"difference in {odd}"
+            )
+        for name, x in params.items():
+            wide = x.astype(dtypes.result_type(x, dtypes.float32), copy=False)
+            given[name] = arguments.like(self._name, f"a gradient of {name[:-1]!r}", given[name], wide)
+        rate = float(self.lr(self.steps) if callable(self.lr) else self.lr)
+        _core.batched(self._step, (params, given, rate), {})
+
+    def _step(self, params: dict[str, Array], given: dict[str, Array], rate: float) -> None:
+        while given:
+            name, g = given.popitem()
+            x, state = params[name], self._state_of(name, params[name])
+            self._counts[name] = count = self._counts.get(name, 0) + 1
+            if x.dtype.itemsize != 2:
+                self.update(_as_reals(x), _as_reals(g), state, rate, count)
+                continue
+            # A parameter that was written since the last step overrules its master.
+            master = state["master"]
+            master[...] = where(master.astype(x.dtype) == x, master, x)
+            self.update(master, g, state, rate, count)
+            x[...] = master
+        self.steps += 1
+
+    def state_dict(self) -> dict[str, Array]:
+        """Its arrays themselves and its counts, for `metalcore.save`. Options are not among them."""
+        params = self._current()
+        device = next(iter(params.values())).device
+        found = {"version": _VERSION, "steps": self.steps}
+        found |= {f"state.{name}step": self._counts.get(name, 0) for name in params}
+        return {key: asarray(count, device=device) for key, count in found.items()} | {
+            f"state.{name}{key}": value
+            for name, x in params.items()
+            for key, value in self._state_of(name, x).items()
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Raises `ValueError`, and changes nothing, unless the names and shapes are its own."""
+        own, start = self.state_dict(), f"load_state_dict of {self._name}: expected"
+        if (version := int(state_dict.get("version", 0))) != _VERSION:
+            raise ValueError(f"{start} an optimiser's state of version {_VERSION}, got {version}")
+        if odd := sorted(own.keys() ^ state_dict.keys()):
+            raise ValueError(f"{start} the names of its own state, got a difference in {odd}")
+        given = {key: asarray(state_dict[key], device=x.device) for key, x in own.items()}
+        for key, x in own.items():
+            if given[key].shape != x.shape:
+                raise ValueError(f"{start} {key!r} of shape {x.shape}, got {given[key].shape}")
+        for key, x in own.items():
+            x[...] = given[key]
+        self.steps = int(own["steps"])
+        self._counts |= {name: int(own[f"state.{name}step"]) for name in self._current()}
