@@ -32,6 +32,7 @@ def close(got, expected, tolerance, what=""):
 
 def check(ours, theirs, inputs, device, modes="vjp jvp differences vmap", tolerance=1e-11):
     """Both functions take arrays like `inputs`, and give an array or a list of them."""
+    assert torch.is_grad_enabled()
     rng = np.random.default_rng(0)
 
     def up(hosts):

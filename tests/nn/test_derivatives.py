@@ -13,6 +13,12 @@ IMAGES, LINES, VOLUMES = (2, 4, 7, 6), (2, 4, 9), (2, 4, 5, 4, 6)
 HEADS = (2, 4, 7, 8)
 
 
+@pytest.fixture(autouse=True)
+def _with_gradients(_no_gradients):
+    with torch.enable_grad():
+        yield
+
+
 def on(x, host):
     return mc.asarray(host, device=x.device) if isinstance(x, mc.Array) else torch.tensor(host)
 
@@ -39,7 +45,14 @@ LABELS = np.array([[1, 3, -100], [0, 0, 2]])
 CASES = {
     "conv2d": case("conv2d", IMAGES, (6, 4, 3, 3), (6,), padding=1),
     "conv2d strided": case(
-        "conv2d", IMAGES, (6, 2, 3, 2), (6,), stride=(2, 3), padding=(3, 0), dilation=(2, 1), groups=2
+        "conv2d",
+        IMAGES,
+        (6, 2, 3, 2),
+        (6,),
+        stride=(2, 3),
+        padding=(3, 0),
+        dilation=(2, 1),
+        groups=2,
     ),
     "conv2d same": case("conv2d", IMAGES, (6, 4, 2, 4), padding="same"),
     "conv2d channels last": (
@@ -144,7 +157,9 @@ def run_case(name, device, modes):
     function, shapes = CASES[name]
     inputs = [drawn(np.random.default_rng(n), shape, "f4") for n, shape in enumerate(shapes)]
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-        check(lambda *xs: function(nn, *xs), lambda *xs: function(F, *xs), inputs, device, modes, 2e-5)
+        check(
+            lambda *xs: function(nn, *xs), lambda *xs: function(F, *xs), inputs, device, modes, 2e-5
+        )
 
 
 @pytest.mark.devices("cpu")
@@ -177,7 +192,11 @@ def test_attention_in_blocks_drops_the_weights_that_its_kernel_dropped(device, m
     q, k, v = (torch.tensor(x, requires_grad=True) for x in (q, k, v))
     whole = attend(F, q, k, v.detach(), is_causal=True)
     result = (whole * torch.tensor(weights.read() != 0) / 0.6) @ v
-    close([weights, pullback(g)], [result, torch.autograd.grad(result, (q, k, v), torch.tensor(g))], 2e-5)
+    close(
+        [weights, pullback(g)],
+        [result, torch.autograd.grad(result, (q, k, v), torch.tensor(g))],
+        2e-5,
+    )
 
 
 @pytest.mark.exhaustive

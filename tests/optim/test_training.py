@@ -39,7 +39,12 @@ def follow(device, build, shape, name, **options):
 
 
 def test_fifty_steps_follow_the_losses_of_pytorch(device):
-    follow(device, lambda m: m.Sequential(m.Linear(20, 20), m.GELU(), m.Linear(20, 5)), (20, 20), "AdamW")
+    follow(
+        device,
+        lambda m: m.Sequential(m.Linear(20, 20), m.GELU(), m.Linear(20, 5)),
+        (20, 20),
+        "AdamW",
+    )
 
 
 @pytest.mark.exhaustive

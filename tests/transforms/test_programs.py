@@ -45,7 +45,9 @@ def check(seed, device, length):
     close(pullback(up(gs)), list(expected), 1e-12, f"vjp {seed}")
     others = [x[::-1] + 1 for x in starts]
     batch = mc.vmap(f)(*up(map(np.stack, zip(starts, others, strict=True))))
-    close(batch, list(map(np.stack, zip(results, run(np, *others), strict=True))), 0, f"vmap {seed}")
+    close(
+        batch, list(map(np.stack, zip(results, run(np, *others), strict=True))), 0, f"vmap {seed}"
+    )
 
 
 @pytest.mark.devices("cpu")

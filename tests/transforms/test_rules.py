@@ -101,7 +101,9 @@ def parts(x, y):
 
 def padded(mode, widths):
     def theirs(x, y):
-        rows, columns = (np.pad(np.arange(n), w, mode) for n, w in zip(x.shape, widths, strict=True))
+        rows, columns = (
+            np.pad(np.arange(n), w, mode) for n, w in zip(x.shape, widths, strict=True)
+        )
         return x[rows][:, columns]
 
     return lambda x, y: mc.pad(x, widths, mode), theirs

@@ -287,7 +287,11 @@ def test_the_gradient_of_a_scan_keeps_few_steps_and_compiles_nothing_for_each(de
     from metalcore.transforms import reverse
 
     cut = reverse.cut
-    monkeypatch.setattr(reverse, "cut", lambda: cut() or device.synchronize() or peaks.append(device.memory().active))
+    monkeypatch.setattr(
+        reverse,
+        "cut",
+        lambda: cut() or device.synchronize() or peaks.append(device.memory().active),
+    )
     before = device.memory().active
     slope = mc.grad(lambda u: mc.scan(lambda c, _: (c * c, None), u, length=100)[0].sum())(u)
     np.testing.assert_array_equal(slope.read(), np.float32(2.0**100))

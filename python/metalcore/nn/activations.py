@@ -10,12 +10,32 @@ import numpy as np
 
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array, apply
+from metalcore.array.joining import split
 from metalcore.graph import dtypes
+from metalcore.graph.layout import axis_of
 from metalcore.graph.memo import memoized
 from metalcore.graph.operations import Operation
 from metalcore.nn.arguments import floats
 
-__all__ = ["elu", "gelu", "leaky_relu", "relu", "relu6", "sigmoid", "silu", "swish", "tanh"]
+__all__ = [
+    "elu",
+    "gelu",
+    "glu",
+    "hardswish",
+    "leaky_relu",
+    "relu",
+    "relu6",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "swish",
+    "tanh",
+]
+
+# They differ from NumPy's in their derivatives: none at a bound, and no NaN after an overflow.
+_AT_LEAST = Operation("at_least", np.maximum, f="ops::maximum")
+_AT_MOST = Operation("at_most", np.minimum, f="ops::minimum")
+_EXP = Operation("bounded_exp", np.exp, f="math::exp")
 
 
 def _apply(
@@ -35,32 +55,40 @@ def stored(operation: str, input: Any, result: Array) -> Array:
 
 
 def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + ew.exp(-x))
+    return 1 / (1 + apply(_EXP, -x))
+
+
+def _relu6(x: Array) -> Array:
+    return apply(_AT_MOST, apply(_AT_LEAST, x, 0), 6)
 
 
 @memoized
 def relu(input: Any, inplace: bool = False) -> Array:
     """max(x, 0)."""
-    return _apply("relu", input, lambda x: ew.maximum(x, 0), inplace)
+    return _apply("relu", input, lambda x: apply(_AT_LEAST, x, 0), inplace)
 
 
 @memoized
 def relu6(input: Any, inplace: bool = False) -> Array:
     """x, held between 0 and 6."""
-    return _apply("relu6", input, lambda x: ew.minimum(ew.maximum(x, 0), 6), inplace)
+    return _apply("relu6", input, _relu6, inplace)
 
 
 @memoized
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Array:
     """x, times `negative_slope` where it is negative."""
     slope = float(negative_slope)
-    return _apply("leaky_relu", input, lambda x: ew.where(x < 0, x * slope, x), inplace)
+    return _apply("leaky_relu", input, lambda x: ew.where(x > 0, x, x * slope), inplace)
 
 
 @memoized
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Array:
     """x where it is positive, else alpha (e^x - 1)."""
-    return _apply("elu", input, lambda x: ew.where(x > 0, x, float(alpha) * ew.expm1(x)), inplace)
+
+    def formula(x: Array) -> Array:
+        return ew.where(x > 0, x, float(alpha) * ew.expm1(ew.where(x > 0, 0, x)))
+
+    return _apply("elu", input, formula, inplace)
 
 
 @memoized
@@ -82,6 +110,36 @@ def silu(input: Any, inplace: bool = False) -> Array:
 
 
 swish = silu
+
+
+@memoized
+def hardswish(input: Any, inplace: bool = False) -> Array:
+    """x relu6(x + 3) / 6."""
+    return _apply("hardswish", input, lambda x: x * _relu6(x + 3) / 6, inplace)
+
+
+@memoized
+def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Array:
+    """log(1 + e^(beta x)) / beta, or x where beta x passes `threshold`."""
+
+    def formula(x: Array) -> Array:
+        return ew.where(x * beta > threshold, x, ew.logaddexp(x * beta, 0) / beta)
+
+    return _apply("softplus", input, formula)
+
+
+@memoized
+def glu(input: Any, dim: int = -1) -> Array:
+    """The first half along an axis, times the sigmoid of the second."""
+
+    def formula(x: Array) -> Array:
+        if x.shape[axis_of("glu", dim, x.ndim)] % 2:
+            raise ValueError(f"glu: expected an even size on axis {dim}, got shape {x.shape}")
+        first, second = split(x, 2, dim)
+        return first * _sigmoid(second)
+
+    return _apply("glu", input, formula)
+
 
 # NumPy has no erf; its dtypes follow those of tanh.
 _ERF = Operation("erf", np.tanh, f="math::erf")

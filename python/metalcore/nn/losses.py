@@ -119,7 +119,12 @@ def _of_labels(
 
 
 def nll_loss(
-    input: Any, target: Any, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
 ) -> Array:
     """Of log probabilities (N, C, ...) and classes (N, ...)."""
     x, labels, weight = _operands("nll_loss", reduction, input, target, weight)

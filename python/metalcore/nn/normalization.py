@@ -12,6 +12,7 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import Shape, shape_of
 from metalcore.graph.memo import memoized
 from metalcore.nn.arguments import floats, operands
+from metalcore.transforms.derivatives import stop_gradient
 
 __all__ = ["batch_norm", "layer_norm", "rms_norm"]
 
@@ -49,7 +50,7 @@ def _affine(x: Array, weight: Array | None, bias: Array | None) -> Array:
 def _centred(x: Array, axes: Shape) -> tuple[Array, Array]:
     """`x` less its mean, and that mean. Both come from differences with the first element, so that
     neither a large offset nor a constant row loses digits."""
-    first = x[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
+    first = stop_gradient(x)[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
     moved = x - first
     rest = _mean(moved, axes)
     return moved - rest, first + rest

@@ -83,7 +83,9 @@ def interpolate(
 
 
 @memoized
-def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Array:
+def pad(
+    input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Array:
     """`pad` gives what goes before and after the last axis, then the one before it, and so on. A
     negative amount crops. The modes are `constant`, `reflect`, `replicate` and `circular`."""
     (x,), amounts = operands("pad", input), integers("pad", "pad", pad)

@@ -8,6 +8,7 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import axis_of
 from metalcore.graph.memo import memoized
 from metalcore.nn.arguments import floats
+from metalcore.transforms.derivatives import stop_gradient
 
 __all__ = ["log_softmax", "softmax"]
 
@@ -18,7 +19,7 @@ def _softmax(name: str, input: Any, axis: int, logarithm: bool) -> Array:
     if not x.size:
         return x.copy()
     wide = x.astype(dtypes.float32, copy=False).reshape(x.shape or 1)
-    shifted = wide - wide.max(axis, keepdims=True)
+    shifted = wide - stop_gradient(wide).max(axis, keepdims=True)
     weights = ew.exp(shifted)
     total = weights.sum(axis, keepdims=True)
     result: Array = shifted - ew.log(total) if logarithm else weights * (1 / total)

@@ -98,7 +98,9 @@ class Optimizer:
             )
         for name, x in params.items():
             wide = x.astype(dtypes.result_type(x, dtypes.float32), copy=False)
-            given[name] = arguments.like(self._name, f"a gradient of {name[:-1]!r}", given[name], wide)
+            given[name] = arguments.like(
+                self._name, f"a gradient of {name[:-1]!r}", given[name], wide
+            )
         rate = float(self.lr(self.steps) if callable(self.lr) else self.lr)
         _core.batched(self._step, (params, given, rate), {})
 

@@ -32,7 +32,9 @@ def _batched(tape: Tape, size: int, live: dict[int, Array], results: Sequence[in
             live[place] = filled(entry.device, (size, *entry.shape), entry.dtype)
             return
         mapped = [entries[each].followed for each in entry.inputs]
-        inputs = [live[p] if own else tape.value(p) for p, own in zip(entry.inputs, mapped, strict=True)]
+        inputs = [
+            live[p] if own else tape.value(p) for p, own in zip(entry.inputs, mapped, strict=True)
+        ]
         rule = row_of(entry.op).batch or (lambda step, batch: batch.one_by_one(step))
         starts = [len(outer.core) for outer in active.tapes] if place in tape.lines else []
         live[place] = rule(Step(entry, place, entries, tape.value), Batch(size, inputs, mapped))

@@ -47,7 +47,9 @@ class _Rule:
         inputs, hidden = [tape.place_of(x) for x in arrays], [tape.hidden(x) for x in arrays]
         inner = active.tapes[active.tapes.index(tape) :]
         if tape.mode == "batch":
-            shared = [x.copy() if place < 0 else None for x, place in zip(hidden, inputs, strict=True)]
+            shared = [
+                x.copy() if place < 0 else None for x, place in zip(hidden, inputs, strict=True)
+            ]
             results = self._closed(self(hidden), inner)
             kept = [True] * len(results)
             rule: Any = functools.partial(self._batched, shared)
@@ -99,7 +101,9 @@ class _Rule:
         def backward(residuals: Any, gs: list[Array]) -> list[Array | None]:
             saved, joined = residuals
             found = vmap(lambda each, g: self.backward(joined(each), g))(saved, gs)
-            return [g if g is None or a == 0 else g.sum(0) for g, a in zip(found, axes, strict=True)]
+            return [
+                g if g is None or a == 0 else g.sum(0) for g, a in zip(found, axes, strict=True)
+            ]
 
         given: Any = [y if x is None else x for x, y in zip(inputs, shared, strict=True)]
         return _Rule(self.name, vmap(self.plain, (axes,)), forward, backward)(given)
@@ -155,7 +159,9 @@ class custom_vjp:
 
         def forward(given: list[Array]) -> tuple[list[Array], Any]:
             if self._rules is None:
-                raise TypeError(f"{name}: expected a derivative from defvjp, got none at {user_line()}")
+                raise TypeError(
+                    f"{name}: expected a derivative from defvjp, got none at {user_line()}"
+                )
             pair = called(self._rules[0], given)
             if not isinstance(pair, tuple | list) or len(pair) != 2:
                 got = arguments.described(pair)
@@ -168,7 +174,9 @@ class custom_vjp:
             if not isinstance(found, tuple | list):
                 got = arguments.described(found)
                 raise TypeError(f"{name}: expected a tuple of cotangents from bwd, got {got}")
-            pairs = zip(tree.leaves_of(name, "cotangents from bwd", found, True), specs, strict=True)
+            pairs = zip(
+                tree.leaves_of(name, "cotangents from bwd", found, True), specs, strict=True
+            )
             return [
                 None
                 if g is None or not is_inexact(spec[2])

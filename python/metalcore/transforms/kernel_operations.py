@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metalcore.array import conversion
-from metalcore.array.kernels import raw
 from metalcore.array.core import Array
+from metalcore.array.kernels import raw
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, dense, layout_of, shape_of

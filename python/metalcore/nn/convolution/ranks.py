@@ -21,7 +21,8 @@ def _checked(
     name: str, rank: int, input: Any, weight: Any, bias: Any, groups: int, transposed: bool
 ) -> tuple[Array, Array, Array | None]:
     x, w, b = floats(name, input=input, weight=weight, bias=bias)
-    shape, groups = getattr(w, "shape", ()), count(name, "groups", groups)
+    shape: Shape = getattr(w, "shape", ())
+    groups = count(name, "groups", groups)
     if (
         x.ndim not in (rank + 1, rank + 2)
         or len(shape) != rank + 2
@@ -39,7 +40,9 @@ def _checked(
     return x, w, b
 
 
-def _in_depth(x: Array, w: Array, b: Any, stride: Shape, padding: Any, dilation: Shape, groups: int) -> Array:
+def _in_depth(
+    x: Array, w: Array, b: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
+) -> Array:
     """Of (N, C, D, H, W), padded in depth. Each result's planes are the channels of one image."""
     (images, channels, depth, *plane), taps = x.shape, w.shape[2]
     results = (depth - (taps - 1) * dilation[0] - 1) // stride[0] + 1
@@ -50,7 +53,9 @@ def _in_depth(x: Array, w: Array, b: Any, stride: Shape, padding: Any, dilation:
     strides = image, step * stride[0], channel, step * dilation[0], *rest
     planes = x._as(layout_of(shape, strides, x._layout.offset))
     planes = planes.reshape(images * results, channels * taps, *plane)
-    y = conv2d(planes, w.reshape(len(w), -1, *w.shape[3:]), b, stride[1:], padding, dilation[1:], groups)
+    y = conv2d(
+        planes, w.reshape(len(w), -1, *w.shape[3:]), b, stride[1:], padding, dilation[1:], groups
+    )
     return y.reshape(images, results, *y.shape[1:]).swapaxes(1, 2)
 
 
@@ -85,7 +90,10 @@ def conv3d(
 ) -> Array:
     """For input (N, C, D, H, W). It copies the input once for each plane of the filters."""
     given, w, b = _checked("conv3d", 3, input, weight, bias, groups, False)
-    stride, dilation = sizes("conv3d", "stride", stride, 3), sizes("conv3d", "dilation", dilation, 3)
+    stride, dilation = (
+        sizes("conv3d", "stride", stride, 3),
+        sizes("conv3d", "dilation", dilation, 3),
+    )
     if not isinstance(padding, str):
         before, *padding = sizes("conv3d", "padding", padding, 3, 0)
         after = before
@@ -94,7 +102,9 @@ def conv3d(
     else:
         total = (w.shape[2] - 1) * dilation[0] * (padding == "same")
         before, after = total // 2, total - total // 2
-    x = pad(given[None] if given.ndim == 4 else given, [(0, 0)] * 2 + [(before, after)] + [(0, 0)] * 2)
+    x = pad(
+        given[None] if given.ndim == 4 else given, [(0, 0)] * 2 + [(before, after)] + [(0, 0)] * 2
+    )
     y = _in_depth(x, w, b, stride, padding, dilation, groups)
     return y[0] if given.ndim == 4 else y
 

@@ -180,7 +180,10 @@ class Module:
         for module in self.modules():
             for name, x in module._own_state().items():
                 if id(x) not in moved:
-                    moved[id(x)] = x, asarray(x, wanted if x.dtype in FLOATS else None, device=device)
+                    moved[id(x)] = (
+                        x,
+                        asarray(x, wanted if x.dtype in FLOATS else None, device=device),
+                    )
                     kernels.eval(moved[id(x)][1])
                 setattr(module, name, moved[id(x)][1])
             module._moved()

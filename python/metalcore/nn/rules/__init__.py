@@ -1,3 +1,3 @@
 """The derivatives and batching of the network primitives. Importing a module adds its rows."""
 
-from metalcore.nn.rules import attention, convolution, pooling  # noqa: F401
+from metalcore.nn.rules import activations, attention, convolution, pooling  # noqa: F401

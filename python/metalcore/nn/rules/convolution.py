@@ -18,11 +18,17 @@ def _windows(x: Array, window: Window, last: bool) -> Array:
     ends = [max(s.padding + s.size, (s.results - 1) * s.stride + s.reach) for s in window]
     shape = in_memory((*x.shape[:2], *ends), last)
     op = Pad(in_memory((0, 0, *(slide.padding for slide in window)), last), "constant")
-    padded = made(x.device, op, shape, x.dtype, x.transpose(0, 2, 3, 1) if last else x, x.dtype.type(0))
+    padded = made(
+        x.device, op, shape, x.dtype, x.transpose(0, 2, 3, 1) if last else x, x.dtype.type(0)
+    )
     image, *inner = dense(shape).strides
     channel, *plane = (inner[2], *inner[:2]) if last else inner
-    taps = [(slide.window, slide.dilation * step) for slide, step in zip(window, plane, strict=True)]
-    moves = [(slide.results, slide.stride * step) for slide, step in zip(window, plane, strict=True)]
+    taps = [
+        (slide.window, slide.dilation * step) for slide, step in zip(window, plane, strict=True)
+    ]
+    moves = [
+        (slide.results, slide.stride * step) for slide, step in zip(window, plane, strict=True)
+    ]
     extents, strides = zip((len(x), image), (x.shape[1], channel), *taps, *moves, strict=True)
     return viewed(padded, layout_of(extents, strides, 0))
 

@@ -45,7 +45,9 @@ def _covering(op: AveragePool, slide: Slide) -> tuple[NDArray[Any], NDArray[Any]
         ends = np.minimum(starts + slide.window, slide.size + slide.padding)
     if not op.counts_padding:
         starts, ends = np.maximum(starts, 0), np.minimum(ends, slide.size)
-    first, stop = (np.searchsorted(e, np.arange(slide.size), "right")[:, None] for e in (ends, starts))
+    first, stop = (
+        np.searchsorted(e, np.arange(slide.size), "right")[:, None] for e in (ends, starts)
+    )
     windows = first + np.arange(max((stop - first).max(), 1))
     held = np.minimum(windows, slide.results - 1)
     shares = (windows < stop) / (1 if op.divisor else np.maximum(ends - starts, 1)[held])

@@ -16,7 +16,16 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import dense, layout_of
 from metalcore.graph.primitives import Gather, Scatter
 from metalcore.transforms.rules.movement import check_reinterpretation, write_batch, write_jvp
-from metalcore.transforms.rules.table import RESULT, Batch, Cotangents, Entry, NoDerivative, Row, Step, define
+from metalcore.transforms.rules.table import (
+    RESULT,
+    Batch,
+    Cotangents,
+    Entry,
+    NoDerivative,
+    Row,
+    Step,
+    define,
+)
 from metalcore.transforms.values import filled, made, shaped, stretched, viewed
 
 

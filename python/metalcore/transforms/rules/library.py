@@ -74,7 +74,9 @@ def _fourier_vjp(step: Step, g: Array) -> Cotangents:
             g = where(2 * terms % n == 0, g, 2 * g)
         earlier = [k for k in range(at) if op.axes[k] == axis]
         length = op.lengths[earlier[-1]] if earlier else step.inputs[0].shape[axis]
-        g = _resized(g, axis, length // 2 + 1 if earlier[-1:] == [0] and op.kind == "from real" else length)
+        g = _resized(
+            g, axis, length // 2 + 1 if earlier[-1:] == [0] and op.kind == "from real" else length
+        )
     return [g]
 
 

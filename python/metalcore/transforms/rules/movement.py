@@ -214,7 +214,9 @@ def _folded_border(g: Array, axis: int, before: int, extent: int, mode: str) -> 
             while abs(step) <= 1 and last < stop and sources[last] - sources[last - 1] == step:
                 last += 1
             run = along(g, axis, slice(start, last))
-            run = along(run, axis, slice(None, None, step)) if step else run.sum(axis, keepdims=True)
+            run = (
+                along(run, axis, slice(None, None, step)) if step else run.sum(axis, keepdims=True)
+            )
             low = min(first, sources[last - 1])
             along(total, axis, slice(low, low + run.shape[axis])).__iadd__(run)
             start = last
