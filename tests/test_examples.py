@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -76,3 +77,16 @@ def test_a_native_program_builds_against_the_installed_package(device, embed):
 def test_a_native_program_calls_the_quantised_kernels(device, embed):
     output = output_of(embed.with_name("quantised"), METALCORE_DEVICE=device.id)
     assert output == f"100 of 100 rows match on {device.name}"
+
+
+@pytest.mark.exhaustive
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize(
+    ("name", "needs", "least"), [("design", "tqdm", 3), ("digits", "sklearn", 95)]
+)
+def test_the_examples_of_gradients_improve_their_figure(device, tmp_path, name, needs, least):
+    pytest.importorskip(needs)
+    command = sys.executable, EXAMPLES / f"{name}.py", "--out", tmp_path / "out.png"
+    output = output_of(*command, METALCORE_DEVICE=device.id)
+    assert float(re.search(r"\d+\.\d", output)[0]) > least
+    assert np.asarray(Image.open(tmp_path / "out.png")).std() > 0

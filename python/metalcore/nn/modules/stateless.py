@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from metalcore.array.core import Array
 from metalcore.graph.layout import axis_of
-from metalcore.nn import activations, pooling
+from metalcore.nn import activations, pooling, pooling_ranks
 from metalcore.nn.arguments import operands, probability
 from metalcore.nn.epilogue import ACTIVATIONS, Activation
 from metalcore.nn.modules.base import Module
@@ -19,18 +19,27 @@ from metalcore.nn.softmax import softmax
 __all__ = [
     "ELU",
     "GELU",
+    "GLU",
+    "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AvgPool1d",
     "AvgPool2d",
+    "AvgPool3d",
     "Dropout",
     "Flatten",
+    "Hardswish",
     "Identity",
     "LeakyReLU",
+    "MaxPool1d",
     "MaxPool2d",
+    "MaxPool3d",
     "ReLU",
     "ReLU6",
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softplus",
     "Tanh",
 ]
 
@@ -91,6 +100,47 @@ class SiLU(_Activation, of=activations.silu): ...
 
 
 class GELU(_Activation, of=activations.gelu): ...
+
+
+class GLU(_Function, of=activations.glu): ...
+
+
+class Hardswish(_Function, of=activations.hardswish): ...
+
+
+class Softplus(_Function, of=activations.softplus): ...
+
+
+class AvgPool1d(_Function, of=pooling_ranks.avg_pool1d): ...
+
+
+class AvgPool3d(_Function, of=pooling_ranks.avg_pool3d): ...
+
+
+class AdaptiveAvgPool1d(_Function, of=pooling_ranks.adaptive_avg_pool1d): ...
+
+
+class AdaptiveAvgPool3d(_Function, of=pooling_ranks.adaptive_avg_pool3d): ...
+
+
+class _MaxPool(_Function):
+    # PyTorch's fifth argument is `return_indices`, which these lack.
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, dilation, ceil_mode)
+
+
+class MaxPool1d(_MaxPool, of=pooling_ranks.max_pool1d): ...
+
+
+class MaxPool3d(_MaxPool, of=pooling_ranks.max_pool3d): ...
 
 
 class Softmax(_Function, of=softmax): ...

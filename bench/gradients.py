@@ -1,0 +1,200 @@
+"""The gradient of Yee steps beside JAX's, and training steps beside `torch.compile`."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import metalcore as mc
+from bench import Result, optional, seconds, torch_for
+from metalcore import nn, optim
+
+SLOW = True
+_ALL, _LOW, _HIGH = slice(None), slice(None, -1), slice(1, None)
+
+
+def _yee(fields: list[Any], speed: Any, add: Callable[[Any, Any, Any], Any]) -> list[Any]:
+    """Three components of E and then of H. `add(x, key, change)` gives `x` with that added."""
+    fields = list(fields)
+    for target, source, edge in ((3, 0, _LOW), (0, 3, _HIGH)):
+        for axis in range(3):
+            a, b = (axis + 1) % 3, (axis + 2) % 3
+
+            def key(along: int, end: slice, edge: slice = edge, axis: int = axis) -> Any:
+                return tuple(_ALL if n == axis else end if n == along else edge for n in range(3))
+
+            u, v, inner = fields[source + b], fields[source + a], key(a, edge)
+            curl = u[key(a, _HIGH)] - u[key(a, _LOW)] - (v[key(b, _HIGH)] - v[key(b, _LOW)])
+            factor = -0.5 if target else speed[inner]
+            fields[target + axis] = add(fields[target + axis], inner, factor * curl)
+    return fields
+
+
+def _add_in_place(x: mc.Array, key: Any, change: mc.Array) -> mc.Array:
+    x[key] += change
+    return x
+
+
+def _scene(n: int) -> tuple[Any, list[Any]]:
+    rng = np.random.default_rng(0)
+    return rng.uniform(0.3, 0.5, (n, n, n)).astype("f4"), list(rng.random((6, n, n, n), "f4"))
+
+
+def _our_gradient(device: mc.Device, n: int, steps: int) -> Callable[[], mc.Array]:
+    speed, start = _scene(n)
+    speed, start = mc.asarray(speed, device=device), [mc.asarray(x, device=device) for x in start]
+
+    def loss(speed: mc.Array) -> Any:
+        end, _ = mc.scan(lambda f, _: (_yee(f, speed, _add_in_place), None), start, length=steps)
+        return (end[2] * end[2]).sum()
+
+    return lambda: mc.grad(loss)(speed)
+
+
+def _jax_gradients(jax: Any, where: Any, n: int, steps: int) -> Iterator[Callable[[], Any]]:
+    """With a checkpoint at every step, and at the square root of the steps."""
+    speed, start = jax.device_put(_scene(n), where)
+
+    def loop(body: Any, length: int) -> Any:
+        return lambda f: jax.lax.scan(lambda f, _: (body(f), None), f, length=length)[0]
+
+    def loss(speed: Any, start: Any, span: int) -> Any:
+        step = jax.checkpoint(lambda f: _yee(f, speed, lambda x, key, d: x.at[key].add(d)))
+        run = step if span == 1 else jax.checkpoint(loop(step, span))
+        return (loop(run, steps // span)(start)[2] ** 2).sum()
+
+    slope = jax.jit(jax.grad(loss), static_argnums=2)
+    for span in (1, max(k for k in range(1, math.isqrt(steps) + 1) if steps % k == 0)):
+        yield lambda span=span: slope(speed, start, span).block_until_ready()  # type: ignore[misc]
+
+
+def yee(device: mc.Device, n: int, steps: int, goal: float) -> Result:
+    ours, jax, theirs = _our_gradient(device, n, steps), optional("jax"), []
+    if jax and jax.default_backend() == ("cpu" if device.driver == "cpu" else "gpu"):
+        for gradient in _jax_gradients(jax, jax.devices()[0], n, steps):
+            try:
+                expected = np.asarray(gradient())
+            except jax.errors.JaxRuntimeError:  # Out of memory.
+                continue
+            np.testing.assert_allclose(ours().read(), expected, 0, 1e-3 * abs(expected).max())
+            theirs.append(seconds(gradient, repeats=3))
+    name, cells = f"Gradient of {steps} Yee steps, {n}³", n**3 * steps / 1e6
+    rate = cells / seconds(ours, device.synchronize, repeats=3)
+    if not theirs:
+        return Result(name, rate, "Mcells/s")
+    return Result(name, rate, "Mcells/s", "jax.grad", cells / min(theirs), at_least=goal)
+
+
+def _gpt(m: Any, f: Any, width: int, depth: int, words: int, length: int) -> Any:
+    """Of either library's modules `m` and functions `f`."""
+
+    class Block(m.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.norm, self.qkv = m.LayerNorm(width), m.Linear(width, 3 * width)
+            self.out = m.Linear(width, width)
+            wide = m.Linear(width, 4 * width), m.GELU(), m.Linear(4 * width, width)
+            self.mlp = m.Sequential(m.LayerNorm(width), *wide)
+
+        def forward(self, x: Any) -> Any:
+            heads = self.qkv(self.norm(x)).reshape(len(x), length, 3, -1, 64)
+            q, k, v = (heads[:, :, n].swapaxes(1, 2) for n in range(3))
+            mixed = f.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.out(mixed.swapaxes(1, 2).reshape(x.shape))
+            return x + self.mlp(x)
+
+    class Model(m.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.words, self.places = m.Embedding(words, width), m.Embedding(length, width)
+            self.blocks = m.Sequential(*(Block() for _ in range(depth)), m.LayerNorm(width))
+
+        def forward(self, tokens: Any) -> Any:
+            x = self.blocks(self.words(tokens) + self.places.weight)
+            return f.linear(x / width, self.words.weight).reshape(-1, words)
+
+    return Model()
+
+
+def _resnet(m: Any, f: Any) -> Any:
+    def conv(inputs: int, outputs: int, size: int, stride: int) -> Any:
+        layer = m.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+        return m.Sequential(layer, m.BatchNorm2d(outputs))
+
+    class Block(m.Module):  # type: ignore[misc]
+        def __init__(self, inputs: int, outputs: int) -> None:
+            super().__init__()
+            stride = outputs // inputs
+            self.first, self.second = conv(inputs, outputs, 3, stride), conv(outputs, outputs, 3, 1)
+            self.skip = m.Identity() if stride == 1 else conv(inputs, outputs, 1, stride)
+
+        def forward(self, x: Any) -> Any:
+            return f.relu(self.second(f.relu(self.first(x))) + self.skip(x))
+
+    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+    stem = conv(3, 64, 7, 2), m.ReLU(), m.MaxPool2d(3, 2, 1)
+    head = m.AdaptiveAvgPool2d(1), m.Flatten(), m.Linear(512, 1000)
+    return m.Sequential(*stem, *map(Block, widths[:-1], widths[1:]), *head)
+
+
+def training(
+    device: mc.Device, name: str, build: Any, dtype: str, x: Any, y: Any, goal: float
+) -> Iterator[Result]:
+    """PyTorch keeps float32 weights and computes under autocast."""
+    if not (peer := torch_for(device)):
+        return
+    torch, images = peer.torch, x.ndim == 4
+    theirs, ours = build(torch.nn, torch.nn.functional), build(nn, nn)
+    ours.load_state_dict(theirs.state_dict())
+    ours.to(device, dtype)
+    optimizer = optim.AdamW(ours.parameters())
+    both = nn.value_and_grad(ours, lambda x, y: nn.cross_entropy(ours(x), y))
+    given = [mc.asarray(x, dtype if images else None, device=device), mc.asarray(y, device=device)]
+    tensors = [torch.tensor(each, device=peer.device) for each in (x, y)]
+    theirs.to(peer.device)
+    if images:
+        given[0] = given[0].transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+        tensors[0] = tensors[0].to(memory_format=torch.channels_last)
+        theirs.to(memory_format=torch.channels_last)
+    reference = torch.optim.AdamW(theirs.parameters(), fused=True)
+    loss = torch.compile(lambda x, y: torch.nn.functional.cross_entropy(theirs(x), y))
+
+    @mc.jit
+    def our_step() -> Any:
+        value, gradients = both(*given)
+        optimizer.step(gradients)
+        return value
+
+    def their_step() -> Any:
+        with torch.autocast(peer.device.split(":")[0], getattr(torch, dtype)):
+            value = loss(*tensors)
+        value.backward()
+        reference.step()
+        reference.zero_grad()
+        return value
+
+    for _ in range(2):
+        np.testing.assert_allclose(our_step().item(), their_step().item(), 0.05)
+    rates = 1 / seconds(our_step, device.synchronize), 1 / seconds(their_step, peer.wait)
+    yield Result(f"Training {name}", rates[0], "steps/s", "torch.compile", rates[1], at_least=goal)
+
+
+def measure(device: mc.Device) -> Iterator[Result]:
+    if "gpu" not in device.features:
+        yield yee(device, 64, 100, 1.0)
+        return
+    # First, since the peak is that of the whole process.
+    _our_gradient(device, 128, 2000)().read()
+    peak = device.memory().peak / 1e9
+    yield Result("Memory for the gradient of 2,000 Yee steps, 128³", peak, "GB", at_most=8)
+    yield yee(device, 256, 200, 1.3)
+    rng = np.random.default_rng(0)
+    tokens, images = rng.integers(50304, size=(2, 8, 1024)), rng.random((64, 3, 224, 224), "f4")
+
+    def gpt(m: Any, f: Any) -> Any:
+        return _gpt(m, f, 768, 12, 50304, 1024)
+
+    yield from training(device, "GPT, 124M", gpt, "bfloat16", tokens[0], tokens[1].ravel(), 0.7)
+    labels = rng.integers(1000, size=64)
+    yield from training(device, "ResNet-18", _resnet, "float16", images, labels, 0.6)
