@@ -26,7 +26,8 @@ class Tree:
         items = [item._built(leaves) for item in self.items]
         if issubclass(self.kind, dict):
             return dict(zip(self.keys, items, strict=True))
-        return self.kind(*items) if hasattr(self.kind, "_fields") else self.kind(items)
+        kind: Any = self.kind
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
     def leaves_of(self, operation: str, what: str, nested: Any, spread: bool = False) -> list[Any]:
         """Of something of this structure. With `spread`, a leaf or `None` serves a whole branch."""
