@@ -123,6 +123,11 @@ def added_at(x, y, function=mc.add):
     return total
 
 
+def special(xp):
+    names = ["erf", "erfc", "erfinv", "gammaln", "digamma", "i0", "i1"]
+    return lambda x, y: [getattr(xp.special, name)(x / 5 + 0.5) for name in names]
+
+
 def repeated_places(x, y):
     x = x * 1
     x[on(x, [2, 0, 2])] = y * x
@@ -173,6 +178,7 @@ CASES = {
         lambda x, y: x.scatter_reduce(0, on(x, [[2] * 4, [0] * 4, [2] * 4]), x * y, "amax"),
     ),
     "sort": (lambda x, y: [mc.sort(x), mc.sort(x, 0)], lambda x, y: [x.sort()[0], x.sort(0)[0]]),
+    "special functions": (special(mc), special(torch)),
     "short products": lambda x, y: [x @ y, x @ x.T, y @ y],
     "sums": lambda x, y: [x.sum(), x.sum(0) * y, x.mean(1)],
     "variance": lambda x, y: x.var(1, correction=1),
@@ -259,3 +265,16 @@ def test_matrix_products(device, left, right, dtype):
 def test_fourier_transforms(device, name, dtype, options):
     ours, theirs = (partial(getattr(xp.fft, name), **options) for xp in (mc, torch))
     check(ours, theirs, [drawn(np.random.default_rng(4), (5, 6), dtype)], device)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("size", "dtype", "modes"), [(5, "c16", "vjp jvp vmap"), (70, "f8", "vjp")]
+)
+def test_factorisations(device, size, dtype, modes):
+    def run(xp, a, b):
+        square = a @ a.conj().mT + on(a, np.eye(size))
+        return [xp.linalg.solve(a, b), xp.linalg.cholesky(square)]
+
+    inputs = [drawn(np.random.default_rng(5), (size, n), dtype) for n in (size, 2)]
+    check(partial(run, mc), partial(run, torch), inputs, device, modes, 1e-9)

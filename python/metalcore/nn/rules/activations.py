@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 from metalcore.array import elementwise as ew
-from metalcore.transforms.rules.elementwise import X, Z, partials
+from metalcore.transforms.rules.elementwise import Z, partials
 
-partials("erf", (X, lambda t, v: t * (ew.exp(-ew.square(v.x)) * (2 / math.sqrt(math.pi)))))
 partials("at_least", (Z, lambda t, v: ew.where(v.z <= v.factor(1), 0, t)), (0, None))
 partials("at_most", (Z, lambda t, v: ew.where(v.z >= v.factor(1), 0, t)), (0, None))
 partials("bounded_exp", (Z, lambda t, v: t * ew.minimum(v.z, 3e38)))

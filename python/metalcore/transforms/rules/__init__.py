@@ -1,6 +1,14 @@
 """How each primitive is differentiated and batched. Importing a module here adds its rows."""
 
-from metalcore.transforms.rules import elementwise, folds, indexed, library, movement  # noqa: F401
+from metalcore.transforms.rules import (  # noqa: F401
+    elementwise,
+    factors,
+    folds,
+    indexed,
+    library,
+    movement,
+    special,
+)
 from metalcore.transforms.rules.table import READS, Row, Step, define, row_of
 
 __all__ = ["READS", "Row", "Step", "define", "row_of"]
