@@ -44,12 +44,11 @@ def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: An
         raise ValueError("matrix_rank: expected tol or rtol, got both")
     if (a := asarray(x)).ndim < 2:
         return a.any().astype(dtypes.int64)
-    values = svd(a, compute_uv=False, hermitian=hermitian)
+    values: Array = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is not None:
         return (values > _for_each(tol, values)).sum(-1)
-    return (
-        values > _for_each(_rounding(a) if rtol is None else rtol, values) * values[..., :1]
-    ).sum(-1)
+    share = _for_each(_rounding(a) if rtol is None else rtol, values)
+    return (values > share * values[..., :1]).sum(-1)
 
 
 def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Array:

@@ -107,7 +107,7 @@ class _Call:
 
     def log_gamma(self, shape: Any) -> Array:
         """For shapes so small that the numbers themselves would be 0."""
-        return ew.log(self.gamma(shape + 1)) - self.exponential() / shape
+        return ew.subtract(ew.log(self.gamma(shape + 1)), self.exponential() / shape)
 
     def noncentral_chisquare(self, df: Any, shift: Any) -> Array:
         return 2 * self.gamma(df / 2 + self.sampled("poisson", shift / 2))

@@ -84,9 +84,8 @@ def fromfunction(
 def _range(part: slice) -> Array:
     """An imaginary step is the number of points, ends included."""
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
-    if isinstance(step, complex):
-        return linspace(start, part.stop, int(abs(step)))
-    return arange(start, part.stop, step)
+    counted = isinstance(step, complex)
+    return linspace(start, part.stop, int(abs(step))) if counted else arange(start, part.stop, step)
 
 
 class _Grid:

@@ -70,7 +70,8 @@ def polysub(a1: Any, a2: Any) -> Array:
 
 def polymul(a1: Any, a2: Any) -> Array:
     """The product of two polynomials, with no leading zeros. It waits to count them."""
-    return convolve(*map(_leading, _coefficients("polymul", a1, a2)))
+    first, second = map(_leading, _coefficients("polymul", a1, a2))
+    return convolve(first, second)
 
 
 def polydiv(u: Any, v: Any) -> tuple[Array, Array]:

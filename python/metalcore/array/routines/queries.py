@@ -109,4 +109,4 @@ def shares_memory(a: Any, b: Any, /) -> bool:
         return False
     # NumPy solves for a common address, and never touches these pages.
     memory = np.empty(max(x._layout.span()[1] * x.itemsize for x in (a, b)), np.uint8)
-    return bool(np.shares_memory(*(x._over(memory, x._layout) for x in (a, b))))
+    return bool(np.shares_memory(a._over(memory, a._layout), b._over(memory, b._layout)))

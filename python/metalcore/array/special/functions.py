@@ -81,7 +81,7 @@ def xlogy(x: Any, y: Any, /) -> Array:
         *(v if type(v) in dtypes.PYTHON_NUMBERS else a for v, a in pairs), 1.0
     )
     a, b = (array.astype(kind, copy=False) for _, array in pairs)
-    return a * ew.log(ew.where((a == 0) & ((b.real <= 0) | ew.isinf(b)), 1, b))
+    return ew.multiply(a, ew.log(ew.where((a == 0) & ((b.real <= 0) | ew.isinf(b)), 1, b)))
 
 
 @memoized
