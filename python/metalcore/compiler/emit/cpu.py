@@ -318,6 +318,8 @@ def _across(writer: Writer) -> Launch:
     scans = any(value.kind == "scan" for value in body.values)
     phases = phases_of(body, None)
     folds = [fold for phase in phases for fold in phase.folds]
+    if not all(fold.varies & inner.variable.varies for fold in folds):
+        return _along(writer)  # What is made of such a total is needed outside the loop over rows.
     run = _BLOCK if len(body.values) <= 32 else _BLOCK // 4
     others = math.prod(axis.extent for axis in outer)
     taken = min(run, max(64, inner.extent * others // 8))
