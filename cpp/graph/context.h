@@ -57,6 +57,7 @@ struct Context {
   std::thread::id runner;
   int depth = 0;
   std::uint64_t runs = 0;
+  bool backward = false;  ///< The way that the last large kernel ran.
 
   nb::object to_python(const Buffer& buffer) const;
 };

@@ -24,7 +24,7 @@ struct Slot {
   Number number;
 };
 
-void dispatch(const Step& step, const Vector<Slot>& slots) {
+void dispatch(Context& context, const Step& step, const Vector<Slot>& slots) {
   std::array<Argument, 31> arguments;
   std::array<std::byte, 4096> bytes;
   std::size_t count = 0;
@@ -35,6 +35,7 @@ void dispatch(const Step& step, const Vector<Slot>& slots) {
       const Number& number = slots[slot].number;
       std::memcpy(&bytes[offset], number.bytes.data(), number.width);
     }
+    if (step.turn >= 0) bytes[step.turn] = std::byte{context.backward = !context.backward};
     arguments.at(count++) = std::span<const std::byte>(bytes.data(), step.arguments.size());
   }
   if (step.checks) arguments.at(count++) = Argument::status();
@@ -71,6 +72,7 @@ Step::Step(nb::handle step) : action(step.attr("action")) {
     launch.groups = size_of(step.attr("groups"));
     launch.threadgroup = size_of(step.attr("threadgroup"));
     launch.overwrites = nb::cast<std::uint64_t>(step.attr("overwrites"));
+    turn = nb::cast<int>(step.attr("turn"));
     checks = nb::cast<bool>(step.attr("checks"));
   }
 }
@@ -112,7 +114,7 @@ bool run(Context& context, std::shared_ptr<Program> program, Vector<Ref> nodes, 
         slots[output.slot].memory =
             output.donor < 0 ? context.device.empty(output.nbytes) : *slots[output.donor].memory;
       }
-      if (step.kernel) dispatch(step, slots);
+      if (step.kernel) dispatch(context, step, slots);
     }
     if (!step.kernel && !step.action.is_none()) call(context, step, slots);
     for (const Step::Output& output : step.outputs) {

@@ -22,6 +22,7 @@ struct Step {
   std::vector<int> buffers, released;
   std::vector<std::byte> arguments;
   std::vector<std::pair<int, std::size_t>> numbers;  ///< Slots, and their places in `arguments`.
+  int turn = -1;  ///< The place of a flag that is set at every other launch.
   Launch launch;
   bool checks = false;  ///< Whether the kernel takes a status word last.
 };

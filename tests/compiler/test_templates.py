@@ -61,6 +61,7 @@ CASES = {
     "gather": (lambda xp, x, at: x[at].sum(1), [whole(19), whole(900, 16, dtype="i4")], 1),
     "scan": (lambda xp, x: xp.cumsum(x * 2, 1) - x, [whole(30, 333)], 1),
     "scan of columns": (lambda xp, x: xp.cumsum(x, 0) + 1, [whole(50, 200, dtype="i8")], 1),
+    "scan into a sum": (lambda xp, x: abs(xp.cumsum(x, 1)).sum(1), [whole(30, 333)], 1),
     "long scan": (lambda xp, x: xp.cumsum(x), [whole(40_001)], 3),
     "complex rows": (lambda xp, x: (x * 1j + 1).sum(1), [whole(100, 100)], 1),
     "half rows": (centred, [whole(130, 64, dtype="f2") % 3], 1),
@@ -91,6 +92,8 @@ def sized(monkeypatch):
     """Kernels have their sizes compiled in, and threads take several points."""
     monkeypatch.setattr(compiler.programs, "SIZED_FROM", 0)
     monkeypatch.setattr(compiler.settings, "small", 64)
+    monkeypatch.setattr(compiler.emit.writer, "TURNS_FROM", 0)
+    monkeypatch.setattr(compiler.simplify, "CACHED_TERMS", 0)
     compiler.forget()
     yield
     compiler.forget()

@@ -45,6 +45,7 @@ def asnumpy(x: Any, /) -> NDArray[Any]:
     return x.read() if isinstance(x, Array) else np.asarray(x)
 
 
+@memoized
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: On = None) -> Array:
     """`x` converted to `dtype`."""
     result = asarray(x, dtypes.canonical(dtype), device=device, copy=copy or None)

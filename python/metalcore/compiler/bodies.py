@@ -114,6 +114,18 @@ class Body:
                 axes.append(Axis(variable, variable.high + 1))
         return axes
 
+    def shared_along(self, variable: Value) -> int:
+        """How many loads are of what another loads for a neighbouring value of `variable`."""
+        count = 0
+        for places in self.loads.values():
+            lines = set()
+            for place in places:
+                step = step_of(place, variable)
+                others = tuple(term for term in place.terms if not term[0].varies & variable.varies)
+                lines.add((others, (place.constant + step // 2) % step if step else place.constant))
+            count += len(places) - len(lines)
+        return count
+
     def can_overwrite(self, source: Node, output: Node) -> bool:
         """Whether `output` may be stored in the memory of `source`."""
         places = [store.place for store in self.stores if store.node is output]
@@ -254,11 +266,11 @@ def _body(
         shape = max((piece.shape for piece in pieces), key=lambda each: len(_squeezed(each)))
     else:
         shape = tuple(extent for axis, extent in enumerate(full) if axis not in op.axes)
-        shape += (-(-terms // op.chunk),) if op.chunk else ()
+        shape = op.with_run(shape, -(-terms // op.chunk)) if op.chunk else shape
     variables = tuple(ZERO if a in unrolled else lowering.variable(n) for a, n in enumerate(shape))
     parallel = list(lowering.variables)
     if op:
-        run = variables[-1] if op.chunk else ZERO
+        run = op.without_run(variables)[1] if op.chunk else ZERO
         lowering.loop = Loop(lowering.variable(terms), terms, op.chunk, run, op.across)
 
     stores = []
@@ -270,7 +282,10 @@ def _body(
             size = math.prod(piece.shape)
             if op and lowering.loop and size == math.prod(full):
                 along = lowering.unflat(lowering.loop.term, extents)
-                point, frame = spread(at[:-1] if op.chunk else at, op.axes, along), full
+                point, frame = (
+                    spread(op.without_run(at)[0] if op.chunk else at, op.axes, along),
+                    full,
+                )
             elif size == math.prod(shape):
                 point, frame = at, shape
             else:
@@ -289,10 +304,21 @@ def _body(
     if (
         len(body.loads) + len(body.outputs) > MAX_BUFFERS
         or numbers > MAX_ARGUMENT_BYTES - 64
-        or ("scan" in kinds and "total" in kinds)
+        or ("scan" in kinds and _needs_a_total_early(body))
     ):
         raise Unfit
     return body, variables, shape
+
+
+def _needs_a_total_early(body: Body) -> bool:
+    """A kernel with a scan passes over its terms once, so totals come only at its end."""
+    assert body.loop
+    late: set[Value] = set()
+    for value in reversed(body.values):
+        if value.kind in ("total", "scan") or value.varies & body.loop.term.varies or value in late:
+            late.update(operands(value.args))
+    late.update(store.value for store in body.stores if store.place.varies & body.loop.term.varies)
+    return any(value.kind == "total" for value in late)
 
 
 def bodies_for(

@@ -10,6 +10,7 @@ from metalcore.compiler.values import Index, Value
 _LINE = 64
 """Bytes that are fetched together."""
 _CPU_LANES = 8
+_HELD = 4
 
 
 def _footprint(body: Body, place: Index, width: int) -> int:
@@ -49,11 +50,16 @@ def operations(body: Body) -> float:
         step = step_of(place, lanes) if lanes else 0
         return (4 if body.target.gpu else 2) * min(max(step, 1), 8 if body.target.gpu else 3)
 
-    total = 0.0
+    # A GPU's thread takes several neighbours along the slowest axis, and they share.
+    held = body.target.gpu and not loop and 1 < len(body.axes) <= 3 and len(body.loads) <= 4
+    slowest = body.axes[-1].variable if held else None
+    total = -6.0 * body.shared_along(slowest) * (1 - 1 / _HELD) if slowest else 0.0
     for value in body.values:
         cost = access(value.args[0]) if value.kind == "load" else value.cost  # type: ignore[arg-type]
         if not body.target.gpu and lanes and not value.varies & (lanes.varies | looped):
             cost /= min(width, 64) if value.kind != "total" else 1
+        if slowest and not value.varies & slowest.varies:
+            cost /= _HELD
         total += cost * (trips if value.varies & looped or value.kind == "total" else 1)
     for store in body.stores:
         total += access(store.place) * (trips if store.place.varies & looped else 1)

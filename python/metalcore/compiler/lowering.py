@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from metalcore.compiler import scalars
 from metalcore.compiler.nodes import Node, Sweep
 from metalcore.compiler.scalars import value_type
-from metalcore.compiler.simplify import PICK
+from metalcore.compiler.simplify import PICK_FIRST, PICK_LAST
 from metalcore.compiler.target import Target
 from metalcore.compiler.values import ZERO, Index, Value, Values, depends
 from metalcore.graph import dtypes
@@ -288,13 +288,13 @@ class Lowering(Values):
     def _gather(self, node: Node, op: Gather, at: Coordinates) -> Rule:
         x, *picks = node.inputs
         rank = len(picks[0].shape)
-        before = 0 if op is PICK else op.before
+        before = max(op.before, 0)
         places = []
-        for pick, extent in zip(picks, x.shape[-1:] if op is PICK else x.shape, strict=False):
+        for pick, extent in zip(picks, x.shape[-1:] if op is PICK_LAST else x.shape, strict=False):
             value = yield pick, at[before : before + rank]
             places.append(self.atom("given", 0, extent - 1, value))
-        if op is PICK:
-            return (yield x, (*at, *places))
+        if op is PICK_FIRST or op is PICK_LAST:
+            return (yield x, (*places, *at) if op is PICK_FIRST else (*at, *places))
         value = yield x, (*places, *at[:before], *at[before + rank :])
         for place in places:
             # An index is checked even where every place holds the same value.
@@ -337,13 +337,14 @@ class Lowering(Values):
         if op.scan:
             row, own = (*at[: op.axes[0]], *at[op.axes[0] + 1 :]), at[op.axes[0]] == loop.term
         else:
-            row, own = (at[:-1], at[-1] == loop.run) if op.chunk else (at, True)
+            row, run = op.without_run(at) if op.chunk else (at, loop.run)
+            own = run == loop.run
         if not own or any(index.varies & loop.term.varies for index in row):
             raise Unfit
         term = yield x, spread(row, op.axes, self.unflat(loop.term, extents))
         kind, args = value_type(x.dtype), [term]
         if op.scan and op.chunk:
-            start = yield node.inputs[1], (*row, loop.run.plus(-1))
+            start = yield node.inputs[1], op.with_run(row, loop.run.plus(-1))
             identity = self.make("plain", kind, f"fold::{op.fold}<{kind}>::identity()", cost=0)
             first = self.below(loop.run, 1)
             assert isinstance(first, Value)

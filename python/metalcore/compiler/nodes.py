@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from metalcore.compiler.target import Target
 from metalcore.graph import dtypes
@@ -14,12 +14,14 @@ from metalcore.graph.layout import Layout, Shape, dense, layout_of, stretched
 from metalcore.graph.listing import DATA, NUMBER
 from metalcore.graph.primitives import Fold, Primitive
 
+_T = TypeVar("_T")
+
 
 @dataclass(frozen=True, slots=True)
 class Sweep:
     """A reduction or a scan that a kernel does in a loop.
 
-    With `chunk`, each run of that many terms is folded alone. A reduction's result then has a last
+    With `chunk`, each run of that many terms is folded alone. A reduction's result then has an
     axis for the runs, and a scan has a second input of that shape: the fold up to the end of each.
     """
 
@@ -30,6 +32,13 @@ class Sweep:
     """Whether neighbours in memory belong to different results."""
     chunk: int = 0
     name: ClassVar[str] = "sweep"
+
+    def with_run(self, row: tuple[_T, ...], run: _T) -> tuple[_T, ...]:
+        """The axis for the runs lies where neighbouring threads write neighbouring results."""
+        return (run, *row) if self.across else (*row, run)
+
+    def without_run(self, at: tuple[_T, ...]) -> tuple[tuple[_T, ...], _T]:
+        return (at[1:], at[0]) if self.across else (at[:-1], at[-1])
 
 
 class Node:

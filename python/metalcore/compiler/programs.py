@@ -34,6 +34,8 @@ class Step:
     checks: bool = False
     overwrites: int = 0
     """A bit for each buffer that is written whole and not read."""
+    turn: int = -1
+    """Where its arguments have a flag that is set at every other launch."""
     released: list[int] = field(default_factory=list)
     source: Source | None = None
     """Of a generated kernel, which is compiled later."""
@@ -146,6 +148,7 @@ class Planner:
             source.launch.threadgroup,
             source.checks,
             sum(1 << source.buffers.index(node) for node in whole),
+            source.turn,
             source=source,
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from metalcore.compiler.nodes import Graph, Node, Sweep, widened
 from metalcore.compiler.target import Target, settings
@@ -30,6 +31,7 @@ SHORT_ACROSS = 27
 MOST_TERMS = 128
 """What one accumulator adds up, so that a sum's error grows with the logarithm of its length."""
 _GPU_THREADS = 1 << 17
+CACHED_TERMS = 1 << 19
 
 
 def simplified(listing: Listing, target: Target, shifted: Sequence[Sequence[int]] = ()) -> Graph:
@@ -136,6 +138,9 @@ def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> 
     if terms <= short and (terms <= SHORT or x.size >= settings.small):
         return graph.add(Reduce(fold, axes), shape, dtype, x)
 
+    if graph.target.gpu and terms > 64 and x.size <= CACHED_TERMS:
+        # Teams along the terms waste most of each line, but need no second kernel.
+        across = False
     locates = fold.startswith("arg")
     partial = widened(x.dtype)
     long = [a for a in axes if x.shape[a] > 1]
@@ -150,19 +155,19 @@ def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> 
     chunk = _chunk(graph.target, rows, terms, across, scan=False)
     if not chunk:
         return graph.add(Sweep(fold, axes, False, across), shape, dtype, x)
-    runs, last = (*shape, -(-terms // chunk)), (len(shape),)
+    sweep = Sweep(fold, axes, False, across, chunk)
+    runs, last = sweep.with_run(shape, -(-terms // chunk)), (0 if across else len(shape),)
     if not locates:
-        totals = graph.add(Sweep(fold, axes, False, across, chunk), runs, partial, x)
-        return _reduction(graph, fold, totals, last, dtype)
-    extreme: Fold = "max" if fold == "argmax" else "min"
-    values = graph.add(Sweep(extreme, axes, False, across, chunk), runs, partial, x)
-    places = graph.add(Sweep(fold, axes, False, across, chunk), runs, dtypes.int64, x)
+        return _reduction(graph, fold, graph.add(sweep, runs, partial, x), last, dtype)
+    extreme = replace(sweep, fold="max" if fold == "argmax" else "min")
+    values, places = graph.add(extreme, runs, partial, x), graph.add(sweep, runs, dtypes.int64, x)
     best = _reduction(graph, fold, values, last, dtypes.int64)
-    return graph.add(PICK, shape, dtype, places, best)
+    return graph.add(PICK_FIRST if across else PICK_LAST, shape, dtype, places, best)
 
 
-PICK = Gather(-1)
-"""From each row of the first input, the element at the place that the second gives for that row."""
+PICK_FIRST, PICK_LAST = Gather(-1), Gather(-2)
+"""From each line of the first input along its first or its last axis, the element at the place that
+the second input gives for that line."""
 
 
 def _moves(node: Node) -> bool:
@@ -187,8 +192,8 @@ def _scan(graph: Graph, fold: Fold, x: Node, axis: int, dtype: DType) -> Node:
     chunk = _chunk(graph.target, x.size // terms, terms, across, scan=True)
     if not chunk:
         return graph.add(Sweep(fold, (axis,), True, across), x.shape, dtype, x)
-    runs = (*x.shape[:axis], *x.shape[axis + 1 :], -(-terms // chunk))
-    partial = widened(x.dtype)
-    totals = graph.add(Sweep(fold, (axis,), False, across, chunk), runs, partial, x)
-    running = _scan(graph, fold, totals, len(runs) - 1, partial)
+    sweep, partial = Sweep(fold, (axis,), False, across, chunk), widened(x.dtype)
+    runs = sweep.with_run((*x.shape[:axis], *x.shape[axis + 1 :]), -(-terms // chunk))
+    totals = graph.add(sweep, runs, partial, x)
+    running = _scan(graph, fold, totals, 0 if across else len(runs) - 1, partial)
     return graph.add(Sweep(fold, (axis,), True, across, chunk), x.shape, dtype, x, running)

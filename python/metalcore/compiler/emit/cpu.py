@@ -17,6 +17,7 @@ from metalcore.compiler.emit.phases import (
     start_of,
     term_of,
 )
+from metalcore.compiler.emit.stretches import plain_stretches
 from metalcore.compiler.emit.writer import Launch, Writer, cone, parts_of
 from metalcore.compiler.values import INDEX, Argument, Index, Value
 
@@ -29,7 +30,6 @@ _TILE = 32
 _KEPT_TERMS = 1 << 18
 """What the arrays may hold in all that keep a row between passes."""
 _ONE = 1, 1, 1
-_DECIDED = ("at_least", "at_most", "mirrored", "below", "remainder", "quotient")
 Emit = Callable[[], None]
 
 
@@ -49,38 +49,6 @@ def _span(writer: Writer, dimension: str, extent: int, run: int, key: object) ->
     begin = writer.let(INDEX, f"Index(group.{dimension}) * {length}", "i")
     end = f"{begin} + {length} < {whole} ? {begin} + {length} : {whole}"
     return begin, writer.let(INDEX, end, "i")
-
-
-def _plain_stretches(
-    writer: Writer, variable: Value, extent: int, roots: Sequence[Argument]
-) -> list[tuple[int, int]]:
-    """Long ranges of a variable within which no wrap, clamp or comparison changes its outcome."""
-    deciding = [v for v in cone(roots) if v.kind in _DECIDED and v.varies == variable.varies]
-    if not deciding or writer.body.small:
-        return []
-    found, ranges = [], [(0, extent - 1)]
-    while ranges:
-        first, last = ranges.pop()
-        writer.narrowed = variable, first, last
-        for value in deciding:
-            operand, threshold = writer.threshold(value)
-            factor = operand.factor(variable)
-            periodic = value.kind in _DECIDED[4:] and value.args[1] * 4 < abs(factor) * extent  # type: ignore[operator]
-            if (
-                len(operand.terms) == 1
-                and factor
-                and not periodic
-                and writer.outcome(value) is None
-            ):
-                gap = threshold - operand.constant
-                turn = -(-gap // factor) if factor > 0 else gap // factor + 1
-                parts = (first, turn - 1), (turn, last)
-                ranges += [part for part in parts if 4 * (part[1] - part[0] + 1) > extent]
-                break
-        else:
-            found.append((first, last))
-    writer.narrowed = None
-    return [] if found == [(0, extent - 1)] else sorted(found)
 
 
 def _staged(writer: Writer, variable: Value, roots: Sequence[Argument]) -> list[Value]:
@@ -136,7 +104,7 @@ def _sweep(
     """
     variable, (begin, end) = axis.variable, span
     writer.compute(roots, variable.varies)
-    stretches = _plain_stretches(writer, variable, axis.extent, roots)
+    stretches = plain_stretches(writer, variable, axis.extent, roots)
     if not stretches:
         with writer.block(""):
             return _vector_loop(writer, variable, span, roots, emit)
@@ -262,6 +230,11 @@ def _along(writer: Writer) -> Launch:
                 writer.line(f"{names[value]}[i - first] = {writer.value(value)};")
             _store_all(writer, phase.stores)
 
+        def finish(folds: Sequence[Value]) -> None:
+            for fold in folds:
+                result = f"{fold_of(fold)}::result({totals[fold]})"
+                writer.names[fold] = writer.let(fold.type, result)
+
         for phase in phases if scans else ():
             start(phase)
         with blocks(scans):
@@ -273,11 +246,10 @@ def _along(writer: Writer) -> Launch:
                     for fold in phase.folds:
                         call = f"block_{fold.kind}({fold_of(fold)}(), {totals[fold]}, {names[fold]}"
                         writer.line(f"{totals[fold]} = {call}, first, last - first);")
-                for value in (*phase.saves, *(phase.folds if scans else ())):
+                for value in (*phase.saves, *(f for f in phase.folds if f.kind == "scan")):
                     writer.names[value] = f"{names[value]}[i - first]"
-                for fold in () if scans else phase.folds:
-                    result = f"{fold_of(fold)}::result({totals[fold]})"
-                    writer.names[fold] = writer.let(fold.type, result)
+                finish(() if scans else phase.folds)
+        finish([fold for fold in totals if scans and fold.kind == "total"])
         _store_all(writer, [store for store in body.stores if not in_loop(body, store)])
     return Launch("scan" if scans else "row", (-(-body.rows // rows), 1, 1), _ONE)
 

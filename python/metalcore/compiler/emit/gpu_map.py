@@ -6,11 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 
 from metalcore.compiler.bodies import Axis, Body, Store, step_of
+from metalcore.compiler.emit.stretches import plain_stretches
 from metalcore.compiler.emit.writer import Launch, Writer, cone, parts_of
 from metalcore.compiler.target import SIMD_WIDTH, settings
 from metalcore.compiler.values import INDEX, Index, Value
 
 THREADS = 256
+KNOB = True
 _TILE_BYTES = 32 << 10
 _PLACE = "Index(group.{0}) * Index(lanes.{0}) + Index(lane.{0})"
 
@@ -25,6 +27,9 @@ def write(writer: Writer) -> Launch:
     extents = [math.prod(axis.extent for axis in part) for part in parts]
     # Along the slowest axis a stencil's points share their loads; along x they are interleaved.
     along = next((d for d in (2, 1) if len(parts[d]) == 1 and extents[d] >= 4 * held), 0)
+    shares = bool(along) and body.shared_along(parts[along][0].variable) > 0
+    if along and not shares and KNOB:
+        along = 0 if extents[0] >= 2 * THREADS * held else 1 if extents[1] >= 4 * held else along
     if not along and extents[0] < THREADS * held // 2:
         held = 1
     counts = [-(-n // held) if d == along else n for d, n in enumerate(extents)]
@@ -54,7 +59,27 @@ def write(writer: Writer) -> Launch:
         def point() -> list[str]:
             return at_point(writer, axis.variable, firsts[along], step, writer.extent(axis), exact)
 
-        compute_then_store(writer, body.stores, held, point)
+        def inner_point() -> list[str]:
+            return at_point(writer, axis.variable, firsts[along], step, "", True)
+
+        roots = parts_of(body.stores)
+        interior = plain_stretches(writer, axis.variable, axis.extent, roots) if shares else []
+        if len(interior) != 1:
+            compute_then_store(writer, body.stores, held, point)
+        else:
+            (first, last), own = interior[0], firsts[along]
+            low, high = writer.size(first, "interior"), writer.size(last + 1 - held, "to")
+            with writer.block(f"if ({own} >= {low} && {own} <= {high})"):
+                writer.narrowed = axis.variable, first, last
+                compute_then_store(writer, body.stores, held, inner_point)
+                writer.narrowed = None
+                writer.line("return;")
+            ends = f"i < {own} + {held} && i < {writer.extent(axis)}"
+            with writer.block(f"for (Index i = {own}; {ends}; ++i)", "nounroll"):
+                writer.names[axis.variable] = "i"
+                writer.compute(roots)
+                for store in body.stores:
+                    writer.store(store)
     groups = [-(-count // size) for count, size in zip(counts, threads, strict=True)]
     return Launch("map", (groups[0], groups[1], groups[2]), threads)
 
@@ -112,7 +137,7 @@ def _data_of(store: Store) -> list[Value]:
 def _held(body: Body) -> int:
     """The points of a thread: enough to keep the memory busy."""
     work = sum(value.cost for value in body.values)
-    if body.points < 32 * settings.small or work > 240:
+    if body.points < 32 * settings.small or work > 1500:
         return 1
     streams = [dtype.itemsize for node, dtype in body.loads if 8 * node.size >= body.points]
     width = max(sum(streams), *(store.node.dtype.itemsize for store in body.stores))

@@ -48,7 +48,8 @@ def _team(body: Body, passes: int, scans: bool) -> Team:
             1 if body.loop.across else SIMD_WIDTH if scans or terms <= 512 else THREADS, 4, False
         )
     if body.loop.across:
-        return Team(1, held, False)
+        # Few threads need more loads in flight.
+        return Team(1, 32 if held == 8 and body.rows < 1 << 16 and terms >= 32 else held, False)
     least = min(SIMD_WIDTH, max(_power_of_two(terms) // 4, 4))
     if scans:
         return Team(least, min(held, _power_of_two(-(-terms // least))), False)
@@ -111,13 +112,17 @@ class _Passes:
             for phase in self.phases:
                 if not self.scans:
                     self._start(phase)
-                for value in (*phase.saves, *(phase.folds if self.scans else ())):
+                for value in (*phase.saves, *(fold for fold in phase.folds if fold.kind == "scan")):
                     self.arrays[value] = writer.fresh("k")
                     writer.line(f"{value.type} {self.arrays[value]}[{self.team.held}];")
                 with self._blocks(not self.scans and not self.team.whole):
                     self._pass(phase)
                 for fold in phase.folds:
-                    self._finish(fold)
+                    if fold.kind == "scan" or not self.scans:
+                        self._finish(fold)
+        for fold in self.totals if self.scans else ():
+            if fold.kind == "total":
+                self._finish(fold)
 
     def _blocks(self, looping: bool) -> ExitStack:
         stack = ExitStack()
@@ -151,7 +156,7 @@ class _Passes:
         def fold_terms(conditions: list[str]) -> None:
             for fold in phase.folds:
                 term, total = term_of(writer, fold), self.totals[fold]
-                if self.scans:
+                if fold.kind == "scan":
                     writer.line(f"{self.arrays[fold]}[u] = {term};")
                     continue
                 more = f"{fold_of(fold)}::extend({total}, {term}, {writer.names[self.variable]})"
@@ -166,7 +171,7 @@ class _Passes:
     def _finish(self, fold: Value) -> None:
         writer, size, total = self.writer, self.team.size, self.totals[fold]
         kind = fold_of(fold)
-        if self.scans:
+        if fold.kind == "scan":
             with writer.block(f"for (int u = 0; u < {self.team.held}; ++u)", "unroll"):
                 terms = f"{self.arrays[fold]}[u]"
                 writer.line(f"{terms} = team_scan<{kind}, {size}>({terms}, {total}, lane.x);")

@@ -12,12 +12,16 @@ from typing import Any, NamedTuple
 
 from metalcore.compiler import scalars
 from metalcore.compiler.bodies import Axis, Body, Store
+from metalcore.compiler.costs import bytes_moved
 from metalcore.compiler.nodes import Node, widened
+from metalcore.compiler.target import settings
 from metalcore.compiler.values import INDEX, Argument, Index, Value, operands
 
 Size3 = tuple[int, int, int]
 FOLDS = ("total", "scan")
 _SHORT_STEP = 16
+TURNS_FROM = 16 << 20
+_BACKWARD = "backward"
 _HEADERS = {
     "float64.h": "::f64",
     "complex.h": "::complex",
@@ -45,6 +49,8 @@ class Source(NamedTuple):
     arguments: bytes
     numbers: list[tuple[Node, int]]
     """With their places in `arguments`."""
+    turn: int
+    """The place in `arguments` of the flag for running from the end, or -1."""
     checks: bool
     """Whether it takes a status word."""
     launch: Launch
@@ -284,13 +290,18 @@ class Writer:
         reach = max((node.size for node in (*body.sources, *body.outputs)), default=0)
         reach = max([reach, body.points, *(abs(end) for i in body.indices() for end in i.range())])
         wide = not body.target.gpu or reach >= (1 << 31) - (1 << 20)
-        fields, arguments, numbers = self._arguments("q" if wide else "i")
+        lines = self.lines
+        # What one kernel touched last is still in the cache, so the next starts at that end.
+        turns = body.target.gpu and settings.turns and bytes_moved(body) >= TURNS_FROM
+        if turns:
+            self._sizes[_BACKWARD] = f"p.{_BACKWARD}", 0
+            lines = [f"  const uint3 group = p.{_BACKWARD} ? groups - 1u - given : given;", *lines]
+        fields, arguments, numbers, turn = self._arguments("q" if wide else "i")
         checks = any(value.kind == "place" for value in body.values)
 
         parameters = [text for _, text in self._buffers]
         preamble = [f"using Index = {'long' if wide else 'int'};"]
         preamble.append(f"using Unsigned = {'ulong' if wide else 'uint'};")
-        lines = self.lines
         if fields:
             preamble += ["struct Arguments {", *(f"  {field};" for field in fields), "};"]
             # On a CPU a store might change what a reference reads, which keeps loops scalar.
@@ -303,11 +314,12 @@ class Writer:
         parameters += [
             f"uint3 {name} [[{attribute}]]"
             for name, attribute in (
-                ("group", "threadgroup_position_in_grid"),
+                ("given" if turns else "group", "threadgroup_position_in_grid"),
+                ("groups", "threadgroups_per_grid"),
                 ("lane", "thread_position_in_threadgroup"),
                 ("lanes", "threads_per_threadgroup"),
             )
-            if re.search(rf"\b{name}\.", code)
+            if re.search(rf"\b{name}\b", code)
         ]
         name = _name_of(body, launch.template)
         threads = math.prod(launch.threadgroup) if launch.template != "map" else 256
@@ -316,9 +328,9 @@ class Writer:
         text = "\n".join([*preamble, entry, code, "}", ""])
         text = ("" if body.target.gpu else "#define METALCORE_BLEND\n") + with_headers(text)
         buffers = [node for node, _ in self._buffers]
-        return Source(name, text, buffers, arguments, numbers, checks, launch)
+        return Source(name, text, buffers, arguments, numbers, turn, checks, launch)
 
-    def _arguments(self, code: str) -> tuple[list[str], bytes, list[tuple[Node, int]]]:
+    def _arguments(self, code: str) -> tuple[list[str], bytes, list[tuple[Node, int]], int]:
         """The widest fields come first, so that none needs padding."""
         fields = [
             (widened(value.detail.dtype).itemsize, f"{value.type} n{n}", value.detail)
@@ -329,13 +341,15 @@ class Writer:
             for name, number in self._sizes.values()
         ]
         fields.sort(key=lambda field: -field[0])
-        data, numbers = b"", []
-        for width, _, content in fields:
+        data, numbers, turn = b"", [], -1
+        for width, text, content in fields:
+            if text.endswith(_BACKWARD):
+                turn = len(data)
             if isinstance(content, Node):
                 numbers.append((content, len(data)))
             data += bytes(width) if isinstance(content, Node) else struct.pack(code, content)
         padding = -len(data) % fields[0][0] if fields else 0
-        return [field[1] for field in fields], data + bytes(padding), numbers
+        return [field[1] for field in fields], data + bytes(padding), numbers, turn
 
 
 def with_headers(text: str) -> str:
