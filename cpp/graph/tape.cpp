@@ -65,6 +65,8 @@ class Tape {
  public:
   Tape(bool differentiates, nb::dict reads, nb::object refuse)
       : differentiates_(differentiates), reads_(std::move(reads)), refuse_(std::move(refuse)) {}
+
+  bool differentiates() const { return differentiates_; }
   Tape(const Tape&) = delete;
   ~Tape() { stop(); }
 
@@ -307,6 +309,12 @@ void bind_tape(nb::module_& module) {
       .def("drop", &Tape::drop)
       .def("save", [](Tape& self, int place, nb::handle x) { self.save(place, view_of(x)); })
       .def_rw("floor", &Tape::floor);
+  module.def("is_differentiated", [](nb::handle x) {
+    const Node& node = *view_of(x).cell->node;
+    return std::ranges::any_of(tapes, [&](const Tape* tape) {
+      return tape->differentiates() && tape->place_of(node) >= 0;
+    });
+  });
   module.def("is_followed", [](nb::handle x) {
     const Node& node = *view_of(x).cell->node;
     return std::ranges::any_of(tapes, [&](const Tape* tape) { return tape->place_of(node) >= 0; });

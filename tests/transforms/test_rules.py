@@ -278,3 +278,31 @@ def test_factorisations(device, size, dtype, modes):
 
     inputs = [drawn(np.random.default_rng(5), (size, n), dtype) for n in (size, 2)]
     check(partial(run, mc), partial(run, torch), inputs, device, modes, 1e-9)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((2, 5, 3), "c16"), ((3, 4), "f8"), ((19, 18), "f8")], ids=str
+)
+def test_spectra_and_qr(device, shape, dtype):
+    def run(xp, a):
+        """Products in which the vectors' free phases cancel."""
+        u, s, vh = xp.linalg.svd(a, full_matrices=False)
+        w, v = xp.linalg.eigh(a[..., :3, :3] + a[..., :3, :3].conj().mT)
+        return [
+            s,
+            u[..., :2] @ vh[..., :2, :],
+            w,
+            v[..., :1] @ v[..., :1].conj().mT,
+            *xp.linalg.qr(a),
+        ]
+
+    inputs = [drawn(np.random.default_rng(5), shape, dtype)]
+    check(partial(run, mc), partial(run, torch), inputs, device, "vjp", 1e-8)
+
+
+@pytest.mark.exhaustive
+def test_mapped_factors_need_no_independent_columns(device):
+    a = np.ones((2, 4, 3))
+    q, r = mc.vmap(lambda x: tuple(mc.linalg.qr(x)))(mc.asarray(a, device=device))
+    np.testing.assert_allclose(q.read() @ r.read(), a)

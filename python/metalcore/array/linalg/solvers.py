@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 from numpy.linalg import LinAlgError
 
+from metalcore import _core
 from metalcore.array import elementwise as ew
 from metalcore.array.conversion import operands
 from metalcore.array.core import Array, as_scalar
-from metalcore.array.creation import asarray, eye, ones, zeros
+from metalcore.array.creation import asarray, eye, ones, triu, zeros
+from metalcore.array.joining import concat
 from metalcore.array.linalg import blocked
-from metalcore.array.linalg.stacks import Stack, floating
+from metalcore.array.linalg.blocked import adjoint
+from metalcore.array.linalg.stacks import Stack, constant, floating
 from metalcore.array.linalg.vectors import diagonal, matrices
 from metalcore.array.manipulation import broadcast_to, moveaxis
 from metalcore.graph import dtypes
@@ -134,6 +137,16 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     return result
 
 
+def _followed_qr(a: Array) -> tuple[Array, Array]:
+    """The same factors, from steps that have derivatives. It needs independent columns."""
+    k = min(a.shape[1:])
+    rough = triu(blocked.householder(constant(a[:, :, :k]))[0][:, :k])
+    nearly = blocked.solve_triangular(rough.mT, a[:, :, :k].mT, False).mT
+    lower = blocked.cholesky(adjoint(nearly) @ nearly)
+    q = adjoint(blocked.solve_triangular(lower, adjoint(nearly), False))
+    return q, concat([adjoint(lower) @ rough, adjoint(q) @ a[:, :, k:]], 2)
+
+
 def qr_of(a: Array, complete: bool = False) -> tuple[Array, Array]:
     """Of a stack."""
     batch, m, n = a.shape
@@ -141,7 +154,7 @@ def qr_of(a: Array, complete: bool = False) -> tuple[Array, Array]:
     if not a.size:
         q = broadcast_to(eye(m, k, dtype=a.dtype, device=a.device), (batch, m, k))
         return q.copy(), zeros((batch, k, n), a.dtype, device=a.device)
-    return blocked.qr(a, complete)
+    return _followed_qr(a) if _core.is_differentiated(a) and k <= n else blocked.qr(a, complete)
 
 
 def qr(x: Any, /, mode: str = "reduced") -> Any:

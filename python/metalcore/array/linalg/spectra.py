@@ -7,11 +7,13 @@ not Hermitian, are copied to the host for LAPACK.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from metalcore import _core
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, eye, tril, zeros
@@ -20,12 +22,15 @@ from metalcore.array.joining import concat
 from metalcore.array.linalg import blocked
 from metalcore.array.linalg.blocked import adjoint
 from metalcore.array.linalg.panels import factored
-from metalcore.array.linalg.stacks import Stack
+from metalcore.array.linalg.stacks import Stack, constant
 from metalcore.array.linalg.vectors import diagonal
 from metalcore.array.manipulation import broadcast_to
 from metalcore.array.sorting import argsort
 from metalcore.graph import dtypes
+from metalcore.graph.layout import Layout
 from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Launcher, Library
+from metalcore.runtime import Device
 
 _LARGEST_ON_DEVICE = 16
 
@@ -43,6 +48,28 @@ class SVDResult(NamedTuple):
     U: Array
     S: Array
     Vh: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Spectrum(Library):
+    """Its second input, which a derivative then knows as this decomposition of the first.
+
+    The vectors are its columns, for "svd" the left above the right, and the values its last row.
+    """
+
+    of: Literal["eigh", "svd"]
+    name: ClassVar[str] = "spectrum"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        return lambda buffers, _: buffers[1].copy_to(buffers[2])
+
+
+def _linked(
+    of: Literal["eigh", "svd"], a: Array, values: Array, *vectors: Array
+) -> tuple[Array, Array]:
+    packed = concat([*vectors, values[:, None]], 1)
+    made = Array._node(a.device, Spectrum(of), packed.shape, a.dtype, a, packed)
+    return made[:, -1].real, made[:, :-1]
 
 
 def _by_lapack(function: Callable[..., Any], a: Array, **options: Any) -> list[Array]:
@@ -82,11 +109,14 @@ def _eigh(name: str, a: Array, triangle: str, vectors: bool) -> Sequence[Array]:
     if not a.size:
         return diagonal(a).real.copy(), a
     _require_finite(name, a)
+    followed = _core.is_differentiated(a)
     if a.shape[1] <= _LARGEST_ON_DEVICE:
-        found: Sequence[Array] = _jacobi_eigh(a)
+        found: Sequence[Array] = _jacobi_eigh(constant(a))
     else:
-        found = _by_lapack(np.linalg.eigh if vectors else np.linalg.eigvalsh, a)
-    return found
+        found = _by_lapack(
+            np.linalg.eigh if vectors or followed else np.linalg.eigvalsh, constant(a)
+        )
+    return _linked("eigh", a, *found) if followed else found
 
 
 def eigh(x: Any, /, UPLO: str = "L") -> EigResult:
@@ -141,20 +171,25 @@ def _jacobi_svd(a: Array, complete: bool) -> tuple[Array, Array, Array]:
 def svd_of(name: str, a: Array, complete: bool = False, vectors: bool = True) -> Sequence[Array]:
     """The values of a stack, and with `vectors` then U and V, which is not transposed."""
     batch, m, n = a.shape
-    k = min(m, n)
+    k, followed = min(m, n), _core.is_differentiated(a)
     if not a.size:
         sides = (eye(s, s if complete else k, dtype=a.dtype, device=a.device) for s in (m, n))
         values = zeros((batch, k), dtypes.real_part(a.dtype), device=a.device)
         return values, *(broadcast_to(x, (batch, *x.shape)).copy() for x in sides)
     _require_finite(name, a)
+    if followed and complete and m != n:
+        raise TypeError(f"{name}: expected full_matrices=False, as the rest has no derivative")
     if k <= _LARGEST_ON_DEVICE:
-        u, values, v = _jacobi_svd(a if m >= n else adjoint(a), complete)
+        u, values, v = _jacobi_svd(constant(a if m >= n else adjoint(a)), complete)
         u, v = (u, v) if m >= n else (v, u)
-    elif vectors:
-        u, values, vh = _by_lapack(np.linalg.svd, a, full_matrices=complete)
+    elif vectors or followed:
+        u, values, vh = _by_lapack(np.linalg.svd, constant(a), full_matrices=complete)
         v = adjoint(vh)
     else:
         return _by_lapack(np.linalg.svd, a, compute_uv=False)
+    if followed:
+        values, both = _linked("svd", a, values, u, v)
+        u, v = both[:, :m], both[:, m:]
     return values, u, v
 
 

@@ -5,17 +5,24 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+from metalcore import _core
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.linalg.vectors import matrices
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Shape
+from metalcore.graph.primitives import DETACH
 
 
 def floating(x: Array) -> tuple[Array, DType]:
     """`x` in a dtype to work in, and the dtype of results. Integers become float64, as in NumPy."""
     dtype = x.dtype if dtypes.kind_of(x.dtype) in "fc" else dtypes.float64
     return x.astype(dtypes.float32 if dtype.itemsize == 2 else dtype, copy=False), dtype
+
+
+def constant(x: Array) -> Array:
+    """The same values, which no derivative follows."""
+    return Array._node(x.device, DETACH, x.shape, x.dtype, x) if _core.is_differentiated(x) else x
 
 
 class Stack(NamedTuple):

@@ -1,13 +1,15 @@
-"""Triangular systems, and the factorisations of panels."""
+"""Triangular systems, the factorisations of panels, and spectra."""
 
 from __future__ import annotations
 
+from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
 from metalcore.array.creation import tril, triu
 from metalcore.array.joining import concat
-from metalcore.array.linalg.blocked import adjoint, rows_at
+from metalcore.array.linalg.blocked import adjoint, diagonal_mask, rows_at
 from metalcore.array.linalg.panels import Factor, Substitute, substituted
 from metalcore.array.linalg.products import multiply
+from metalcore.array.linalg.spectra import Spectrum
 from metalcore.array.sorting import argsort
 from metalcore.graph import dtypes
 from metalcore.transforms.rules.table import (
@@ -64,8 +66,36 @@ def _lu_vjp(packed: Array, g: Array) -> Array:
 def _factor_vjp(step: Step, g: Array) -> Cotangents:
     rule = {"cholesky": _cholesky_vjp, "lu": _lu_vjp}.get(step.op.method)
     if rule is None:
-        raise NoDerivative("QR, eigenvalues and singular values have no rule")
+        raise NoDerivative("only the reduced Q and R of a QR factorisation have one")
     return [rule(step.result().mT, g.mT).mT]
+
+
+def _over(top: Array, gaps: Array) -> Array:
+    """Zero where `top` is, so that equal values do no harm if their vectors are not used."""
+    return top / ew.where((gaps == 0) & ((top == 0) | diagonal_mask(gaps)), 1, gaps)
+
+
+def _spectrum_vjp(step: Step, g: Array) -> Cotangents:
+    made, m = step.result(), step.inputs[0].shape[1]
+    s, g_s = made[:, -1:].real, g[:, -1:].real
+    u, g_u = made[:, :m], g[:, :m]
+    on_u = adjoint(u) @ g_u
+    skew_u, diagonal = on_u - adjoint(on_u), diagonal_mask(on_u)
+    if step.op.of == "eigh":
+        return [u @ ew.where(diagonal, g_s, _over(skew_u / 2, s - s.mT)) @ adjoint(u), None]
+    v, g_v = made[:, m:-1], g[:, m:-1]
+    on_v = adjoint(v) @ g_v
+    skew_v = on_v - adjoint(on_v)
+    turned = _over(skew_u + skew_v, s - s.mT) + _over(skew_u - skew_v, s + s.mT)
+    phase = _over(skew_u - skew_v, s + s.mT) / 2
+    left = u @ ew.where(diagonal, g_s + phase, turned / 2)
+    safe = ew.where(s == 0, 1, s)
+    if u.shape[1] > u.shape[2]:
+        left = left + (g_u - u @ on_u) / safe
+    result = left @ adjoint(v)
+    if v.shape[1] > v.shape[2]:
+        result = result + u @ adjoint((g_v - v @ on_v) / safe)
+    return [result, None]
 
 
 def _more_matrices(step: Step, batch: Batch) -> Array:
@@ -76,3 +106,4 @@ def _more_matrices(step: Step, batch: Batch) -> Array:
 
 define(Substitute, Row(_substitute_vjp, batch=_more_matrices), reads=(1 | RESULT, 1))
 define(Factor, Row(_factor_vjp, batch=_more_matrices), reads=(RESULT,))
+define(Spectrum, Row(_spectrum_vjp, batch=_more_matrices), reads=(RESULT, RESULT))
