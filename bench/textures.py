@@ -35,7 +35,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
     image = np.random.default_rng(0).integers(0, 256, (_HEIGHT, _WIDTH, 4), np.uint8)
     texture, buffer = device.texture(image), device.buffer(image)
     size, step = (_WIDTH, _HEIGHT), (1.5, 1.5)
-    cases = [
+    cases: list[tuple[str, str, tuple[int, int], list[object], list[object]]] = [
         ("bilinear resize to 1440p", "resize", (2560, 1440), [step], [step, size, 2560]),
         ("5 x 5 blur", "blur", size, [], [size]),
     ]

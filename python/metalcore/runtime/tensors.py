@@ -115,7 +115,7 @@ def tensor_of(context: str, value: Any) -> Tensor:
             flags |= dlpack.READ_ONLY
     if lanes != 1 or bits % 8:
         raise TypeError(f"{context}: expected whole bytes an element, got {lanes} of {bits} bits")
-    if not address and math.prod(shape):
+    if not address and 0 not in shape:
         raise ValueError(f"{context}: expected an array that has memory, got one with none")
     _require_dense(context, shape, strides, 1)
     dtype = "bool" if code == _BOOL else f"{_KINDS.get(code, 'other')}{bits}"

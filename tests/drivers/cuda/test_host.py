@@ -292,3 +292,20 @@ def test_forked_child_is_refused(mocked):
         os.wait()
     """)
     assert "fork" in trace.printed[0]
+
+
+def test_a_call_on_another_librarys_array_is_ordered_with_its_stream(mocked):
+    trace = mocked("""
+        class Foreign:
+            def __init__(self, stream):
+                self.__cuda_array_interface__ = y.view(np.float32).__cuda_array_interface__ | {"stream": stream}
+        legacy, own = Foreign(1), Foreign(0x7000)
+        for _ in range(20):
+            small["scale"](legacy, 2.0, grid=1)
+        small["scale"](own, 2.0, grid=1)
+        print(own.__cuda_array_interface__["data"][0])
+    """)
+    order = [call for call in trace.calls if call in ("launch", "wait for event")]
+    assert order == ["launch"] * 20 + ["wait for event", "launch", "wait for event"]
+    address = int.from_bytes(trace.launches[-1]["arguments"][0], "little")
+    assert address == int(trace.printed[0])
