@@ -273,3 +273,17 @@ def test_emulated_float64_is_chosen_by_the_environment(run_python):
     """
     assert run_python(script, METALCORE_FLOAT64="emulated").stdout.split() == ["1", "False"]
     assert "METALCORE_FLOAT64" in run_python(script, check=False, METALCORE_FLOAT64="yes").stderr
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_powers_whose_exponent_is_compiled_in(device, dtype):
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, -2.0, 1e-30, 1e30]
+    host = np.array([*special, *np.random.default_rng(0).uniform(0.01, 50, 500)], dtype)
+    array, exponents = mc.asarray(host, device=device), [-3, -2.5, -1.5, -1, -0.5, 0, 1.5, 3, 4]
+    powers = [array**exponent for exponent in exponents]
+    mc.eval(*powers)
+    for power, exponent in zip(powers, exponents, strict=True):
+        expected = np.power(host.astype(np.longdouble), np.full(1, exponent)).astype(dtype)
+        same(power, expected, ulps=8, context=exponent)

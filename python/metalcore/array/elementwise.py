@@ -18,8 +18,8 @@ from metalcore.graph.layout import layout_of
 from metalcore.graph.memo import memoized
 from metalcore.graph.operations import OPERATIONS, fixed_power
 
-_MOST_FIXED = 4
-"""The largest exponent that is multiplied out, at about half a unit of error for each step."""
+_FIXED = frozenset([*(halves / 2 for halves in range(-6, 7)), 4])
+"""The exponents that are multiplied out, at about a unit of error for each step."""
 
 
 class Unary(Protocol):
@@ -139,7 +139,7 @@ def pow(x1: Any, x2: Any, /, out: Any = None) -> Array:
             return square(x1.astype(kind, copy=False), out)
         if x2 == 0.5:
             return sqrt(x1.astype(kind, copy=False), out)
-        if kind_of(kind) == "f" and -_MOST_FIXED <= x2 <= _MOST_FIXED and x2 * 2 % 1 == 0:
+        if kind_of(kind) == "f" and x2 in _FIXED:
             op = fixed_power(int(2 * x2), kind)
             return deliver("pow", as_scalar(Array._node(x1.device, op, x1.shape, kind, x1)), out)
         if x2 < 0 and kind.kind in "iu":

@@ -23,7 +23,15 @@ from metalcore.compiler.nodes import Graph, Node, Sweep
 from metalcore.compiler.target import settings
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, HOMED, KEPT, LENT, NUMBER, WANTED
-from metalcore.graph.primitives import CONVERT, Empty, Library, Scatter, Summing, Update
+from metalcore.graph.primitives import (
+    CONVERT,
+    Concatenate,
+    Empty,
+    Library,
+    Scatter,
+    Summing,
+    Update,
+)
 
 _WINDOW = 16
 """How many kernels back one looks for others to join."""
@@ -83,8 +91,6 @@ class _Merger:
         self.readers: dict[Node, set[Node]] = defaultdict(set)
         self.held_back = False
         self.homed: dict[Node, int] = {}
-        self.overgrown: set[Node] = set()
-        """The last members of joins of several kernels that came out too large."""
 
     def run(self) -> Schedule:
         stored = sorted(self.reasons, key=lambda node: node.order)
@@ -290,8 +296,9 @@ class _Merger:
         # Unrelated work that is joined makes kernels that are seldom needed again.
         large = {s for s in group.sources if s.size > 1 and 8 * s.size >= group.outputs[0].size}
         beside = [e for e in earlier if e not in direct and not large.isdisjoint(e.sources)]
-        if any(each.members[-1] in self.overgrown for each in closure):
-            closure = []  # It holds what was too large already.
+        # Only the parts of one array can pay all together where no few of them do.
+        if not isinstance(group.members[-1].op, Update | Concatenate):
+            closure = []
         found = [direct, *([each] for each in reversed(direct)), closure]
         found += [[each] for each in reversed(beside)][:3]
         unique = {tuple(each): each for each in found if each}
@@ -318,8 +325,6 @@ class _Merger:
             if node.facts & (KEPT | WANTED) or not self.readers[node] <= inside
         ]
         merged = self._lowered(members, outputs, False) if outputs else None
-        if merged and merged.size > most and len(parts) > 2:
-            self.overgrown.add(members[-1])
         if merged is None or merged.size > min(most, 4 * size + 32):
             return None
         return merged if merged.cost < _cost(parts) else None
