@@ -13,7 +13,8 @@ def energy(inverse):
         grid[side, :, :], grid[:, side, :] = fdtd.PML(), fdtd.PML()
     grid[3, 4, 0] = fdtd.PointSource(period=8)
     grid[6, 3:8, 0] = fdtd.LineDetector(name="detector")
-    grid.inverse_permittivity[3:8, 3:8] = inverse
+    grid[3:8, 3:8, 0] = fdtd.Object(permittivity=1.0, name="part")
+    grid.part.inverse_permittivity = inverse
     grid.run(12, progress_bar=False)
     return (grid.E**2).sum() + sum((e**2).sum() for e in grid.detector.E)
 
