@@ -193,7 +193,9 @@ QUICK = {"stencil": "vjp jvp differences vmap", "gather": "vjp", "scatter": "vjp
 def run_case(name, device, *modes):
     rng, case = np.random.default_rng(2), CASES[name]
     pair = case if isinstance(case, tuple) else (case, case)
-    check(*pair, [drawn(rng, (3, 4)), drawn(rng, 4)], device, *modes)
+    # PyTorch's trigamma has nine digits.
+    tolerance = 1e-8 if name == "special functions" else 1e-11
+    check(*pair, [drawn(rng, (3, 4)), drawn(rng, 4)], device, *modes, tolerance=tolerance)
 
 
 @pytest.mark.devices("cpu")

@@ -99,6 +99,10 @@ class _Merger:
             for source in self._reached(node)[0]:
                 self.readers[source].add(node)
         for group in singles:
+            # A library may read through a view, even one that is stored for another reader.
+            for source in group.sources if isinstance(group.members[0].op, Library) else ():
+                self.readers[source].add(group.members[0])
+        for group in singles:
             self.groups.append(group)
             while settings.fuse and self._join():
                 pass
