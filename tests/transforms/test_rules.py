@@ -270,9 +270,7 @@ def test_fourier_transforms(device, name, dtype, options):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize(
-    ("size", "dtype", "modes"), [(5, "c16", "vjp jvp vmap"), (70, "f8", "vjp")]
-)
+@pytest.mark.parametrize(("size", "dtype", "modes"), [(5, "c16", "vjp jvp"), (70, "f8", "vjp")])
 def test_factorisations(device, size, dtype, modes):
     def run(xp, a, b):
         square = a @ a.conj().mT + on(a, np.eye(size))

@@ -136,6 +136,11 @@ class custom_vjp:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         _core.needs_values()  # A recipe would hold the nodes and lose the rule.
         if not active.tapes:
+            if any(map(_core.is_followed, _apart((args, kwargs))[0])):
+                raise TypeError(
+                    f"{self._name}: expected a call from the thread of the transform, where its "
+                    f"custom_vjp is known, got one from another at {user_line()}"
+                )
             return self._fun(*args, **kwargs)
         bound = inspect.signature(self._fun).bind(*args, **kwargs)
         bound.apply_defaults()
