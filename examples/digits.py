@@ -46,7 +46,7 @@ def main() -> None:
     answers = model(images[test]).argmax(1).read()
     right = answers == digits.target[test]
     figure = Figure((9, 3.5), layout="constrained")
-    curve, gallery = figure.subfigures(1, 2)
+    curve, gallery = figure.subfigures(1, 2, squeeze=False)[0]
     curve.add_subplot(xlabel="step", ylabel="loss").semilogy(losses)
     for axes, n in zip(gallery.subplots(3, 6).flat, np.argsort(right), strict=False):
         axes.imshow(digits.images[test[n]], cmap="gray_r")
