@@ -188,3 +188,19 @@ def test_the_namespace_has_every_name_that_it_lists():
         list(inspect.signature(mc.eval).parameters) == ["arrays"] and "pending" in mc.eval.__doc__
     )
     assert not hasattr(mc, "no_such_name")
+
+
+def test_only_a_cuda_array_has_the_cuda_interface(device):
+    host = np.arange(12, dtype="f4").reshape(3, 4)
+    array = mc.asarray(host, device=device)
+    if device.driver != "cuda":
+        assert not hasattr(array, "__cuda_array_interface__")
+        return
+    cupy = pytest.importorskip("cupy")
+    earlier, shared = array + 1, cupy.asarray(array[1:, ::2])
+    shared *= 2
+    cupy.cuda.Device().synchronize()
+    array += 1
+    assert earlier.tolist() == (host + 1).tolist()
+    host[1:, ::2] *= 2
+    assert (array.tolist(), shared.tolist()) == ((host + 1).tolist(), (host + 1)[1:, ::2].tolist())

@@ -60,6 +60,17 @@ def export(x: Array, copy: bool | None, **options: Any) -> Any:
     )
 
 
+def cuda_interface(x: Array) -> dict[str, Any]:
+    """Its consumer keeps `x` and never says when it is done, so the memory is lent while `x` lives."""
+    if x.device.driver != "cuda" or x._read_only or x._cell.peek()._shared:
+        raise AttributeError(
+            "__cuda_array_interface__: expected a writable array in a CUDA device's private storage"
+        )
+    part, layout = x._span(x._cell.peek(), x._layout)
+    x._lend(part, x)
+    return dlpack.cuda_interface(part, x.dtype, layout.shape, layout.strides, layout.offset)
+
+
 def _owner_of(place: tuple[int, int]) -> Device | None:
     """The device whose own memory DLPack calls `place`."""
     return next((d for d in runtime.devices() if (d._handle.dlpack_type, d.index) == place), None)

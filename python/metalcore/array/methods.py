@@ -282,6 +282,10 @@ class Methods:
     def __array_function__(self: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return protocols.call_function(func, types, args, kwargs)
 
+    @property
+    def __cuda_array_interface__(self: Any) -> dict[str, Any]:
+        return exchange.cuda_interface(self)
+
     def __dlpack_device__(self: Any) -> tuple[int, int]:
         return exchange.location(self)
 
