@@ -3,8 +3,8 @@ import sys
 
 USERS_TEST = """
 def test_writes_past_the_end(metal_device):
-    source = "kernel void k(device int* out, uint i [[thread_position_in_grid]]) { out[i] = 1; }"
-    metal_device.compile(source)["k"](metal_device.buffer(16), grid=5)
+    source = "kernel void k(device int* out, uint i [[thread_position_in_grid]]) { out[2 * i] = 1; }"
+    metal_device.compile(source)["k"](metal_device.buffer(16), grid=3)
 """
 
 

@@ -29,7 +29,6 @@ void Cell::set(Ref value) {
   }
   unlist();
   if (node) node->holder = nullptr;
-  scattered |= value->role == Role::write && value->inputs.size() > 2;
   value->holder = this;
   std::swap(node, value);
   failed = false;
@@ -165,7 +164,13 @@ PyObject* copied_from(PyObject* self, PyObject*) {
   });
 }
 
+PyObject* note_scatter(PyObject* self, PyObject*) {
+  cell_of(self).scattered = true;
+  Py_RETURN_NONE;
+}
+
 PyMethodDef cell_methods[] = {
+    {"note_scatter", note_scatter, METH_NOARGS, "Sets `scattered`."},
     {"copied_from", copied_from, METH_NOARGS,
      "The memory and layout of which it is a pending copy, or None."},
     {"peek", memory_of<Access::peek>, METH_NOARGS, "Its memory, to be read at once."},

@@ -14,7 +14,7 @@ struct Cell {
   Cell *before, *after;
   std::uint64_t born, written_at, recording;
   const ThreadState* writer;
-  bool scattered;       ///< Whether it has had a write that took offsets.
+  bool scattered;       ///< Whether it has had a write that an index out of range calls off.
   bool failed;          ///< Its value could not be computed, so it waits for its own reader.
   std::uint64_t trace;  ///< The serial of the trace in which it stands for an array, or 0.
 

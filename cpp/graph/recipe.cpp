@@ -78,6 +78,7 @@ Recipe::Recipe(const Trace& trace, nb::handle result) {
   }
   for (std::size_t i = 0; i < cells.size(); ++i) {
     if (changed(i)) values_.emplace_back(i, cells[i]->node->slot);
+    if (cells[i]->scattered) scattered_.push_back(static_cast<int>(i));
   }
   usable_ = true;
 }
@@ -162,6 +163,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
       }
     }
   }
+  for (const int cell : scattered_) cells[cell]->scattered = true;
   if (lent) {
     Vector<CellRef> changed;
     for (const auto& [cell, step] : values_) changed.push_back(cells[cell]);

@@ -51,6 +51,7 @@ class Recipe {
   std::vector<Step> steps_;
   /// Cells, and the steps whose nodes they hold in the end. New cells come last.
   std::vector<std::pair<int, int>> values_;
+  std::vector<int> scattered_;
   Result result_;
 };
 

@@ -337,7 +337,7 @@ def test_a_result_may_be_said_to_be_in_thread():
     assert check(HEAD + "static inline thread ushort two() { return 2; }") == []
 
 
-@pytest.mark.parametrize("declared", ["x[4] = {0}, y[2]", "total = 0.0, x[1], y[2]"])
+@pytest.mark.parametrize("declared", ["x[4] = {0}, y[2]", "total = 0.0, x[4], y[2]"])
 def test_only_pedantic_refuses_an_initialised_threadgroup_variable(declared):
     source = HEAD + KERNEL % f"threadgroup float {declared}; d[0] = x[0] + y[0];"
     assert verdicts(source) == []

@@ -100,6 +100,7 @@ def fold_at(name: str, fold: Fold, x: Array, key: Any, value: Any) -> None:
     places = rows.places()
     if math.prod(rows.extents) <= _MOST_REWRITTEN * rows.length:
         old = rows.table.astype(dtype, copy=False).reshape(math.prod(rows.extents), *rows.row)
+        x._cell.note_scatter()
         assign(rows.table, scatter_fold(fold, old, places, values).reshape(rows.table.shape))
         return
     # Each place's total is made in the last row that names it, which is the one assigned.

@@ -104,4 +104,6 @@ def write(target: _core.View, op: Update | Scatter, *inputs: _core.View | Number
     if cell.dtype is not target.dtype:
         whole = dense((whole.size * cell.dtype.itemsize // target.dtype.itemsize,))
     frame = frame_of(op.region, whole) if isinstance(op, Update) else whole
+    if isinstance(op, Scatter):
+        cell.note_scatter()
     _core.write(target, interned(op), frame, target.dtype, inputs)

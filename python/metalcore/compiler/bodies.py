@@ -356,7 +356,8 @@ def _worth_unrolling(body: Body, variables: Coordinates, shape: Shape) -> list[f
         bit, extent = variables[axis].varies, shape[axis]
         if not bit or copies * extent > MOST_UNROLLED or (body.loop and body.loop.run.varies & bit):
             continue
-        selects = any(value.kind == "below" and value.varies == bit for value in body.values)
+        # An edge of a long axis is not worth a copy of the body for each place.
+        selects = 3 * sum(v.kind == "below" and v.varies == bit for v in body.values) >= extent
         shares = any(v.varies and not v.varies & bit and v.type != "Index" for v in body.values)
         innermost = body.axes[0].variable.varies == bit and body.axes[0].extent == extent
         if selects or (extent <= 9 and (shares or (innermost and not body.target.gpu))):

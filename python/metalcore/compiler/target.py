@@ -18,7 +18,6 @@ class Settings:
 
     fuse: bool = True
     """Without it, every operation is a kernel."""
-    turns: bool = True
     small: int = 1 << 13
     """A kernel with fewer points than this has a plain form that serves many shapes."""
 

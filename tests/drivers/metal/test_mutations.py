@@ -39,8 +39,8 @@ MUTATIONS = {
     ),
     "no pool on entry": (
         "device",
-        "const AutoreleasePool pool;\n  return queue().allocator().allocate(",
-        "return queue().allocator().allocate(",
+        "const AutoreleasePool pool;\n  return queue().allocator().allocate(bytes",
+        "return queue().allocator().allocate(bytes",
         "no autorelease pool",
     ),
     "no pool in the handler": (

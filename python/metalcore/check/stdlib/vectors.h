@@ -189,15 +189,16 @@ MSL_MATRICES(bfloat, 2) MSL_MATRICES(bfloat, 3) MSL_MATRICES(bfloat, 4);
   typedef metal::vec<T, N> T##N, vector_##T##N; \
   typedef metal::packed_vec<T, N> packed_##T##N;
 // Apple's <metal_types> takes these names, globally and in `metal`, for types that cannot be used.
-#define MSL_RESERVED(name)                   \
+#define MSL_RESERVED(name)                    \
   typedef struct __reserved_name_##name name; \
-  namespace metal {                          \
-  using ::name;                              \
+  namespace metal {                           \
+  using ::name;                               \
   }
 #define MSL_NO_VECTOR(T, N) \
   MSL_RESERVED(T##N) MSL_RESERVED(packed_##T##N) typedef T##N vector_##T##N;
 #define MSL_NO_VECTORS(T) \
-  MSL_NO_VECTOR(T, 2) MSL_NO_VECTOR(T, 3) MSL_NO_VECTOR(T, 4) MSL_NO_VECTOR(T, 8) MSL_NO_VECTOR(T, 16)
+  MSL_NO_VECTOR(T, 2)     \
+  MSL_NO_VECTOR(T, 3) MSL_NO_VECTOR(T, 4) MSL_NO_VECTOR(T, 8) MSL_NO_VECTOR(T, 16)
 #define MSL_NO_WIDTHS(T) \
   MSL_RESERVED(T##2) MSL_RESERVED(T##3) MSL_RESERVED(T##4) MSL_RESERVED(T##8) MSL_RESERVED(T##16)
 MSL_RESERVED(complex) MSL_RESERVED(imaginary) MSL_RESERVED(quad);

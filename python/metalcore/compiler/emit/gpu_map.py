@@ -12,7 +12,6 @@ from metalcore.compiler.target import SIMD_WIDTH, settings
 from metalcore.compiler.values import INDEX, Index, Value
 
 THREADS = 256
-KNOB = True
 _TILE_BYTES = 32 << 10
 _PLACE = "Index(group.{0}) * Index(lanes.{0}) + Index(lane.{0})"
 
@@ -28,7 +27,7 @@ def write(writer: Writer) -> Launch:
     # Along the slowest axis a stencil's points share their loads; along x they are interleaved.
     along = next((d for d in (2, 1) if len(parts[d]) == 1 and extents[d] >= 4 * held), 0)
     shares = bool(along) and body.shared_along(parts[along][0].variable) > 0
-    if along and not shares and KNOB:
+    if along and not shares:
         along = 0 if extents[0] >= 2 * THREADS * held else 1 if extents[1] >= 4 * held else along
     if not along and extents[0] < THREADS * held // 2:
         held = 1

@@ -14,7 +14,6 @@ from metalcore.compiler import scalars
 from metalcore.compiler.bodies import Axis, Body, Store
 from metalcore.compiler.costs import bytes_moved
 from metalcore.compiler.nodes import Node, widened
-from metalcore.compiler.target import settings
 from metalcore.compiler.values import INDEX, Argument, Index, Value, operands
 
 Size3 = tuple[int, int, int]
@@ -292,7 +291,7 @@ class Writer:
         wide = not body.target.gpu or reach >= (1 << 31) - (1 << 20)
         lines = self.lines
         # What one kernel touched last is still in the cache, so the next starts at that end.
-        turns = body.target.gpu and settings.turns and bytes_moved(body) >= TURNS_FROM
+        turns = body.target.gpu and bytes_moved(body) >= TURNS_FROM
         if turns:
             self._sizes[_BACKWARD] = f"p.{_BACKWARD}", 0
             lines = [f"  const uint3 group = p.{_BACKWARD} ? groups - 1u - given : given;", *lines]
