@@ -10,6 +10,7 @@ from metalcore.compiler.values import Index, Value
 _LINE = 64
 """Bytes that are fetched together."""
 _CPU_LANES = 8
+_CPU_STREAMS, _CPU_LOADS = 7, 12
 _HELD = 4
 
 
@@ -70,5 +71,11 @@ def operations(body: Body) -> float:
 def cost_of(body: Body) -> float:
     """In the time that it takes to move a byte."""
     moving, computing = bytes_moved(body), operations(body) * body.target.operation
+    if not body.target.gpu and not body.small:
+        # Past these, a CPU's loop spills its addresses, and its arrays evict each other's lines.
+        streams = sum(8 * node.size >= body.points for node in (*body.sources, *body.outputs))
+        loads = sum(map(len, body.loads.values()))
+        moving *= max(1, streams / _CPU_STREAMS) ** 2
+        computing *= max(1, loads / _CPU_LOADS) ** 0.5
     overlap = 0.25 if body.target.gpu else 0.6
     return body.target.launch + max(moving, computing) + overlap * min(moving, computing)
