@@ -26,7 +26,7 @@ _RUN = 4096
 _BLOCK = 1024
 _STAGE = 128
 _LANES = 8
-_TILE = 32
+_TILE = 64
 _KEPT_TERMS = 1 << 18
 """What the arrays may hold in all that keep a row between passes."""
 _ONE = 1, 1, 1
@@ -155,7 +155,22 @@ def _map(writer: Writer) -> Launch:
     with ExitStack() as stack:
         if outer:
             first, last = _span(writer, "y", outer[0].extent, rows, outer[0].variable)
-            stack.enter_context(writer.block(f"for (Index row = {first}; row < {last}; ++row)"))
+            lines_head = f"for (Index row = {first}; row < {last}; ++row)"
+            if turned:
+                # Lines that lie a power of two apart evict each other, so each is read whole.
+                tiles = {load: writer.fresh("tile") for load in turned[1]}
+                place = f"[i - {begin}][row - {first}]"
+                for load, name in tiles.items():
+                    writer.line(f"{load.type} {name}[{_TILE}][{_TILE + 1}];")
+                with (
+                    writer.block(f"for (Index i = {begin}; i < {end}; ++i)"),
+                    writer.block(lines_head),
+                ):
+                    writer.names.update({inner.variable: "i", outer[0].variable: "row"})
+                    for load, name in tiles.items():
+                        writer.line(f"{name}{place} = {writer.value(load)};")
+                writer.names.update({load: name + place for load, name in tiles.items()})
+            stack.enter_context(writer.block(lines_head))
             writer.names[outer[0].variable] = "row"
         roots = parts_of(body.stores)
         _sweep(
