@@ -70,7 +70,7 @@ def operations(body: Body) -> float:
 
 def cost_of(body: Body) -> float:
     """In the time that it takes to move a byte."""
-    moving, computing = bytes_moved(body), operations(body) * body.target.operation
+    moving, computing = float(bytes_moved(body)), operations(body) * body.target.operation
     if not body.target.gpu and not body.small:
         # Past these, a CPU's loop spills its addresses, and its arrays evict each other's lines.
         streams = sum(8 * node.size >= body.points for node in (*body.sources, *body.outputs))
