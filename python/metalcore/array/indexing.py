@@ -216,8 +216,6 @@ def _offsets(selection: _Selection, device: Device) -> Array:
 
 def scatter(x: Array, key: Any, value: Any) -> None:
     """`x[key] = value`. Where places repeat, the last value stays."""
-    if x._layout.repeats():
-        raise ValueError("assignment: expected a writable array, got a broadcast view")
     if isinstance(value, Array):
         conversion.device_of("assignment", (x, value))
     masked = isinstance(key, Array) and key.dtype is dtypes.bool

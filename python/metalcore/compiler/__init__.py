@@ -44,7 +44,7 @@ def _compiled(device: Device, listing: Listing, hot: bool, shifted: Shifted = ()
         if step.source:
             step.action = kernels[step.source.text]
     generic = any(
-        step.source and step.group and step.group.body and "p.s" in step.source.text
+        step.source and "p.s" in step.source.text
         for step in program.steps
         if step.group and step.group.body and step.group.body.points >= _WORTH_SIZING
     )

@@ -35,6 +35,7 @@ from metalcore.graph.primitives import (
 
 _WINDOW = 16
 """How many kernels back one looks for others to join."""
+_OVERLAPS = "it overlaps where it is written"
 _MOST_TRIES = 6
 _MOST_COPIES = 4
 _MOST_VALUES = 900
@@ -194,7 +195,7 @@ class _Merger:
                 if any(e is old or e.facts & LENT for e in read):
                     between = node.inputs[place] = Node(CONVERT, given.shape, given.dtype, [given])
                     between.order = node.order
-                    self.reasons[between] = "it overlaps where it is written"
+                    self.reasons[between] = _OVERLAPS
                     yield self._required(between, False)
             yield self._required(node, True)
 
@@ -283,7 +284,7 @@ class _Merger:
         if group.body is None:
             return isinstance(group.members[0].op, Empty) and group.members[0].size > 0
         first = group.members[0]
-        if self.homed.get(first, 0) & LENT or self.reasons[first].startswith("it overlaps"):
+        if self.homed.get(first, 0) & LENT or self.reasons[first] == _OVERLAPS:
             return False
         return not group.body.patches or is_selectable(first)
 

@@ -120,12 +120,6 @@ def common_shape(operation: str, *shapes: Shape) -> Shape:
     return tuple(result)
 
 
-@lru_cache(_CACHED)
-def result_layout(operation: str, *layouts: Layout) -> Layout:
-    """That of a new array of the shape that these broadcast to."""
-    return dense(common_shape(operation, *(layout.shape for layout in layouts)))
-
-
 def stretched(layout: Layout, shape: Shape) -> Shape:
     """The strides of `layout` when it is broadcast to `shape`, as it must be able to be."""
     pairs = zip(layout.shape, layout.strides, strict=True)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 
-from metalcore.compiler.bodies import Axis, Store, step_of
+from metalcore.compiler.bodies import Axis, step_of
 from metalcore.compiler.emit.gpu_map import transposed_loads
 from metalcore.compiler.emit.phases import (
     Phase,
@@ -134,16 +134,10 @@ def _sweep(
         emit()
 
 
-def _store_all(writer: Writer, stores: Sequence[Store]) -> None:
-    writer.compute(parts_of(stores))
-    for store in stores:
-        writer.store(store)
-
-
 def _map(writer: Writer) -> Launch:
     body = writer.body
     if not body.axes:
-        _store_all(writer, body.stores)
+        writer.store_all(body.stores)
         return Launch("map", _ONE, _ONE)
     inner, *outer = body.axes
     run, rows = _RUN, max(1, _RUN // 4 // inner.extent)
@@ -178,7 +172,7 @@ def _map(writer: Writer) -> Launch:
             inner,
             (begin, end),
             roots,
-            lambda: _store_all(writer, body.stores),
+            lambda: writer.store_all(body.stores),
             not writer.overwrites_input,
         )
     lines = -(-outer[0].extent // rows) if outer else 1
@@ -243,7 +237,7 @@ def _along(writer: Writer) -> Launch:
                 writer.line(f"{names[fold]}[i - first] = {term_of(writer, fold)};")
             for value in phase.saves:
                 writer.line(f"{names[value]}[i - first] = {writer.value(value)};")
-            _store_all(writer, phase.stores)
+            writer.store_all(phase.stores)
 
         def finish(folds: Sequence[Value]) -> None:
             for fold in folds:
@@ -265,7 +259,7 @@ def _along(writer: Writer) -> Launch:
                     writer.names[value] = f"{names[value]}[i - first]"
                 finish(() if scans else phase.folds)
         finish([fold for fold in totals if scans and fold.kind == "total"])
-        _store_all(writer, [store for store in body.stores if not in_loop(body, store)])
+        writer.store_all([store for store in body.stores if not in_loop(body, store)])
     return Launch("scan" if scans else "row", (-(-body.rows // rows), 1, 1), _ONE)
 
 
@@ -333,7 +327,7 @@ def _across(writer: Writer) -> Launch:
                 writer.line(f"{total} = ops::where({beats}, term, {total});")
             else:
                 writer.line(f"{total} = {kind}::join({total}, {term});")
-        _store_all(writer, phase.stores)
+        writer.store_all(phase.stores)
 
     def terms(wanted: bool) -> ExitStack:
         stack = ExitStack()
@@ -357,5 +351,5 @@ def _across(writer: Writer) -> Launch:
                 _sweep(writer, inner, (low, high), phase.roots, lambda: each_row(phase))  # noqa: B023
             writer.names.update({fold: totals[fold] for fold in phase.folds})
     if own := [store for store in body.stores if not in_loop(body, store)]:
-        _sweep(writer, inner, (low, high), parts_of(own), lambda: _store_all(writer, own))
+        _sweep(writer, inner, (low, high), parts_of(own), lambda: writer.store_all(own))
     return Launch("scan" if scans else "row", (-(-inner.extent // taken), others, 1), _ONE)

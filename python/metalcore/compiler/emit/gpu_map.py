@@ -47,9 +47,7 @@ def write(writer: Writer) -> Launch:
         if d != along or held == 1:
             writer.bind(part, firsts[d])
     if held == 1:
-        writer.compute(parts_of(body.stores))
-        for store in body.stores:
-            writer.store(store)
+        writer.store_all(body.stores)
     else:
         axis, step = parts[along][0], 1 if along else THREADS
         exact = writer.sized and axis.extent % (held * step) == 0
@@ -76,9 +74,7 @@ def write(writer: Writer) -> Launch:
             ends = f"i < {own} + {held} && i < {writer.extent(axis)}"
             with writer.block(f"for (Index i = {own}; {ends}; ++i)", "nounroll"):
                 writer.names[axis.variable] = "i"
-                writer.compute(roots)
-                for store in body.stores:
-                    writer.store(store)
+                writer.store_all(body.stores)
     groups = [-(-count // size) for count, size in zip(counts, threads, strict=True)]
     return Launch("map", (groups[0], groups[1], groups[2]), threads)
 
@@ -189,7 +185,7 @@ def _tile(writer: Writer, across: Axis, loads: list[Value]) -> Launch:
         writer.line(f"threadgroup {load.type} {name}[{side}][{side + 1}];")
     writer.bind(rest, "Index(group.z)")
 
-    def each_point(fast: Axis, slow: Axis, emit: Callable[[list[str]], None]) -> None:
+    def each_point(fast: Axis, slow: Axis, emit: Callable[[], None]) -> None:
         with writer.block(f"for (int u = 0; u < {side * side // THREADS}; ++u)", "unroll"):
             per_row = side // SIMD_WIDTH
             writer.line(f"const int near = int(lane.x) + u % {per_row} * {SIMD_WIDTH};")
@@ -201,17 +197,15 @@ def _tile(writer: Writer, across: Axis, loads: list[Value]) -> Launch:
                 if not writer.sized or axis.extent % side:
                     conditions.append(f"{place} < {writer.extent(axis)}")
             with writer.block(f"if ({' && '.join(conditions)})" if conditions else ""):
-                emit(conditions)
+                emit()
 
-    def stage(_: list[str]) -> None:
+    def stage() -> None:
         for load, name in tiles.items():
             writer.line(f"{name}[far][near] = {writer.value(load)};")
 
-    def finish(_: list[str]) -> None:
+    def finish() -> None:
         writer.names.update({load: f"{name}[near][far]" for load, name in tiles.items()})
-        writer.compute(parts_of(body.stores))
-        for store in body.stores:
-            writer.store(store)
+        writer.store_all(body.stores)
 
     each_point(across, along, stage)
     writer.line("metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);")

@@ -17,7 +17,7 @@ from metalcore.compiler.emit.phases import (
     start_of,
     term_of,
 )
-from metalcore.compiler.emit.writer import Launch, Writer, parts_of
+from metalcore.compiler.emit.writer import Launch, Writer
 from metalcore.compiler.target import SIMD_WIDTH
 from metalcore.compiler.values import INDEX, Value
 
@@ -84,10 +84,7 @@ def write(writer: Writer) -> Launch:
     writer.bind(body.axes, row)
     _Passes(writer, team, phases, scans).write()
 
-    own = [store for store in body.stores if not in_loop(body, store)]
-    writer.compute(parts_of(own))
-    for store in own:
-        writer.store(store, only_if=["member == 0"])
+    writer.store_all([store for store in body.stores if not in_loop(body, store)], ["member == 0"])
     return Launch("scan" if scans else "row", (-(-body.rows // rows), 1, 1), (threads, 1, 1))
 
 

@@ -284,6 +284,12 @@ class Writer:
         target = f"{self._pointers[store.node]}[{self.index(store.place, store)}]"
         self.line(f"{guard}{target} = {self.names[store.value]};")
 
+    def store_all(self, stores: Sequence[Store], only_if: Sequence[str] = ()) -> None:
+        """Every load comes before the first store."""
+        self.compute(parts_of(stores))
+        for store in stores:
+            self.store(store, only_if)
+
     def source(self, launch: Launch) -> Source:
         body = self.body
         reach = max((node.size for node in (*body.sources, *body.outputs)), default=0)
