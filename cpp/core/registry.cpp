@@ -35,6 +35,27 @@ bool emulation_is_forced() {
   return mode == "emulated";
 }
 
+/// Whether the pose called `name` is Apple's.
+bool is_apple(std::string_view name, const char* source) {
+  if (name != "apple" && name != "none") {
+    fail<ValueError>(source, ": expected the pose 'apple' or 'none', got '", name, "'");
+  }
+  return name == "apple";
+}
+
+bool posed_by_default() {
+  const std::string name = environment("METALCORE_POSE");
+  return !name.empty() && is_apple(name, "METALCORE_POSE");
+}
+
+bool can_pose(const Driver* driver) {
+  return driver == &driver::cpu_driver() || driver == &driver::cuda_driver() ||
+         driver == &driver::cuda_offline_driver();
+}
+
+/// A device's id or a spec, without the pose.
+std::string_view unposed(std::string_view spec) { return spec.substr(0, spec.find('@')); }
+
 const Driver* load_plugin() {
   const std::string path = environment("METALCORE_DRIVER_PLUGIN");
   if (path.empty()) return nullptr;
@@ -55,17 +76,17 @@ class Registry {
     return current.compare_exchange_strong(registry, fresh.get()) ? *fresh.release() : *registry;
   }
 
-  std::vector<Device> all() {
+  std::vector<Device> all(bool posed) {
     std::vector<Device> result;
     for (const Driver* driver : listed()) {
       std::string why_none;
       const std::size_t count = driver->count(why_none);
-      for (std::size_t i = 0; i < count; ++i) result.push_back(open(*driver, i, false));
+      for (std::size_t i = 0; i < count; ++i) result.push_back(open(*driver, i, false, posed));
     }
     return result;
   }
 
-  Device find(std::string_view spec, bool sanitize) {
+  Device find(std::string_view spec, bool sanitize, bool posed) {
     const std::string_view name = spec.substr(0, spec.find(':'));
     std::size_t index = 0;
     bool is_driver_spec = true;
@@ -81,29 +102,30 @@ class Registry {
       if (index >= count) {
         fail<ValueError>("device: expected an index below ", count, " for ", name, ", got ", index);
       }
-      return open(*driver, index, sanitize && driver == &driver::cpu_driver());
+      return open(*driver, index, sanitize && driver == &driver::cpu_driver(), posed);
     }
     if (name == "metal" && is_driver_spec) {
       throw Error("device: 'metal' is not available: it needs macOS 14 or later on Apple silicon");
     }
 
     std::vector<std::string> known;
-    for (const Device& device : all()) {
-      if (device.info().id == spec) return device;
+    for (const Device& device : all(posed)) {
+      if (unposed(device.info().id) == spec) return device;
       known.push_back(core::text(device.info().driver, ':', device.info().index));
     }
-    if (Device checked = open(driver::cpu_driver(), 0, true); checked.info().id == spec)
+    if (Device checked = open(driver::cpu_driver(), 0, true, posed);
+        unposed(checked.info().id) == spec)
       return checked;
     fail<ValueError>("device: expected a driver, driver:index or a device's id (present: ",
                      core::listed(known), "), got '", spec, "'");
   }
 
-  Device best() {
+  Device best(bool posed) {
     for (const Driver* driver : listed()) {
       std::string why_none;
-      if (driver->count(why_none)) return open(*driver, 0, false);
+      if (driver->count(why_none)) return open(*driver, 0, false, posed);
     }
-    return find("cpu", false);
+    return find("cpu", false, posed);
   }
 
   void close(bool patient) {
@@ -150,12 +172,14 @@ class Registry {
     return found == drivers.end() ? nullptr : *found;
   }
 
-  Device open(const Driver& driver, std::size_t index, bool sanitize) {
+  Device open(const Driver& driver, std::size_t index, bool sanitize, bool posed) {
+    posed = posed && can_pose(&driver);
     const std::lock_guard lock(mutex_);
-    const auto key = std::tuple(&driver, index, sanitize);
+    const auto key = std::tuple(&driver, index, sanitize, posed);
     if (!devices_.contains(key)) {
       const bool emulated = emulation_is_forced();
-      auto opened = driver.open(index, {.sanitize = sanitize});
+      auto opened = driver.open(index, {.sanitize = sanitize, .like_apple_gpu = posed});
+      if (posed) opened->info.id += "@apple", opened->info.name += " posing as an Apple GPU";
       auto& features = opened->info.features;
       if (emulated && features.erase("float64")) features.insert("float64_withheld");
       opened->info.index = static_cast<std::uint32_t>(index);
@@ -167,19 +191,27 @@ class Registry {
   const unsigned depth_ = core::fork_depth;
   const Driver* const plugin_ = load_plugin();
   std::mutex mutex_;
-  std::map<std::tuple<const Driver*, std::size_t, bool>, std::shared_ptr<core::Device>> devices_;
+  std::map<std::tuple<const Driver*, std::size_t, bool, bool>, std::shared_ptr<core::Device>>
+      devices_;
 };
 
 }  // namespace
 
-std::vector<Device> devices() { return Registry::get().all(); }
+std::vector<Device> devices() { return Registry::get().all(posed_by_default()); }
 
 Device device(std::string_view spec, std::optional<bool> sanitize) {
   const std::string variable = environment("METALCORE_SANITIZE");
   const bool checked = sanitize.value_or(!variable.empty() && variable != "0");
-  const std::string name(!spec.empty() ? spec : checked ? "cpu" : environment("METALCORE_DEVICE"));
+  std::string name(spec);
+  if (unposed(name).empty()) {
+    const std::string usual = checked ? "cpu" : environment("METALCORE_DEVICE");
+    name.insert(0, name.empty() ? usual : unposed(usual));
+  }
+  const std::size_t at = name.find('@');
+  const bool posed = at == name.npos ? posed_by_default() : is_apple(name.substr(at + 1), "device");
+  name.resize(unposed(name).size());
   Registry& registry = Registry::get();
-  Device found = name.empty() ? registry.best() : registry.find(name, checked);
+  Device found = name.empty() ? registry.best(posed) : registry.find(name, checked, posed);
   if (sanitize == true && !found.has("sanitizer")) {
     fail<ValueError>("device: expected 'cpu' with sanitize, got '", name, "'");
   }

@@ -34,6 +34,24 @@ def test_the_default_device_can_be_chosen(run_python):
     run_python("assert 'sanitizer' in mc.device().features", METALCORE_SANITIZE=1)
 
 
+def test_a_posed_device_opens_beside_the_plain_one(run_python):
+    plain, posed = mc.device("cpu", pose="none"), mc.device("cpu", pose="apple")
+    assert posed is mc.device("cpu@apple") is mc.device(plain, pose="apple") is not plain
+    assert pickle.loads(pickle.dumps((plain, posed))) == (plain, posed)
+    assert {"sanitizer", "apple_pose"} <= mc.device(posed, sanitize=True).features
+    assert posed.features - plain.features == {"apple_pose", "gpu"}
+    assert plain.features - posed.features == {"float64", "denormals", "wide_vectors"}
+    with pytest.raises(mc.CompileError, match="double"):
+        posed.compile("kernel void k(device double* x) { *x = 1; }")["k"]
+    with pytest.raises(ValueError, match="expected the pose 'apple' or 'none', got 'pear'"):
+        mc.device("cpu", pose="pear")
+    script = """
+        assert mc.device().id == "cpu:0@apple" and mc.device() in mc.devices()
+        assert mc.device(pose="none").id == "cpu:0"
+    """
+    run_python(script, METALCORE_POSE="apple", METALCORE_DEVICE="cpu")
+
+
 def test_a_device_that_is_not_there_says_why():
     with pytest.raises(ValueError, match=r"'cpu:0'.*got 'tpu'"):
         mc.device("tpu")

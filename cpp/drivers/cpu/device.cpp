@@ -16,7 +16,11 @@ Device::Device(OpenOptions options)
   info.limits.compute_units = cores_;
   info.features = {"unified_memory",   "wrap",         "bfloat",       "simdgroup",
                    "simdgroup_matrix", "atomic_float", "atomic_int64", "logging"};
-  if (!options.like_apple_gpu) info.features.insert({"float64", "denormals", "wide_vectors"});
+  if (options.like_apple_gpu) {
+    info.features.insert({"apple_pose", "gpu"});
+  } else {
+    info.features.insert({"float64", "denormals", "wide_vectors"});
+  }
   if (options.sanitize) info.features.insert("sanitizer");
 }
 

@@ -19,30 +19,36 @@ class CompilingDevice : public Device {
  protected:
   CompilingDevice(const Target& target, std::uint64_t memory, std::uint32_t multiprocessors)
       : target_(target) {
+    if (target.like_apple_gpu) target_.max_threadgroup_memory = Limits{}.max_threadgroup_memory;
     info.limits.max_buffer_size = memory;
     info.limits.recommended_memory = memory - memory / 16;  // CUDA keeps some for itself.
-    info.limits.max_threadgroup_memory = target.max_threadgroup_memory;
+    info.limits.max_threadgroup_memory = target_.max_threadgroup_memory;
     info.limits.compute_units = multiprocessors;
-    info.features = {"atomic_float", "atomic_int64", "bfloat",          "denormals",
-                     "float64",      "gpu",          "graphs",          "narrow_matrices",
-                     "logging",      "simdgroup",    "simdgroup_matrix"};
+    info.features = {"atomic_float", "atomic_int64", "bfloat",    "gpu",
+                     "graphs",       "logging",      "simdgroup", "simdgroup_matrix"};
+    if (target.like_apple_gpu) {
+      info.features.insert("apple_pose");
+      return;
+    }
+    info.features.insert({"denormals", "float64", "narrow_matrices"});
     // It stands for `cp.async` and `mma.m16n8k16`, which 7.5 lacks.
     if (target.architecture >= 80) info.features.insert("tensor_cores");
   }
 
  private:
-  const Target target_;
+  Target target_;
 };
 
 int attribute_of(int device, DeviceAttribute attribute) {
   return Context(device).attribute(attribute);
 }
 
-Target target_of(int device, const Compiler& compiler) {
+Target target_of(int device, const Compiler& compiler, OpenOptions options) {
   return {compiler,
           attribute_of(device, DeviceAttribute::capability_major) * 10 +
               attribute_of(device, DeviceAttribute::capability_minor),
-          static_cast<std::uint32_t>(attribute_of(device, DeviceAttribute::max_shared_memory))};
+          static_cast<std::uint32_t>(attribute_of(device, DeviceAttribute::max_shared_memory)),
+          options.like_apple_gpu};
 }
 
 std::uint64_t memory_of(int device) {
@@ -71,17 +77,18 @@ std::string uuid_of(int device) {
 
 class Gpu final : public CompilingDevice {
  public:
-  Gpu(int device, const Compiler& compiler)
-      : CompilingDevice(target_of(device, compiler), memory_of(device),
+  Gpu(int device, const Compiler& compiler, OpenOptions options)
+      : CompilingDevice(target_of(device, compiler, options), memory_of(device),
                         attribute_of(device, DeviceAttribute::multiprocessors)),
+        uuid_(uuid_of(device)),
         context_(device),
         queue_(context_) {
-    info.id = uuid_of(device);
+    info.id = uuid_;
     info.name = name_of(device);
     info.driver = "cuda";
     info.dlpack_type = kDlpackCuda;
     if (context_.attribute(DeviceAttribute::host_register)) info.features.insert("wrap");
-    if (Blas::available()) info.features.insert("vendor_gemm");
+    if (!options.like_apple_gpu && Blas::available()) info.features.insert("vendor_gemm");
   }
 
   std::unique_ptr<Allocation> allocate(std::uint64_t bytes, Storage storage) override {
@@ -104,9 +111,10 @@ class Gpu final : public CompilingDevice {
     queue_.order(reinterpret_cast<Stream>(stream), leads);
   }
 
-  Telemetry telemetry() override { return read_telemetry(info.id); }
+  Telemetry telemetry() override { return read_telemetry(uuid_); }
 
  private:
+  const std::string uuid_;
   Context context_;
   Queue queue_;
 };
@@ -145,20 +153,22 @@ class Offline final : public CompilingDevice {
 
 }  // namespace
 
-std::unique_ptr<Device> open_gpu(int ordinal, const Compiler& compiler) {
+std::unique_ptr<Device> open_gpu(int ordinal, const Compiler& compiler, OpenOptions options) {
   int device = 0;
   check(api.cuDeviceGet(&device, ordinal), "open GPU " + std::to_string(ordinal));
-  return std::make_unique<Gpu>(device, compiler);
+  return std::make_unique<Gpu>(device, compiler, options);
 }
 
-std::unique_ptr<Device> open_offline(int capability, const Compiler& compiler) {
+std::unique_ptr<Device> open_offline(int capability, const Compiler& compiler,
+                                     OpenOptions options) {
   // The most that a threadgroup may have, in KiB.
   constexpr std::pair<int, std::uint32_t> kMemories[] = {
       {75, 64}, {80, 163}, {86, 99}, {89, 99}, {90, 227}, {100, 227}, {kNewestCapability, 99}};
   std::string known;
   for (const auto& [each, kibibytes] : kMemories) {
     if (each == capability)
-      return std::make_unique<Offline>(Target{compiler, each, kibibytes << 10});
+      return std::make_unique<Offline>(
+          Target{compiler, each, kibibytes << 10, options.like_apple_gpu});
     known += (known.empty() ? "" : ", ") + std::to_string(each);
   }
   throw ValueError("device: expected a compute capability among " + known + " for nvrtc, got " +

@@ -49,22 +49,22 @@ std::size_t count_offline(std::string& why_none) {
 }  // namespace cuda
 
 const Driver& cuda_driver() {
-  static constexpr Driver driver{"cuda", cuda::count_gpus, [](std::size_t index, OpenOptions) {
-                                   if (std::string why; cuda::count_gpus(why) == 0)
-                                     throw Error(why);
-                                   return cuda::open_gpu(static_cast<int>(index),
-                                                         *cuda::compiler_for_gpus().compiler);
-                                 }};
+  static constexpr Driver driver{
+      "cuda", cuda::count_gpus, [](std::size_t index, OpenOptions options) {
+        if (std::string why; cuda::count_gpus(why) == 0) throw Error(why);
+        return cuda::open_gpu(static_cast<int>(index), *cuda::compiler_for_gpus().compiler,
+                              options);
+      }};
   return driver;
 }
 
 const Driver& cuda_offline_driver() {
-  static constexpr Driver driver{"nvrtc", cuda::count_offline, [](std::size_t index, OpenOptions) {
-                                   if (std::string why; cuda::count_offline(why) == 0)
-                                     throw Error(why);
-                                   return cuda::open_offline(index ? static_cast<int>(index) : 90,
-                                                             *cuda::any_compiler().compiler);
-                                 }};
+  static constexpr Driver driver{
+      "nvrtc", cuda::count_offline, [](std::size_t index, OpenOptions options) {
+        if (std::string why; cuda::count_offline(why) == 0) throw Error(why);
+        return cuda::open_offline(index ? static_cast<int>(index) : 90,
+                                  *cuda::any_compiler().compiler, options);
+      }};
   return driver;
 }
 

@@ -5,7 +5,8 @@
 namespace metalcore::driver::cuda {
 namespace {
 
-std::map<std::string, std::string> predefined_macros() {
+std::map<std::string, std::string> predefined_macros(const Target& target) {
+  if (target.like_apple_gpu) return {};
   std::map<std::string, std::string> macros = {{"METALCORE_NATIVE_DOUBLE", "1"},
                                                {"METALCORE_LIMB_BITS", "32"}};
   macros["METALCORE_INTEGER_DOT"] = "1";
@@ -17,7 +18,7 @@ class LoweredLibrary final : public Library {
  public:
   LoweredLibrary(const Target& target, const msl::Source& source)
       : target_(target),
-        module_(source, predefined_macros()),
+        module_(source, predefined_macros(target)),
         fast_math_(source.options.fast_math) {}
 
   const std::vector<std::string>& kernel_names() const override { return module_.kernel_names(); }

@@ -106,8 +106,8 @@ std::vector<std::string> Program::options() const {
       "--disable-warnings", "--gpu-architecture=sm_" + std::to_string(target_.architecture)};
   if (lowered_.contraction == msl::Contraction::off) options.push_back("--fmad=false");
   // Not --use_fast_math, which would also replace the functions of metal::precise.
-  if (fast_math_)
-    options.insert(options.end(), {"--ftz=true", "--prec-div=false", "--prec-sqrt=false"});
+  if (fast_math_ || target_.like_apple_gpu) options.push_back("--ftz=true");
+  if (fast_math_) options.insert(options.end(), {"--prec-div=false", "--prec-sqrt=false"});
   const char* const extra = std::getenv("METALCORE_NVRTC_OPTIONS");
   std::istringstream words(extra ? extra : "");
   for (std::string word; words >> word;) options.push_back(word);

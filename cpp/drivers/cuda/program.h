@@ -15,6 +15,8 @@ struct Target {
   const Compiler& compiler;
   int architecture;  ///< 90 for sm_90.
   std::uint32_t max_threadgroup_memory;
+  /// No extension of the language, and denormals flushed to zero.
+  bool like_apple_gpu;
 };
 
 /// What a launch decides about the entry point.

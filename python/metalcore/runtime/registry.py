@@ -4,6 +4,7 @@ import atexit
 import copyreg
 import os
 import sys
+from typing import Literal
 
 from metalcore import _core
 from metalcore.runtime import toolchain
@@ -29,24 +30,39 @@ def devices() -> list[Device]:
     return [_adopt(handle) for handle in _core.devices()]
 
 
-def device(spec: str | Device | None = None, *, sanitize: bool | None = None) -> Device:
+def _exactly(device: Device) -> str:
+    """A spec that finds `device` whatever `$METALCORE_POSE` says."""
+    return device.id if "apple_pose" in device.features else f"{device.id}@none"
+
+
+def device(
+    spec: str | Device | None = None,
+    *,
+    sanitize: bool | None = None,
+    pose: Literal["apple", "none"] | None = None,
+) -> Device:
     """The device for `"metal"`, `"cuda:1"`, `"cpu"` or an id; always the same object.
 
     With no `spec` it is the default: the one set with `set_default_device`, else
     `$METALCORE_DEVICE`, else the best present. `sanitize=True` (or `METALCORE_SANITIZE=1`) gives
-    the CPU device that checks bounds, races and barriers.
+    the CPU device that checks bounds, races and barriers. `pose="apple"` (or
+    `METALCORE_POSE=apple`, or a spec such as `"cuda@apple"`) gives a second device on the same CPU
+    or NVIDIA GPU, which runs the kernels that a Mac would.
     """
     global _default
     if spec is None and sanitize is None:
         if _default is None:
             _default = device(_inherited_default)
-        return _default
+        spec = _default
     if isinstance(spec, Device):
-        return (
-            spec if sanitize is None else device(f"{spec.driver}:{spec.index}", sanitize=sanitize)
-        )
+        if sanitize is None and pose is None:
+            return spec
+        name, _, own = _exactly(spec).partition("@")
+        spec = f"{name if sanitize is None else f'{spec.driver}:{spec.index}'}@{own}"
     if not isinstance(spec, str | None):
         raise TypeError(f"device: expected a name such as 'cpu', got {type(spec).__name__}")
+    if pose is not None:
+        spec = f"{(spec or '').partition('@')[0]}@{pose}"
     toolchain.announce()
     return _adopt(_core.device(spec or "", None if sanitize is None else bool(sanitize)))
 
@@ -55,7 +71,7 @@ def set_default_device(spec: str | Device | None) -> None:
     """Chooses what `device()` returns in every thread. `None` undoes the choice."""
     global _default, _inherited_default
     _default = None if spec is None else device(spec)
-    _inherited_default = "" if _default is None else _default.id
+    _inherited_default = "" if _default is None else _exactly(_default)
 
 
 def _forget() -> None:
@@ -78,5 +94,5 @@ def _shutdown() -> None:
 
 
 # Another process finds its own object for the same device.
-copyreg.pickle(Device, lambda self: (device, (self.id,)))
+copyreg.pickle(Device, lambda self: (device, (_exactly(self),)))
 os.register_at_fork(after_in_child=_forget)

@@ -18,7 +18,7 @@ class Target:
         self.cooperative = self.gpu and {"simdgroup", "simdgroup_matrix"} <= features
         """Whether threads should share work through SIMD groups and barriers."""
         self.integer_dots = not self.gpu and "wide_vectors" in features
-        self.repacks = not {"unified_memory", "wrap"} <= features
+        self.repacks = not ({"unified_memory", "wrap"} <= features or "apple_pose" in features)
         """Whether weights go into planes, or stay laid out as in a file."""
         self.units = device.limits.compute_units or 16
         self._scratch: dict[str, Buffer] = {}
