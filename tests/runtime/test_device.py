@@ -41,8 +41,10 @@ def test_a_posed_device_opens_beside_the_plain_one(run_python):
     assert {"sanitizer", "apple_pose"} <= mc.device(posed, sanitize=True).features
     assert posed.features - plain.features == {"apple_pose", "gpu"}
     assert plain.features - posed.features == {"float64", "denormals", "wide_vectors"}
-    with pytest.raises(mc.CompileError, match="double"):
-        posed.compile("kernel void k(device double* x) { *x = 1; }")["k"]
+    extended = "#ifdef METALCORE_NATIVE_DOUBLE\n#error extended\n#endif\nkernel void k() {}"
+    assert list(posed.compile(extended)) == ["k"]
+    with pytest.raises(mc.CompileError, match="extended"):
+        plain.compile(extended)
     with pytest.raises(ValueError, match="expected the pose 'apple' or 'none', got 'pear'"):
         mc.device("cpu", pose="pear")
     script = """
