@@ -18,12 +18,19 @@
 // A lane holds 2 rows by 4 columns of a Tile. Which ones differs between devices: ask tile_row and
 // tile_column. Those two, tile_get and tile_set may be called by any lanes; everything else needs
 // all 32. Index tiles, and their elements, only with constants or unrolled loops.
+//
+// A shader that is short of registers may define TILE_ROWS as 8. A Tile is then 8 x 16, two
+// simdgroup matrices on every device, and a lane holds only row 0. A RightTile stays 16 x 16.
 #pragma once
 
 #include <metal_stdlib>
 using namespace metal;
 
-#ifdef METALCORE_CUDA_TILES
+#ifndef TILE_ROWS
+#define TILE_ROWS 16
+#endif
+
+#if defined(METALCORE_CUDA_TILES) && TILE_ROWS == 16
 
 template <typename T>
 struct Tile {
@@ -132,51 +139,60 @@ inline ushort tile_row_lane_bit() { return 2; }
 
 #else
 
-// Block i starts at row 8 * (i % 2) and column 8 * (i / 2).
+enum : uint { kTileDown = TILE_ROWS / 8 };
+
+// Block i starts at row 8 * (i % kTileDown) and column 8 * (i / kTileDown).
 template <typename T>
 struct Tile {
-  simdgroup_matrix<T, 8, 8> blocks[4];
+  simdgroup_matrix<T, 8, 8> blocks[2 * kTileDown];
 };
 
 // The right operand of a product. It can only be loaded.
 template <typename T>
 struct RightTile {
-  Tile<T> tile;
+  simdgroup_matrix<T, 8, 8> blocks[4];
 };
 
 template <typename T>
 inline Tile<T> filled_tile(float value) {
   Tile<T> tile;
 #pragma unroll
-  for (uint i = 0; i < 4; ++i) tile.blocks[i] = make_filled_simdgroup_matrix<T, 8, 8>(T(value));
+  for (uint i = 0; i < 2 * kTileDown; ++i)
+    tile.blocks[i] = make_filled_simdgroup_matrix<T, 8, 8>(T(value));
   return tile;
 }
 
-inline uint tile_block_offset(uint block, uint stride, bool transposed) {
-  return 8 * (transposed ? block / 2 * stride + block % 2 : block % 2 * stride + block / 2);
+inline uint tile_block_offset(uint block, uint down, uint stride, bool transposed) {
+  const uint row = block % down, column = block / down;
+  return 8 * (transposed ? column * stride + row : row * stride + column);
 }
 
 template <typename T, typename Pointer>
 inline void tile_load(thread Tile<T>& tile, Pointer source, uint stride, bool transposed = false) {
 #pragma unroll
-  for (uint i = 0; i < 4; ++i) {
-    simdgroup_load(tile.blocks[i], source + tile_block_offset(i, stride, transposed), stride,
-                   ulong2(0), transposed);
+  for (uint i = 0; i < 2 * kTileDown; ++i) {
+    simdgroup_load(tile.blocks[i], source + tile_block_offset(i, kTileDown, stride, transposed),
+                   stride, ulong2(0), transposed);
   }
 }
 
 template <typename T, typename Pointer>
-inline void tile_load(thread RightTile<T>& right, Pointer source, uint stride,
+inline void tile_load(thread RightTile<T>& tile, Pointer source, uint stride,
                       bool transposed = false) {
-  tile_load(right.tile, source, stride, transposed);
+#pragma unroll
+  for (uint i = 0; i < 4; ++i) {
+    simdgroup_load(tile.blocks[i], source + tile_block_offset(i, 2, stride, transposed), stride,
+                   ulong2(0), transposed);
+  }
 }
 
 template <typename T, typename Pointer>
 inline void tile_store(const thread Tile<T>& tile, Pointer destination, uint stride,
                        bool transposed = false) {
 #pragma unroll
-  for (uint i = 0; i < 4; ++i) {
-    simdgroup_store(tile.blocks[i], destination + tile_block_offset(i, stride, transposed), stride,
+  for (uint i = 0; i < 2 * kTileDown; ++i) {
+    simdgroup_store(tile.blocks[i],
+                    destination + tile_block_offset(i, kTileDown, stride, transposed), stride,
                     ulong2(0), transposed);
   }
 }
@@ -200,9 +216,9 @@ inline void tile_multiply_accumulate(thread Tile<float>& sum, const thread Tile<
 #pragma unroll
   for (uint k = 0; k < 2; ++k) {
 #pragma unroll
-    for (uint i = 0; i < 4; ++i) {
-      simdgroup_multiply_accumulate(sum.blocks[i], a.blocks[2 * k + i % 2],
-                                    b.tile.blocks[i / 2 * 2 + k], sum.blocks[i]);
+    for (uint i = 0; i < 2 * kTileDown; ++i) {
+      simdgroup_multiply_accumulate(sum.blocks[i], a.blocks[kTileDown * k + i % kTileDown],
+                                    b.blocks[i / kTileDown * 2 + k], sum.blocks[i]);
     }
   }
 }
@@ -217,13 +233,13 @@ inline uint tile_column(uint lane, uint column) {
 
 template <typename T>
 inline T tile_get(const thread Tile<T>& tile, uint row, uint column) {
-  simdgroup_matrix<T, 8, 8> block = tile.blocks[column / 2 * 2 + row];
+  simdgroup_matrix<T, 8, 8> block = tile.blocks[column / 2 * kTileDown + row];
   return block.thread_elements()[column % 2];
 }
 
 template <typename T, typename Value>
 inline void tile_set(thread Tile<T>& tile, uint row, uint column, Value value) {
-  tile.blocks[column / 2 * 2 + row].thread_elements()[column % 2] = T(value);
+  tile.blocks[column / 2 * kTileDown + row].thread_elements()[column % 2] = T(value);
 }
 
 // The four lanes of a row differ in bit 0 and in this one.
@@ -236,7 +252,8 @@ template <typename To, typename From>
 inline Tile<To> tile_cast(const thread Tile<From>& tile) {
   Tile<To> result = filled_tile<To>(0);
 #pragma unroll
-  for (uint i = 0; i < 8; ++i) tile_set(result, i / 4, i % 4, float(tile_get(tile, i / 4, i % 4)));
+  for (uint i = 0; i < TILE_ROWS / 2; ++i)
+    tile_set(result, i / 4, i % 4, float(tile_get(tile, i / 4, i % 4)));
   return result;
 }
 

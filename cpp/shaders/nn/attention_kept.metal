@@ -1,9 +1,6 @@
 // Which weights attention's dropout keeps, for its derivative. kept: [batches, heads, rows, keys],
 // for the queries from `first`. Grid: (rows * keys, heads, batches).
-#define ELEMENT float
-#define EXTRAS 1
-#define HEAD 32
-#include <metalcore/nn/attention.h>
+#include <metalcore/attention/dropout.h>
 
 struct Block {
   uint first;
@@ -15,9 +12,9 @@ struct Block {
 
 kernel void attention_kept(device const Draw* draw, device bool* kept, constant Block& block,
                            uint3 position [[thread_position_in_grid]]) {
-  const uint2 seed = nn::dropout_seed(*draw, position);
+  const uint2 seed = attention::dropout_seed(*draw, position);
   const uint query = block.first + position.x / block.keys;
   const ulong head = ulong(position.z) * block.heads + position.y;
   kept[head * block.rows * block.keys + position.x] =
-      nn::dropout_bits(seed, query, position.x % block.keys) >= block.dropped_below;
+      attention::dropout_bits(seed, query, position.x % block.keys) >= block.dropped_below;
 }

@@ -15,7 +15,13 @@ from metalcore.nn.activations import (
     swish,
     tanh,
 )
-from metalcore.nn.attention import scaled_dot_product_attention
+from metalcore.nn.attention import (
+    Batch,
+    Pages,
+    paged_attention,
+    scaled_dot_product_attention,
+    write_pages,
+)
 from metalcore.nn.convolution import conv2d
 from metalcore.nn.convolution.ranks import (
     conv1d,
@@ -110,6 +116,7 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "Batch",
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
@@ -136,6 +143,7 @@ __all__ = [
     "ModuleDict",
     "ModuleList",
     "MultiheadAttention",
+    "Pages",
     "RMSNorm",
     "ReLU",
     "ReLU6",
@@ -183,6 +191,7 @@ __all__ = [
     "nll_loss",
     "normalize",
     "pad",
+    "paged_attention",
     "relu",
     "relu6",
     "rms_norm",
@@ -195,4 +204,5 @@ __all__ = [
     "tanh",
     "topk",
     "value_and_grad",
+    "write_pages",
 ]

@@ -1,19 +1,16 @@
-"""Scaled dot-product attention in one kernel, which stores no matrix of scores."""
+"""Scaled dot-product attention over arrays."""
 
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 from metalcore.array import kernels, random
 from metalcore.array.core import Array
 from metalcore.array.creation import zeros
-from metalcore.array.joining import concat
-from metalcore.array.linalg.schedule import LARGEST_AXIS, is_aligned
+from metalcore.array.linalg.schedule import LARGEST_AXIS
 from metalcore.array.manipulation import broadcast_to, moveaxis, reshape
 from metalcore.graph import dtypes, layout
 from metalcore.graph.dtypes import DType
@@ -21,69 +18,11 @@ from metalcore.graph.layout import Layout, Shape, layout_of
 from metalcore.graph.memo import memoized
 from metalcore.graph.primitives import Launcher, Library
 from metalcore.nn.arguments import floats, operands, probability
-from metalcore.runtime import Device, Kernel
-from metalcore.runtime.grids import divide_up, round_up
-from metalcore.runtime.structs import ShaderStruct
-
-__all__ = ["scaled_dot_product_attention"]
+from metalcore.nn.attention.engines import Work
+from metalcore.nn.attention.launch import dispatches, in_whole_runs
+from metalcore.runtime import Device
 
 _NAME = "scaled_dot_product_attention"
-_ATTENTION = ShaderStruct("nn/attention.h", "Attention")
-_LARGEST_HEAD_IN_TILES, _LARGEST_HEAD_IN_PANELS = 256, 4096
-
-
-class _Block(NamedTuple):
-    """The macros of shaders/nn/attention_tiles.metal."""
-
-    KEYS: int
-    SIMDGROUPS: int
-    PARTS: int
-
-    @property
-    def queries(self) -> int:
-        return 16 * self.SIMDGROUPS * self.PARTS
-
-    def memory(self, row_bytes: int) -> int:
-        return (2 * self.KEYS + (self.queries if self.PARTS > 1 else 0)) * (row_bytes + 16)
-
-
-_BLOCKS = _Block(32, 4, 2), _Block(64, 4, 1), _Block(32, 4, 1), _Block(16, 4, 1)
-"""In order of preference."""
-
-
-def _blocks(device: Device, dtype: DType, head: int, extras: bool) -> tuple[_Block, ...]:
-    """Those whose tiles fit in registers."""
-    if dtype.itemsize == 4:
-        return _BLOCKS[3:]
-    if "tensor_cores" not in device.features or head > 128:
-        return _BLOCKS[2:]
-    return _BLOCKS[1:] if extras else _BLOCKS
-
-
-class _Engine(NamedTuple):
-    kernel: Kernel
-    queries: int
-    """In one block."""
-    threads: int
-    features: int
-    """Of the result, in one block."""
-
-
-@lru_cache(maxsize=256)
-def _engine(device: Device, dtype: DType, depth: int, extras: bool) -> _Engine:
-    head = max(1 << (depth - 1).bit_length(), 32)
-    defines = {"ELEMENT": dtypes.MSL_TYPES[dtype], "EXTRAS": extras}
-    if "gpu" not in device.features and head <= _LARGEST_HEAD_IN_PANELS:
-        head = max(head, 128)
-        kernel = device.builtin("nn/attention_panels.metal", "attention", HEAD=head, **defines)
-        return _Engine(kernel, 32, 1, head)
-    if "simdgroup_matrix" in device.features and head <= _LARGEST_HEAD_IN_TILES:
-        for block in _blocks(device, dtype, head, extras):
-            if block.memory(head * dtype.itemsize) <= device.limits.max_threadgroup_memory:
-                sizes = {"HEAD": head, **block._asdict()}
-                kernel = device.builtin("nn/attention_tiles.metal", "attention", **sizes, **defines)
-                return _Engine(kernel, block.queries, 32 * block.SIMDGROUPS, head)
-    return _Engine(device.builtin("nn/attention_rows.metal", "attention", **defines), 1, 1, 32)
 
 
 def _batch(q: Shape, k: Shape, v: Shape, grouped: bool) -> Shape:
@@ -123,21 +62,6 @@ def _require_mask(mask: Array, dtype: DType, scores: Shape) -> None:
         )
 
 
-def _in_whole_runs(x: Array) -> Array:
-    """`x`, or a copy whose rows are contiguous and aligned, and padded with zeros to 16 bytes."""
-    offset, strides = x._layout.offset, x._layout.strides
-    width, length = 16 // x.dtype.itemsize, x.shape[-1]
-    moving = [stride for size, stride in zip(x.shape[:-1], strides, strict=False) if size > 1]
-    near = abs(strides[-2]) * x.dtype.itemsize < 2**31
-    whole = length and near and strides[-1] == 1 and math.gcd(length, *moving) % width == 0
-    if whole and is_aligned(offset, x.dtype):
-        return x
-    missing = round_up(length or 1, width) - length
-    if not missing:
-        return x.copy()
-    return concat([x, zeros((*x.shape[:-1], missing), dtype=x.dtype, device=x.device)], axis=-1)
-
-
 def _heads(x: Array, batch: Shape, last: Shape) -> Array:
     """`x` as (*batch, *last), with the batch as two axes."""
     two = math.prod(batch[:-1]), math.prod(batch[-1:])
@@ -161,6 +85,8 @@ class Attention(Library):
     """A boolean mask is true where a key takes part."""
     dropout: float
     interleaved: bool
+    log_sums: bool = False
+    """Whether the result is flat, and followed by the bytes of what `with_log_sums` gives."""
     name: ClassVar[str] = "attention"
     strided: ClassVar[bool] = True
 
@@ -177,30 +103,48 @@ class Attention(Library):
             name: (x.offset, x.strides[1], x.strides[0], *x.strides[2:4])
             for name, x in {"q": q, "k": k, "v": v, "out": out, "mask": mask}.items()
         }
-        how = _ATTENTION(
+        kind = 0 if self.mask is None else 1 + _masks(self.dtype).index(self.mask)
+        places_of["mask"] += (mask.strides[4], kind, int(self.dropout * 2**32))
+        key_group, value_group = heads // k.shape[2], heads // v.shape[2]
+        group, extras = math.gcd(key_group, value_group), masked or bool(self.dropout)
+        if queries * group > LARGEST_AXIS:
+            group = 1
+        seen, size = min(keys, queries) if self.causal else keys, self.dtype.itemsize
+        groups = outer * inner * heads // group
+        launch = dispatches(
+            device,
+            Work(queries, None, group, groups, seen, depth, wide, size, extras),
+            self.dtype,
+            False,
             **places_of,
-            mask_column=mask.strides[4],
-            queries=queries,
+            log_sums=out.size * size // 4 if self.log_sums else 0,
+            heads=heads,
             keys=keys,
-            depth=depth,
-            value_depth=wide,
             inner_batches=inner,
-            key_group=heads // k.shape[2],
-            value_group=heads // v.shape[2],
+            key_group=key_group,
+            value_group=value_group,
             causal=self.causal,
-            mask_kind=0 if self.mask is None else 1 + _masks(self.dtype).index(self.mask),
-            dropped_below=int(self.dropout * 2**32),
-            scale=self.scale,
+            factor=self.scale if extras else self.scale / math.log(2),
             kept_scale=1 / (1 - self.dropout),
         )
-        kernel, block, threads, piece = _engine(
-            device, self.dtype, max(depth, wide), masked or bool(self.dropout)
-        )
-        grid = divide_up(queries, block) * divide_up(wide, piece) * threads, heads, outer * inner
-        group = threads if threads > 1 else None
         # The query stands in for what the kernel does not read.
-        pick = operator.itemgetter(0, 1, 2, 3 if masked else 0, -2 if self.dropout else 0, -1)
-        return lambda buffers, _: kernel(*pick(buffers), how, grid=grid, threadgroup=group)
+        read = (0, 1, 2, 3 if masked else 0, -2 if self.dropout else 0)[: 5 if extras else 3]
+        return lambda buffers, _: launch([buffers[i] for i in read], buffers[-1])
+
+
+def with_log_sums(op: Attention, inputs: Sequence[Array]) -> tuple[Array, Array]:
+    """The value of a node, and from the same dispatch the log-sum-exp of each query's scores.
+
+    That is float32, (batch, batch, heads, queries), and -inf for a query that sees no key.
+    """
+    *batch, heads, queries, _ = inputs[0].shape
+    middle = (queries, heads) if op.interleaved else (heads, queries)
+    shape = (*batch, *middle, inputs[2].shape[-1])
+    size, tail = math.prod(shape), math.prod(shape[:-1]) * 4 // op.dtype.itemsize
+    op = replace(op, log_sums=True)
+    both = Array._node(inputs[0].device, op, (size + tail,), op.dtype, *inputs)
+    log_sums = both[size:].view(dtypes.float32)
+    return reshape(both[:size], shape), reshape(log_sums, (*batch, heads, queries))
 
 
 def scaled_dot_product_attention(
@@ -255,7 +199,7 @@ def _attend(
 
     batch, heads = leading[:-1], math.prod(leading[-1:])
     key_heads, value_heads = (x.shape[-3] if enable_gqa else heads for x in (k, v))
-    q, k, v = map(_in_whole_runs, (q, k, v))
+    q, k, v = map(in_whole_runs, (q, k, v))
     depth, wide = q.shape[-1], v.shape[-1]
     inputs = [
         _heads(q, batch, (heads, queries, depth)),

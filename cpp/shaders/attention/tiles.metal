@@ -1,0 +1,240 @@
+// Attention on SIMD-group matrices: see attention.h. A block is a threadgroup, each of whose
+// SIMDGROUPS has PARTS tiles of TILE_ROWS rows. KEYS keys, then their values, pass through
+// threadgroup memory; with two PIECES of it, each is copied while the other is multiplied. With
+// STAGED the queries stay there too, and not in registers. HEAD is a multiple of 16.
+// clang-format off
+// check: ELEMENT=half EXTRAS=1 PAGED=0 QUANTISED=0 HEAD=32 KEYS=16 SIMDGROUPS=4 PARTS=2 TILE_ROWS=16 PIECES=2 STAGED=1
+// check: ELEMENT=float EXTRAS=0 PAGED=1 QUANTISED=1 HEAD=96 KEYS=16 SIMDGROUPS=4 PARTS=1 TILE_ROWS=8 PIECES=1 STAGED=0
+// clang-format on
+#include <metalcore/attention/attention.h>
+#include <metalcore/matrix/copies.h>
+#include <metalcore/matrix/tile.h>
+
+#if PAGED
+using Operand = half;
+#else
+using Operand = ELEMENT;
+#endif
+
+enum : uint {
+  kThreads = 32 * SIMDGROUPS,
+  kOwn = TILE_ROWS * PARTS,
+  kRows = kOwn * SIMDGROUPS,
+  kLaneRows = TILE_ROWS / 8,
+  kWide = HEAD / 16,
+  kLong = KEYS / 16,
+  kRun = 16 / sizeof(Operand),
+  kPitch = HEAD + kRun,
+};
+
+#define EACH(name, count) _Pragma("unroll") for (uint name = 0; name < count; ++name)
+
+// Starts copying KEYS entries, with zeros past `end` and past their `depth`. A thread keeps to one
+// column where the threads cover whole rows, and else to one row.
+METAL_FUNC void stage(attention::Entries entries, uint start, uint end, uint depth, uint rank,
+                      threadgroup Operand* piece) {
+  constexpr uint runs = HEAD / kRun, fewest = kThreads > KEYS ? kThreads / KEYS : 1;
+  constexpr uint across = kThreads % runs == 0 && !PAGED ? runs : fewest;
+  constexpr uint down = kThreads / across;
+  EACH(i, (KEYS + down - 1) / down) {
+    const uint row = rank / across + i * down;
+    if (KEYS % down && row >= KEYS) continue;
+    const attention::Entry entry = entries[PAGED ? min(start + row, end - 1) : start + row];
+    EACH(j, (runs + across - 1) / across) {
+      const uint feature = (rank % across + j * across) * kRun;
+      if (runs % across && feature >= HEAD) continue;
+      const bool inside = start + row < end && feature < depth;
+      threadgroup Operand* const to = piece + row * kPitch + feature;
+#if QUANTISED
+      auto run = gemm::Run<half, 8>::zeros();
+      if (inside) {
+        const attention::Eight eight = attention::Eight::load(entry, feature);
+        EACH(d, 8) run.set(d, half(eight.scale * eight[d]));
+      }
+      run.stage(to);
+#else
+      copy_begin(reinterpret_cast<threadgroup uint4*>(to),
+                 reinterpret_cast<device const uint4*>(entry.data + feature), inside);
+#endif
+    }
+  }
+}
+
+// What is known of one tile of rows.
+struct Part {
+  Tile<float> sums[kWide];
+  Tile<float> scores[kLong];
+  float largest[kLaneRows];
+  float totals[kLaneRows];
+  uint first;
+
+  void start(uint first_row) thread {
+    first = first_row;
+    EACH(d, kWide) sums[d] = filled_tile<float>(0);
+    EACH(r, kLaneRows) {
+      largest[r] = -INFINITY;
+      totals[r] = 0;
+    }
+  }
+
+  // Rows are worked out again where they are needed, which is seldom, and so take no registers.
+  attention::Row row(const thread attention::Block& block, uint r, uint lane) const thread {
+    return block.row(first + tile_row(lane, r));
+  }
+
+  void load(const thread attention::Block& block, thread Tile<Operand>* tiles,
+            uint lane) const thread {
+    using Two = vec<ELEMENT, 2>;
+    EACH(d, kWide) tiles[d] = filled_tile<Operand>(0);
+    EACH(r, kLaneRows) {
+      device const ELEMENT* const query = block.query(row(block, r, lane));
+      EACH(i, 2 * kWide) {
+        const uint column = i % 2 * 2, feature = i / 2 * 16 + tile_column(lane, column);
+        Two two = Two(ELEMENT(0.0f));
+        if (feature < block.how.depth) two = *reinterpret_cast<device const Two*>(query + feature);
+        tile_set(tiles[i / 2], r, column, two.x);
+        tile_set(tiles[i / 2], r, column + 1, two.y);
+      }
+    }
+  }
+
+  enum Change { kScale, kCap, kMask, kDrop };
+
+  template <Change How>
+  void change(const thread attention::Block& block, uint first_key, uint lane) thread {
+    EACH(r, kLaneRows) {
+      const attention::Row own = How >= kMask ? row(block, r, lane) : attention::Row();
+      EACH(i, 4 * kLong) {
+        const uint key = first_key + i / 4 * 16 + tile_column(lane, i % 4);
+        const float score = tile_get(scores[i / 4], r, i % 4);
+        tile_set(scores[i / 4], r, i % 4,
+                 How == kScale  ? score * block.how.factor
+                 : How == kCap  ? block.capped(score)
+                 : How == kMask ? block.masked(score, own, key)
+                                : block.kept(score, own, key));
+      }
+    }
+  }
+
+  // Turns scores into weights, and brings what was summed before to the new reference.
+  void soften(uint r) thread {
+    float top = largest[r];
+    EACH(i, 4 * kLong) top = max(top, tile_get(scores[i / 4], r, i % 4));
+    top = tile_row_max(top);
+    const float reference = attention::reference(top);
+    const float fade = attention::weight(largest[r], reference);
+    largest[r] = top;
+    totals[r] *= fade;
+    EACH(i, 4 * kLong) {
+      const float weight = attention::weight(tile_get(scores[i / 4], r, i % 4), reference);
+      tile_set(scores[i / 4], r, i % 4, weight);
+      totals[r] += weight;
+    }
+    EACH(i, 4 * kWide) tile_set(sums[i / 4], r, i % 4, fade * tile_get(sums[i / 4], r, i % 4));
+  }
+
+  void store(const thread attention::Block& block, uint r, uint lane) const thread {
+    const float total = tile_row_sum(totals[r]);
+    const attention::Row own = row(block, r, lane);
+    if (!own.exists) return;
+    const auto result = block.result(own, largest[r], total, tile_column(lane, 0) == 0);
+    EACH(i, 2 * kWide) {
+      const uint column = i % 2 * 2, feature = i / 2 * 16 + tile_column(lane, column);
+      const float2 two(tile_get(sums[i / 2], r, column), tile_get(sums[i / 2], r, column + 1));
+      if (feature < block.how.value_depth) result.store(feature, two);
+    }
+  }
+};
+
+METAL_FUNC void await_copies() {
+  copies_commit();
+  copies_wait<0>();
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+}
+
+[[max_total_threads_per_threadgroup(32 * SIMDGROUPS)]] kernel void attend(
+    ATTENTION_PARAMETERS, uint3 group [[threadgroup_position_in_grid]],
+    uint3 groups [[threadgroups_per_grid]]) {
+  threadgroup uint4 memory[(PIECES * KEYS + STAGED * kRows) * kPitch / kRun];
+  threadgroup Operand* const keys = reinterpret_cast<threadgroup Operand*>(memory);
+  threadgroup Operand* const values = keys + (PIECES - 1) * KEYS * kPitch;
+
+  // Under a causal mask the last rows take longest, so they start first.
+  const uint index = groups.x - 1 - group.x, rank = position.x % kThreads, lane = rank % 32;
+  attention::Block block = ATTENTION_BLOCK(uint3(index, group.y, group.z));
+  if (!block.take(gemm::divide(index, how.splits), kRows)) return;
+  if (block.begin < block.end) stage(block.keys, block.begin, block.end, how.depth, rank, keys);
+
+  const uint own = rank / 32 * kOwn;
+  threadgroup Operand* const queries = keys + (PIECES * KEYS + STAGED * own) * kPitch;
+  Part parts[PARTS];
+  Tile<Operand> held[PARTS][kWide];
+  EACH(p, PARTS) {
+    parts[p].start(own + TILE_ROWS * p);
+    parts[p].load(block, held[p], lane);
+    if (STAGED) {
+      EACH(d, kWide)
+      tile_store_aligned(held[p][d], queries + TILE_ROWS * p * kPitch + 16 * d, kPitch);
+    }
+  }
+  // All of this SIMD group's rows see the keys from the first of these to the second, and none sees
+  // those from the third.
+  const attention::Row last = block.row(own + kOwn - 1);
+  const uint clear_begin = last.begin, clear_end = min(block.row(own).end, block.end);
+  const uint seen_end = own < block.rows ? last.end : 0;
+
+  for (uint start = block.begin; start < block.end; start += KEYS) {
+    const bool works = start < seen_end, more = start + KEYS < block.end;
+    await_copies();
+    if (PIECES == 2) stage(block.values, start, block.end, how.value_depth, rank, values);
+    EACH(p, PARTS) EACH(j, kLong) parts[p].scores[j] = filled_tile<float>(0);
+    if (works) {
+      EACH(d, kWide) {
+        Tile<Operand> left[PARTS];
+        EACH(p, PARTS) {
+          if (STAGED)
+            tile_load_aligned(left[p], queries + TILE_ROWS * p * kPitch + 16 * d, kPitch);
+          else
+            left[p] = held[p][d];
+        }
+        EACH(j, kLong) {
+          RightTile<Operand> right;
+          tile_load_aligned(right, keys + 16 * j * kPitch + 16 * d, kPitch, true);
+          EACH(p, PARTS) tile_multiply_accumulate(parts[p].scores[j], left[p], right);
+        }
+      }
+    }
+
+    await_copies();
+    if (PIECES == 1) {
+      stage(block.values, start, block.end, how.value_depth, rank, values);
+      await_copies();
+    } else if (more) {
+      stage(block.keys, start + KEYS, block.end, how.depth, rank, keys);
+    }
+    if (works) {
+      EACH(p, PARTS) parts[p].change<Part::kScale>(block, start, lane);
+      if (block.is_capped()) EACH(p, PARTS) parts[p].change<Part::kCap>(block, start, lane);
+      if (block.has_mask() || start < clear_begin || start + KEYS > clear_end)
+        EACH(p, PARTS) parts[p].change<Part::kMask>(block, start, lane);
+      EACH(p, PARTS) EACH(r, kLaneRows) parts[p].soften(r);
+      if (block.drops()) EACH(p, PARTS) parts[p].change<Part::kDrop>(block, start, lane);
+
+      EACH(j, kLong) {
+        Tile<Operand> weights[PARTS];
+        EACH(p, PARTS) weights[p] = tile_cast<Operand>(parts[p].scores[j]);
+        EACH(d, kWide) {
+          RightTile<Operand> right;
+          tile_load_aligned(right, values + 16 * j * kPitch + 16 * d, kPitch);
+          EACH(p, PARTS) tile_multiply_accumulate(parts[p].sums[d], weights[p], right);
+        }
+      }
+    }
+    if (PIECES == 1 && more) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+      stage(block.keys, start + KEYS, block.end, how.depth, rank, keys);
+    }
+  }
+
+  EACH(p, PARTS) EACH(r, kLaneRows) parts[p].store(block, r, lane);
+}
