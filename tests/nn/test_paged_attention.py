@@ -111,11 +111,11 @@ def test_a_step_writes_in_place_and_attends(device, rng):
     before = device.memory().active
     for position in range(3):
         batch = batch_of(device, [[5]], [[position]])
-        write_pages(pages, x, x, batch)
         with device.profile() as profile:
+            write_pages(pages, x, x, batch)
             out = paged_attention(x, pages, batch)
             mc.eval(out)
-        assert len(profile.events) <= 3
+        assert len(profile.records) <= 3 and "copy" not in [r.name for r in profile.records]
         np.testing.assert_allclose(out.read(), x.read(), atol=2e-3)
     assert device.memory().active - before < pages.entries.nbytes / 8
     pages.copy_page(5, 9)

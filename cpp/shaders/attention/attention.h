@@ -55,8 +55,13 @@ struct Block {
 
   Row row(uint index) const thread {
     const uint number = first + min(index, rows - 1), query = gemm::divide(number, how.group);
-    Row row = {first_query + query, first_head + number - query * how.group.value, 0, how.keys,
-               index < rows,        0,                                             uint2(0)};
+    Row row = {first_query + query,
+               first_head + number - query * how.group.value,
+               0,
+               how.keys,
+               index < rows,
+               0,
+               uint2(0)};
 #if PAGED
     row.end = is_padding ? 0 : uint(clamp(positions[row.query], -1, int(how.keys) - 1) + 1);
     row.begin = row.end - min(row.end, how.window);
@@ -223,22 +228,24 @@ METAL_FUNC Block with_extras(Block block, device const uchar* mask, device const
 
 // ATTENTION_BLOCK takes the place of a block in the grid. It has no rows until it `take`s some.
 #if PAGED
-#define ATTENTION_INPUTS                                                             \
-  device const STORED *pages, device const half *scales, device const uint *table,   \
+#define ATTENTION_INPUTS                                                           \
+  device const STORED *pages, device const half *scales, device const uint *table, \
       device const uint *starts, device const int *positions, device const float *sinks
-#define ATTENTION_BLOCK(place)                                                                     \
+#define ATTENTION_BLOCK(place)                                                                    \
   attention::paged(attention::block_at(how, q, pages, pages, {how, out, partials, sinks}, place), \
                    scales, table, starts, positions)
 #elif EXTRAS
 #define ATTENTION_INPUTS \
   device const STORED *k, device const STORED *v, device const uchar *mask, device const Draw *draw
-#define ATTENTION_BLOCK(place) \
-  attention::with_extras(attention::block_at(how, q, k, v, {how, out, partials, nullptr}, place), mask, draw)
+#define ATTENTION_BLOCK(place)                                                                    \
+  attention::with_extras(attention::block_at(how, q, k, v, {how, out, partials, nullptr}, place), \
+                         mask, draw)
 #else
 #define ATTENTION_INPUTS device const STORED *k, device const STORED *v
-#define ATTENTION_BLOCK(place) attention::block_at(how, q, k, v, {how, out, partials, nullptr}, place)
+#define ATTENTION_BLOCK(place) \
+  attention::block_at(how, q, k, v, {how, out, partials, nullptr}, place)
 #endif
 
-#define ATTENTION_PARAMETERS                                                                \
+#define ATTENTION_PARAMETERS                                                              \
   device const ELEMENT *q, ATTENTION_INPUTS, device ELEMENT *out, device float *partials, \
       constant attention::Problem &how, uint3 position [[thread_position_in_grid]]

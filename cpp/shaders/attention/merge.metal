@@ -3,8 +3,9 @@
 // check: ELEMENT=half EXTRAS=0 RUN=4
 #include <metalcore/attention/problem.h>
 
-kernel void merge(device float* partials, device const float* sinks, device ELEMENT* out,
-                  constant attention::Problem& how, uint3 position [[thread_position_in_grid]]) {
+kernel void attention_merge(device float* partials, device const float* sinks, device ELEMENT* out,
+                            constant attention::Problem& how,
+                            uint3 position [[thread_position_in_grid]]) {
   const attention::Results results = {how, out, partials, sinks};
   const uint runs = gemm::divide_up(how.value_depth, RUN), query = position.x / runs;
   const uint first = position.x % runs * RUN, count = min(uint(RUN), how.value_depth - first);

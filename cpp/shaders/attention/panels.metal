@@ -142,7 +142,7 @@ struct alignas(64) Rows {
   }
 };
 
-kernel void attend(ATTENTION_PARAMETERS, uint3 grid [[threads_per_grid]]) {
+kernel void attention_panels(ATTENTION_PARAMETERS, uint3 grid [[threads_per_grid]]) {
   // Under a causal mask the last rows take longest, so they start first.
   const uint index = grid.x - 1 - position.x;
   attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));

@@ -11,7 +11,9 @@ enum : uint { kLanes = 4 };
 enum : uint {
   kParts = HEAD / kLanes,
   kKeys = 32,
-  kHeld = SHARE == 1 ? 8 : SHARE == 2 ? 4 : 2,  // Parts of each head's sums that fit in registers.
+  kHeld = SHARE == 1 ? 8
+  : SHARE == 2       ? 4
+                     : 2,  // Parts of each head's sums that fit in registers.
 };
 using Lanes = vec<float, kLanes>;
 
@@ -54,7 +56,7 @@ METAL_FUNC void add_values(thread Lanes* sums, const thread float* weights,
   EACH(h, SHARE) EACH(p, Count) sums[h * kParts + first + p] = held[h][p];
 }
 
-kernel void attend(ATTENTION_PARAMETERS) {
+kernel void attention_serial(ATTENTION_PARAMETERS) {
   attention::Block block = ATTENTION_BLOCK(position);
   block.take_heads(gemm::divide(position.x, how.splits), SHARE);
 

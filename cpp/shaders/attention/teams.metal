@@ -24,7 +24,8 @@ METAL_FUNC float own_product(thread float* products, uint lane) {
     EACH(i, AT_ONCE / 2) {
       if (i >= bit) continue;
       const float low = products[i], high = products[i + bit];
-      products[i] = (lane & bit ? high : low) + simd_shuffle_xor(lane & bit ? low : high, ushort(bit));
+      products[i] =
+          (lane & bit ? high : low) + simd_shuffle_xor(lane & bit ? low : high, ushort(bit));
     }
   }
   float product = products[0];
@@ -33,7 +34,7 @@ METAL_FUNC float own_product(thread float* products, uint lane) {
   return product;
 }
 
-[[max_total_threads_per_threadgroup(THREADS)]] kernel void attend(ATTENTION_PARAMETERS) {
+[[max_total_threads_per_threadgroup(THREADS)]] kernel void attention_teams(ATTENTION_PARAMETERS) {
   const uint index = position.x / THREADS, rank = position.x % THREADS, lane = rank % 32;
   attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));
   block.take_heads(gemm::divide(index, how.splits), SHARE);

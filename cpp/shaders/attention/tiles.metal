@@ -152,7 +152,7 @@ METAL_FUNC void await_copies() {
   threadgroup_barrier(mem_flags::mem_threadgroup);
 }
 
-[[max_total_threads_per_threadgroup(32 * SIMDGROUPS)]] kernel void attend(
+[[max_total_threads_per_threadgroup(32 * SIMDGROUPS)]] kernel void attention_tiles(
     ATTENTION_PARAMETERS, uint3 group [[threadgroup_position_in_grid]],
     uint3 groups [[threadgroups_per_grid]]) {
   threadgroup uint4 memory[(PIECES * KEYS + STAGED * kRows) * kPitch / kRun];

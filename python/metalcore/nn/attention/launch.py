@@ -62,7 +62,11 @@ def dispatches(
     common = {"ELEMENT": dtypes.MSL_TYPES[dtype], "EXTRAS": work.extras}
     stored = {"PAGED": work.sequences is not None, "QUANTISED": quantised}
     attend = device.builtin(
-        f"attention/{engine.shader}.metal", "attend", **common, **stored, **engine.defines
+        f"attention/{engine.shader}.metal",
+        f"attention_{engine.shader}",
+        **common,
+        **stored,
+        **engine.defines,
     )
     heads = fields["heads"]
     batches = work.groups * work.group // heads
@@ -72,7 +76,7 @@ def dispatches(
         return lambda inputs, out: attend(*inputs, out, out, how, grid=grid, threadgroup=group)
 
     run = 4 if "gpu" in device.features else 128
-    merge = device.builtin("attention/merge.metal", "merge", **common, RUN=run)
+    merge = device.builtin("attention/merge.metal", "attention_merge", **common, RUN=run)
     merge_grid = divide_up(work.value_depth, run) * work.queries, heads, batches
     nbytes = 4 * batches * heads * work.queries * engine.splits * (work.value_depth + 4)
 
