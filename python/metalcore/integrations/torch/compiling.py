@@ -1,0 +1,126 @@
+"""The backend of `torch.compile`. AOTAutograd hands it a forward and a backward graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule, Node
+
+import metalcore as mc
+from metalcore import Array, Device
+from metalcore.integrations.torch import tensors
+from metalcore.integrations.torch.decompositions import attention_kept_whole, decompositions
+from metalcore.integrations.torch.graphs import Graph, base_of
+from metalcore.integrations.torch.operations.movement import as_stored
+
+
+class _Borrowed(NamedTuple):
+    tensor: weakref.ref[Tensor]
+    place: tuple[Any, ...]
+    array: Array
+
+
+class _Compiled:
+    """Computes the tensors that the outputs are views of, with the strides that PyTorch would have
+    given them. PyTorch then takes the views, so outputs share memory just as they would have."""
+
+    _boxed_call = True
+
+    def __init__(self, module: GraphModule, examples: Sequence[Any], device: Device | None) -> None:
+        values = (node.meta.get("val") for node in module.graph.nodes)
+        places = {x.device for x in values if isinstance(x, Tensor)} or {torch.device("cpu")}
+        self._place = max(places, key=lambda place: place.type != "cpu")
+        self._device = device or tensors.device_for(self._place)
+        graph = self._graph = Graph(module, self._device)
+        viewed = [base_of(each) for each in graph.outputs if _is_tensor(each)]
+        self._bases = [node for node in dict.fromkeys(viewed) if node.op != "placeholder"]
+        self._homes = [node.meta["val"].device for node in self._bases]
+        self._known: dict[int, _Borrowed] = {}
+        self._run = mc.jit(self._trace, pure=True)
+
+    def _trace(self, seed: Array | None, *args: Any) -> tuple[list[Array], list[Any]]:
+        """The bases as vectors, and for each output a number, `None`, or where it lies: among the
+        bases and then the arguments."""
+        graph = self._graph
+        walk = graph.walk(dict(zip(graph.inputs, args, strict=True)), seed)
+        sizes, owners = walk.sizes, self._bases + graph.inputs
+        stored = [
+            as_stored(walk.values[node], sizes(node.meta["val"].stride())).copy()
+            for node in self._bases
+        ]
+        outputs = []
+        for node in graph.outputs:
+            if _is_tensor(node):
+                traced, base = node.meta["val"], base_of(node)
+                offset = sizes(traced.storage_offset()) - sizes(base.meta["val"].storage_offset())
+                view = walk.values[node].shape, sizes(traced.stride()), offset
+                outputs.append((owners.index(base), None if node.op == "placeholder" else view))
+            else:
+                outputs.append(walk.values[node] if isinstance(node, Node) else node)
+        return stored, outputs
+
+    def _array(self, number: int, tensor: Tensor) -> Array:
+        """A weight is wrapped once, and read where it lies, so any change to it is seen."""
+        place = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+        known = self._known.get(number)
+        if known is not None and known.place == place and known.tensor() is tensor:
+            return known.array
+        array = tensors.borrowed(tensor, self._device)
+        if array is None:
+            return tensors.copied(tensor, self._device)
+        forget = partial(self._known.pop, number)
+        self._known[number] = _Borrowed(weakref.ref(tensor, forget), place, array)
+        return array
+
+    def __call__(self, args: list[Any]) -> list[Any]:
+        device, seed = self._device, None
+        arrays = [self._array(n, x) if isinstance(x, Tensor) else x for n, x in enumerate(args)]
+        if self._graph.random:
+            drawn = torch.randint(2**63 - 1, (), device=self._place)
+            seed = tensors.copied(drawn, device).astype(mc.uint64)
+        if self._place.type == "cuda" and device is tensors.device_for(self._place):
+            device._handle.follow(torch.cuda.current_stream(self._place).cuda_stream)
+        stored, outputs = self._run(seed, *arrays)
+        owners = [*map(tensors.as_tensor, stored, self._homes), *args]
+        args.clear()
+        return [_view(owners[out[0]], out[1]) if type(out) is tuple else out for out in outputs]
+
+
+def _is_tensor(output: Any) -> bool:
+    return isinstance(output, Node) and isinstance(output.meta.get("val"), Tensor)
+
+
+def _view(owner: Tensor, view: tuple[Any, Any, int] | None) -> Tensor:
+    if view is None:
+        return owner
+    # An alias that autograd does not take for a view, which the caller could not change in place.
+    return owner.as_strided(view[0], view[1], owner.storage_offset() + view[2]).detach()
+
+
+def backend(
+    module: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="metalcore")` calls.
+
+    Tensors on a CUDA GPU are computed on that GPU, and others on the default device, unless
+    `options={"device": ...}` names one.
+    """
+    options = dict(options or {})
+    device = mc.device(options.pop("device")) if "device" in options else None
+    if options:
+        raise ValueError(f"metalcore: expected no option but 'device', got {', '.join(options)}")
+    compiler = aot_autograd(
+        fw_compiler=partial(_Compiled, device=device),
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+    )
+    with attention_kept_whole():
+        compiled: Callable[..., Any] = compiler(module, examples)
+    return compiled

@@ -1,0 +1,197 @@
+"""`convert`: a model becomes a function of our arrays, by way of `torch.export`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.export import Dim
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+import metalcore as mc
+from metalcore import Array, Device
+from metalcore.graph.memo import memoized
+from metalcore.integrations.torch import tensors
+from metalcore.integrations.torch.decompositions import decompositions
+from metalcore.integrations.torch.graphs import Graph, Sizes
+from metalcore.integrations.torch.weights import Weights
+
+_ARRAYS = Array, Tensor, np.ndarray
+_PLAIN = Tensor, bool, int, float, str, torch.SymInt, torch.SymFloat, torch.SymBool
+_KEPT = 32
+"""Graphs of one model."""
+
+
+class _Flat(torch.nn.Module):
+    """The model as a function from tensors to a list of tensors and numbers."""
+
+    def __init__(self, model: Callable[..., Any], leaves: Sequence[Any], tree: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.given = lambda arrays: pytree.tree_unflatten(
+            [next(arrays) if isinstance(each, _ARRAYS) else each for each in leaves], tree
+        )
+        self.trees: list[Any] = []
+        self.note = self.trees.append
+
+    def forward(self, arrays: list[Tensor]) -> list[Any]:
+        args, options = self.given(iter(arrays))
+        leaves, tree = pytree.tree_flatten(self.model(*args, **options))
+        self.note(tree)
+        return [each if isinstance(each, _PLAIN) else None for each in leaves]
+
+
+class _Program:
+    """One graph of a model, which may serve many sizes."""
+
+    def __init__(
+        self, flat: _Flat, examples: list[Tensor], free: list[set[int]], weights: Weights
+    ) -> None:
+        shapes = [[dict.fromkeys(axes, Dim.AUTO) for axes in free]] if any(free) else None
+        trees = flat.trees
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            program = torch.export.export(flat, (examples,), dynamic_shapes=shapes, strict=False)
+            program = program.run_decompositions(dict(decompositions()))
+        self.tree, signature = trees[-1], program.graph_signature
+        graph = self._graph = Graph(program.graph_module, weights.device)
+        state = {**program.state_dict, **program.constants}
+        specs = dict(zip(graph.inputs, signature.input_specs, strict=True))
+        self._inputs = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
+        names = {spec.target or node.name: node for node, spec in specs.items()}
+        self._written = {
+            place: names[spec.target]
+            for place, spec in enumerate(signature.output_specs)
+            if spec.kind is not OutputKind.USER_OUTPUT
+        }
+        own = {
+            node: weights.array(state[spec.target]) for node, spec in specs.items() if spec.target
+        }
+        fixed = {node: x for node, x in own.items() if node not in self._written.values()}
+        self._known = own | weights.folded(graph, fixed)
+        self.random = graph.random
+        self.run = memoized(self._run, captures=True)
+
+    def serves(self, arrays: Sequence[Array]) -> bool:
+        sizes, traced = Sizes(), [node.meta["val"] for node in self._inputs]
+        sizes.learn(traced, arrays)
+        if any(sizes(t.shape) != x.shape for t, x in zip(traced, arrays, strict=True)):
+            return False
+        if not sizes.known:
+            return True
+        env = next(n for t in traced for n in t.shape if type(n) is torch.SymInt).node.shape_env
+        conditions = [guard.expr for guard in env.guards]
+        conditions += [each.expr for each in env.deferred_runtime_asserts.get(None, ())]
+        return all(value in env.var_to_range[size] for size, value in sizes.known.items()) and all(
+            bool(env.replace(each).xreplace(sizes.known)) for each in conditions
+        )
+
+    def _run(self, seed: Array | None, *arrays: Array) -> list[Any]:
+        given = self._known | dict(zip(self._inputs, arrays, strict=True))
+        values = self._graph.walk(given, seed).values
+        found = [values[x] if isinstance(x, torch.fx.Node) else x for x in self._graph.outputs]
+        found = [x.copy() if isinstance(x, Array) else x for x in found]
+        for place, node in self._written.items():
+            given[node][...] = found[place]
+        return [x for place, x in enumerate(found) if place not in self._written]
+
+
+class Converted:
+    """What `convert` returns."""
+
+    def __init__(self, model: Callable[..., Any], device: Device, place: torch.device) -> None:
+        self._model, self._weights, self._place = model, Weights(device), place
+        parts = model.modules() if isinstance(model, torch.nn.Module) else ()
+        self._modes = {part: part.training for part in parts}
+        self._programs: list[tuple[Any, list[Any], _Program]] = []
+        self._chosen: dict[Any, _Program] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        device = self._weights.device
+        leaves, tree = pytree.tree_flatten((args, dict(sorted(kwargs.items()))))
+        arrays = [_array(each, device) for each in leaves if isinstance(each, _ARRAYS)]
+        program = self._program(leaves, tree, arrays)
+        seed = None
+        if program.random:
+            seed = mc.random.randint(2**63 - 1, size=(), device=device).astype(mc.uint64)
+        return pytree.tree_unflatten(program.run(seed, *arrays), program.tree)
+
+    def _program(self, leaves: Sequence[Any], tree: Any, arrays: Sequence[Array]) -> _Program:
+        others = tuple(... if isinstance(x, _ARRAYS) else (type(x), x) for x in leaves)
+        kind = tree, others, tuple((x.dtype, x.ndim) for x in arrays)
+        key = kind, tuple(x.shape for x in arrays)
+        if key not in self._chosen:
+            alike = [(shapes, each) for its, shapes, each in self._programs if its == kind]
+            found = next((each for _, each in alike if each.serves(arrays)), None)
+            if found is None:
+                # Sizes that have been seen to change are left free.
+                free = [
+                    {a for a, n in enumerate(x.shape) if any(s[i][a] != n > 1 for s, _ in alike)}
+                    for i, x in enumerate(arrays)
+                ]
+                found = self._exported(_Flat(self._model, leaves, tree), arrays, free)
+                self._programs = [*self._programs[1 - _KEPT :], (kind, key[1], found)]
+            if len(self._chosen) > _KEPT**2:
+                self._chosen.clear()
+            self._chosen[key] = found
+        return self._chosen[key]
+
+    def _exported(self, flat: _Flat, arrays: Sequence[Array], free: list[set[int]]) -> _Program:
+        examples = [
+            torch.empty(x.shape, dtype=tensors.torch_dtype(x.dtype), device=self._place)
+            for x in arrays
+        ]
+        modes = {part: part.training for part in self._modes}
+        try:
+            _set_modes(self._modes)
+            return _Program(flat, examples, free, self._weights)
+        finally:
+            _set_modes(modes)
+
+
+def _set_modes(modes: Mapping[torch.nn.Module, bool]) -> None:
+    for part, training in modes.items():
+        part.training = training
+
+
+def _array(x: Any, device: Device) -> Array:
+    if isinstance(x, Tensor):
+        return tensors.copied(x, device)
+    return x if isinstance(x, Array) and x.device is device else mc.asarray(x, device=device)
+
+
+def convert(
+    model: Callable[..., Any],
+    example_inputs: Any = (),
+    example_kwargs: Mapping[str, Any] | None = None,
+    *,
+    device: Device | str | None = None,
+) -> Converted:
+    """`model`, a module or a function, as a function of our arrays with a copy of its weights.
+
+    It takes the arguments and gives the results that `model` does, with arrays for tensors. Any
+    other object among the results, such as a cache, becomes `None`. The examples are a tuple of
+    arguments, a single tensor, or a dict of keywords. Other sizes and keywords may be passed later:
+    `model` is then traced again if it must be, so leave its weights where and as they are.
+    """
+    if not callable(model):
+        raise TypeError(f"convert: expected a module or a function, got {type(model).__name__}")
+    if isinstance(example_inputs, Mapping) and example_kwargs is None:
+        example_inputs, example_kwargs = (), example_inputs
+    args = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)
+    leaves, tree = pytree.tree_flatten((args, dict(sorted((example_kwargs or {}).items()))))
+    state = model.state_dict().values() if isinstance(model, torch.nn.Module) else ()
+    place = next(
+        (x.device for x in (*leaves, *state) if isinstance(x, Tensor)), torch.device("cpu")
+    )
+    if device is None:
+        device = next((x.device for x in leaves if isinstance(x, Array)), tensors.device_for(place))
+    converted = Converted(model, mc.device(device), place)
+    arrays = [_array(each, mc.device(device)) for each in leaves if isinstance(each, _ARRAYS)]
+    converted._program(leaves, tree, arrays)
+    return converted

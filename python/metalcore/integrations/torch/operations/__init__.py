@@ -1,0 +1,14 @@
+"""The table from ATen's operations to our functions. Each module adds a family of rows."""
+
+from metalcore.integrations.torch.operations import (  # noqa: F401
+    creation,
+    elementwise,
+    folds,
+    indexed,
+    layers,
+    movement,
+    windows,
+)
+from metalcore.integrations.torch.operations.table import Row, row_of
+
+__all__ = ["Row", "row_of"]

@@ -1,0 +1,162 @@
+"""Reading and writing at the places that a tensor names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import metalcore as mc
+from metalcore import Array
+from metalcore.array.scatter_fold import scatter_fold
+from metalcore.integrations.torch.operations.movement import along
+from metalcore.integrations.torch.operations.order import widened
+from metalcore.integrations.torch.operations.table import define, implements
+
+_FOLDS = {
+    "sum": mc.add,
+    "add": mc.add,
+    "mean": mc.add,
+    "prod": mc.multiply,
+    "multiply": mc.multiply,
+    "amax": mc.maximum,
+    "amin": mc.minimum,
+}
+
+
+def _from_start(index: Array, extent: int) -> Array:
+    """Our indexing counts a negative place from the end, so those are sent out of range."""
+    return mc.where(index < 0, extent, index)
+
+
+def _key(indices: Sequence[Array | None]) -> tuple[Any, ...]:
+    return *(slice(None) if index is None else index for index in indices), ...
+
+
+def _grid(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
+    """The key of `gather` and `scatter`."""
+    shape = index.shape or (1,)
+    key = [
+        mc.arange(size, device=x.device).reshape(size, *[1] * (len(shape) - axis - 1))
+        for axis, size in enumerate(shape)
+    ]
+    key[dim] = _from_start(index.reshape(shape), x.shape[dim])
+    return tuple(key)
+
+
+@implements("gather")
+def _gather(x: Array, dim: int, index: Array, sparse_grad: bool) -> Array:
+    if not index.size:
+        return index
+    x = mc.atleast_1d(x)
+    return x[_grid(x, dim, index)].reshape(index.shape)
+
+
+@implements("index_select")
+def _index_select(x: Array, dim: int, index: Array) -> Array:
+    if not x.ndim:
+        return _index_select(x[None], 0, index).reshape(())
+    return x[along(x, dim, _from_start(index.reshape(-1), x.shape[dim]))]
+
+
+@implements("embedding")
+def _embedding(weight: Array, indices: Array, *gradient_options: Any) -> Array:
+    return weight[_from_start(indices, len(weight)), ...]
+
+
+@implements("embedding_dense_backward")
+def _embedding_backward(g: Array, indices: Array, rows: int, padding: int, scaled: bool) -> Array:
+    places = mc.where(indices == padding, -1, indices).reshape(-1)
+    zeros = mc.zeros((rows, g.shape[-1]), g.dtype, device=g.device)
+    sums = scatter_fold("sum", zeros, places, g.reshape(len(places), g.shape[-1]))
+    if not scaled:
+        return sums
+    counts = scatter_fold("sum", mc.zeros(rows, mc.int64, device=g.device), places, places * 0 + 1)
+    return sums / mc.maximum(counts, 1).astype(widened(g).dtype)[:, None]
+
+
+@implements("index_put")
+def _index_put(x: Array, indices: Sequence[Any], values: Array, accumulate: bool) -> Array:
+    mask = indices[0] if len(indices) == 1 else None
+    if mask is not None and mask.dtype is mc.bool and values.size == 1:
+        value, mask = values.reshape(()), mask[..., *[None] * (x.ndim - mask.ndim)]
+        return mc.where(mask, x + value if accumulate else value, x)
+    result = x.copy()
+    if accumulate:
+        mc.add.at(result, _key(indices), values)
+    else:
+        result[_key(indices)] = values
+    return result
+
+
+@implements("scatter", "scatter_reduce")
+def _scatter(
+    x: Array, dim: int, index: Array, values: Any, reduce: str = "", include_self: bool = True
+) -> Array:
+    if not index.size:
+        return x
+    result = mc.atleast_1d(x).copy()
+    key = _grid(result, dim, index)
+    if isinstance(values, Array):
+        values = mc.atleast_1d(values)[tuple(map(slice, index.shape or (1,)))]
+    if not reduce or not include_self:
+        # One of a place's own values changes no extreme.
+        result[key] = {"sum": 0, "mean": 0, "prod": 1}.get(reduce, values)
+    if reduce:
+        _FOLDS[reduce].at(result, key, values)
+    if reduce == "mean":
+        counts = mc.full(result.shape, int(include_self), result.dtype, device=x.device)
+        mc.add.at(counts, key, 1)
+        divide = mc.floor_divide if x.dtype.kind in "iu" else mc.divide
+        result = divide(result, mc.maximum(counts, 1))
+    return result.reshape(x.shape)
+
+
+@implements("masked_scatter")
+def _masked_scatter(x: Array, mask: Array, source: Array) -> Array:
+    x, mask = mc.broadcast_arrays(x, mask)
+    if not source.size or not x.size:
+        return x
+    places = mc.where(mask, mc.cumsum(mask).reshape(x.shape) - 1, 0)
+    return mc.where(mask, source.reshape(-1)[places, ...], x)
+
+
+@implements("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(
+    weight: Array,
+    indices: Array,
+    offsets: Array,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    weights: Array | None,
+    include_last_offset: bool,
+    padding: int,
+) -> tuple[Array, ...]:
+    """With each index's bag, the sizes of the bags, and for `mode` 2 the rows that were largest."""
+    count, device = len(offsets) - include_last_offset, weight.device
+    places = mc.arange(len(indices), device=device)
+    bags = mc.searchsorted(offsets, places, "right") - 1
+    kept = mc.where(indices == padding, -1, bags)
+    rows = widened(_embedding(weight, indices))
+    rows = rows if weights is None else rows * weights[:, None]
+    sizes = scatter_fold("sum", mc.zeros(count, mc.int64, device=device), kept, places * 0 + 1)
+    start = mc.full(
+        (count, weight.shape[1]), -math.inf if mode == 2 else 0, rows.dtype, device=device
+    )
+    result = scatter_fold("max" if mode == 2 else "sum", start, kept, rows)
+    if mode != 2:
+        divisor = mc.maximum(sizes, 1).astype(rows.dtype)[:, None] if mode else 1
+        return result / divisor, bags, sizes, sizes
+    won = mc.where(rows == result[mc.clip(bags, 0, count - 1)], indices[:, None], 0)
+    largest = scatter_fold("max", mc.zeros(start.shape, won.dtype, device=device), kept, won)
+    return mc.where(sizes[:, None] > 0, result, 0), bags, sizes, largest
+
+
+define(
+    index=lambda x, indices: x[_key(indices)],
+    scatter_add=lambda x, dim, index, values: _scatter(x, dim, index, values, "sum"),
+    nonzero=mc.argwhere,
+    masked_select=lambda x, mask: (lambda x, mask: x[mask])(*mc.broadcast_arrays(x, mask)),
+    _local_scalar_dense=lambda x: x.read().item(),
+)

@@ -1,0 +1,110 @@
+"""Convolution and pooling. Each backward operation is our own derivative of the forward one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import metalcore as mc
+from metalcore import Array, nn
+from metalcore.graph.layout import layout_of
+from metalcore.integrations.torch.operations.order import widened
+from metalcore.integrations.torch.operations.table import Function, define, implements
+
+Sizes = Sequence[int]
+
+
+@implements("convolution")
+def _convolution(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    extra: Sizes,
+    groups: int,
+) -> Any:
+    rank = weight.ndim - 2
+    if transposed:
+        function = getattr(nn, f"conv_transpose{rank}d")
+        return function(x, weight, bias, stride, padding, extra, groups, dilation)
+    if rank == 3:
+        return nn.conv3d(x, weight, bias, stride, padding, dilation, groups)
+    if rank == 2:
+        return nn.conv2d(x, weight, bias, stride, padding, dilation, groups, channels_last=True)
+    how = (1, *stride), (0, *padding), (1, *dilation), False, extra, groups
+    return _convolution(x[..., None, :], weight[..., None, :], bias, *how)[..., 0, :]
+
+
+@implements("convolution_backward")
+def _convolution_backward(g: Array, x: Array, weight: Array, bias_shape: Any, *rest: Any) -> Any:
+    *how, wanted = rest
+    found = mc.vjp(lambda x, weight: _convolution(x, weight, None, *how), x, weight)[1](g)
+    found += (widened(g).sum((0, *range(2, g.ndim))),)
+    return [each if keep else None for each, keep in zip(found, wanted, strict=True)]
+
+
+def _three(sizes: Sizes) -> list[int]:
+    return [*sizes] * (3 // len(sizes))
+
+
+@implements("avg_pool3d")
+def _average_3d(x: Array, size: Sizes, stride: Sizes, padding: Sizes, *options: Any) -> Any:
+    *flags, divisor = options
+    how = [_three(each) for each in (size, stride or size, padding)]
+    if divisor is None:
+        return nn.avg_pool3d(x, *how, *flags)
+    planes = nn.avg_pool2d(widened(x).reshape(-1, *x.shape[-3:]), *(n[1:] for n in how), *flags, 1)
+    down = [(n[0], rest) for n, rest in zip(how, (1, 1, 0), strict=True)]
+    columns = planes.reshape(*x.shape[:-2], math.prod(planes.shape[2:]))
+    y = nn.avg_pool2d(columns, *down, *flags, divisor)
+    return y.reshape(*y.shape[:-1], *planes.shape[2:])
+
+
+@implements("max_pool3d_with_indices")
+def _max_3d(
+    x: Array, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> Any:
+    how = [_three(each) for each in (size, stride or size, padding, dilation)]
+    images = x.reshape(-1, *x.shape[-3:])
+    planes, within = nn.max_pool2d(images, *(n[1:] for n in how), ceil_mode, True)
+    down = [(n[0], rest) for n, rest in zip(how, (1, 1, 0, 1), strict=True)]
+    area = math.prod(planes.shape[2:])
+    y, chosen = nn.max_pool2d(planes.reshape(*x.shape[:-2], area), *down, ceil_mode, True)
+    within = within.reshape(*x.shape[:-3], x.shape[-3] * area)
+    picked = mc.take_along_axis(within, chosen.reshape(*x.shape[:-3], y.shape[-2] * area))
+    places = picked.reshape(y.shape) + chosen // area * math.prod(x.shape[-2:])
+    return [each.reshape(*y.shape[:-1], *planes.shape[2:]) for each in (y, places)]
+
+
+def _adaptive(pool: Function) -> Function:
+    def function(x: Array, sizes: Sizes) -> Any:
+        shape = *x.shape[: -len(sizes)], *sizes
+        return pool(x, sizes) if all(shape) else x._as(layout_of(shape, (0,) * x.ndim, 0))
+
+    return function
+
+
+def _backward(forward: Function) -> Function:
+    return lambda g, x, *how: mc.vjp(lambda x: forward(x, *how), x)[1](g)[0]
+
+
+def _adaptive_backward(pool: Function, rank: int) -> Function:
+    return lambda g, x: _backward(pool)(g, x, g.shape[-rank:])
+
+
+define(
+    avg_pool2d=nn.avg_pool2d,
+    avg_pool2d_backward=_backward(nn.avg_pool2d),
+    avg_pool3d_backward=_backward(_average_3d),
+    max_pool2d_with_indices=lambda *args: nn.max_pool2d(*args, return_indices=True),
+    max_pool2d_with_indices_backward=_backward(lambda *args: nn.max_pool2d(*args[:-1])),
+    max_pool3d_with_indices_backward=_backward(lambda *args: _max_3d(*args[:-1])[0]),
+    _adaptive_avg_pool2d=_adaptive(nn.adaptive_avg_pool2d),
+    _adaptive_avg_pool3d=_adaptive(nn.adaptive_avg_pool3d),
+    _adaptive_avg_pool2d_backward=_adaptive_backward(nn.adaptive_avg_pool2d, 2),
+    _adaptive_avg_pool3d_backward=_adaptive_backward(nn.adaptive_avg_pool3d, 3),
+)

@@ -1,0 +1,74 @@
+"""A converted model's tensors, and the values that follow from them alone."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from torch import Tensor
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+import metalcore as mc
+from metalcore import Array, Device
+from metalcore.integrations.torch import tensors
+from metalcore.integrations.torch.graphs import Graph, Walk, is_random, name_of, source_of
+from metalcore.nn.convolution.im2col import pack_filters
+
+
+class Weights:
+    """The graphs that a model has at different sizes share these arrays."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._arrays: dict[Hashable, Any] = {}
+        self._tensors: list[Tensor] = []
+
+    def array(self, tensor: Tensor) -> Array:
+        """One copy for all the names of a tensor."""
+        key = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+        if key not in self._arrays:
+            self._arrays[key] = tensors.copied(tensor, self.device)
+            self._tensors.append(tensor.detach())  # So that no other comes to have its address.
+        found: Array = self._arrays[key]
+        return found
+
+    def folded(self, graph: Graph, fixed: Mapping[Node, Array]) -> dict[Node, Any]:
+        """`fixed`, and the nodes that depend on nothing else and are no larger than their inputs."""
+        walk = Walk(self.device, dict(fixed), None)
+        keys: dict[Node, str] = {node: str(id(array)) for node, array in fixed.items()}
+        for node in graph.nodes:
+            inputs = node.all_input_nodes
+            if not inputs or not name_of(node) or is_random(node) or not keys.keys() >= {*inputs}:
+                continue
+            traced = node.meta.get("val")
+            if not isinstance(traced, Tensor) or type(traced.numel()) is not int:
+                continue
+            if source_of(node) or traced.numel() <= sum(walk.values[x].size for x in inputs):
+                key = repr((node.target, map_arg((node.args, node.kwargs), keys.__getitem__)))
+                if key not in self._arrays:
+                    self._arrays[key] = walk.call(node)
+                walk.values[node] = self._arrays[key]
+                keys[node] = str(id(walk.values[node]))
+        for node, value in walk.values.items():
+            if _is_filters(node):
+                key = f"packed {keys[node]}"
+                if key not in self._arrays:
+                    self._arrays[key] = _packed(value)
+                walk.values[node] = self._arrays[key]
+        for value in walk.values.values():
+            mc.eval(value)
+        return walk.values
+
+
+def _is_filters(node: Node) -> bool:
+    return node.meta["val"].ndim in (3, 4) and any(
+        name_of(user) == "aten::convolution" and user.args[1] is node and not user.args[6]
+        for user in node.users
+    )
+
+
+def _packed(filters: Array) -> Array:
+    return (
+        pack_filters(filters) if filters.ndim == 4 else pack_filters(filters[:, :, None])[:, :, 0]
+    )
