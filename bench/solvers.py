@@ -1,16 +1,13 @@
 """Two outside FDTD solvers, unmodified, in float64, against their own NumPy backends."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import metalcore as mc
-from bench import Result, optional
-
-_WARM_STEPS = 2
+from bench import Result, optional, seconds
 
 
 def _import_fdtd() -> Any:
@@ -47,29 +44,18 @@ def _fdtd_scene(fdtd: Any, n: int) -> tuple[Callable[[], None], Any]:
     return grid.step, grid.E
 
 
-def _seconds(step: Callable[[], None], count: int, wait: Callable[[], None]) -> float:
-    wait()
-    start = time.perf_counter()
-    for _ in range(count):
-        step()
-    wait()
-    return (time.perf_counter() - start) / count
-
-
 def _compare(
     name: str, package: Any, scene: Any, install: Callable[[], object], device: mc.Device
 ) -> Iterator[Result]:
-    for n, steps in ((48, 5), (96, 1)):
+    for n, repeats in ((48, 5), (96, 3)):
         package.set_backend("numpy")
         step, expected = scene(package, n)
-        _seconds(step, _WARM_STEPS, lambda: None)
-        theirs = _seconds(step, steps, lambda: None)
-
+        theirs = seconds(step, repeats=repeats)
         install()
         step, got = scene(package, n)
-        _seconds(step, _WARM_STEPS + steps, device.synchronize)
+        seconds(step, device.synchronize, repeats=repeats)
         np.testing.assert_allclose(got.read(), expected, 0, 1e-12 * abs(expected).max())
-        ours = min(_seconds(step, 5, device.synchronize) for _ in range(3))
+        ours = seconds(step, device.synchronize, calls=5, repeats=repeats)
         cells = n**3 / 1e6
         yield Result(f"{name} step, {n}³", cells / ours, "Mcells/s", "NumPy", cells / theirs)
     package.set_backend("numpy")

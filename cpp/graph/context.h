@@ -39,6 +39,12 @@ class Bounds {
   std::uint64_t left_nodes_ = 0, left_bytes_ = 0;
 };
 
+/// How often a graph, or a form of graph, has come without a program.
+struct Sighting {
+  std::uint64_t hash = 0, run = 0;
+  std::uint32_t count = 0;
+};
+
 struct Context {
   Context(nb::handle python_device, const Device& core, nb::handle buffer_class, nb::handle plan);
   ~Context();
@@ -52,6 +58,7 @@ struct Context {
   std::uint64_t pending_nodes = 0, pending_bytes = 0, retained_bytes = 0;
   Bounds bounds;
   Cache<Program> programs;
+  std::array<Sighting, 1021> sightings{};
 
   /// The thread that is queueing work, which may let go of the GIL meanwhile.
   std::thread::id runner;

@@ -2,6 +2,7 @@
 
 #include "bindings/bindings.h"
 #include "graph/program.h"
+#include "graph/stepwise.h"
 #include "graph/trace.h"
 #include "metalcore/error.h"
 
@@ -78,7 +79,9 @@ void queue_work(Context& context, std::span<const CellRef> cells, Demand demand)
     std::optional<Turn> turn(context);
     Listing listing(context, cells, demand);
     auto program = listing.nodes.empty() ? nullptr : context.programs.find(listing.key);
-    if (!program && !listing.nodes.empty()) {
+    const bool missing = !program && !listing.nodes.empty();
+    const bool stepwise = missing && patient && prefers_steps(context, listing);
+    if (missing && !stepwise) {
       const std::uint64_t runs = context.runs;
       if (patient) {
         turn.reset();
@@ -90,11 +93,14 @@ void queue_work(Context& context, std::span<const CellRef> cells, Demand demand)
     }
     Vector<Ref> held;
     if (program && !run(context, program, std::move(listing.nodes), held)) continue;
+    if (stepwise && !run_steps(context, std::move(listing.nodes), held)) continue;
     for (const Ref& node : held) {
       if (node->holder) put_in_place(node->holder);
     }
     for (const CellRef& cell : cells) put_in_place(cell);
-    if (program && context.depth == 1) context.bounds.restart(context, demand != Demand::bounded);
+    if ((program || stepwise) && context.depth == 1) {
+      context.bounds.restart(context, demand != Demand::bounded);
+    }
     return;
   }
 }

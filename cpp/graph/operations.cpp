@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "graph/evaluate.h"
 #include "graph/memo.h"
+#include "graph/stepwise.h"
 #include "graph/trace.h"
 
 namespace metalcore::graph {
@@ -152,6 +153,11 @@ void settle_all(std::uint64_t since, Demand demand) {
   for (std::size_t i = 0; i < contexts.size(); ++i) settle(*contexts[i], false, since, demand);
 }
 
+struct InJit {
+  InJit() { ++this_thread.jit_depth; }
+  ~InJit() { --this_thread.jit_depth; }
+};
+
 /// Calls a function, and then queues as one program the work that it left.
 nb::object batched(nb::handle function, nb::handle arguments, nb::handle keywords) {
   const bool outermost = !this_thread.jit_depth && !this_thread.trace;
@@ -160,13 +166,10 @@ nb::object batched(nb::handle function, nb::handle arguments, nb::handle keyword
     settle_all(1, Demand::bounded);
   }
   const std::uint64_t since = next_serial();
-  ++this_thread.jit_depth;
+  const InJit in_jit;
   nb::object result = nb::steal(PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()));
-  --this_thread.jit_depth;
   if (!result.is_valid()) throw nb::python_error();
-  if (outermost) {
-    settle_all(since, Demand::in_place);
-  }
+  if (outermost) settle_all(since, Demand::in_place);
   return result;
 }
 
@@ -174,9 +177,8 @@ nb::object batched(nb::handle function, nb::handle arguments, nb::handle keyword
 nb::tuple listed(nb::handle function) {
   settle_all(0, Demand::in_place);
   const std::uint64_t since = next_serial();
-  ++this_thread.jit_depth;
+  const InJit in_jit;
   const nb::object result = nb::steal(PyObject_CallNoArgs(function.ptr()));
-  --this_thread.jit_depth;
   if (!result.is_valid()) throw nb::python_error();
   nb::list listings;
   for (Context* context : contexts) {
@@ -195,6 +197,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   using namespace nb::literals;
   bind_cells(module);
   bind_memo(module);
+  bind_steps(module);
   bind_tape(module);
   untraceable = PyErr_NewException("metalcore._core.Untraceable", PyExc_BaseException, nullptr);
   nb::class_<PassedNumber>(module, "PassedNumber").def_ro("type", &PassedNumber::type);
@@ -223,7 +226,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   module.def("is_recording", [] { return this_thread.recording != 0; });
   module.def("forget_recipes", forget_recipes);
   module.def("forget_programs", [] {
-    for (Context* context : contexts) context->programs.clear();
+    for (Context* context : contexts) context->programs.clear(), context->sightings = {};
   });
   module.def("after_fork", [] {
     for (Context* context : contexts) {

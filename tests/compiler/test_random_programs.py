@@ -3,7 +3,7 @@ import pytest
 from metalcore import compiler
 from random_programs import Program
 
-MODES = ["plain", "jit", "unfused"]
+MODES = ["plain", "jit", "unfused", "stepwise"]
 
 
 @pytest.fixture
@@ -11,6 +11,7 @@ def check(device, monkeypatch):
     def run(seed, mode, tuned, **size):
         monkeypatch.setattr(compiler.settings, "fuse", mode != "unfused")
         monkeypatch.setattr(compiler.settings, "small", 16 if tuned else compiler.settings.small)
+        monkeypatch.setattr(compiler.settings, "stepwise", mode == "stepwise")
         compiler.forget()
         program = Program(seed, (2, 7, 34) if seed % 4 == 3 else (3, 5, 6))
         program.check(device, jit=mode == "jit", **size)
@@ -19,7 +20,7 @@ def check(device, monkeypatch):
     compiler.forget()
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", MODES[:3])
 def test_a_short_program(device, check, mode):
     check(len(device.features) + MODES.index(mode), mode, mode == "jit", blocks=2, length=3)
 
@@ -27,4 +28,4 @@ def test_a_short_program(device, check, mode):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(100, 220))
 def test_many_programs(check, seed):
-    check(seed, MODES[seed % 7 % 3], tuned=seed % 5 > 1)
+    check(seed, MODES[seed % 7 % 4], tuned=seed % 5 > 1)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 from metalcore import _core
-from metalcore.compiler import background, offsets
+from metalcore.compiler import background, offsets, stepwise
 from metalcore.compiler.merging import Schedule, schedule
 from metalcore.compiler.offsets import Shifted
 from metalcore.compiler.programs import Planner, Program
@@ -17,7 +17,7 @@ from metalcore.compiler.target import Target, settings
 from metalcore.graph.listing import Listing
 from metalcore.runtime import Device, Kernel
 
-__all__ = ["compiled", "forget", "planned", "settings"]
+__all__ = ["compiled", "forget", "planned", "settings", "stepwise"]
 
 _HOT_AFTER = 48
 _WORTH_SIZING = 1 << 15

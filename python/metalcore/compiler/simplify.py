@@ -129,13 +129,22 @@ def _chunk(target: Target, rows: int, terms: int, across: bool, scan: bool) -> i
     return 1 << (14 if rows * terms >= 1 << 25 else 12)
 
 
+def is_in_turn(shape: Shape, axes: Shape) -> bool:
+    """Whether a small reduction takes its terms one by one. Its order depends on its shape alone."""
+    terms = math.prod(shape[axis] for axis in axes)
+    long = [axis for axis, extent in enumerate(shape) if extent > 1]
+    return terms <= SHORT or (terms <= 64 and long[-1] not in axes)
+
+
 def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> Node:
     shape = tuple(n for a, n in enumerate(x.shape) if a not in axes)
     terms, rows = math.prod(x.shape[a] for a in axes), math.prod(shape)
+    if SHORT < terms and x.size < settings.small:
+        return graph.add(Sweep(fold, axes, False, is_in_turn(x.shape, axes)), shape, dtype, x)
     strides = _strides(x)
     across = _is_across(graph.target, x, axes, strides)
     short = SHORT_ACROSS if across or strides is None else SHORT
-    if terms <= short and (terms <= SHORT or x.size >= settings.small):
+    if terms <= short:
         return graph.add(Reduce(fold, axes), shape, dtype, x)
 
     if graph.target.gpu and terms > 64 and x.size <= CACHED_TERMS:
@@ -144,7 +153,7 @@ def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> 
     locates = fold.startswith("arg")
     partial = widened(x.dtype)
     long = [a for a in axes if x.shape[a] > 1]
-    if not locates and not across and len(long) > 1 and x.size >= settings.small:
+    if not locates and not across and len(long) > 1:
         # Row by row, the terms need no division to be found, and other work on the rows can join.
         inner = min(reversed(long), key=lambda a: abs(strides[a]) or math.inf if strides else 0)
         if x.shape[inner] >= (512 if graph.target.gpu else 32) and _moves(x):

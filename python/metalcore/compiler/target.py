@@ -18,6 +18,8 @@ class Settings:
 
     fuse: bool = True
     """Without it, every operation is a kernel."""
+    stepwise: bool = False
+    """With it, a small graph is run without a plan wherever it can be."""
     small: int = 1 << 13
     """A kernel with fewer points than this has a plain form that serves many shapes."""
 

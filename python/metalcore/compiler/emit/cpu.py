@@ -23,7 +23,7 @@ from metalcore.compiler.values import INDEX, Argument, Index, Value
 
 _RUN = 4096
 """The points of a thread."""
-_BLOCK = 1024
+BLOCK = 1024
 _STAGE = 128
 _LANES = 8
 _TILE = 64
@@ -196,9 +196,11 @@ def _along(writer: Writer) -> Launch:
     saving = any(phase.saves for phase in phases)
     room = max(_RUN, 1 << (terms - 1).bit_length())
     whole = not scans and saving and arrays * room <= _KEPT_TERMS
+    # The blocks set the order of a sum, which in a small kernel must not depend on what is fused.
+    whole = whole and not (body.small and terms > BLOCK)
     if not whole and not scans:
         phases = phases_of(body, None)
-    block = room if whole else _BLOCK if arrays <= 12 else _BLOCK // 8
+    block = room if whole else BLOCK if arrays <= 12 or body.small else BLOCK // 8
 
     rows = max(1, _RUN // terms)
     first_row, last_row = _span(writer, "x", body.rows, rows, "rows")
@@ -301,7 +303,7 @@ def _across(writer: Writer) -> Launch:
     folds = [fold for phase in phases for fold in phase.folds]
     if not all(fold.varies & inner.variable.varies for fold in folds):
         return _along(writer)  # What is made of such a total is needed outside the loop over rows.
-    run = _BLOCK if len(body.values) <= 32 else _BLOCK // 4
+    run = BLOCK if len(body.values) <= 32 else BLOCK // 4
     others = math.prod(axis.extent for axis in outer)
     taken = min(run, max(64, inner.extent * others // 8))
 

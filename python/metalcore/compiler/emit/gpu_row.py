@@ -37,6 +37,10 @@ def _power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
 
 
+def small_team(terms: int) -> int:
+    return SIMD_WIDTH if terms <= 512 else THREADS
+
+
 def _team(body: Body, passes: int, scans: bool) -> Team:
     assert body.loop
     terms = body.loop.chunk or body.loop.terms
@@ -44,9 +48,7 @@ def _team(body: Body, passes: int, scans: bool) -> Team:
     work = sum(value.cost for value in looped)
     held = 1 if work > 1200 else 2 if work > 160 else 4 if work > 40 else 8
     if body.small:
-        return Team(
-            1 if body.loop.across else SIMD_WIDTH if scans or terms <= 512 else THREADS, 4, False
-        )
+        return Team(1 if body.loop.across else SIMD_WIDTH if scans else small_team(terms), 4, False)
     if body.loop.across:
         # Few threads need more loads in flight.
         return Team(1, 32 if held == 8 and body.rows < 1 << 16 and terms >= 32 else held, False)

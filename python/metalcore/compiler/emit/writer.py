@@ -32,6 +32,7 @@ _HEADERS = {
     "array/folds.h": "fold::",
     "array/blocks.h": "block_",
     "array/teams.h": "team_",
+    "array/walks.h": "Walk",
 }
 
 

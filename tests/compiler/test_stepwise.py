@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import metalcore as mc
+from array_oracle import same
+from metalcore import compiler
+from metalcore.array import kernels
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The listings that have been planned."""
+    made, planned = [], compiler.planned
+    monkeypatch.setattr(compiler, "planned", lambda *args: made.append(args[1]) or planned(*args))
+    compiler.forget()
+    return made
+
+
+def cholesky(xp, a):
+    for i in range(len(a)):
+        for j in range(i):
+            a[i, j] -= (a[i, :j] * a[j, :j]).sum()
+            a[i, j] /= a[j, j]
+        a[i, i] = xp.sqrt(a[i, i] - (a[i, :i] * a[i, :i]).sum())
+    return a
+
+
+def test_a_triangular_loop_is_right_and_hardly_planned(device, plans):
+    start = np.random.default_rng(0).random((24, 24))
+    start = start @ start.T + 24 * np.eye(24)
+    a = mc.asarray(start, device=device)
+    before, row = a * 1, a[3]
+    cholesky(mc, a)
+    np.testing.assert_allclose(np.tril(a.read()), np.linalg.cholesky(start), 1e-12)
+    same(before, start)
+    same(row, a.read()[3])
+    assert sum(map(len, plans)) < 300
+
+
+def test_a_loop_that_repeats_is_planned_in_the_end(device, plans):
+    x = mc.zeros(7, "f4", device=device)
+    for _ in range(60):
+        for _ in range(150):
+            x += 1
+        mc.eval(x)
+    same(x, np.full(7, 9000, "f4"))
+    assert len(plans) == 1
+
+
+def test_overlapping_and_pinned_writes(device, monkeypatch, plans):
+    monkeypatch.setattr(compiler.settings, "stepwise", True)
+    host = np.arange(30.0).reshape(5, 6)
+    x = mc.asarray(host, device=device)
+    memory = kernels.writing(x)
+    for each in (host, x):
+        each[1:] = each[:-1]
+        each[:, ::-1] = each
+        each[2, 1:] *= each[2, :-1]
+    same(x, host)
+    np.testing.assert_array_equal(memory.read(np.float64), host.ravel())
+    assert not plans
+
+
+FOLDS = [((3000,), None), ((40, 7), 0), ((7, 40), 1), ((100, 5), 0), ((6, 5, 30), (0, 2))]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
+@pytest.mark.parametrize(("shape", "axis"), FOLDS)
+def test_a_sum_has_the_bits_of_a_planned_one(device, monkeypatch, plans, shape, axis, dtype):
+    host = np.random.default_rng(1).standard_normal(shape[::-1]).astype(dtype).T
+    x = mc.asarray(host.T, device=device).T
+
+    def results():
+        compiler.forget()
+        y = mc.sin(x)
+        return (y / y.sum(axis, keepdims=True)).read(), (x * x).sum(axis).read()
+
+    planned = results()
+    monkeypatch.setattr(compiler.settings, "stepwise", True)
+    plans.clear()
+    for got, wanted in zip(results(), planned, strict=True):
+        assert got.tobytes() == wanted.tobytes()
+    assert not plans
+    np.testing.assert_allclose(planned[1], (host * host).sum(axis), 2e-2 if dtype == "f2" else 1e-5)
