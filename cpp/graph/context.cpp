@@ -24,7 +24,14 @@ bool Bounds::reached(const Context& context, bool in_jit) {
   if (recent_ == cut_ && made_ >= period_ && (nodes >= kEnoughNodes || work_ >= kEnoughWork)) {
     return true;
   }
-  if (nodes >= kEnoughNodes && context.pending_bytes <= best_bytes_) {
+  const bool read_is_due = made_ < period_ && period_ < kMostNodes;
+  if (nodes >= kEnoughNodes && recent_ == best_cut_ && context.pending_bytes <= best_bytes_ &&
+      !read_is_due) {
+    cut_ = best_cut_;
+    period_ = kEnoughNodes;
+    return true;
+  }
+  if (nodes >= kEnoughNodes / 4 && context.pending_bytes < best_bytes_) {
     best_bytes_ = context.pending_bytes;
     best_cut_ = recent_;
   }

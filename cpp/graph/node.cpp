@@ -66,7 +66,9 @@ Ref lone_node(Context& context, const Kind& kind, Vector<Ref> inputs) {
 
 Ref node_of(Context& context, const Kind& kind, Vector<Ref> inputs) {
   std::uint64_t hash = mixed(address_of(kind.op.ptr()), address_of(kind.layout.ptr()));
-  context.bounds.note(hash, kind.nbytes);
+  // A loop repeats itself even if its views move.
+  const bool placed = kind.role == Role::write || kind.op.type().is(kind.layout.type());
+  context.bounds.note(placed ? mixed(0, address_of(kind.layout.ptr())) : hash, kind.nbytes);
   for (const Ref& input : inputs) hash = mixed(hash, hash_of(*input));
   Node*& bucket = bucket_of(context, hash);
   // A node with no inputs is cheaper to make again than to share.

@@ -57,7 +57,7 @@ def test_overlapping_and_pinned_writes(device, monkeypatch, plans):
         each[:, ::-1] = each
         each[2, 1:] *= each[2, :-1]
     same(x, host)
-    np.testing.assert_array_equal(memory.read(np.float64), host.ravel())
+    np.testing.assert_array_equal(memory.read().view(np.float64), host.ravel())
     assert not plans
 
 
