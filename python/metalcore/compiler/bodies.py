@@ -255,9 +255,10 @@ def _body(
     loaded: Callable[[Node], bool],
     unrolled: frozenset[int],
     patches: bool,
+    most: int,
 ) -> tuple[Body, Coordinates, Shape]:
     """Also gives the variables of the parallel axes, and their extents."""
-    lowering = Lowering(target, loaded)
+    lowering = Lowering(target, loaded, most)
     op = anchor.op if anchor and isinstance(anchor.op, Sweep) else None
     full = anchor.inputs[0].shape if anchor else ()
     extents = tuple(full[axis] for axis in op.axes) if op else ()
@@ -327,19 +328,23 @@ def bodies_for(
     members: Sequence[Node],
     loaded: Callable[[Node], bool],
     patches: bool,
+    most: int,
 ) -> list[Body]:
-    """The kernels, if any, that could store `outputs` and compute `members` on the way."""
+    """The kernels, if any, that could store `outputs` and compute `members` on the way. It gives up
+    on one after making `most` values."""
     sweeps = [node for node in members if isinstance(node.op, Sweep)]
     anchor = max(sweeps, key=lambda node: node.inputs[0].size, default=None)
     for pieces in [[_patch(outputs[0])]] if patches else _pieces(outputs, loaded):
         try:
-            plain, variables, shape = _body(target, pieces, anchor, loaded, frozenset(), patches)
+            plain, variables, shape = _body(
+                target, pieces, anchor, loaded, frozenset(), patches, most
+            )
         except Unfit:
             continue
         found = [plain]
         for unrolled in _worth_unrolling(plain, variables, shape):
             try:
-                found.append(_body(target, pieces, anchor, loaded, unrolled, patches)[0])
+                found.append(_body(target, pieces, anchor, loaded, unrolled, patches, most)[0])
             except Unfit:
                 break
         return found

@@ -58,8 +58,11 @@ class Loop(NamedTuple):
 
 
 class Lowering(Values):
-    def __init__(self, target: Target, loaded: Callable[[Node], bool]) -> None:
+    def __init__(
+        self, target: Target, loaded: Callable[[Node], bool], most: int = MOST_VALUES
+    ) -> None:
         super().__init__()
+        self.most = most
         self.target = target
         self.loaded = loaded
         """Whether a node is read from memory."""
@@ -76,7 +79,7 @@ class Lowering(Values):
                     value = self.make("number", value_type(node.dtype), "", detail=node, cost=0)
                 elif self.loaded(node):
                     value = self._load(node, self._place(node, at), node.dtype)
-                elif len(self.elements) > 2 * MOST_VALUES or len(self.known) > MOST_VALUES:
+                elif len(self.elements) > 2 * MOST_VALUES or len(self.known) > self.most:
                     raise Unfit
                 else:
                     rule = _RULES.get(type(node.op))

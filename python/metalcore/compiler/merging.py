@@ -19,6 +19,7 @@ from metalcore.compiler.cuts import (
     overwritten,
 )
 from metalcore.compiler.epilogues import Epilogue, epilogue_for
+from metalcore.compiler.lowering import MOST_VALUES
 from metalcore.compiler.nodes import Graph, Node, Sweep
 from metalcore.compiler.target import settings
 from metalcore.graph.layout import Layout
@@ -91,6 +92,8 @@ class _Merger:
         self.groups: list[Group] = []
         self.readers: dict[Node, set[Node]] = defaultdict(set)
         self.held_back = False
+        self.spent: set[Group] = set()
+        """Those that have made a long chain too large, and are left out of the next."""
         self.homed: dict[Node, int] = {}
 
     def run(self) -> Schedule:
@@ -133,10 +136,14 @@ class _Merger:
         return lambda node: bool(node.facts & DATA) or (node in self.reasons and node not in inside)
 
     def _lowered(
-        self, members: list[Node], outputs: list[Node], patches: bool = False
+        self,
+        members: list[Node],
+        outputs: list[Node],
+        patches: bool = False,
+        most: int = MOST_VALUES,
     ) -> Group | None:
         inside = set(members)
-        bodies = bodies_for(self.target, outputs, members, self._loaded(inside), patches)
+        bodies = bodies_for(self.target, outputs, members, self._loaded(inside), patches, most)
         if not bodies:
             return None
         cost, _, body = min((cost_of(body), n, body) for n, body in enumerate(bodies))
@@ -296,8 +303,10 @@ class _Merger:
             return [each for each in earlier if not wanted.isdisjoint(each.outputs)]
 
         direct = closure = feeding([group])
-        while len(wider := feeding([group, *closure])) > len(closure):
-            closure = wider
+        while more := [
+            each for each in feeding(closure) if each not in closure and each not in self.spent
+        ]:
+            closure = [each for each in earlier if each in closure or each in more]
         # Unrelated work that is joined makes kernels that are seldom needed again.
         large = {s for s in group.sources if s.size > 1 and 8 * s.size >= group.outputs[0].size}
         beside = [e for e in earlier if e not in direct and not large.isdisjoint(e.sources)]
@@ -329,8 +338,11 @@ class _Merger:
             for node in members
             if node.facts & (KEPT | WANTED) or not self.readers[node] <= inside
         ]
-        merged = self._lowered(members, outputs, False) if outputs else None
-        if merged is None or merged.size > min(most, 4 * size + 32):
+        most = min(most, 4 * size + 32)
+        # Some of the values that are made turn out to be unused.
+        merged = self._lowered(members, outputs, False, 3 * most // 2) if outputs else None
+        if merged is None or merged.size > most:
+            self.spent.update(parts[:-1] if len(parts) > 3 else ())
             return None
         return merged if merged.cost < _cost(parts) else None
 
