@@ -7,8 +7,8 @@ import pytest
 import metalcore as mc
 from llm_models import TEXTS, reference_logits, write_gguf
 from metalcore.llm.sampling import Sampler
+from metalcore.llm.text.stream import TextStream
 from metalcore.llm.text.template import Template
-from metalcore.llm.text.tokenizer import TextStream
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from llm_models import TEXTS, add_vocabulary, real_folder
 from metalcore.llm.files.checkpoint import Settings
 from metalcore.llm.files.gguf_tokenizer import tokenizer_of
-from metalcore.llm.text.tokenizer import TextStream
+from metalcore.llm.text.chat import Chat
+from metalcore.llm.text.stream import TextStream
 
 transformers = pytest.importorskip("transformers")
 
@@ -47,7 +48,7 @@ def test_a_chat_prompt_equals_that_of_transformers(smollm):
         for role, text in zip(["user", "assistant"] * 2, TEXTS[1:4], strict=False)
     ]
     expected = original.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
-    assert ours.encode_chat(messages) == expected
+    assert Chat(ours).prompt(messages, None, None, {}).ids == expected
 
 
 def test_qwen2s_words_are_cut_as_transformers_does(smollm):

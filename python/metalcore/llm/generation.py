@@ -11,7 +11,8 @@ from typing import Literal
 
 from metalcore.llm.engine import Engine
 from metalcore.llm.sampling import Sampler
-from metalcore.llm.text.tokenizer import TextStream, Tokenizer
+from metalcore.llm.text.stream import TextStream
+from metalcore.llm.text.tokenizer import Tokenizer
 
 __all__ = ["Generation"]
 

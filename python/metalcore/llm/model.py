@@ -18,6 +18,7 @@ from metalcore.llm.files.locate import open_checkpoint
 from metalcore.llm.formats import FORMATS, Format
 from metalcore.llm.generation import Generation, Session
 from metalcore.llm.sampling import Sampler
+from metalcore.llm.text.chat import Chat
 from metalcore.llm.text.tokenizer import Tokenizer
 from metalcore.runtime import Device
 from metalcore.runtime import device as find_device
@@ -124,18 +125,7 @@ class Model:
 
     def tokenize_chat(self, messages: Sequence[Message]) -> list[int]:
         """The prompt that `chat` makes of `messages`."""
-        if not isinstance(messages, list | tuple):
-            raise TypeError(f"chat: expected a list of messages, got {type(messages).__name__}")
-        if not messages:
-            raise ValueError("chat: expected at least one message, got none")
-        for message in messages:
-            if not isinstance(message, Mapping) or not all(
-                isinstance(message.get(key), str) for key in ("role", "content")
-            ):
-                raise TypeError(
-                    f"chat: expected a dict with a str for 'role' and 'content', got {message!r:.80}"
-                )
-        return self._tokenizer.encode_chat(messages)
+        return Chat(self._tokenizer).prompt(messages, None, None, {}).ids
 
     def detokenize(self, ids: ArrayLike) -> str:
         """The text of `ids`, with special tokens spelled out."""

@@ -8,7 +8,6 @@ from typing import Any
 
 from tokenizers import normalizers
 
-from metalcore.llm.checks import utf8
 from metalcore.llm.text.template import Template
 
 # Noncharacters. Special tokens are found before normalisation, which removes these: so a token's
@@ -38,7 +37,7 @@ class Tokenizer:
         """What goes around every text but a chat."""
         self.stops = frozenset(stops)
         self._chat_prefix = chat_prefix
-        self._template = Template(template, named)
+        self.template = Template(template, named)
         self._pipeline = pipeline
         added = pipeline.get_added_tokens_decoder().items()
         special = [token.content for id, token in added if token.special or id in self.stops]
@@ -53,49 +52,21 @@ class Tokenizer:
     def decode(self, ids: Sequence[int], special: bool = True) -> str:
         return str(self._pipeline.decode(ids, skip_special_tokens=not special))
 
-    def _as_text(self, value: object) -> Any:
-        if isinstance(value, str):
-            text = utf8("chat", "a message", value)
-            return self._special.sub(lambda token: token[0][0] + _BREAK + token[0][1:], text)
-        if isinstance(value, Mapping):
-            return {key: self._as_text(item) for key, item in value.items()}
-        return [self._as_text(item) for item in value] if isinstance(value, list | tuple) else value
+    def id_of(self, spelling: str) -> int | None:
+        id: int | None = self._pipeline.token_to_id(spelling)
+        return id
 
-    def encode_chat(self, messages: Sequence[Mapping[str, object]]) -> list[int]:
-        """Only the template makes special tokens; a message that spells one stays text."""
-        ids = self.encode(self._template.render(self._as_text(list(messages))))
+    def spelling(self, id: int) -> str:
+        """As the vocabulary has it; empty for a row that only pads the embedding."""
+        return str(self._pipeline.id_to_token(id) or "")
+
+    def as_text(self, text: str) -> str:
+        """Marked so that `encode` makes no special token of it."""
+        return self._special.sub(lambda token: token[0][0] + _BREAK + token[0][1:], text)
+
+    def encode_chat(self, rendered: str) -> list[int]:
+        """Of what the template wrote."""
+        ids = self.encode(rendered)
         return (
             ids if ids[: len(self._chat_prefix)] == self._chat_prefix else self._chat_prefix + ids
         )
-
-
-class TextStream:
-    """Decodes token by token, holding back the bytes of an unfinished character."""
-
-    def __init__(self, tokenizer: Tokenizer, before: Sequence[int]) -> None:
-        self._tokenizer = tokenizer
-        # A token's text may depend on those before it: a first word loses its space.
-        self._window = list(before[-4:])
-        while self._window and self._text().startswith("\ufffd"):
-            del self._window[0]
-        self._given = len(self._window)
-        self._shown = len(self._text())
-
-    def _text(self) -> str:
-        return self._tokenizer.decode(self._window, special=False)
-
-    def push(self, id: int) -> str:
-        self._window.append(id)
-        text = self._text()
-        # After 16 tokens the bytes are not part of a character at all.
-        unfinished = text.endswith("\ufffd") and len(self._window) - self._given < 16
-        if unfinished or len(text) <= self._shown:
-            return ""
-        piece = text[self._shown :]
-        del self._window[: self._given]
-        self._given, self._shown = len(self._window), len(self._text())
-        return piece
-
-    def rest(self) -> str:
-        """What is held back, less a character that was cut short."""
-        return self._text()[self._shown :].rstrip("\ufffd")
