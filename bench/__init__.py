@@ -68,6 +68,21 @@ def seconds(
     return statistics.median(times)
 
 
+def replayed(device: mc.Device, work: Callable[[], object], calls: int = 10) -> float:
+    """The time of one call's kernels alone: `calls` of them are recorded, and replayed."""
+    with device.record() as graph:
+        for _ in range(calls):
+            if type(result := work()) is mc.Array:
+                mc.eval(result)
+    return _steady(graph.replay, device.synchronize) / calls
+
+
+def _steady(replay: Callable[[], object], wait: Callable[[], object]) -> float:
+    """Short work is repeated until the wait no longer counts."""
+    once = seconds(replay, wait, repeats=1)
+    return once if once > 5e-3 else seconds(replay, wait, calls=int(2e-3 / once) + 1, repeats=5)
+
+
 def optional(module: str) -> Any:
     """A peer library, or `None` if it is not installed."""
     try:
@@ -98,6 +113,17 @@ class Torch:
     torch: Any
     device: str
     wait: Callable[[], None]
+
+    def replayed(self, work: Callable[[], object], calls: int = 10) -> float:
+        """As `replayed` is for ours, where PyTorch has graphs."""
+        if not self.device.startswith("cuda"):
+            return seconds(work, self.wait, calls=calls, repeats=5)
+        work()
+        graph = self.torch.cuda.CUDAGraph()
+        with self.torch.cuda.graph(graph):
+            for _ in range(calls):
+                work()
+        return _steady(graph.replay, self.wait) / calls
 
 
 def torch_for(device: mc.Device) -> Torch | None:

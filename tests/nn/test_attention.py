@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 import metalcore as mc
 from metalcore.nn import scaled_dot_product_attention as attention
+from metalcore.nn.attention import Attention, with_log_sums
 from operands import assert_close, posing, upload
 
 
@@ -64,6 +65,30 @@ def test_gpu_kernel_has_no_races(device, draw):
     shared = (70, 24)
     on = posing(device, ["gpu", "tensor_cores"])
     compare(draw, mc.float16, (130, 24), shared, shared, on=on, is_causal=True)
+
+
+@pytest.mark.devices("sanitizer", "cuda")
+def test_tiles_take_any_scale(device, draw):
+    shared = (70, 24)
+    on = posing(device, ["gpu", "tensor_cores"])
+    for scale in 1e9, 4.0, 0.0, -0.5:
+        compare(draw, mc.float16, (20, 24), shared, shared, on=on, scale=scale)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_few_queries_over_many_keys(draw, rng):
+    shared, mask = (2, 1100, 8), rng.random((4, 2, 1100)) < 0.5
+    mask[0, 0], mask[1, 1, :900] = False, False
+    compare(draw, mc.float32, (4, 2, 8), shared, shared, mask, enable_gqa=True)
+
+
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("keys", [9, 1100])
+def test_log_sums(draw, keys):
+    (q, tq), (k, tk) = draw((1, 1, 2, 5, 8)), draw((1, 1, 1, keys, 8))
+    out, log_sums = with_log_sums(Attention(q.dtype, 0.5, False, None, 0.0, False), [q, k, k])
+    assert_close(log_sums, (tq @ tk.mT * 0.5).logsumexp(-1), mc.float32)
+    assert_close(out, (tq @ tk.mT * 0.5).softmax(-1) @ tk, mc.float32, 32)
 
 
 @pytest.mark.devices("sanitizer", "cuda")
@@ -138,9 +163,12 @@ def test_bad_input_is_named(device, k, v, how, message):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", [mc.float32, mc.float16, mc.bfloat16], ids=str)
-@pytest.mark.parametrize("depth", [5, 64, 80, 256, 300])
+@pytest.mark.parametrize("depth", [5, 64, 72, 96, 128, 192, 256, 300])
 def test_every_dtype_and_size_of_head(draw, rng, dtype, depth):
     sweep(draw, rng, dtype, depth)
+    for queries in 1, 3, 9:
+        shared = (2, 1300, depth)
+        compare(draw, dtype, (8, queries, depth), shared, shared, enable_gqa=True)
     for mask in masks(rng, dtype, 70, 131):
         compare(
             draw, dtype, (2, 70, depth), (2, 131, depth), (2, 131, depth), mask, layout="transposed"

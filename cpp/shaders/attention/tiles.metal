@@ -27,6 +27,11 @@ enum : uint {
   kPitch = HEAD + kRun,
 };
 
+// A row's reference may lie this far below its largest score, so that it seldom moves.
+constant constexpr float kSlack = 4;
+// From here, a score and its reference must be rounded alike, or their difference could overflow.
+constant constexpr float kHuge = 65536;
+
 #define EACH(name, count) _Pragma("unroll") for (uint name = 0; name < count; ++name)
 
 // Starts copying KEYS entries, with zeros past `end` and past their `depth`. A thread keeps to one
@@ -116,21 +121,36 @@ struct Part {
     }
   }
 
-  // Turns scores into weights, and brings what was summed before to the new reference.
-  void soften(uint r) thread {
-    float top = largest[r];
+  float lane_top(uint r) const thread {
+    float top = tile_get(scores[0], r, 0);
     EACH(i, 4 * kLong) top = max(top, tile_get(scores[i / 4], r, i % 4));
+    return top;
+  }
+
+  // Brings what was summed before to a new reference, if the row needs one. Gives what its scores
+  // are still to be multiplied by.
+  float settle(uint r, float top, float factor) thread {
     top = tile_row_max(top);
-    const float reference = attention::reference(top);
-    const float fade = attention::weight(largest[r], reference);
+    if (top <= largest[r] + kSlack) top = largest[r];
+    const float fade = attention::weight(largest[r], attention::reference(top));
     largest[r] = top;
     totals[r] *= fade;
+    EACH(i, 4 * kWide) tile_set(sums[i / 4], r, i % 4, fade * tile_get(sums[i / 4], r, i % 4));
+    if (abs(top) < kHuge) return factor;
+    EACH(i, 4 * kLong)
+    tile_set(scores[i / 4], r, i % 4, factor * tile_get(scores[i / 4], r, i % 4));
+    return 1;
+  }
+
+  void weigh(uint r, float factor) thread {
+    const float reference = attention::reference(largest[r]);
     EACH(i, 4 * kLong) {
-      const float weight = attention::weight(tile_get(scores[i / 4], r, i % 4), reference);
+      const float score = tile_get(scores[i / 4], r, i % 4);
+      const float weight =
+          EXTRAS ? attention::weight(score, reference) : fast::exp2(fma(score, factor, -reference));
       tile_set(scores[i / 4], r, i % 4, weight);
       totals[r] += weight;
     }
-    EACH(i, 4 * kWide) tile_set(sums[i / 4], r, i % 4, fade * tile_get(sums[i / 4], r, i % 4));
   }
 
   void store(const thread attention::Block& block, uint r, uint lane) const thread {
@@ -145,6 +165,21 @@ struct Part {
     }
   }
 };
+
+// Turns scores, once they are multiplied by a positive `factor`, into weights.
+METAL_FUNC void soften(thread Part* parts, float factor) {
+  float tops[PARTS][kLaneRows], factors[PARTS][kLaneRows];
+  bool unsettled = false;
+  EACH(p, PARTS) EACH(r, kLaneRows) {
+    tops[p][r] = factor * parts[p].lane_top(r);
+    factors[p][r] = factor;
+    unsettled |= tops[p][r] > parts[p].largest[r] + kSlack || abs(parts[p].largest[r]) >= kHuge;
+  }
+  if (simd_any(unsettled)) {
+    EACH(p, PARTS) EACH(r, kLaneRows) factors[p][r] = parts[p].settle(r, tops[p][r], factor);
+  }
+  EACH(p, PARTS) EACH(r, kLaneRows) parts[p].weigh(r, factors[p][r]);
+}
 
 METAL_FUNC void await_copies() {
   copies_commit();
@@ -213,11 +248,12 @@ METAL_FUNC void await_copies() {
       stage(block.keys, start + KEYS, block.end, how.depth, rank, keys);
     }
     if (works) {
-      EACH(p, PARTS) parts[p].change<Part::kScale>(block, start, lane);
+      const bool scales_first = EXTRAS || block.is_capped() || !(how.factor > 0);
+      if (scales_first) EACH(p, PARTS) parts[p].change<Part::kScale>(block, start, lane);
       if (block.is_capped()) EACH(p, PARTS) parts[p].change<Part::kCap>(block, start, lane);
       if (block.has_mask() || start < clear_begin || start + KEYS > clear_end)
         EACH(p, PARTS) parts[p].change<Part::kMask>(block, start, lane);
-      EACH(p, PARTS) EACH(r, kLaneRows) parts[p].soften(r);
+      soften(parts, scales_first ? 1.0f : how.factor);
       if (block.drops()) EACH(p, PARTS) parts[p].change<Part::kDrop>(block, start, lane);
 
       EACH(j, kLong) {

@@ -1,6 +1,7 @@
 // The engine on SIMD-group matrices. A threadgroup sums a Rows x Columns block in float, Depth at a
 // time from a ring of pieces of threadgroup memory; each SIMD group has a part of the block. The
 // ring is two pieces filled through registers, or STAGES pieces filled by background copies.
+// Where blocks are too few to fill a device, SLICES SIMD groups share each part, and its depth.
 #pragma once
 
 #include <metalcore/gemm/stager.h>
@@ -8,6 +9,9 @@
 
 #ifndef STAGES
 #define STAGES 0
+#endif
+#ifndef SLICES
+#define SLICES 1
 #endif
 
 namespace gemm {
@@ -17,10 +21,13 @@ template <typename Left, typename Right, uint Rows, uint Columns, uint Depth, ui
 struct Tiles {
   using T = typename Left::Element;
   enum : uint {
-    threads = Rows / PartRows * (Columns / PartColumns) * 32,
+    parts = Rows / PartRows * (Columns / PartColumns),
+    threads = parts * SLICES * 32,
+    step = 16 * SLICES,
     down = PartRows / 16,
     across = PartColumns / 16,
     strip_pitch = PartColumns + 8,
+    strip_size = 16 * strip_pitch,
   };
   using A = Stager<Left, Rows, Depth, threads>;
   using B = Stager<Right, Columns, Depth, threads>;
@@ -28,7 +35,7 @@ struct Tiles {
     piece = uint(A::size) + uint(B::size),
     ring = STAGES ? STAGES : 2,
     operand_bytes = ring * piece * sizeof(T),
-    strip_bytes = threads / 32 * 16 * strip_pitch * sizeof(float),
+    strip_bytes = threads / 32 * strip_size * sizeof(float),
     scratch_bytes = operand_bytes > strip_bytes ? operand_bytes : strip_bytes,
   };
 
@@ -61,11 +68,14 @@ struct Tiles {
     const uint column = (by_column ? at / 16 : at % runs) * width;
     if (AtEdge && (top + row >= product.rows || left + column >= product.columns)) return;
     using Sums = Run<float, width>;
-    const Sums run = {*reinterpret_cast<threadgroup const typename Sums::Bits*>(
-        strip + row * strip_pitch + column)};
     float sums[width];
 #pragma unroll
-    for (uint i = 0; i < width; ++i) sums[i] = run.get(i);
+    for (uint slice = 0; slice < SLICES; ++slice) {
+      const Sums run = {*reinterpret_cast<threadgroup const typename Sums::Bits*>(
+          strip + slice * parts * strip_size + row * strip_pitch + column)};
+#pragma unroll
+      for (uint i = 0; i < width; ++i) sums[i] = slice ? sums[i] + run.get(i) : run.get(i);
+    }
     epilogue.store(epilogue.row(top + row), left + column, sums);
   }
 
@@ -73,24 +83,34 @@ struct Tiles {
   template <typename Epilogue>
   static METAL_FUNC void store_strip(threadgroup const float* strip, Product product, uint top,
                                      uint left, uint lane, const thread Epilogue& epilogue) {
-    constexpr uint turns = 16 * PartColumns / Epilogue::width / 32;
+    constexpr uint runs = 16 * PartColumns / Epilogue::width, lanes = 32 * SLICES;
+    constexpr uint turns = (runs + lanes - 1) / lanes;
+    if (runs < lanes && lane >= runs) return;
     if (top + 16 <= product.rows && left + PartColumns <= product.columns) {
       // With no branch between them, the epilogue's loads are all in flight at once.
 #pragma unroll 8
       for (uint i = 0; i < turns; ++i)
-        store_run<false>(strip, product, top, left, 32 * i + lane, epilogue);
+        store_run<false>(strip, product, top, left, lanes * i + lane, epilogue);
       return;
     }
 #pragma unroll 1
     for (uint i = 0; i < turns; ++i)
-      store_run<true>(strip, product, top, left, 32 * i + lane, epilogue);
+      store_run<true>(strip, product, top, left, lanes * i + lane, epilogue);
+  }
+
+  static METAL_FUNC void await_slices() {
+    if (SLICES > 1)
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+    else
+      simdgroup_barrier(mem_flags::mem_threadgroup);
   }
 
   template <typename Epilogue>
   static METAL_FUNC void multiply(Left left, Right right, Epilogue epilogue, Product product,
                                   uint3 position, threadgroup uint4* scratch) {
     const Block block = block_of(product, position.x / threads, position.y);
-    const uint index = position.x % threads, part = index / 32;
+    const uint index = position.x % threads, part = index / 32 % parts;
+    const uint slice = SLICES > 1 ? index / 32 / parts : 0;
     const uint part_row = part / (Columns / PartColumns) * PartRows;
     const uint part_column = part % (Columns / PartColumns) * PartColumns;
     threadgroup T* const pieces = reinterpret_cast<threadgroup T*>(scratch);
@@ -115,7 +135,8 @@ struct Tiles {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       threadgroup const T* const now = pieces + current * piece;
 #pragma unroll
-      for (uint k = 0; k < Depth; k += 16) {
+      for (uint turn = 0; turn < Depth / step; ++turn) {
+        const uint k = turn * step + 16 * slice;
         Tile<T> rows[down];
         RightTile<T> columns[across];
 #pragma unroll
@@ -129,7 +150,7 @@ struct Tiles {
                             B::pitch, B::along_depth);
         }
         // Here the stores hide behind products, and the loads have a whole turn to arrive.
-        if (k == (Depth > 16 && !STAGES ? 16 : 0)) {
+        if (turn == (Depth > step && !STAGES ? 1 : 0)) {
           refill(a, b, left, right, depth + (ring - 1) * Depth, pieces + spent * piece);
         }
 #pragma unroll
@@ -145,8 +166,8 @@ struct Tiles {
 
     if (STAGES) copies_wait<0>();
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    threadgroup float* const strip =
-        reinterpret_cast<threadgroup float*>(scratch) + part * 16 * strip_pitch;
+    threadgroup float* const strips = reinterpret_cast<threadgroup float*>(scratch);
+    threadgroup float* const strip = strips + index / 32 * strip_size;
 // One copy of the epilogue, and yet the tiles are indexed by constants.
 #pragma unroll 1
     for (uint i = 0; i < down; ++i) {
@@ -155,10 +176,10 @@ struct Tiles {
         if (n / across == i)
           tile_store_aligned(sums[n / across][n % across], strip + 16 * (n % across), strip_pitch);
       }
-      simdgroup_barrier(mem_flags::mem_threadgroup);
-      store_strip(strip, product, block.row + part_row + 16 * i, block.column + part_column,
-                  index % 32, epilogue);
-      simdgroup_barrier(mem_flags::mem_threadgroup);
+      await_slices();
+      store_strip(strips + part * strip_size, product, block.row + part_row + 16 * i,
+                  block.column + part_column, 32 * slice + index % 32, epilogue);
+      await_slices();
     }
   }
 };

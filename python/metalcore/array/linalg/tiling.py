@@ -59,20 +59,23 @@ class Shape(NamedTuple):
     """Multiply-adds a nanosecond on one compute unit of an H100."""
     stages: int = 0
     """How many pieces of the operands are copied in the background."""
+    slices: int = 1
+    """How many SIMD groups share a part, and so its depth."""
 
     @property
     def threads(self) -> int:
         parts = self.rows // self.part_rows * (self.columns // self.part_columns)
-        return parts * 32 if self.engine == TILES else parts
+        return parts * self.slices * 32 if self.engine == TILES else parts
 
     def memory(self, problem: Problem) -> int:
         if self.engine == REGISTERS:
             return 2 * self.depth * (self.rows + self.columns + 8) * problem.sum_bytes
         size = problem.element_bytes
-        return (self.stages or 2) * sum(
+        pieces = (self.stages or 2) * sum(
             outer * self.depth * size + 16 * (outer if access.along_depth else self.depth)
             for outer, access in ((self.rows, problem.left), (self.columns, problem.right))
         )
+        return max(pieces, 2 * self.threads * (self.part_columns + 8))
 
 
 class Tiling(NamedTuple):
@@ -212,6 +215,10 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
         ),
         key=time,
     )
+    return in_blocks(problem, shape, split_depth)
+
+
+def in_blocks(problem: Problem, shape: Shape, split_depth: int) -> Tiling:
     defines = {
         "ENGINE": shape.engine,
         "ROWS": shape.rows,
@@ -221,5 +228,6 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
         "PART_COLUMNS": shape.part_columns,
         "THREAD_BOUND": shape.threads,
         "STAGES": shape.stages,
+        "SLICES": shape.slices,
     }
-    return Tiling(defines, left, right, shape[1:3], shape.threads, 4, split_depth)
+    return Tiling(defines, problem.left, problem.right, shape[1:3], shape.threads, 4, split_depth)
