@@ -234,14 +234,14 @@ def test_a_repository_of_gguf_files_gives_the_one_asked_for(files, monkeypatch):
     names = ["README.md", "m-F16.gguf", "m-Q4_0.gguf", "m-Q8_0.gguf", "mmproj-Q4_K_M.gguf"]
     fetched = []
 
-    def download(repository, name):
+    def download(repository, name, revision):
         if name not in names:
             raise hub.errors.LocalEntryNotFoundError(f"no {name}")
         fetched.append(name)
         return files.gguf
 
     monkeypatch.setattr(hub, "hf_hub_download", download)
-    monkeypatch.setattr(hub, "list_repo_files", lambda repository: names)
+    monkeypatch.setattr(hub, "list_repo_files", lambda repository, revision: names)
     for suffix in ("", ":q8_0", "/m-F16.gguf"):
         load(f"owner/m-GGUF{suffix}")
     assert fetched == ["m-Q4_0.gguf", "m-Q8_0.gguf", "m-F16.gguf"]

@@ -1,4 +1,4 @@
-"""The error for a model that cannot be used."""
+"""The errors for a model or a prompt that cannot be used."""
 
 from metalcore.runtime import Error
 
@@ -7,6 +7,10 @@ __all__ = ["ModelError"]
 
 class ModelError(Error, ValueError):
     """A model's files are damaged, disagree with each other, or need what is not supported."""
+
+
+class ContextError(ValueError):
+    """A prompt is longer than the context."""
 
 
 def not_finite(largest_logit: float) -> ModelError:

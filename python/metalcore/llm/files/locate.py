@@ -12,10 +12,9 @@ from metalcore.llm.files import folder_tokenizer
 from metalcore.llm.files.checkpoint import Checkpoint
 from metalcore.llm.files.folder_config import read_config
 from metalcore.llm.files.gguf_model import PART, open_gguf
+from metalcore.llm.files.hub import Address, address_of
 from metalcore.llm.files.safetensors_model import open_folder
 
-# owner/name, then perhaps /FILE.gguf or :QUANTISATION.
-_REPOSITORY = re.compile(r"(\w[\w.-]*/[\w.-]+?)(?:/(.+\.gguf)|:(\w+))?", re.ASCII)
 _PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
 _FOLDER = [
     *("config.json", "model*.safetensors", "model.safetensors.index.json"),
@@ -39,48 +38,57 @@ def _choose(place: object, files: Iterable[str], tag: str | None) -> str:
     )
 
 
-def _download(repository: str, file: str | None, tag: str | None, architectures: list[str]) -> Path:
+def _download(address: Address, architectures: list[str]) -> Path:
     import huggingface_hub as hub
+
+    repository, revision, folder, file, tag = address
+
+    def fetch(name: str) -> Path:
+        return Path(hub.hf_hub_download(repository, name, revision=revision))
 
     if file is None and tag is None:
         try:
-            config = Path(hub.hf_hub_download(repository, "config.json"))
+            config = fetch(f"{folder}config.json")
         except hub.errors.EntryNotFoundError:
             pass
         else:
             if "gguf" not in repository.lower():
                 read_config(config, architectures)  # Refuses a model before its weights come.
-                return Path(hub.snapshot_download(repository, allow_patterns=_FOLDER))
+                wanted = [folder + name for name in _FOLDER]
+                root = hub.snapshot_download(repository, revision=revision, allow_patterns=wanted)
+                return Path(root, folder)
     if file is None:
         try:
-            file = _choose(repository, hub.list_repo_files(repository), tag)
-        except ModelError:
-            raise
+            names = hub.list_repo_files(repository, revision=revision)
         except Exception as error:  # Offline, what was downloaded before will do.
             try:
-                cached = Path(hub.snapshot_download(repository, local_files_only=True))
+                root = hub.snapshot_download(repository, revision=revision, local_files_only=True)
             except OSError:
                 raise error from None
-            return cached / _choose(repository, os.listdir(cached), tag)
+            return Path(root, folder, _choose(repository, os.listdir(Path(root, folder)), tag))
+        file = _choose(repository, (name for name in names if name.startswith(folder)), tag)
     part = PART.search(file)
     count = int(part[2]) if part else 1
-    names = [PART.sub(rf"-{index + 1:05}-of-\2.gguf", file) for index in range(count)]
-    first, *_ = (Path(hub.hf_hub_download(repository, name)) for name in names)
+    first, *_ = (fetch(PART.sub(rf"-{n + 1:05}-of-\2.gguf", file)) for n in range(count))
     return first
 
 
-def _locate(source: str | os.PathLike[str], architectures: list[str]) -> Path:
+def _locate(source: str | os.PathLike[str], architectures: list[str], revision: str | None) -> Path:
+    if not isinstance(revision, str | None):
+        raise TypeError(f"load: expected a str for revision, got {revision!r}")
     path = Path(source).expanduser()
     if source and path.exists():
+        if revision is not None:
+            raise ValueError(f"load: expected a repository with a revision, got the local {path}")
         return path
-    match = _REPOSITORY.fullmatch(source) if isinstance(source, str) else None
-    if match is None or match[1].endswith((".gguf", ".safetensors")):
+    address = address_of(source, revision) if isinstance(source, str) else None
+    if address is None:
         raise FileNotFoundError(
-            f"load: expected a GGUF file, a folder or a Hugging Face repository (owner/name), "
-            f"got {os.fspath(source)!r}, which does not exist"
+            "load: expected a GGUF file, a folder or a Hugging Face repository (owner/name, or its "
+            f"URL), got {os.fspath(source)!r}, which does not exist"
         )
     try:
-        return _download(match[1], match[2], match[3], architectures)
+        return _download(address, architectures)
     except ModelError:
         raise
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
@@ -90,8 +98,10 @@ def _locate(source: str | os.PathLike[str], architectures: list[str]) -> Path:
         ) from error
 
 
-def open_checkpoint(source: str | os.PathLike[str], architectures: list[str]) -> Checkpoint:
-    path = _locate(source, architectures)
+def open_checkpoint(
+    source: str | os.PathLike[str], architectures: list[str], revision: str | None = None
+) -> Checkpoint:
+    path = _locate(source, architectures, revision)
     if path.suffix == ".safetensors" and (path.parent / "config.json").is_file():
         path = path.parent
     if not path.is_dir():

@@ -69,7 +69,10 @@ class TextStream:
     def _text(self) -> str:
         return self._tokenizer.decode(self._window, special=False)
 
-    def push(self, id: int) -> str:
+    def push(self, id: int, mark: str | None = None) -> str:
+        """A special token has no text, unless it is spelled out as `mark`."""
+        if mark and not self._tokenizer.decode([id], special=False):
+            return mark
         self._window.append(id)
         text = self._text()
         # After 16 tokens the bytes are not part of a character at all.
