@@ -72,6 +72,7 @@ void bind_device(nb::module_& module) {
              bool fast) { return self.compile_file(path, {defines, includes, fast}); })
       .def("flush", &Device::flush)
       .def("synchronize", &Device::synchronize)
+      .def("wait_quietly", &Device::wait_quietly)
       .def("completion", &Device::completion)
       .def("follow", &Device::follow)
       .def("lead", &Device::lead)

@@ -17,7 +17,8 @@ namespace {
 
 constexpr Py_ssize_t kMaxSlots = 31;
 
-PyObject *grid_key, *groups_key, *threadgroup_key, *memory_key, *overwrites_key, *status_object;
+PyObject *grid_key, *groups_key, *threadgroup_key, *memory_key, *overwrites_key, *work_key,
+    *status_object;
 
 struct StatusPlaceholder {};
 
@@ -72,6 +73,12 @@ bool read_positions(PyObject* object, std::uint64_t& bits) {
   return count || object == Py_None || (PyTuple_CheckExact(object) && !PyTuple_GET_SIZE(object));
 }
 
+bool read_work(PyObject* object, double& work) {
+  if (!PyFloat_CheckExact(object) && !PyLong_CheckExact(object)) return object == Py_None;
+  work = PyFloat_AsDouble(object);
+  return work != -1 || !PyErr_Occurred() || (PyErr_Clear(), false);
+}
+
 bool is_key(PyObject* key, PyObject* name) {
   return key == name || PyUnicode_Compare(key, name) == 0;
 }
@@ -87,6 +94,10 @@ bool read_launch(PyObject* keywords, Launch& launch, std::uint64_t* memory) {
                                  : is_key(key, threadgroup_key) ? &launch.threadgroup
                                  : is_key(key, groups_key)      ? &launch.groups
                                                                 : nullptr;
+    if (!size && is_key(key, work_key)) {
+      if (!read_work(value, launch.estimated_work)) return false;
+      continue;
+    }
     if (!size && !is_key(key, memory_key)) return false;
     if (value == Py_None) continue;
     if (size == &launch.groups && (launch.indirect = as_buffer(value))) continue;
@@ -172,6 +183,7 @@ void bind_kernel(nb::module_& module) {
   threadgroup_key = PyUnicode_InternFromString("threadgroup");
   memory_key = PyUnicode_InternFromString("threadgroup_memory");
   overwrites_key = PyUnicode_InternFromString("overwrites");
+  work_key = PyUnicode_InternFromString("estimated_work");
 
   nb::class_<StatusPlaceholder>(module, "Status").def("__repr__", [](nb::handle) {
     return to_str("STATUS");

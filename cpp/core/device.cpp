@@ -169,6 +169,12 @@ void Device::synchronize() const {
   device.queue.report();
 }
 
+bool Device::wait_quietly() const {
+  core::Queue& queue = use(device_).queue;
+  queue.wait(queue.newest());
+  return !queue.faults.any();
+}
+
 MemoryStats Device::memory() const { return use(device_).allocator.stats(); }
 
 void Device::trim() const {

@@ -23,6 +23,9 @@ class Faults {
   /// Throws the first fault that nothing has thrown yet, and counts the others as thrown.
   void report();
 
+  /// Whether any fault is unreported or marks memory.
+  bool any() const { return alive_.use_count() > 1; }
+
   /// For memory that the host has overwritten or the allocator has taken back.
   void clear(Usage& usage, std::uint64_t begin = 0, std::uint64_t end = ~std::uint64_t{0});
 

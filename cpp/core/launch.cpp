@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::uint64_t kMaxAxis = 0xffffffff;  // Positions are `uint`s.
 constexpr std::uint64_t kMaxThreads = std::uint64_t{1} << 48;
+constexpr double kMaxWork = 1e30;
 constexpr std::uint64_t kDefaultThreads = 256;
 
 bool within(const Size3& size, const Size3& limit) {
@@ -65,6 +66,12 @@ bool shape(driver::Command& command, const Launch& launch, const KernelInfo& ker
     fail<TypeError>("kernel '", kernel.name,
                     "': expected a threadgroup size with groups, got none");
   }
+
+  if (!(launch.estimated_work >= 0)) {
+    fail<ValueError>("kernel '", kernel.name, "': expected estimated_work of at least 0, got ",
+                     launch.estimated_work);
+  }
+  command.estimated_work = static_cast<float>(std::min(launch.estimated_work, kMaxWork));
 
   if ((command.indirect = launch.indirect)) return true;
   Size3& grid = command.grid = launch.grid ? *launch.grid : *launch.groups;

@@ -53,7 +53,10 @@ struct Command {
   Size3 grid;  ///< In threads, each axis below 2^32. Edge threadgroups may be partial.
   Size3 threadgroup;
   std::uint32_t resource_count;
-  bool indirect;  ///< `grid` means nothing.
+  bool indirect;         ///< `grid` means nothing.
+  float estimated_work;  ///< As in `Launch`.
+  /// What `[[grid_origin]]` reads on the CPU driver. Only the Metal simulator sets it.
+  std::uint32_t origin[3];
 };
 
 struct CommandList {

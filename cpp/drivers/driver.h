@@ -163,10 +163,9 @@ std::string overrun(const Parameter& parameter, std::uint64_t bytes, const Size3
 bool resolve_groups(Command& command, std::span<const Binding> bindings,
                     const std::uint32_t groups[3]);
 
-/// Passed to the CPU driver alone.
 struct OpenOptions {
-  bool sanitize = false;
-  /// No native double, no wide vectors, and denormals flushed to zero: for the Metal simulator.
+  bool sanitize = false;  ///< For the CPU driver alone.
+  /// The features and limits of an M-series GPU, no extensions, and denormals flushed to zero.
   bool like_apple_gpu = false;
 };
 

@@ -72,6 +72,7 @@ Step::Step(nb::handle step) : action(step.attr("action")) {
     launch.groups = size_of(step.attr("groups"));
     launch.threadgroup = size_of(step.attr("threadgroup"));
     launch.overwrites = nb::cast<std::uint64_t>(step.attr("overwrites"));
+    launch.estimated_work = nb::cast<double>(step.attr("work"));
     turn = nb::cast<int>(step.attr("turn"));
     checks = nb::cast<bool>(step.attr("checks"));
   }
@@ -86,7 +87,7 @@ Program::Program(nb::handle program)
 }
 
 bool run(Context& context, std::shared_ptr<Program> program, Vector<Ref> nodes, Vector<Ref>& held) {
-  if (program->improved) program = program->improved;
+  while (program->improved) program = program->improved;
   const std::uint64_t turn = ++context.runs;
   Vector<Slot> slots(program->slots);
   for (const int slot : program->inlined) nodes[slot]->inlined = true;

@@ -49,7 +49,7 @@ constexpr Input kInputs[] = {
     {"threadgroup_position_in_grid", "thread.threadgroup_position_in_grid(@)"},
     {"threadgroups_per_grid", "thread.threadgroups_per_grid(@)"},
     {"grid_size", "thread.threads_per_grid(@)"},
-    {"grid_origin", "0"},
+    {"grid_origin", "thread.grid_origin(@)"},
     {"thread_index_in_threadgroup", "thread.thread_index_in_threadgroup()"},
     {"thread_index_in_simdgroup", "thread.thread_index_in_threadgroup() % 32"},
     {"simdgroup_index_in_threadgroup", "thread.thread_index_in_threadgroup() / 32"},
@@ -204,6 +204,7 @@ class EntryWriter {
     for (const Attribute& attribute : s_.attributes(range)) {
       if (const auto* input = std::ranges::find(kInputs, attribute.name, &Input::name);
           input != std::end(kInputs)) {
+        lowering_.result.reads_origin |= attribute.name == "grid_origin";
         arguments_ +=
             draft_.library("mc_input") + "<" + type + ">(" + for_each_axis(input->value) + ")";
         return;

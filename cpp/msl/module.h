@@ -34,8 +34,9 @@ struct Lowered {
   bool uses_threadgroup_memory = false;
   bool uses_atomics = false;
   bool logs = false;
-  std::uint32_t cases = 0;  ///< The labels in its `switch` statements.
-  bool designates = false;  ///< It has `{.name = value}`, which is C++20.
+  bool reads_origin = false;  ///< It has a `[[grid_origin]]`.
+  std::uint32_t cases = 0;    ///< The labels in its `switch` statements.
+  bool designates = false;    ///< It has `{.name = value}`, which is C++20.
   Contraction contraction = Contraction::unspecified;
   std::vector<std::string> log_formats;  ///< By the id that `mc_target::log` gets.
 };

@@ -7,7 +7,7 @@ other functions control the simulator of this process.
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -16,11 +16,14 @@ from .build import Unavailable, build
 
 __all__ = [
     "Unavailable",
+    "Model",
     "inject",
     "live_objects",
     "methods",
+    "modelled",
     "paused",
     "plugin",
+    "remapped_bytes",
     "report_to",
     "resident_bytes",
 ]
@@ -41,6 +44,9 @@ def _controls() -> ctypes.CDLL:
     library = ctypes.CDLL(os.environ["METALCORE_DRIVER_PLUGIN"])
     library.simulator_live_objects.restype = ctypes.c_long
     library.simulator_resident_bytes.restype = ctypes.c_long
+    library.simulator_remapped_bytes.restype = ctypes.c_long
+    library.simulator_longest.restype = ctypes.c_double
+    library.simulator_counts.restype = ctypes.c_char_p
     library.simulator_methods.restype = ctypes.c_char_p
     return library
 
@@ -58,6 +64,47 @@ def paused() -> Iterator[None]:
         yield
     finally:
         _controls().simulator_set_paused(False)
+
+
+class Model:
+    """What the GPU has done since `modelled` began. Wait for the device before you ask."""
+
+    def _counts(self, column: int) -> dict[str, int]:
+        rows = map(str.split, _controls().simulator_counts().decode().splitlines())
+        return {row[0]: int(row[column]) for row in rows}
+
+    @property
+    def threads(self) -> dict[str, int]:
+        return self._counts(1)
+
+    @property
+    def dispatches(self) -> dict[str, int]:
+        return self._counts(2)
+
+    @property
+    def longest(self) -> float:
+        """The modelled seconds of the longest command buffer. The watchdog allows half a second."""
+        return _controls().simulator_longest()
+
+
+@contextmanager
+def modelled(seconds_per_thread: Mapping[str, float], *, execute: bool = True) -> Iterator[Model]:
+    """Gives the named kernels a time, which the watchdog sees and command buffers report.
+
+    Without `execute` no kernel runs, so work of any size takes none of the host's time.
+    """
+    _controls().simulator_reset_model(not execute)
+    for name, seconds in seconds_per_thread.items():
+        _controls().simulator_price(name.encode(), ctypes.c_double(seconds), execute)
+    try:
+        yield Model()
+    finally:
+        _controls().simulator_reset_model(False)
+
+
+def remapped_bytes() -> int:
+    """The bytes that had to be made resident again, after a second with no use and no request."""
+    return _controls().simulator_remapped_bytes()
 
 
 def live_objects() -> int:

@@ -36,6 +36,7 @@ void commit(CommandBuffer& buffer) {
   }
   {
     const std::lock_guard lock(buffer.queue->mutex);
+    for (const Ref<ResidencySet>& set : buffer.queue->residency_sets) set->use();
     --buffer.queue->uncommitted;
     ++buffer.queue->committed;
   }

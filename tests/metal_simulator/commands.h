@@ -54,6 +54,7 @@ struct CommandBuffer : Object {
   std::string error;
   std::vector<std::string> log;
   double start = 0, end = 0;
+  double modelled = 0;  ///< The part of that time that is not the host's.
 };
 
 void define_encoders(Define<CommandBuffer>& buffer);

@@ -62,6 +62,7 @@ struct ComputeEncoder : Encoder {
     return slots[index];
   }
 
+  Origin origin{};  ///< Of the stage-in region.
   bool concurrent = false;
   bool barrier = false;
   bool textures_unordered = false;  ///< Some were used, and no barrier since has covered them.
@@ -202,6 +203,8 @@ void dispatch(ComputeEncoder& encoder, Size grid, Size group, Buffer* groups = n
   command.pipeline = pipeline.kernel.get();
   command.grid = {grid.width, grid.height, grid.depth};
   command.threadgroup = {group.width, group.height, group.depth};
+  const auto [x, y, z] = encoder.origin;
+  std::ranges::copy(std::array{x, y, z}, command.origin);
   std::vector<driver::Binding> resources;
   if (std::ranges::any_of(info.parameters, [](auto& p) { return !p.fields.empty(); }))
     resources = encoder.declared;
@@ -368,6 +371,11 @@ void define_encoders(Define<CommandBuffer>& buffer) {
                          {groups.width * group.width, groups.height * group.height,
                           groups.depth * group.depth},
                          group);
+              })
+      .method("setStageInRegion:",
+              [](ComputeEncoder& self, Region region) {
+                self.pass();
+                self.origin = region.origin;
               })
       .method("dispatchThreads:threadsPerThreadgroup:",
               [](ComputeEncoder& self, Size grid, Size group) {

@@ -7,13 +7,14 @@
 
 #include "pose.h"
 #include "textures.h"
+#include "watchdog.h"
 
 namespace simulator::gpu {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr long kTimeout = 2, kPageFault = 3;
+constexpr long kInternal = 1, kTimeout = 2, kPageFault = 3;
 
 struct State {
   std::mutex mutex;
@@ -50,6 +51,15 @@ void run(CommandBuffer& buffer, Pass& pass) {
   }
   resolve_argument_buffers(pass);
   scramble(pass.list.commands);
+  const double before = buffer.modelled;
+  watchdog::charge(buffer, pass);
+  buffer.end += buffer.modelled - before;
+  if (buffer.modelled > watchdog::kLimit) {
+    buffer.error_code = kInternal;
+    buffer.error =
+        "Impacting Interactivity (0000000e:kIOGPUCommandBufferCallbackErrorImpactingInteractivity)";
+  }
+  if (buffer.error_code || pass.list.commands.empty()) return;
   const auto submission = processor().submit(pass.list, {.timed = true});
   while (!submission->wait(1h)) {
   }

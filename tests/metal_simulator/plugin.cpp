@@ -5,6 +5,7 @@
 #include "gpu.h"
 #include "pose.h"
 #include "residency.h"
+#include "watchdog.h"
 
 namespace simulator {
 namespace {
@@ -29,6 +30,17 @@ void simulator_inject(int fault, int count) { inject(static_cast<Fault>(fault), 
 void simulator_set_paused(bool paused) { gpu::set_paused(paused); }
 void simulator_report_to(int descriptor) { report_to(descriptor); }
 long simulator_resident_bytes() { return static_cast<long>(resident_bytes()); }
+long simulator_remapped_bytes() { return static_cast<long>(remapped_bytes()); }
+
+void simulator_price(const char* kernel, double seconds, bool runs) {
+  watchdog::price(kernel, seconds, runs);
+}
+void simulator_reset_model(bool dry) { watchdog::reset(dry); }
+double simulator_longest() { return watchdog::longest(); }
+const char* simulator_counts() {
+  static std::string counts;
+  return (counts = watchdog::counts()).c_str();
+}
 
 long simulator_live_objects() {
   gpu::wait_until_idle(60s);

@@ -7,7 +7,7 @@ namespace {
 
 struct ResidencySetDescriptor : Object {};
 
-std::atomic<UInteger> committed_bytes = 0;
+std::atomic<UInteger> committed_bytes = 0, remapped = 0;
 
 class Exclusive {
  public:
@@ -22,13 +22,21 @@ class Exclusive {
 
 void commit(ResidencySet& set) {
   const Exclusive exclusive(set);
-  for (const auto& entry : set.committed) committed_bytes -= entry.first->memory->size;
   set.committed = set.pending;
-  for (const auto& entry : set.committed) committed_bytes += entry.first->memory->size;
+  UInteger bytes = 0;
+  for (const auto& entry : set.committed) bytes += entry.first->memory->size;
+  committed_bytes += bytes - set.bytes.exchange(bytes);
   if (committed_bytes > pose().memory / 4 * 3) violation("more is resident than the working set");
 }
 
 }  // namespace
+
+void ResidencySet::use() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now - used.exchange(now) > std::chrono::seconds(1)) remapped += bytes;
+}
+
+UInteger remapped_bytes() { return remapped; }
 
 UInteger resident_bytes() { return committed_bytes; }
 
@@ -58,7 +66,11 @@ void define_residency(Define<Device>& device) {
                   violation("removed a buffer that is not in the set");
               })
       .method("commit", [](ResidencySet& self) { commit(self); })
-      .method("requestResidency", [](ResidencySet& self) { const Exclusive exclusive(self); })
+      .method("requestResidency",
+              [](ResidencySet& self) {
+                const Exclusive exclusive(self);
+                self.use();
+              })
       .method("endResidency", [](ResidencySet& self) { const Exclusive exclusive(self); });
 }
 

@@ -142,6 +142,12 @@ struct Origin {
   static constexpr const char* encoding = "{MTLOrigin=QQQ}";
 };
 
+struct Region {
+  Origin origin;
+  Size size;
+  static constexpr const char* encoding = "{MTLRegion={MTLOrigin=QQQ}{MTLSize=QQQ}}";
+};
+
 struct Range {
   UInteger location, length;
   static constexpr const char* encoding = "{_NSRange=QQ}";

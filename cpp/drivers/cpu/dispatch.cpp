@@ -41,6 +41,7 @@ Dispatch::Dispatch(const CommandList& list, const Command& command)
     grid_.threads[axis] = static_cast<std::uint32_t>(threads);
     grid_.group_size[axis] = static_cast<std::uint32_t>(size);
     grid_.groups[axis] = (grid_.threads[axis] - 1) / grid_.group_size[axis] + 1;
+    grid_.origin[axis] = command.origin[axis];
   };
   set_axis(0, command.grid.x, command.threadgroup.x);
   set_axis(1, command.grid.y, command.threadgroup.y);

@@ -25,6 +25,9 @@ bool in_forked_child() {
 }
 
 std::vector<Owned<MTL::Device>> all_gpus() {
+  // Apple's driver is reported to read this once, and then to be more patient with a threadgroup
+  // that is slow to give way to the display. No cut between threadgroups helps there.
+  [[maybe_unused]] static const int relaxed = setenv("AGX_RELAX_CDM_CTXSTORE_TIMEOUT", "1", 0);
   std::vector<Owned<MTL::Device>> gpus;
   const Owned<NS::Array> listed = own(MTL::CopyAllDevices());
   for (NS::UInteger i = 0, count = listed ? listed->count() : 0; i < count; ++i) {

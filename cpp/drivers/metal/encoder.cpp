@@ -23,17 +23,19 @@ MTL::Size size_of(Size3 size) { return {size.x, size.y, size.z}; }
 
 }  // namespace
 
-void Encoder::encode(const CommandList& list, const Command& command) {
+void Encoder::encode(const CommandList& list, const Piece& piece) {
+  const Command& command = *piece.command;
   if (command.kind == Command::Kind::dispatch) {
-    dispatch(list, command);
+    dispatch(list, piece);
   } else {
     transfer(command, list.bindings_of(command));
   }
 }
 
-void Encoder::dispatch(const CommandList& list, const Command& command) {
+void Encoder::dispatch(const CommandList& list, const Piece& piece) {
+  const Command& command = *piece.command;
   const auto& pipeline = static_cast<const Pipeline&>(*command.pipeline);
-  const Size3 grid = command.grid;
+  const Size3 grid = piece.grid;
   const Size3 group = command.threadgroup;
   const bool uniform = grid.x % group.x == 0 && grid.y % group.y == 0 && grid.z % group.z == 0;
   if (!uniform && !command.indirect && !queue_.capabilities().partial_threadgroups) {
@@ -53,6 +55,10 @@ void Encoder::dispatch(const CommandList& list, const Command& command) {
   }
   for (const Binding& resource : list.resources_of(command)) bind_resource(pipeline, resource);
   size_threadgroup_memory(pipeline, bindings);
+  if (pipeline.reads_origin()) {
+    const Size3 at = piece.origin;
+    compute_->setStageInRegion({at.x, at.y, at.z, grid.x, grid.y, grid.z});
+  }
   if (command.indirect) {
     const Binding& groups = list.bindings_of(command).back();
     compute_->dispatchThreadgroups(buffer_of(groups), groups.offset, size_of(group));

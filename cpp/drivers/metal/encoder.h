@@ -6,6 +6,7 @@
 
 #include "drivers/commands.h"
 #include "drivers/metal/metal_cpp.h"
+#include "drivers/metal/pacing.h"
 #include "drivers/metal/pipeline.h"
 
 namespace metalcore::driver::metal {
@@ -24,12 +25,12 @@ class Encoder {
   ~Encoder() { end_pass(); }
 
   /// Throws Error, leaving what was encoded before fit to commit.
-  void encode(const CommandList& list, const Command& command);
+  void encode(const CommandList& list, const Piece& piece);
 
  private:
   static constexpr std::size_t kThreadgroupSlots = 31;
 
-  void dispatch(const CommandList& list, const Command& command);
+  void dispatch(const CommandList& list, const Piece& piece);
   void bind_buffer(const CommandList& list, const Parameter& parameter, const Binding& binding);
   void bind_samplers(const CommandList& list, const Parameter& parameter, const Binding& binding);
   void bind_resource(const Pipeline& pipeline, const Binding& resource);

@@ -183,7 +183,8 @@ std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kern
   const bool logs = capabilities_.logging && (lowered ? lowered->logs : mentions_logging_);
   return std::make_unique<Pipeline>(
       gpu_, capabilities_, kernel, *specialized(kernel, constants),
-      lowered ? Signature(signature_of(*lowered, constants)) : std::nullopt, logs);
+      lowered ? Signature(signature_of(*lowered, constants)) : std::nullopt, logs,
+      lowered && lowered->reads_origin);
 }
 
 }  // namespace metalcore::driver::metal

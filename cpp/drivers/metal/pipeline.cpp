@@ -170,8 +170,9 @@ Parameter typed_by_spelling(Parameter declared) {
 }  // namespace
 
 Pipeline::Pipeline(MTL::Device& gpu, const Capabilities& capabilities, const std::string& name,
-                   const MTL::Function& function, const Signature& signature, bool logs)
-    : logs_(logs) {
+                   const MTL::Function& function, const Signature& signature, bool logs,
+                   bool reads_origin)
+    : logs_(logs), reads_origin_(reads_origin) {
   const auto descriptor = create<MTL::ComputePipelineDescriptor>();
   descriptor->setComputeFunction(&function);
   descriptor->setLabel(ns_string(name));

@@ -10,9 +10,9 @@
 namespace metalcore::driver::metal {
 namespace {
 
-// A timed batch takes a command buffer for each command. Past this many unfinished ones Metal
-// blocks until one ends, which it will: each is committed before the next is asked for.
-constexpr NS::UInteger kMostCommandBuffers = 512;
+// A long or a timed batch takes many command buffers. Past this many unfinished ones Metal blocks
+// until one ends, which it will: each is committed before the next is asked for.
+constexpr NS::UInteger kMostCommandBuffers = 2048;
 
 template <class T>
 Owned<T> made(T* object, const char* what) {
@@ -37,15 +37,14 @@ Queue::Queue(MTL::Device& gpu, const Capabilities& capabilities, const Limits& l
 }
 
 std::unique_ptr<driver::Submission> Queue::submit(const CommandList& list, bool timed) {
-  const std::span<const Command> commands = list.commands;
-  auto submission = std::make_unique<Submission>(commands, timed);
+  auto submission = std::make_unique<Submission>(list.commands, timed);
   // Tracked passes overlap where Metal sees no hazard, which would blur their times.
   const bool fenced = concurrent_ || timed;
-  const std::size_t step = timed ? 1 : commands.size();
-  residency_.commit();
+  Pacer pacer(list, limits_, timed);
   try {
-    for (std::size_t first = 0; first < commands.size(); first += step) {
-      commit(*submission, list, commands.subspan(first, step), fenced);
+    residency_.use();
+    for (std::vector<Piece> pieces; !(pieces = pacer.next()).empty();) {
+      commit(*submission, list, std::move(pieces), fenced);
     }
   } catch (const std::exception& error) {
     submission->fail(error.what());
@@ -53,10 +52,10 @@ std::unique_ptr<driver::Submission> Queue::submit(const CommandList& list, bool 
   return submission;
 }
 
-void Queue::commit(Submission& submission, const CommandList& list,
-                   std::span<const Command> commands, bool fenced) {
-  const AutoreleasePool pool;  // Else a timed batch would hold all its command buffers to the end.
-  ShaderLog* log = log_for(commands);
+void Queue::commit(Submission& submission, const CommandList& list, std::vector<Piece> pieces,
+                   bool fenced) {
+  const AutoreleasePool pool;  // Else a long batch would hold all its command buffers to the end.
+  ShaderLog* log = log_for(pieces);
   MTL::CommandBuffer* buffer =
       log ? queue_->commandBuffer(log->descriptor()) : queue_->commandBuffer();
   if (!buffer) throw Error("Metal could not make a command buffer");
@@ -64,20 +63,21 @@ void Queue::commit(Submission& submission, const CommandList& list,
   std::exception_ptr failure;
   try {
     Encoder encoder(*this, *buffer, fenced);
-    for (const Command& command : commands) encoder.encode(list, command);
+    for (const Piece& piece : pieces) encoder.encode(list, piece);
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
-  submission.commit(*buffer, commands, log);
+  submission.commit(*buffer, std::move(pieces), log);
   if (failure) std::rethrow_exception(failure);
 }
 
-ShaderLog* Queue::log_for(std::span<const Command> commands) {
-  const auto logs = [](const Command& command) {
+ShaderLog* Queue::log_for(std::span<const Piece> pieces) {
+  const auto logs = [](const Piece& piece) {
+    const Command& command = *piece.command;
     return command.kind == Command::Kind::dispatch &&
            static_cast<const Pipeline*>(command.pipeline)->logs();
   };
-  if (capturing_ || std::none_of(commands.begin(), commands.end(), logs)) return nullptr;
+  if (capturing_ || std::none_of(pieces.begin(), pieces.end(), logs)) return nullptr;
   if (!log_) log_.emplace(gpu_);
   return &*log_;
 }

@@ -10,6 +10,7 @@
 #include "drivers/metal/allocation.h"
 #include "drivers/metal/capabilities.h"
 #include "drivers/metal/metal_cpp.h"
+#include "drivers/metal/pacing.h"
 #include "drivers/metal/pipeline.h"
 #include "drivers/metal/residency.h"
 #include "drivers/metal/shader_log.h"
@@ -51,9 +52,9 @@ class Queue {
   const Pipeline& byte_kernel(Command::Kind kind);
 
  private:
-  void commit(Submission& submission, const CommandList& list, std::span<const Command> commands,
+  void commit(Submission& submission, const CommandList& list, std::vector<Piece> pieces,
               bool fenced);
-  ShaderLog* log_for(std::span<const Command> commands);
+  ShaderLog* log_for(std::span<const Piece> pieces);
 
   MTL::Device& gpu_;
   const Capabilities& capabilities_;

@@ -13,9 +13,10 @@ namespace {
 constexpr std::size_t kMostSuspectsNamed = 8;
 
 /// Metal does not say which dispatch failed, so each kernel of the command buffer is named.
-std::string suspects(std::span<const Command> commands) {
+std::string suspects(std::span<const Piece> pieces) {
   std::vector<std::string> names;
-  for (const Command& command : commands) {
+  for (const Piece& piece : pieces) {
+    const Command& command = *piece.command;
     if (command.kind != Command::Kind::dispatch) continue;
     const std::string& name = command.pipeline->info.name;
     if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
@@ -31,7 +32,18 @@ std::string suspects(std::span<const Command> commands) {
   return text;
 }
 
+/// Metal has no code for this: it is an internal error, told apart by its text.
+bool held_up_the_display(const NS::Error* error) {
+  return text_of(error).find("Interactivity") != std::string::npos;
+}
+
 const char* explain(const NS::Error* error) {
+  if (held_up_the_display(error)) {
+    return "kept the GPU from the display for too long, and macOS stopped it. The device is still "
+           "usable, and will give such work shorter command buffers, so run it again. If one "
+           "dispatch takes over half a second, split its grid, or give it estimated_work and a "
+           "[[grid_origin]]";
+  }
   switch (error ? error->code() : 0) {
     case MTL::CommandBufferErrorTimeout:
       return "timed out, and macOS stopped it; split the work into shorter dispatches";
@@ -52,8 +64,8 @@ const char* explain(const NS::Error* error) {
 }  // namespace
 
 struct Submission::Progress {
-  /// Runs on a thread of Metal's. `commands` is valid until `unfinished` reaches 0.
-  void complete(const MTL::CommandBuffer& buffer, std::span<const Command> commands) noexcept {
+  /// Runs on a thread of Metal's. The commands are valid until `unfinished` reaches 0.
+  void complete(const MTL::CommandBuffer& buffer, std::span<const Piece> pieces) noexcept {
     const AutoreleasePool pool;
     {
       const std::lock_guard lock(mutex);
@@ -61,11 +73,20 @@ struct Submission::Progress {
         const NS::Error* error = buffer.error();
         // Later command buffers may fail only because an earlier one did.
         if (outcome.error.empty()) {
-          outcome.error = suspects(commands) + " " + explain(error) + " (" + text_of(error) + ")";
+          outcome.error = suspects(pieces) + " " + explain(error) + " (" + text_of(error) + ")";
         }
-      } else if (!outcome.times.empty()) {
-        outcome.times[static_cast<std::size_t>(commands.data() - first)] = {buffer.GPUStartTime(),
-                                                                            buffer.GPUEndTime()};
+        if (held_up_the_display(error) ||
+            (error && error->code() == MTL::CommandBufferErrorTimeout)) {
+          learn_of_stop(pieces);
+        }
+      } else {
+        const Interval ran{buffer.GPUStartTime(), buffer.GPUEndTime()};
+        learn(pieces, ran.end - ran.start);
+        if (!outcome.times.empty()) {
+          Interval& all = outcome.times[static_cast<std::size_t>(pieces[0].command - first)];
+          all =
+              all.end ? Interval{std::min(all.start, ran.start), std::max(all.end, ran.end)} : ran;
+        }
       }
       --unfinished;
     }
@@ -85,16 +106,16 @@ Submission::Submission(std::span<const Command> commands, bool timed)
   if (timed) progress_->outcome.times.resize(commands.size());
 }
 
-void Submission::commit(MTL::CommandBuffer& buffer, std::span<const Command> commands,
-                        ShaderLog* log) {
+void Submission::commit(MTL::CommandBuffer& buffer, std::vector<Piece> pieces, ShaderLog* log) {
   if (log) {
     log_ = log;
     last_logging_ = own(buffer.retain());
   }
   const std::shared_ptr<Progress> progress = progress_;
+  const auto held = std::make_shared<const std::vector<Piece>>(std::move(pieces));
   ++progress->unfinished;
   buffer.addCompletedHandler(^(MTL::CommandBuffer* done) {
-    progress->complete(*done, commands);
+    progress->complete(*done, *held);
   });
   buffer.commit();
 }

@@ -4,9 +4,11 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "drivers/driver.h"
 #include "drivers/metal/metal_cpp.h"
+#include "drivers/metal/pacing.h"
 #include "drivers/metal/shader_log.h"
 
 namespace metalcore::driver::metal {
@@ -16,9 +18,9 @@ class Submission final : public driver::Submission {
  public:
   Submission(std::span<const Command> commands, bool timed);
 
-  /// Commits `buffer`, which holds `commands`: the whole batch, or one command of a timed one.
-  /// `log` is where its kernels print, if they do. Needs an autorelease pool.
-  void commit(MTL::CommandBuffer& buffer, std::span<const Command> commands, ShaderLog* log);
+  /// Commits `buffer`, which holds `pieces`. `log` is where its kernels print, if they do. Needs an
+  /// autorelease pool.
+  void commit(MTL::CommandBuffer& buffer, std::vector<Piece> pieces, ShaderLog* log);
   /// Records that the batch could not be encoded in full.
   void fail(const std::string& reason);
 

@@ -96,6 +96,9 @@ class Device {
   void set_memory_limit(std::uint64_t bytes) const;
   void set_cache_limit(std::uint64_t bytes) const;
 
+  /// Waits for all queued work, and throws nothing. False while any memory bears a failure.
+  bool wait_quietly() const;
+
   Counters counters() const;
   Telemetry telemetry() const;
   Profile profile() const { return Profile(device_); }
@@ -119,7 +122,8 @@ std::vector<Device> devices();
 
 /// `spec` is a driver (`metal`, `cuda`, `cpu`), `driver:index` or a device's id. Empty means
 /// $METALCORE_DEVICE, else the best present. `sanitize` asks for the checking CPU device, and
-/// defaults to $METALCORE_SANITIZE wherever the CPU is meant or nothing is named.
+/// defaults to $METALCORE_SANITIZE wherever the CPU is meant or nothing is named. `@apple` after a
+/// spec poses a CPU or an NVIDIA GPU as an Apple GPU, and `@none` overrides $METALCORE_POSE.
 Device device(std::string_view spec = {}, std::optional<bool> sanitize = {});
 
 /// Paths that `#include <metalcore/PATH>` accepts.

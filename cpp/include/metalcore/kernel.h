@@ -97,6 +97,11 @@ struct Launch {
   std::uint64_t overwrites = 0;
   /// Starts with three `uint`s, the threadgroups, which are read when the dispatch's turn comes.
   const Buffer* indirect = nullptr;
+  /// Roughly the float32 operations of all threads together, a multiply-add being one; 0 if not
+  /// known. A long dispatch with an estimate may run in pieces, if its kernel has
+  /// `[[grid_origin]]`: that is then where a piece starts, in threadgroups, and the other inputs
+  /// describe the piece.
+  double estimated_work = 0;
 };
 
 class Device;

@@ -69,7 +69,8 @@
 //   thread.NAME(axis)                 uint, for thread_position_in_grid, threads_per_grid,
 //                                     thread_position_in_threadgroup, threads_per_threadgroup
 //                                     (clipped in an edge group), dispatch_threads_per_threadgroup,
-//                                     threadgroup_position_in_grid and threadgroups_per_grid.
+//                                     threadgroup_position_in_grid, threadgroups_per_grid and
+//                                     grid_origin.
 //   thread.thread_index_in_threadgroup()   uint. SIMD groups are runs of 32 of it.
 //
 // A kernel that uses the other built-in inputs gets them computed from these.

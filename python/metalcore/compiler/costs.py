@@ -12,6 +12,8 @@ _LINE = 64
 _CPU_LANES = 8
 _CPU_STREAMS, _CPU_LOADS = 7, 12
 _HELD = 4
+_WORTH_ESTIMATING = 1 << 20
+_OPERATIONS_PER_BYTE = 12
 
 
 def _footprint(body: Body, place: Index, width: int) -> int:
@@ -66,6 +68,13 @@ def operations(body: Body) -> float:
         total += access(store.place) * (trips if store.place.varies & looped else 1)
     idle = 1 if body.target.gpu else 1 + 3 * _CPU_LANES / width
     return total * body.rows * idle
+
+
+def work_of(body: Body) -> float:
+    """A launch's `estimated_work`, or 0 for one too small to matter."""
+    if not body.target.gpu or body.points < _WORTH_ESTIMATING:
+        return 0
+    return max(operations(body), _OPERATIONS_PER_BYTE * bytes_moved(body))
 
 
 def cost_of(body: Body) -> float:

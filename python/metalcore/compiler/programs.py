@@ -36,6 +36,8 @@ class Step:
     """A bit for each buffer that is written whole and not read."""
     turn: int = -1
     """Where its arguments have a flag that is set at every other launch."""
+    work: float = 0
+    """The launch's `estimated_work`."""
     released: list[int] = field(default_factory=list)
     source: Source | None = None
     """Of a generated kernel, which is compiled later."""
@@ -149,6 +151,7 @@ class Planner:
             source.checks,
             sum(1 << source.buffers.index(node) for node in whole),
             source.turn,
+            source.work,
             source=source,
         )
 

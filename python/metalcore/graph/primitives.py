@@ -154,6 +154,13 @@ class Library:
         """For inputs that lie at these layouts in their memory."""
         raise NotImplementedError
 
+    def rivals(self, device: Device, inputs: Sequence[Layout]) -> Sequence[Library]:
+        """A few forms of it, with other tiles, that give the same bits and may be faster.
+
+        Once these inputs are hot, each is timed and the fastest is kept.
+        """
+        return ()
+
 
 @dataclass(frozen=True, slots=True)
 class Summing(Library):

@@ -22,7 +22,8 @@ _LAUNCH_SIZES = {"grid": 3, "groups": 3, "threadgroup": 3, "threadgroup_memory":
 class Kernel(_core.Kernel):
     """One kernel of a `Library`. Calling it queues a dispatch and returns at once.
 
-    `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None, overwrites=())`
+    `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None, overwrites=(),
+    estimated_work=None)`
 
     Arguments go in the order of the buffer, texture and sampler parameters, or by name.
     `grid` counts threads, and edge
@@ -31,7 +32,8 @@ class Kernel(_core.Kernel):
     `threadgroup_memory` is the bytes of `[[threadgroup(0)]]`, or a list by
     index. A NumPy array is copied in, and back before the call returns if the kernel may write it.
     `overwrites` gives the positions of the arguments that the kernel fills with no use of what they
-    held, so that an earlier fault in them no longer counts.
+    held, so that an earlier fault in them no longer counts. `estimated_work` is roughly the float32
+    operations of all threads, by which long work is paced for macOS's watchdog.
     """
 
     device: Device
@@ -63,6 +65,12 @@ class Kernel(_core.Kernel):
                 checks.count(f"kernel '{name}'", "overwrites", each)
                 for each in np.asarray(filled).flat
             )
+        if (work := named.pop("estimated_work", None)) is not None:
+            if not isinstance(work, int | float | np.integer | np.floating):
+                raise TypeError(
+                    f"kernel '{name}': expected a number for estimated_work, got {work!r}"
+                )
+            launch["estimated_work"] = float(work)
         staging = Staging(self.device)
         values = arguments.in_order(name, self._inputs, args, named)
         plain = [

@@ -63,6 +63,7 @@ def test_a_timeout_in_a_batch_names_each_candidate(device, inject):
     with device.record() as graph:
         library["mix_in"](x, y, 0, grid=4)
         library["arithmetic"](y, grid=1)
+    graph.replay()  # Kernels share a command buffer once they have been timed.
     device.synchronize()
     inject("timeout")
     graph.replay()

@@ -22,11 +22,11 @@ def test_timed_commands_outnumber_the_queue_and_do_not_overlap(device):
     kernel = device.compile(scenarios.SOURCE)["mix_in"]
     x, *ys = (device.buffer(4) for _ in range(5))
     with device.record() as graph:
-        for i in range(1500):
+        for i in range(2500):
             kernel(x, ys[i % 4], 1, grid=1)
     with device.profile() as profile:
         graph.replay()
     records = [record for record in profile.records if record.name == "mix_in"]
-    assert len(records) == 1500
+    assert len(records) == 2500
     assert all(a.start <= b.start for a, b in pairwise(records))
     assert sum(record.duration for record in records) > 0

@@ -16,6 +16,7 @@ struct Grid {
   uint threads[3];
   uint group_size[3];
   uint groups[3];
+  uint origin[3];
 };
 
 /// Where a suspended fiber carries on.

@@ -31,6 +31,7 @@ struct Thread {
   MC_INLINE uint dispatch_threads_per_threadgroup(uint axis) const { return grid.group_size[axis]; }
   MC_INLINE uint threadgroup_position_in_grid(uint axis) const { return group[axis]; }
   MC_INLINE uint threadgroups_per_grid(uint axis) const { return grid.groups[axis]; }
+  MC_INLINE uint grid_origin(uint axis) const { return grid.origin[axis]; }
   MC_INLINE uint thread_index_in_threadgroup() const {
     return (local[2] * size[1] + local[1]) * size[0] + local[0];
   }
@@ -46,6 +47,7 @@ static void run_lane() {
   thread.grid.threads[a] = group.grid.threads[a];       \
   thread.grid.group_size[a] = group.grid.group_size[a]; \
   thread.grid.groups[a] = group.grid.groups[a];         \
+  thread.grid.origin[a] = group.grid.origin[a];         \
   thread.group[a] = group.position[a];                  \
   thread.local[a] = lane.position[a];                   \
   thread.size[a] = group.size[a];                       \

@@ -101,6 +101,7 @@ class Thread {
   }
   MC_INLINE uint threadgroup_position_in_grid(uint axis) const { return group_[axis]; }
   MC_INLINE uint threadgroups_per_grid(uint axis) const { return geometry_.groups[axis]; }
+  MC_INLINE uint grid_origin(uint) const { return 0; }
   MC_INLINE uint thread_index_in_threadgroup() const {
     const uint index = Folded || Synchronizes
                            ? index_in_block()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from metalcore.compiler import scalars
 from metalcore.compiler.bodies import Axis, Body, Store
-from metalcore.compiler.costs import bytes_moved
+from metalcore.compiler.costs import bytes_moved, work_of
 from metalcore.compiler.nodes import Node, widened
 from metalcore.compiler.values import INDEX, Argument, Index, Value, operands
 
@@ -20,6 +20,8 @@ Size3 = tuple[int, int, int]
 FOLDS = ("total", "scan")
 _SHORT_STEP = 16
 TURNS_FROM = 16 << 20
+DIVISIBLE_FROM = 1 << 34
+"""With this much work, a kernel may have to run in pieces."""
 _BACKWARD = "backward"
 _HEADERS = {
     "float64.h": "::f64",
@@ -54,6 +56,7 @@ class Source(NamedTuple):
     checks: bool
     """Whether it takes a status word."""
     launch: Launch
+    work: float
 
 
 def cone(roots: Iterable[Argument], known: Container[Any] = ()) -> list[Value]:
@@ -297,8 +300,11 @@ class Writer:
         reach = max([reach, body.points, *(abs(end) for i in body.indices() for end in i.range())])
         wide = not body.target.gpu or reach >= (1 << 31) - (1 << 20)
         lines = self.lines
+        work = work_of(body)
+        if divisible := work >= DIVISIBLE_FROM:
+            lines = ["  const uint3 group = origin + given;", *lines]
         # What one kernel touched last is still in the cache, so the next starts at that end.
-        turns = body.target.gpu and bytes_moved(body) >= TURNS_FROM
+        turns = body.target.gpu and not divisible and bytes_moved(body) >= TURNS_FROM
         if turns:
             self._sizes[_BACKWARD] = f"p.{_BACKWARD}", 0
             lines = [f"  const uint3 group = p.{_BACKWARD} ? groups - 1u - given : given;", *lines]
@@ -320,7 +326,8 @@ class Writer:
         parameters += [
             f"uint3 {name} [[{attribute}]]"
             for name, attribute in (
-                ("given" if turns else "group", "threadgroup_position_in_grid"),
+                ("given" if turns or divisible else "group", "threadgroup_position_in_grid"),
+                ("origin", "grid_origin"),
                 ("groups", "threadgroups_per_grid"),
                 ("lane", "thread_position_in_threadgroup"),
                 ("lanes", "threads_per_threadgroup"),
@@ -334,7 +341,7 @@ class Writer:
         text = "\n".join([*preamble, entry, code, "}", ""])
         text = ("" if body.target.gpu else "#define METALCORE_BLEND\n") + with_headers(text)
         buffers = [node for node, _ in self._buffers]
-        return Source(name, text, buffers, arguments, numbers, turn, checks, launch)
+        return Source(name, text, buffers, arguments, numbers, turn, checks, launch, work)
 
     def _arguments(self, code: str) -> tuple[list[str], bytes, list[tuple[Node, int]], int]:
         """The widest fields come first, so that none needs padding."""
