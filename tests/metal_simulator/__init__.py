@@ -15,8 +15,8 @@ from typing import Literal
 from .build import Unavailable, build
 
 __all__ = [
-    "Unavailable",
     "Model",
+    "Unavailable",
     "inject",
     "live_objects",
     "methods",

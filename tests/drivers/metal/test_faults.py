@@ -57,14 +57,15 @@ def test_a_timeout_names_its_kernel_at_the_next_wait(device, inject):
     np.testing.assert_array_equal(y.read(), [32] * 4)
 
 
-def test_a_timeout_in_a_batch_names_each_candidate(device, inject):
-    library = device.compile(scenarios.SOURCE)
+def test_a_timeout_in_a_batch_names_each_candidate(device, simulator, inject):
+    library = device.compile(f"{scenarios.SOURCE.read_text()}// It has never timed out.\n")
     x, y = device.buffer(16), device.buffer(16)
     with device.record() as graph:
         library["mix_in"](x, y, 0, grid=4)
         library["arithmetic"](y, grid=1)
-    graph.replay()  # Kernels share a command buffer once they have been timed.
-    device.synchronize()
+    with simulator.modelled({}, execute=False):
+        graph.replay()  # Kernels share a command buffer once they have been timed.
+        device.synchronize()
     inject("timeout")
     graph.replay()
     with pytest.raises(mc.KernelError, match="one of the kernels 'mix_in', 'arithmetic' timed out"):
