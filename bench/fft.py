@@ -17,6 +17,7 @@ _CASES = [
     ("fft 16 x 2^20, complex128", "fft", (16, 2**20), np.complex128, False),
     ("fft 16384 x 1000, complex64", "fft", (16384, 1000), np.complex64, False),
     ("fft 1024 x 4099, complex64", "fft", (1024, 4099), np.complex64, False),
+    ("rfft 4096 x 4096, float32", "rfft", (4096, 4096), np.float32, False),
     ("rfftn 256^3, float32", "rfftn", (256, 256, 256), np.float32, False),
 ]
 

@@ -13,7 +13,7 @@ _GOALS = {"float32": (0.7, 0.95), "float16": (0.35, 0.95)}
 """On a GPU: for our MSL, and by default."""
 
 
-def _without_vendor(device: mc.Device) -> mc.Device:
+def without_vendor(device: mc.Device) -> mc.Device:
     """The device as it is with METALCORE_VENDOR_GEMM=0."""
     other = mc.Device(device._handle)
     other.features = device.features - {"vendor_gemm"}
@@ -52,7 +52,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
         calls = 20 if dtype == "float16" else 5
         name, elapsed = _peer(device, hosts, calls)
         goals = _GOALS[dtype] if gpu else (0.6 if dtype == "float32" else None, None)
-        runs = [("our MSL", _without_vendor(device), goals[0])]
+        runs = [("our MSL", without_vendor(device), goals[0])]
         if "vendor_gemm" in device.features:
             runs.append(("default", device, goals[1]))
         for label, target, goal in runs:

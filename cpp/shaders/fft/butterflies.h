@@ -9,8 +9,8 @@
 #include <metalcore/fft/pass.h>
 #include <metalcore/math/constants.h>
 
-template <typename L>
-METAL_FUNC metalcore::complex<L> turned(metalcore::complex<L> z, Complex w) {
+template <typename L, typename W>
+METAL_FUNC metalcore::complex<L> turned(metalcore::complex<L> z, metalcore::complex<W> w) {
   return metalcore::complex<L>(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re);
 }
 

@@ -90,9 +90,10 @@ METAL_FUNC void store_point(constant Pass& pass, uint features, device Real* tar
   if ((features & kCutTarget) != 0 && index >= pass.target_length) return;
   if ((features & kWeightedTarget) != 0) z = z * weights[index];
   const long at = line.target + long(ulong(index) * pass.inner);
+  if (!METALCORE_SOFTWARE_FLOAT64 || sizeof(Real) == 4 || pass.scale != Real(1)) z = z * pass.scale;
   if ((features & kRealTarget) != 0) {
-    target[at] = z.re * pass.scale;
+    target[at] = z.re;
   } else {
-    ((device Complex*)target)[at] = conjugated_if(pass.conjugate_target != 0, z * pass.scale);
+    ((device Complex*)target)[at] = conjugated_if(pass.conjugate_target != 0, z);
   }
 }

@@ -9,6 +9,7 @@
 // check: REAL=float
 // check: REAL=f64
 #include <metalcore/fft/butterflies.h>
+#include <metalcore/fft/working.h>
 
 #ifndef LENGTH
 #define LENGTH 256
@@ -56,16 +57,40 @@ struct Share {
                                   seat.place + b * THREADS < Share<Radix>::kButterflies)
 #define FOR_EACH_POINT(Radix) _Pragma("unroll") for (uint q = 0; q < Radix; ++q)
 
+/// What stays the same from stage to stage.
+struct Work {
+  device Real* target;
+  device const Complex* table;
+  device const Complex* turns;  ///< The column for this thread's first line.
+  device const Complex* target_weights;
+  threadgroup Real* plane;
+  uint first_line, id;
+};
+
 template <int Span, int Radix>
-METAL_FUNC void transform(thread Share<Radix>& share, Seat seat, device const Complex* table) {
+METAL_FUNC void transform(constant Pass& pass, Work work, thread Share<Radix>& share, Seat seat) {
+  using Point = Working<Real>::Point;
   FOR_EACH_BUTTERFLY(Radix, seat) {
-    const uint k = (seat.place + b * THREADS) % Span;
-    Complex in[Radix];
+    const uint j = seat.place + b * THREADS;
+    thread Complex* const points = share.points + b * Radix;
+    const Working<Real> working = Working<Real>::of<Radix>(points);
+    Point in[Radix], out[Radix];
     FOR_EACH_POINT(Radix) {
-      in[q] = share.points[b * Radix + q];
-      if (Span > 1 && q > 0) in[q] = turned(in[q], stage_turns(table, LENGTH, Span, q)[k]);
+      in[q] = working.in(points[q]);
+      if (Span > 1 && q > 0) {
+        in[q] = turned(in[q], stage_turns(work.table, LENGTH, Span, q)[j % Span]);
+      }
+      if (Span == 1 && (FEATURES & kTurned) != 0) {
+        // A multiplication is cheaper than a load, so q is taken as a multiple of four and a rest.
+        constexpr uint kSplit = LENGTH / Radix;
+        Point turn = working.turn(work.turns[ulong(j) * pass.done]);
+        if (q >= 4) turn = turned(turn, work.turns[ulong(kSplit + q - q % 4) * pass.done]);
+        if (q % 4 != 0) turn = turned(turn, work.turns[ulong(kSplit + q % 4) * pass.done]);
+        in[q] = turned(in[q], turn);
+      }
     }
-    Butterfly<Radix>::apply(in, share.points + b * Radix, table, LENGTH / Radix);
+    Butterfly<Radix>::apply(in, out, work.table, LENGTH / Radix);
+    FOR_EACH_POINT(Radix) points[q] = working.out(out[q]);
   }
 }
 
@@ -96,15 +121,6 @@ METAL_FUNC void hand_over(thread const Share<Radix>& from, Seat giver, thread Sh
   }
 }
 
-/// What stays the same from stage to stage.
-struct Work {
-  device Real* target;
-  device const Complex* table;
-  device const Complex* target_weights;
-  threadgroup Real* plane;
-  uint first_line, id;
-};
-
 template <int Span, int... Radices>
 struct Stages;
 
@@ -114,7 +130,7 @@ struct Stages<Span, Radix> {
 
   static METAL_FUNC void run(constant Pass& pass, Work work, thread Share<Radix>& share,
                              Seat seat) {
-    transform<Span>(share, seat, work.table);
+    transform<Span>(pass, work, share, seat);
     if (work.first_line + seat.line >= pass.lines) return;
     const Line line = locate(pass, 0, work.first_line + seat.line);
     FOR_EACH_BUTTERFLY(Radix, seat) {
@@ -132,7 +148,7 @@ struct Stages<Span, Radix, Next, Rest...> {
 
   static METAL_FUNC void run(constant Pass& pass, Work work, thread Share<Radix>& share,
                              Seat seat) {
-    transform<Span>(share, seat, work.table);
+    transform<Span>(pass, work, share, seat);
     const Seat taker = seat_of(work.id, TARGET_ACROSS);
     Share<Next> next;
     hand_over<false, Span>(share, seat, next, taker, work.plane);
@@ -162,17 +178,7 @@ kernel void fft_threadgroup(device const Real* source, device Real* target, cons
     FOR_EACH_POINT(kRadix)
     share.points[b * kRadix + q] =
         load_point(pass, FEATURES, source, source_weights, line, j + q * kSplit);
-    if ((FEATURES & kTurned) != 0) {
-      device const Complex* column = turns + line.k;
-      // A multiplication is cheaper than a load, so q is taken as a multiple of four and a rest.
-      const Complex fine = column[ulong(j) * pass.done];
-      FOR_EACH_POINT(kRadix) {
-        Complex turn = fine;
-        if (q >= 4) turn = turned(turn, column[ulong(kSplit + q - q % 4) * pass.done]);
-        if (q % 4 != 0) turn = turned(turn, column[ulong(kSplit + q % 4) * pass.done]);
-        share.points[b * kRadix + q] = turned(share.points[b * kRadix + q], turn);
-      }
-    }
   }
-  All::run(pass, Work{target, table, target_weights, plane, group * LINES, id}, share, seat);
+  All::run(pass, Work{target, table, turns + line.k, target_weights, plane, group * LINES, id},
+           share, seat);
 }

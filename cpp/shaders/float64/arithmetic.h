@@ -15,7 +15,7 @@ inline long rank(ulong bits) { return (bits & kSign) != 0 ? -long(magnitude(bits
 inline bool less(ulong a, ulong b) { return rank(a) < rank(b) && !is_nan(a) && !is_nan(b); }
 inline bool less_equal(ulong a, ulong b) { return rank(a) <= rank(b) && !is_nan(a) && !is_nan(b); }
 
-METALCORE_OUTLINED ulong add(ulong a, ulong b) {
+METALCORE_OUTLINED ulong add_any(ulong a, ulong b) {
   const bool swap = magnitude(a) < magnitude(b), opposed = ((a ^ b) & kSign) != 0;
   const ulong large = swap ? b : a, small = swap ? a : b;
   if (!is_finite(large)) return is_nan(large) || (a ^ b) == kSign ? kNan : large;
@@ -25,14 +25,50 @@ METALCORE_OUTLINED ulong add(ulong a, ulong b) {
   return sum == 0 ? a & b & kSign : pack(normalised(sum, x.exponent + 1, x.negative));
 }
 
-METALCORE_OUTLINED ulong multiply(ulong a, ulong b) {
+METALCORE_FREQUENT ulong add(ulong a, ulong b) {
+  const bool swap = magnitude(a) < magnitude(b);
+  const ulong large = swap ? b : a, small = swap ? a : b;
+  const int field = metal::max(field_of(large), 1), lower = metal::max(field_of(small), 1);
+  if (field >= 0x7fe) return add_any(a, b);
+  const ulong x = digits_of(large, field) << 9;
+  const ulong y = shifted_right_sticky(digits_of(small, lower) << 9, field - lower);
+  const ulong sum = int(high_word(a) ^ high_word(b)) < 0 ? x - y : x + y;
+  return sum == 0 ? a & b & kSign : rounded(sum, field) | (large & kSign);
+}
+
+METALCORE_OUTLINED ulong multiply_any(ulong a, ulong b) {
   if (!is_finite(a) || !is_finite(b)) {
     const bool invalid = is_nan(a) || is_nan(b) || magnitude(a) == 0 || magnitude(b) == 0;
     return invalid ? kNan : ((a ^ b) & kSign) | kInfinity;
   }
+  if (magnitude(a) == 0 || magnitude(b) == 0) return (a ^ b) & kSign;
   const Wide x = unpack(a), y = unpack(b);
   const ulong product = metal::mulhi(x.digits, y.digits) | ulong(x.digits * y.digits != 0);
   return pack(normalised(product, x.exponent + y.exponent + 64, x.negative != y.negative));
+}
+
+METALCORE_FREQUENT ulong multiply(ulong a, ulong b) {
+  const uint first = field_of(a) - 1, second = field_of(b) - 1, field = first + second - 1022;
+  if (metal::max(metal::max(first, second), field + 2) >= 0x7fe || int(field) < 0) {
+    return multiply_any(a, b);
+  }
+  // Shifted so, the middle partial products add up with no carry.
+  const ulong x = digits_of(a, first + 1) << 1, y = digits_of(b, second + 1) << 10;
+  const ulong low = ulong(uint(x)) * uint(y);
+  const ulong middle =
+      ulong(high_word(x)) * uint(y) + (ulong(uint(x)) * high_word(y) + high_word(low));
+  const ulong high = ulong(high_word(x)) * high_word(y) + high_word(middle);
+  const uint shift = (high_word(high) >> 20) ^ 1, rest = uint(middle);
+  const ulong kept = high << shift | (rest >> 31 & shift);
+  const bool up = (rest << shift | uint(uint(low) != 0) | (uint(kept) & 1)) > 0x80000000u;
+  const uint head = ((high_word(a) ^ high_word(b)) & 0x80000000u) | (field + 1 - shift) << 20;
+  return kept + from_words(head, uint(up));
+}
+
+/// The high half of a · b, or up to 2 less.
+inline ulong near_mulhi(ulong a, ulong b) {
+  return ulong(high_word(a)) * high_word(b) + metal::mulhi(high_word(a), uint(b)) +
+         metal::mulhi(uint(a), high_word(b));
 }
 
 // The next two refine a float estimate by two steps of Newton's method. The estimate is lowered by
@@ -41,9 +77,9 @@ METALCORE_OUTLINED ulong multiply(ulong a, ulong b) {
 /// 2^126 / digits, to within 4, for digits of at least 2^63.
 inline ulong reciprocal_digits(ulong digits) {
   ulong r = ulong(uint(0x1.ffffep53f / float(uint(digits >> 40)))) << 32;
-  for (int step = 0; step < 2; ++step)
-    r += metal::mulhi(r, ((1ul << 62) - metal::mulhi(digits, r)) << 2);
-  return r;
+  // The first step has only 48 bits to get right, and stays a little low.
+  r += ulong(high_word(r)) * uint(((1ul << 62) - near_mulhi(digits, r) - 4) >> 14) >> 16;
+  return r + metal::mulhi(r, ((1ul << 62) - metal::mulhi(digits, r)) << 2);
 }
 
 /// 2^30 · sqrt(digits), to within 8, for digits of at least 2^62.

@@ -12,17 +12,31 @@ inline Wide ln2() { return Wide{kLn2[0], -64, false}; }
 inline Wide ln2_tail() { return normalised(kLn2[1], -128, false); }
 inline Wide log2e() { return Wide{kLog2E, -63, false}; }
 
+/// 2^63 times the sum of r^i / (i + First)!, where r is ±`size` / 2^64 and at most ln(2) / 2.
+template <int First>
+inline ulong exponential_series(ulong size, bool negative) {
+  const ulong square = near_mulhi(size, size);
+  const ulong even = series<2, 8, 4, 16, false>(kInverseFactorials + First, square);
+  const ulong odd = series<2, 7, 4, 13, false>(kInverseFactorials + First + 1, square);
+  return negative ? even - near_mulhi(odd, size) : even + near_mulhi(odd, size);
+}
+
 /// e^r - 1, for |r| up to ln(2) / 2.
-inline Wide small_expm1(Wide r) { return r * series(kInverseFactorials + 1, 1, 15, r); }
+inline Wide small_expm1(Wide r) {
+  return r * from_sum(exponential_series<1>(fixed(r), r.negative));
+}
+
+/// 2^63 · e^x / 2^n, given x · 2^64 modulo 2^64 and the n below 2^12 that is nearest to x / ln(2).
+inline ulong reduced_exponential(ulong fraction, int n) {
+  const ulong r = fraction - ulong(long(n)) * kLn2[0] - (long(n) * int(kLn2[1] >> 33) >> 31);
+  return exponential_series<0>(long(r) < 0 ? 0 - r : r, long(r) < 0);
+}
 
 /// e^x, given x roughly and its fraction (x · 2^64 modulo 2^64) precisely.
 METALCORE_OUTLINED Wide exponential(Wide rough, ulong fraction) {
   if (!below(rough, 11)) return scaled(wide(1), rough.negative ? -4096 : 4096);
   const int n = nearest_integer(rough * log2e());
-  const ulong r = fraction - ulong(long(n)) * kLn2[0] - fraction_of_product(wide(n), ln2_tail());
-  const bool negative = (r & kSign) != 0;
-  return scaled(series(kInverseFactorials, 1, 16, normalised(negative ? 0 - r : r, -64, negative)),
-                n);
+  return scaled(from_sum(reduced_exponential(fraction, n)), n);
 }
 
 inline Wide exponential(Wide x) {
@@ -36,7 +50,7 @@ METALCORE_OUTLINED Wide exponential_less_one(Wide x) {
 /// atanh(s) - s, for |s| up to 0.172.
 inline Wide atanh_tail(Wide s) {
   const Wide square = s * s;
-  return s * square * series(kInverseOdds + 1, 1, 13, square);
+  return s * square * from_sum(series<1, 13, 6, 28, false>(kInverseOdds + 1, fixed(square)));
 }
 
 /// The power of two nearest to x, by ratio.
@@ -73,14 +87,28 @@ METALCORE_OUTLINED ulong log1p(ulong a) {
   return pack(log_of_one_plus(unpack(a)));
 }
 
-METALCORE_OUTLINED ulong exp(ulong a) { return is_nan(a) ? kNan : pack(exponential(unpack(a))); }
+METALCORE_OUTLINED ulong exp(ulong a) {
+  const int power = field_of(a) - Binary64::bias();
+  if (power >= 9) return is_nan(a) ? kNan : pack(exponential(unpack(a)));
+  if (power < -60) return kOne;
+  const ulong digits = digits_of(a, field_of(a));
+  const ulong size = power >= -12 ? digits << (power + 12) : digits >> (-12 - power);
+  const bool negative = (a & kSign) != 0;
+  const float rough = as_type<float>(uint(a >> 29) - (896u << 23) & 0x7fffffff);
+  const int n = int(rough * 0x1.715476p0f + 0.5f) * (negative ? -1 : 1);
+  const ulong sum = reduced_exponential(negative ? 0 - size : size, n);
+  const int below_one = int(high_word(sum) >> 31) ^ 1;
+  const ulong kept = ((sum << below_one >> 10) + 1) >> 1;
+  return kept + from_words(uint(n + Binary64::bias() - 1 - below_one) << 20, 0);
+}
 
 METALCORE_OUTLINED ulong exp2(ulong a) {
   if (is_nan(a)) return kNan;
   const Wide x = unpack(a);
   if (!below(x, 11)) return x.negative ? 0 : kInfinity;
   const int n = nearest_integer(x);
-  return pack(scaled(series(kInverseFactorials, 1, 16, (x - wide(n)) * ln2()), n));
+  const Wide r = (x - wide(n)) * ln2();
+  return pack(scaled(from_sum(exponential_series<0>(fixed(r), r.negative)), n));
 }
 
 METALCORE_OUTLINED ulong expm1(ulong a) {

@@ -6,6 +6,12 @@
 
 /// Keeps one copy of a routine in a kernel, however often it is called: compiling stays quick.
 #define METALCORE_OUTLINED static __attribute__((noinline, unused))
+/// The same for a sum or a product, unless a kernel says that it has few of them.
+#ifdef METALCORE_INLINE_FLOAT64
+#define METALCORE_FREQUENT inline __attribute__((always_inline))
+#else
+#define METALCORE_FREQUENT METALCORE_OUTLINED
+#endif
 
 namespace metalcore {
 namespace ieee {
@@ -93,6 +99,25 @@ inline ulong pack(Wide x) { return Binary64::pack(x); }
 inline ulong magnitude(ulong bits) { return bits & ~kSign; }
 inline bool is_nan(ulong bits) { return magnitude(bits) > kInfinity; }
 inline bool is_finite(ulong bits) { return magnitude(bits) < kInfinity; }
+
+// A GPU's registers have 32 bits, so the quick paths work on the words that they need.
+
+inline uint high_word(ulong bits) { return uint(bits >> 32); }
+inline ulong from_words(uint high, uint low) { return ulong(high) << 32 | low; }
+inline int field_of(ulong bits) { return int(high_word(bits) >> 20 & 0x7ff); }
+
+/// The 53 digits of a finite number whose exponent field is `field`, which is 1 for a subnormal.
+inline ulong digits_of(ulong bits, int field) {
+  return from_words((high_word(bits) & 0x7fffffff) - (uint(field - 1) << 20), uint(bits));
+}
+
+/// The magnitude digits · 2^(field - 1084), for digits from 1 to below 2^63, if that is finite.
+inline ulong rounded(ulong digits, int field) {
+  const int shift = metal::min(int(metal::clz(digits)) - 1, field);
+  digits <<= shift;
+  const ulong kept = (digits + (0x1ff + (uint(digits) >> 10 & 1))) >> 10;
+  return kept + from_words(uint(field - shift) << 20, 0);
+}
 
 inline ulong from_unsigned(ulong value) { return pack(normalised(value, 0, false)); }
 inline ulong from_signed(long value) {

@@ -40,8 +40,18 @@ METALCORE_OUTLINED Angle reduced(Wide x) {
 METALCORE_OUTLINED Wide sine(Angle angle, int further) {
   const int quadrant = angle.quadrant + further;
   const bool cosine = (quadrant & 1) != 0;
-  const Wide sum = series(kInverseFactorials + (cosine ? 0 : 1), 2, 10, -(angle.rest * angle.rest));
-  const Wide value = cosine ? sum : angle.rest * sum;
+  const ulong size = fixed(angle.rest);
+  ulong terms[10];
+#pragma unroll
+  for (int i = 0; i < 10; ++i) {
+    terms[i] = cosine ? kInverseFactorials[2 * i] : kInverseFactorials[2 * i + 1];
+  }
+  const ulong sum = series<1, 10, 6, 3, true>(terms, near_mulhi(size, size));
+  // The sum is at least 0.7 · 2^63, so the product has at most two leading zeros.
+  const Wide factor = cosine ? Wide{kSign, -63, false} : angle.rest;
+  const ulong product = near_mulhi(factor.digits, sum);
+  const int shift = int(metal::clz(high_word(product) | 1));
+  const Wide value{product << shift, factor.exponent + 1 - shift, factor.negative};
   return (quadrant & 2) != 0 ? -value : value;
 }
 
@@ -71,7 +81,7 @@ METALCORE_OUTLINED ulong angle_of(Wide y, Wide x) {
     const Wide nearby = scaled(wide(quarters), -2);
     const Wide t = quarters == 0 ? slope : (slope - nearby) / (wide(1) + slope * nearby);
     angle = normalised(kAtanOfQuarters[quarters], -64, false) +
-            t * series(kInverseOdds, 1, 11, -(t * t));
+            t * from_sum(series<1, 11, 6, 28, true>(kInverseOdds, fixed(t * t)));
   }
   if (steep) angle = half_pi() - angle;
   if (x.negative) angle = scaled(half_pi(), 1) - angle;

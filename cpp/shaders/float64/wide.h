@@ -68,17 +68,28 @@ METALCORE_OUTLINED ulong fraction_of_product(Wide a, Wide b) {
   return a.negative != b.negative ? 0 - size : size;
 }
 
-/// The sum of terms[i · step] · x^i / 2^63 for i below `count`, where |x| < 1 and the terms
-/// decrease.
-METALCORE_OUTLINED Wide series(constant ulong* terms, int step, int count, Wide x) {
-  const ulong size = fixed(x);
-  ulong sum = 0;
-  for (int i = count - 1; i >= 0; --i) {
-    const ulong carried = metal::mulhi(sum, size);
-    sum = terms[i * step] + (x.negative ? 0 - carried : carried);
+/// The sum of terms[i · Step] · x^i for i below Count, where x is `size` / 2^64 or, if the series
+/// is Alternating, its negative. Terms decrease. From the one numbered Narrow on they are below
+/// 2^(32 + Shift), and count for so little that one word holds their sum.
+template <int Step, int Count, int Narrow, int Shift, bool Alternating, typename Terms>
+inline ulong series(Terms terms, ulong size) {
+  uint tail = 0;
+#pragma unroll
+  for (int i = Count - 1; i >= Narrow; --i) {
+    const uint carried = metal::mulhi(tail, high_word(size));
+    tail = uint(terms[i * Step] >> Shift) + (Alternating ? 0 - carried : carried);
   }
-  return normalised(sum, -63, false);
+  ulong sum = ulong(tail) << Shift;
+#pragma unroll
+  for (int i = Narrow - 1; i >= 0; --i) {
+    const ulong carried = near_mulhi(sum, size);
+    sum = terms[i * Step] + (Alternating ? 0 - carried : carried);
+  }
+  return sum;
 }
+
+/// For a sum of `series`, whose terms are fractions of 2^63.
+inline Wide from_sum(ulong sum) { return normalised(sum, -63, false); }
 
 }  // namespace ieee
 }  // namespace metalcore

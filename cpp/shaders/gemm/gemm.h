@@ -10,6 +10,7 @@
 #define GEMM_PANELS 2
 #define GEMM_REGISTERS 3
 #define GEMM_TILES 4
+#define GEMM_EMULATED 5
 
 // A bound above the real number of threads leaves each of them fewer registers.
 #ifdef THREAD_BOUND
@@ -26,6 +27,9 @@
 #include <metalcore/gemm/registers.h>
 #define GEMM_ENGINE(Left, Right) \
   gemm::Registers<Left, Right, SUM, ROWS, COLUMNS, DEPTH, PART_ROWS, PART_COLUMNS>
+#elif ENGINE == GEMM_EMULATED
+#include <metalcore/gemm/emulated.h>
+#define GEMM_ENGINE(Left, Right) gemm::Emulated<Left, Right, ROWS>
 #elif ENGINE == GEMM_PANELS
 #include <metalcore/gemm/panels.h>
 #define GEMM_ENGINE(Left, Right) gemm::Panels<Left, Right, SUM, ROWS, COLUMNS, DEPTH>

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from metalcore.runtime import Device
 from metalcore.runtime.grids import divide_up, round_up
 
-PLAIN, DOTS, PANELS, REGISTERS, TILES = range(5)
+PLAIN, DOTS, PANELS, REGISTERS, TILES, EMULATED = range(6)
 
 CPU_RUN = 16
 """Elements that a CPU moves at once, where sizes allow."""
@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     sum_bytes: int
     float_sums: bool
     software_sums: bool
-    """Whether the arithmetic is emulated, and so slow that reuse of operands gains nothing."""
+    """Whether the arithmetic is emulated."""
     gathered: bool
     """Whether the left operand is not a plain matrix, which the skinny engines need."""
 
@@ -68,6 +68,8 @@ class Shape(NamedTuple):
         return parts * self.slices * 32 if self.engine == TILES else parts
 
     def memory(self, problem: Problem) -> int:
+        if self.engine == EMULATED:
+            return 20 * self.depth * (self.rows + self.columns)
         if self.engine == REGISTERS:
             return 2 * self.depth * (self.rows + self.columns + 8) * problem.sum_bytes
         size = problem.element_bytes
@@ -110,6 +112,7 @@ WORD_REGISTERS = (
     Shape(REGISTERS, 32, 64, 32, 4, 4, 4, 128),
     Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 123),
 )
+EMULATED_SUMS = (Shape(EMULATED, 64, 64, 8, 4, 4, 2, 10),)
 WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 38),)
 
 # In nanoseconds: the stall in a turn of the main loop when no other threadgroup fills it, a second
@@ -122,7 +125,8 @@ _ENDS = 48
 def choose(device: Device, problem: Problem) -> Tiling:
     rows, columns, depth = problem[:3]
     skinny = min(rows, columns) <= 4 or rows * columns <= 64 or rows * columns * depth <= 4096
-    if (skinny or problem.software_sums) and not problem.gathered:
+    in_integers = "gpu" in device.features and problem.sum_bytes == 8
+    if (skinny or (problem.software_sums and not in_integers)) and not problem.gathered:
         return _skinny(device, problem)
     if "gpu" not in device.features:
         return _panels(device, problem)
@@ -178,6 +182,8 @@ def _panels(device: Device, problem: Problem) -> Tiling:
 
 
 def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
+    if problem.software_sums and problem.sum_bytes == 8:
+        return EMULATED_SUMS
     if problem.float_sums and "simdgroup_matrix" in device.features:
         if problem.element_bytes == 2:
             in_runs = min(problem.left.width, problem.right.width) > 1

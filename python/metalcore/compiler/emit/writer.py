@@ -22,6 +22,7 @@ _SHORT_STEP = 16
 TURNS_FROM = 16 << 20
 DIVISIBLE_FROM = 1 << 34
 """With this much work, a kernel may have to run in pieces."""
+_MOST_INLINED = 32
 _BACKWARD = "backward"
 _HEADERS = {
     "float64.h": "::f64",
@@ -340,6 +341,8 @@ class Writer:
         entry = f"{bound}kernel void {name}(\n    " + ",\n    ".join(parameters) + ") {"
         text = "\n".join([*preamble, entry, code, "}", ""])
         text = ("" if body.target.gpu else "#define METALCORE_BLEND\n") + with_headers(text)
+        if 0 < _emulated_operations(body) <= _MOST_INLINED:
+            text = "#define METALCORE_INLINE_FLOAT64\n" + text
         buffers = [node for node, _ in self._buffers]
         return Source(name, text, buffers, arguments, numbers, turn, checks, launch, work)
 
@@ -363,6 +366,13 @@ class Writer:
             data += bytes(width) if isinstance(content, Node) else struct.pack(code, content)
         padding = -len(data) % fields[0][0] if fields else 0
         return [field[1] for field in fields], data + bytes(padding), numbers, turn
+
+
+def _emulated_operations(body: Body) -> int:
+    if body.small or "float64" in body.target.device.features:
+        return 0
+    applied = [value.type for value in body.values if value.kind in ("apply", *FOLDS)]
+    return sum(4 if "complex" in kind else 1 for kind in applied if "f64" in kind)
 
 
 def with_headers(text: str) -> str:
