@@ -27,7 +27,12 @@ enum Feature : uint {
   kCutTarget = 32,  ///< Points from `target_length` on are dropped.
   kRealTarget = 64,
   kWeightedTarget = 128,
-  kAnySource = kPaddedSource | kRealSource | kHermitianSource | kWeightedSource,
+  // A real transform of `period` points is a complex one of half as many, whose point j holds the
+  // real ones 2 j and 2 j + 1. The weights are i exp(-2πi k / period).
+  kPairedSource = 256,
+  kFoldedSource = 512,     ///< A Hermitian source, of which each point joins its opposite.
+  kUnfoldedTarget = 1024,  ///< The reverse, in a transform of one pass.
+  kAnySource = kPaddedSource | kRealSource | kHermitianSource | kWeightedSource | kFoldedSource,
   kAnyTarget = kCutTarget | kRealTarget | kWeightedTarget,
 };
 
@@ -63,9 +68,37 @@ inline Complex conjugated_if(bool wanted, Complex z) {
   return z;
 }
 
+/// Of a point and the one opposite to it.
+template <typename L>
+METAL_FUNC metalcore::complex<L> folded(metalcore::complex<L> a, metalcore::complex<L> b,
+                                        Complex w) {
+  const L re = a.re - b.re, im = a.im + b.im;
+  return metalcore::complex<L>(a.re + b.re + (re * w.re - im * w.im),
+                               a.im - b.im + (re * w.im + im * w.re));
+}
+
+template <typename T>
+METAL_FUNC T source_at(constant Pass& pass, uint features, device const T* source, Line line,
+                       uint index) {
+  if ((features & kPaddedSource) != 0 && index >= pass.source_length) return T(0);
+  return source[line.source + long(index) * pass.stride];
+}
+
 METAL_FUNC Complex load_point(constant Pass& pass, uint features, device const Real* source,
                               device const Complex* weights, Line line, uint r) {
   const uint index = line.j + r * pass.lines_per_transform;
+  if ((features & kPairedSource) != 0) {
+    return Complex(source_at(pass, features, source, line, 2 * index),
+                   source_at(pass, features, source, line, 2 * index + 1));
+  }
+  if ((features & kFoldedSource) != 0) {
+    device const Complex* const points = (device const Complex*)source;
+    Complex a = source_at(pass, features, points, line, index);
+    Complex b = source_at(pass, features, points, line, pass.period / 2 - index);
+    if (index == 0) a.im = b.im = Real(0);
+    const bool conjugate = pass.conjugate_source != 0;
+    return folded(conjugated_if(conjugate, a), conjugated_if(conjugate, b), weights[index]);
+  }
   const bool hermitian = (features & kHermitianSource) != 0,
              mirrored = hermitian && index > pass.period / 2;
   const uint stored = mirrored ? pass.period - index : index;
@@ -95,5 +128,18 @@ METAL_FUNC void store_point(constant Pass& pass, uint features, device Real* tar
     target[at] = z.re;
   } else {
     ((device Complex*)target)[at] = conjugated_if(pass.conjugate_target != 0, z);
+  }
+}
+
+/// Stores point r of a real source's spectrum, and those that follow from it. `scale` has a half.
+METAL_FUNC void store_unfolded(constant Pass& pass, uint features, device Real* target,
+                               device const Complex* weights, Line line, uint r, Complex z,
+                               Complex opposite) {
+  const Complex point = folded(z, opposite, -weights[r]);
+  store_point(pass, 0, target, weights, line, r, point);
+  if (r == 0) {
+    store_point(pass, 0, target, weights, line, pass.length, folded(z, z, weights[0]));
+  } else if ((features & kCutTarget) == 0) {
+    store_point(pass, 0, target, weights, line, pass.period - r, conjugated_if(true, point));
   }
 }

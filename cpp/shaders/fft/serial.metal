@@ -109,6 +109,48 @@ inline void gather(constant Pass& pass, device const Complex* source, thread con
   for (uint r = 0; r < pass.length; ++r) points[r].im = -points[r].im;
 }
 
+/// Takes real points in pairs.
+inline void gather_pairs(constant Pass& pass, device const Real* source, thread const Line* lines,
+                         device const uint* slots, thread Points* points) {
+  for (uint first = 0; first < pass.length; first += kRun) {
+    const uint end = metal::min(pass.length, first + kRun);
+    for (int lane = 0; lane < LANES; ++lane) {
+      for (uint r = first; r < end; ++r) {
+        device const Real* pair = source + (lines[lane].source + 2 * long(r) * pass.stride);
+        set_lane(points[slots[r]], lane, Complex(pair[0], pair[pass.stride]));
+      }
+    }
+  }
+}
+
+/// Joins each point that `gather` took with its opposite.
+inline void fold(constant Pass& pass, device const Complex* source, thread const Line* lines,
+                 device const uint* slots, device const Complex* weights, thread Points* points) {
+  Points last;
+  for (int lane = 0; lane < LANES; ++lane)
+    set_lane(last, lane, source[lines[lane].source + long(pass.length) * pass.stride]);
+  points[0] = Points(points[0].re + last.re, points[0].re - last.re);
+  for (uint r = 1; 2 * r <= pass.length; ++r) {
+    const Points a = points[slots[r]], b = points[slots[pass.length - r]];
+    points[slots[r]] = folded(a, b, weights[r]);
+    points[slots[pass.length - r]] = folded(b, a, weights[pass.length - r]);
+  }
+}
+
+/// Makes a real source's spectrum, and stores the one point of it that `scatter` does not.
+inline void unfold(constant Pass& pass, device Real* target, thread const Line* lines,
+                   device const Complex* weights, thread Points* points) {
+  const Points last = folded(points[0], points[0], weights[0]);
+  for (int lane = 0; lane < LANES; ++lane)
+    store_point(pass, 0, target, weights, lines[lane], pass.length, get_lane(last, lane));
+  points[0] = folded(points[0], points[0], -weights[0]);
+  for (uint r = 1; 2 * r <= pass.length; ++r) {
+    const Points a = points[r], b = points[pass.length - r];
+    points[r] = folded(a, b, -weights[r]);
+    points[pass.length - r] = folded(b, a, -weights[pass.length - r]);
+  }
+}
+
 /// The reverse of `gather`, for a thread that has all its lanes.
 inline void scatter(constant Pass& pass, device Complex* target, thread const Line* lines,
                     thread Points* points) {
@@ -151,8 +193,14 @@ kernel void fft_serial(device const Real* source, device Real* target, constant 
     lines[lane] = locate(pass, offset, tile * LANES + metal::min(lane, count - 1));
 
   Points points[CAPACITY];
-  if ((pass.features & kAnySource) == 0) {
+  const uint source_features = pass.features & (kAnySource | kPairedSource);
+  if (source_features == kPairedSource) {
+    gather_pairs(pass, source, lines, slots, points);
+  } else if (source_features == 0 ||
+             (source_features == kFoldedSource && pass.lines_per_transform == 1)) {
     gather(pass, (device const Complex*)source, lines, slots, points);
+    if (source_features != 0)
+      fold(pass, (device const Complex*)source, lines, slots, source_weights, points);
   } else {
     for (uint r = 0; r < length; ++r) {
       thread Points& point = points[slots[r]];
@@ -193,8 +241,17 @@ kernel void fft_serial(device const Real* source, device Real* target, constant 
     }
   }
 
-  if ((pass.features & kAnyTarget) == 0 && count == LANES) {
+  const uint target_features = pass.features & (kAnyTarget | kUnfoldedTarget);
+  if ((target_features == 0 || target_features == (kUnfoldedTarget | kCutTarget)) &&
+      count == LANES) {
+    if (target_features != 0) unfold(pass, target, lines, target_weights, points);
     scatter(pass, (device Complex*)target, lines, points);
+  } else if ((pass.features & kUnfoldedTarget) != 0) {
+    for (int lane = 0; lane < count; ++lane) {
+      for (uint r = 0; r < length; ++r)
+        store_unfolded(pass, pass.features, target, target_weights, lines[lane], r,
+                       get_lane(points[r], lane), get_lane(points[(length - r) % length], lane));
+    }
   } else {
     for (uint r = 0; r < length; ++r) {
       for (int lane = 0; lane < count; ++lane)

@@ -121,6 +121,38 @@ METAL_FUNC void hand_over(thread const Share<Radix>& from, Seat giver, thread Sh
   }
 }
 
+/// Stores a real source's spectrum. Each point meets its opposite in threadgroup memory.
+template <int Span, int Radix>
+METAL_FUNC void unfold(constant Pass& pass, Work work, thread const Share<Radix>& share,
+                       Seat seat) {
+  Real opposites[Share<Radix>::kCount * Radix];
+  const uint number = work.first_line + seat.line;
+  const Line line = locate(pass, 0, number);
+#pragma unroll
+  for (int imaginary = 0; imaginary < 2; ++imaginary) {
+    metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
+    FOR_EACH_BUTTERFLY(Radix, seat) {
+      FOR_EACH_POINT(Radix) {
+        const Complex z = share.points[b * Radix + q];
+        work.plane[slot(seat.line, seat.place + b * THREADS + q * Span)] = imaginary ? z.im : z.re;
+      }
+    }
+    metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
+    FOR_EACH_BUTTERFLY(Radix, seat) {
+      FOR_EACH_POINT(Radix) {
+        const uint r = seat.place + b * THREADS + q * Span;
+        const Real part = work.plane[slot(seat.line, r == 0 ? 0 : LENGTH - r)];
+        if (!imaginary) {
+          opposites[b * Radix + q] = part;
+        } else if (number < pass.lines) {
+          store_unfolded(pass, FEATURES, work.target, work.target_weights, line, r,
+                         share.points[b * Radix + q], Complex(opposites[b * Radix + q], part));
+        }
+      }
+    }
+  }
+}
+
 template <int Span, int... Radices>
 struct Stages;
 
@@ -131,6 +163,7 @@ struct Stages<Span, Radix> {
   static METAL_FUNC void run(constant Pass& pass, Work work, thread Share<Radix>& share,
                              Seat seat) {
     transform<Span>(pass, work, share, seat);
+    if ((FEATURES & kUnfoldedTarget) != 0) return unfold<Span>(pass, work, share, seat);
     if (work.first_line + seat.line >= pass.lines) return;
     const Line line = locate(pass, 0, work.first_line + seat.line);
     FOR_EACH_BUTTERFLY(Radix, seat) {
@@ -170,7 +203,7 @@ kernel void fft_threadgroup(device const Real* source, device Real* target, cons
   const Seat seat = seat_of(id, SOURCE_ACROSS);
   const uint number = group * LINES + seat.line;
   const Line line = locate(pass, offset, metal::min(number, pass.lines - 1));
-  if (kRadix == LENGTH && number >= pass.lines) return;
+  if (kRadix == LENGTH && (FEATURES & kUnfoldedTarget) == 0 && number >= pass.lines) return;
 
   Share<kRadix> share;
   FOR_EACH_BUTTERFLY(kRadix, seat) {

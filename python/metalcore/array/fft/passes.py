@@ -26,6 +26,9 @@ class Feature(enum.IntFlag):
     CUT_TARGET = 32
     REAL_TARGET = 64
     WEIGHTED_TARGET = 128
+    PAIRED_SOURCE = 256
+    FOLDED_SOURCE = 512
+    UNFOLDED_TARGET = 1024
 
 
 class Pass(NamedTuple):
@@ -187,7 +190,8 @@ class Threadgroups(NamedTuple):
             TARGET_ACROSS=target_across,
         )
         split = length // radices[0]
-        memory = lines * pitch * self._real_bytes if len(radices) > 1 else 16
+        exchanges = len(radices) > 1 or Feature.UNFOLDED_TARGET in step.features
+        memory = lines * pitch * self._real_bytes if exchanges else 16
         return Launch(
             kernel,
             (

@@ -12,6 +12,8 @@ __all__ = ["MAX_LENGTH", "MAX_LINES", "Transform", "execute"]
 
 MAX_LENGTH = 2**30
 MAX_LINES = 2**32 - 2**10
+_MOST_FOLDED = 2**20
+"""The table for a longer real transform would cost more than it saves."""
 
 
 class Transform(NamedTuple):
@@ -44,6 +46,11 @@ def _is_smooth(n: int, largest_prime: int) -> bool:
     return n == 1
 
 
+def _lengths(engine: Serial | Threadgroups, t: Transform, n: int) -> tuple[int, ...]:
+    batch = t.outer * t.inner
+    return engine.lengths(n, batch, t.inner > 1 or (batch > 1 and abs(t.strides[1]) > 4))
+
+
 def _steps(
     engine: Serial | Threadgroups,
     t: Transform,
@@ -54,8 +61,9 @@ def _steps(
     target_weights: Buffer | None = None,
     real_target: bool = False,
 ) -> list[_Step]:
-    """The passes of a transform of `n` points, of which the source has the first `t.n` at most."""
-    hermitian = t.kind == "to real"
+    """The passes of a transform of `n` points, of which the source has the first `t.n` at most.
+    Half as many make a real transform."""
+    hermitian, halved = t.kind == "to real", n < t.n
     first_features = (
         Feature.PADDED_SOURCE * (n > t.n or t.source_length < (n // 2 + 1 if hermitian else n))
         | Feature.REAL_SOURCE * (t.kind == "from real")
@@ -67,9 +75,16 @@ def _steps(
         | Feature.REAL_TARGET * real_target
         | Feature.WEIGHTED_TARGET * (target_weights is not None)
     )
+    if halved:
+        padded = t.source_length < (n + 1 if hermitian else t.n)
+        first_features = Feature.PADDED_SOURCE * padded | (
+            Feature.FOLDED_SOURCE if hermitian else Feature.PAIRED_SOURCE
+        )
+        cut = Feature.CUT_TARGET * (t.target_length < t.n)
+        last_features = 0 if hermitian else Feature.UNFOLDED_TARGET | cut
     dense = (n * t.inner, t.inner, 1)
     batch, steps, done = t.outer * t.inner, [], 1
-    for length in engine.lengths(n, batch, t.inner > 1 or (batch > 1 and abs(t.strides[1]) > 4)):
+    for length in _lengths(engine, t, n):
         first, last = done == 1, done * length == n
         if batch * (n // length) > MAX_LINES:
             raise ValueError(
@@ -144,6 +159,14 @@ def _plan(device: Device, t: Transform) -> list[_Step]:
     engine = passes.engine_for(device, t.double, t.n, t.outer * t.inner)
     if not _is_smooth(t.n, engine.largest_prime):
         return _chirp_steps(engine, t)
+    half = t.n // 2
+    if t.kind != "complex" and t.inner == 1 and not t.n % 2 and 1 < half <= _MOST_FOLDED:
+        if t.kind == "to real":
+            folds, packed = tables.folds(device, t.double, t.n), t._replace(target_length=half)
+            return _steps(engine, packed, half, conjugate_target=False, source_weights=folds)
+        if len(_lengths(engine, t, half)) == 1:
+            folds, halved = tables.folds(device, t.double, t.n), t._replace(scale=t.scale / 2)
+            return _steps(engine, halved, half, conjugate_target=t.inverse, target_weights=folds)
     return _steps(engine, t, t.n, conjugate_target=t.inverse, real_target=t.kind == "to real")
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from metalcore.runtime import Buffer, Device
 
-__all__ = ["chirps", "slots", "stages", "turns"]
+__all__ = ["chirps", "folds", "slots", "stages", "turns"]
 
 _BLOCK = 2**16
 _QUARTER_TURNS = np.array([1, -1j, -1, 1j])
@@ -44,6 +44,13 @@ def turns(device: Device, double: bool, length: int, done: int, split: int) -> B
     for row, point in zip(table, points, strict=True):
         row[:] = _roots(point * np.arange(done), done * length)
     return device.buffer(table).view(None)
+
+
+@lru_cache(maxsize=16)
+def folds(device: Device, double: bool, n: int) -> Buffer:
+    """i exp(-2πi k / n) for k below n / 2, which make a real transform of a complex one."""
+    table = 1j * _roots(np.arange(n // 2), n)
+    return device.buffer(table.astype(np.complex128 if double else np.complex64)).view(None)
 
 
 @lru_cache(maxsize=128)
