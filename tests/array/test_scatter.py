@@ -56,6 +56,28 @@ def test_both_launchers_give_the_sums_with_the_same_bits_each_run(
     assert len({run.tobytes() for run in runs}) == 1
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("count", [12, 5000])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
+def test_atomics_give_each_total_to_its_own_precision(device, monkeypatch, count, dtype):
+    monkeypatch.setattr(ScatterFold, "_by_parts", ScatterFold._by_atomics)
+    rng = np.random.default_rng(0)
+    places, old = rng.integers(-1, count + 1, 20_001), values(rng, count, dtype)
+    if dtype[0] == "i":
+        given = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, places.size, dtype)
+    else:
+        limits = np.finfo(dtype)
+        scales = np.geomspace(limits.tiny * 2**30, limits.max / 2**20, count + 2)
+        given = (rng.normal(size=places.size) ** 5 * scales[places] / 1e3).astype(dtype)
+        places[:5], given[:5] = [0, 1, 2, 2, 3], [np.inf, -np.inf, np.inf, -np.inf, np.nan]
+        old[:] = 0
+    expected = np.append(old, old[0]).astype(np.longdouble if dtype[0] == "f" else dtype)
+    with np.errstate(invalid="ignore"):
+        np.add.at(expected, places, given)
+    got = scatter_fold("sum", *(mc.asarray(v, device=device) for v in (old, places, given)))
+    same(got, expected[:count].astype(dtype), ulps=4)
+
+
 @on_cpu
 def test_memory_grows_with_the_indices_and_not_the_target(device):
     x = mc.zeros(1 << 24, mc.float32, device=device)

@@ -193,3 +193,20 @@ def test_bad_arguments_are_refused(device):
         mc.lexsort([x, x[0]])
     with pytest.raises(ValueError, match="at most"):
         mc.sort(mc.broadcast_to(x[0, 0], (2**32,)))
+
+
+@pytest.mark.parametrize(
+    "dtype", ["f4", *(pytest.param(d, marks=pytest.mark.exhaustive) for d in ("f8", "i8", "u1"))]
+)
+@pytest.mark.devices("cpu", "cuda")
+def test_a_few_quantiles_of_long_rows_are_selected_without_sorting(device, dtype):
+    host = (np.random.default_rng(0).normal(size=(3, 40_002)) * 40).astype("i8" if dtype == "u1" else dtype).astype(dtype)
+    if dtype[0] == "f":
+        host[1, 5:9], host[2, :2] = np.nan, (-np.inf, -0.0)
+    x = mc.asarray(host, device=device)
+    with device.profile() as profile:
+        median = mc.median(x, 1).read()
+    assert "scatter" not in {record.name for record in profile.records}
+    np.testing.assert_array_equal(median, np.median(host, 1))
+    q, how = [0, 0.3, 1], {"axis": 1, "method": "lower"}
+    np.testing.assert_array_equal(mc.nanquantile(x, q, **how), np.nanquantile(host, q, **how))

@@ -52,7 +52,9 @@ def _bins_of(x: Array, edges: NDArray[Any], line: Array, equal: bool) -> Array:
 def _totals(places: Array, weights: Array | None, count: int) -> Array:
     """For each place below `count`, how often it occurs, or the sum of its weights."""
     if weights is None:
-        weights = broadcast_to(ones((), dtypes.int64, device=places.device), places.shape)
+        each = broadcast_to(ones((), dtypes.uint32, device=places.device), places.shape)
+        counts = scatter_fold("sum", zeros(count, each.dtype, device=places.device), places, each)
+        return counts.astype(dtypes.int64)
     # Millions of terms would stall a sum in float32.
     wide = (
         weights.dtype

@@ -40,8 +40,8 @@ class _Rows:
         strides = (*(pick.stride for pick in picks), *(rest.strides[a] for a in others))
         self.table = x._as(layout_of((*self.extents, *self.row), strides, rest.offset))
 
-    def places(self) -> Array:
-        """The number of each selected row; all -1 if an index is out of range."""
+    def numbered(self) -> tuple[Array, Any]:
+        """The number of each selected row, and whether an index is out of range."""
         total: Any = 0
         wrong: Any = False
         for pick in self.selection.picks:
@@ -49,9 +49,12 @@ class _Rows:
             total = total * pick.extent + places
             if isinstance(pick.places, Array):
                 wrong = (least(places) < 0) | wrong
-        if wrong is not False:
-            total = apply(OPERATIONS["where"], wrong, -1, total)
-        return broadcast_to(total, self.selection.picked).reshape(-1)
+        return broadcast_to(total, self.selection.picked).reshape(-1), wrong
+
+    def places(self) -> Array:
+        """Those numbers; all -1 if an index is out of range."""
+        total, wrong = self.numbered()
+        return total if wrong is False else apply(OPERATIONS["where"], wrong, -1, total)
 
     def of(self, name: str, values: Array) -> Array:
         """A row of `values` for each selected one."""
@@ -97,12 +100,15 @@ def fold_at(name: str, fold: Fold, x: Array, key: Any, value: Any) -> None:
     values = rows.of(name, values)
     if not rows.length:
         return
-    places = rows.places()
-    if math.prod(rows.extents) <= _MOST_REWRITTEN * rows.length:
-        old = rows.table.astype(dtype, copy=False).reshape(math.prod(rows.extents), *rows.row)
+    if (count := math.prod(rows.extents)) <= _MOST_REWRITTEN * rows.length:
+        places, wrong = rows.numbered()
+        old = rows.table.astype(dtype, copy=False).reshape(count, *rows.row)
+        new = scatter_fold(fold, old, places.astype(dtypes.int32), values)
+        new = new if wrong is False else apply(OPERATIONS["where"], wrong, old, new)
         x._cell.note_scatter()
-        assign(rows.table, scatter_fold(fold, old, places, values).reshape(rows.table.shape))
+        assign(rows.table, new.reshape(rows.table.shape))
         return
+    places = rows.places()
     # Each place's total is made in the last row that names it, which is the one assigned.
     last = Array._node(x.device, LastEqual(), places.shape, dtypes.int64, places)
     old = rows.of(name, x[key]).astype(dtype, copy=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from metalcore.array import scan_launch, sort_launch
@@ -17,6 +18,17 @@ from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.structs import ShaderStruct
 
 _PLAN = ShaderStruct("array/scatter.metal", "Plan")
+_TALLY = ShaderStruct("array/tally.metal", "Plan")
+_TALLIED = {
+    dtypes.int32: (1, 0),
+    dtypes.uint32: (1, 0),
+    dtypes.int64: (2, 0),
+    dtypes.uint64: (2, 0),
+    dtypes.float32: (2, 23),
+    dtypes.float64: (3, 52),
+}
+"""The words of a total, and the bits of a value's fraction."""
+_TALLY_TEAM, _TALLY_RUN, _SHARED_WORDS = 256, 2048, 4096
 _BLOCK_BITS = 6  # kBits in scatter.metal.
 _MOST_TEAMS = 16
 _WORK_OF_A_TEAM = 1 << 16
@@ -40,7 +52,9 @@ class ScatterFold(Library):
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         old, places, values = inputs
         sizes = (*old.shape, places.size, values.offset, *values.strides)
-        fold = (self._by_sorting if "gpu" in device.features else self._by_parts)(device, sizes)
+        tallied = self.fold == "sum" and self.dtype in _TALLIED and old.shape[1] == 1
+        on_gpu = self._by_atomics if tallied else self._by_sorting
+        fold = (on_gpu if "gpu" in device.features else self._by_parts)(device, sizes)
         starts = old.offset * self.dtype.itemsize, places.offset * self.place.itemsize
         if not any(starts):
             return fold
@@ -70,6 +84,36 @@ class ScatterFold(Library):
             fold(*buffers, spare, plan, groups=parts * bands, threadgroup=1)
             if parts > 1:
                 join(buffers[-1], spare, plan, grid=count * width)
+
+        return launch
+
+    def _by_atomics(self, device: Device, sizes: Sequence[int]) -> Launcher:
+        count, _, length, offset, stride, _ = sizes
+        words, fraction = _TALLIED[self.dtype]
+        chunk, teams = scan_launch.split(length, 2048, 4 * _TALLY_RUN, _TALLY_RUN)
+        plan = _TALLY.pack(offset, stride, count, length, chunk, length.bit_length())
+        kernel = partial(
+            device.builtin,
+            "array/tally.metal",
+            BITS="uint" if self.dtype.itemsize == 4 else "ulong",
+            PLACE=dtypes.MSL_TYPES[self.place],
+            WORDS=words,
+            FRACTION=fraction,
+        )
+        find_largest = kernel("find_largest", SHARED=0) if fraction else None
+        add_terms = kernel("add_terms", SHARED=_SHARED_WORDS * (count * words <= _SHARED_WORDS))
+        finish = kernel("finish", SHARED=0)
+
+        def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
+            old, places, values, out = buffers
+            totals = largest = raw(device, 4 * words * count)
+            totals._fill(0)
+            if find_largest:
+                largest = raw(device, 4 * count)
+                largest._fill(0)
+                find_largest(places, values, largest, plan, groups=teams, threadgroup=_TALLY_TEAM)
+            add_terms(places, values, largest, totals, plan, groups=teams, threadgroup=_TALLY_TEAM)
+            finish(old, largest, totals, out, plan, grid=count)
 
         return launch
 

@@ -22,6 +22,8 @@ _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 _PASS = ShaderStruct("sort/order.h", "Pass")
 _ROWS = ShaderStruct("sort/short.metal", "Rows")
 _SEARCH = ShaderStruct("sort/search.metal", "Search")
+_SELECTION = ShaderStruct("sort/select.metal", "Selection")
+_SELECTED_BITS = 11
 _DIGITS = _THREADS = 256
 _LONGEST_RANKED = 128
 _LONGEST_NETWORK = 2048
@@ -120,6 +122,39 @@ def _radix(
             x = y
 
     return sort
+
+
+@dataclass(frozen=True, slots=True)
+class Select(Library):
+    """What `Sort` would put in each row of the first input at the int64 places in that row of the
+    second, but for the sign of a zero. It reads a row a few times for each place."""
+
+    dtype: DType
+    name: ClassVar[str] = "select"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        length, picks, jobs = inputs[0].shape[-1], inputs[1].shape[-1], inputs[1].size
+        threads, wanted = (_THREADS, 4096) if "gpu" in device.features else (1, 64)
+        chunk, chunks = split(length, wanted // jobs, 2**14, 2**11)
+        count_digits, choose_digit = (
+            device.builtin("sort/select.metal", n, BITS=_BITS[self.dtype.itemsize], THREADS=threads)
+            for n in ("count_digits", "choose_digit")
+        )
+        tops = range(8 * self.dtype.itemsize, 0, -_SELECTED_BITS)
+        digits = [(max(top - _SELECTED_BITS, 0), min(top, _SELECTED_BITS)) for top in tops]
+        sizes = *_order(self.dtype), length, picks, chunk, chunks
+        plans = [_SELECTION.pack(*sizes, *digit) for digit in digits]
+
+        def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
+            x, ranks, out = buffers
+            progress, counts = device.empty(16 * jobs), device.empty(4 * jobs << _SELECTED_BITS)
+            progress._fill(0)
+            for plan in plans:
+                counts._fill(0)
+                count_digits(x, progress, counts, plan, groups=jobs * chunks, threadgroup=threads)
+                choose_digit(ranks, counts, progress, out, plan, grid=jobs)
+
+        return launch
 
 
 @dataclass(frozen=True, slots=True)

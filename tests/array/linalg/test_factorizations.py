@@ -49,10 +49,18 @@ def test_the_kernels_agree_with_numpy(device):
 
 
 @sweep
-@on_cpu
-def test_teams_of_threads_agree_with_numpy(device, monkeypatch):
-    monkeypatch.setattr(panels, "uses_teams", lambda device, rows: True)
-    factor_each_way(device, (1, 141, 141), "c8")
+@pytest.mark.parametrize(("shape", "dtype"), [((1, 141, 141), "c8"), ((2, 67, 67), "f8")])
+def test_teams_of_threads_agree_with_numpy(device, monkeypatch, shape, dtype):
+    monkeypatch.setattr(panels, "_uses_teams", lambda device, rows: True)
+    factor_each_way(device, shape, dtype)
+
+
+@sweep
+@pytest.mark.parametrize(("n", "dtype"), [(8, "f4"), (3, "c16")])
+def test_many_small_matrices(device, n, dtype):
+    a = factor_each_way(device, (1100, n, n), dtype)
+    both(device, "eigvalsh", a)
+    both(device, "svdvals", a)
 
 
 @sweep

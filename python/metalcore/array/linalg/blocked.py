@@ -67,14 +67,15 @@ def lu(a: Array) -> tuple[Array, Array, Array]:
 
 @memoized
 def cholesky(a: Array) -> Array:
-    """From the lower triangle. NaN is on the diagonal of one that is not positive definite."""
+    """The first columns of L, from those of a lower triangle. NaN is on the diagonal of one that is
+    not positive definite."""
     if (n := a.shape[2]) <= WIDEST:
         return factored("cholesky", a)
     h = _half(n)
-    first = cholesky(a[:, :h, :h])
-    side = solve_triangular(first, adjoint(a[:, h:, :h]), False)
-    second = cholesky(a[:, h:, h:] - adjoint(side) @ side)
-    return concat([pad(first, ((0, 0), (0, 0), (0, n - h))), concat([adjoint(side), second], 2)], 1)
+    left = cholesky(a[:, :, :h])
+    # Transposed, as the kernel takes and gives its matrices.
+    right = cholesky((a.mT[:, h:, h:] - conjugate(left[:, h:n]) @ left[:, h:].mT).mT)
+    return concat([left.mT, pad(right.mT, ((0, 0), (0, 0), (h, 0)))], 1).mT
 
 
 @memoized

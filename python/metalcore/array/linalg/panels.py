@@ -1,4 +1,4 @@
-"""The primitives under the factorisations: the kernels of `shaders/array/factor.metal`.
+"""The primitives under the factorisations: the kernels of `shaders/linalg`.
 
 Each takes stacks of matrices with three axes, of 32 or 64 bits, real or complex.
 """
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from metalcore.array import scan_launch
 from metalcore.array.core import Array
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
@@ -21,18 +22,39 @@ Method = Literal["lu", "cholesky", "householder", "diagonalize", "orthogonalize"
 
 WIDEST = 64
 """The most columns that a kernel takes. Wider matrices are cut, and joined by products."""
-_SHAPE = ShaderStruct("array/factor.metal", "Shape")
-_TEAM = 128
+_SHAPE = ShaderStruct("linalg/entries.h", "Shape")
 _MOST_ROWS_FOR_ONE_THREAD = 16
+_MANY = 1 << 10
+"""So many small matrices are worth a kernel for their size."""
 
 
-def _kernel(device: Device, name: str, dtype: DType, team: int = 1) -> Kernel:
+def _kernel(device: Device, shader: str, name: str, dtype: DType, **sizes: int) -> Kernel:
     value, real = (dtypes.MSL_TYPES[each] for each in (dtype, dtypes.real_part(dtype)))
-    return device.builtin("array/factor.metal", name, VALUE=value, REAL=real, TEAM=team)
+    return device.builtin(f"linalg/{shader}.metal", name, VALUE=value, REAL=real, **sizes)
 
 
-def uses_teams(device: Device, rows: int) -> bool:
-    return "gpu" in device.features and rows > _MOST_ROWS_FOR_ONE_THREAD
+def _uses_teams(device: Device, rows: int) -> bool:
+    return scan_launch.uses_simd_groups(device) and rows > _MOST_ROWS_FOR_ONE_THREAD
+
+
+def _is_sized(batch: int, rows: int) -> bool:
+    return batch >= _MANY and rows <= _MOST_ROWS_FOR_ONE_THREAD
+
+
+def _by_teams(
+    device: Device, name: str, dtype: DType, shape: bytes, teams: int, team: int
+) -> Launcher:
+    kernel = _kernel(device, "teams", name, dtype, TEAM=team)
+    return lambda buffers, _: kernel(*buffers, shape, groups=teams, threadgroup=team)
+
+
+def _by_threads(
+    device: Device, name: str, dtype: DType, shape: bytes, threads: int, sizes: tuple[int, int]
+) -> Launcher:
+    kernel = _kernel(device, "serial", name, dtype, ROWS=sizes[0], COLUMNS=sizes[1])
+    # A core takes a threadgroup at a time, and each thread here has much to do.
+    group = 64 if "gpu" in device.features or threads > 4096 else 1
+    return lambda buffers, _: kernel(*buffers, shape, grid=threads, threadgroup=group)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +67,16 @@ class Factor(Library):
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         batch, columns, rows = inputs[0].shape
-        shape = _SHAPE(rows=rows, columns=columns, upper=0, unit=0, band=0)
-        if self.method in ("lu", "cholesky", "householder") and uses_teams(device, rows):
-            shared = _kernel(device, self.method, self.dtype, _TEAM)
-            return lambda buffers, _: shared(*buffers, shape, groups=batch, threadgroup=_TEAM)
-        kernel, group = _kernel(device, self.method, self.dtype), _group(device, batch)
-        return lambda buffers, _: kernel(*buffers, shape, grid=batch, threadgroup=group)
-
-
-def _group(device: Device, threads: int) -> int:
-    """A core takes a threadgroup at a time, and each thread here has much to do."""
-    return 64 if "gpu" in device.features or threads > 4096 else 1
+        team = 1024 if rows > 2 * WIDEST else 256
+        if self.method == "cholesky":
+            team = WIDEST if rows <= WIDEST else 2 * WIDEST
+        shape = _SHAPE(rows=rows, columns=columns, upper=0, unit=0, band=team - columns)
+        if self.method in ("lu", "cholesky", "householder") and _uses_teams(device, rows):
+            shared = self.method == "cholesky" and rows > columns
+            bands = -(-(rows - columns) // (team - columns)) if shared else 1
+            return _by_teams(device, self.method, self.dtype, shape, batch * bands, team)
+        sizes = (rows, columns) if _is_sized(batch, rows) else (0, 0)
+        return _by_threads(device, self.method, self.dtype, shape, batch, sizes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +90,13 @@ class Substitute(Library):
 
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         batch, rows, columns = inputs[1].shape
-        band = 1 if "gpu" in device.features else 64
+        teams, sized = _uses_teams(device, rows), _is_sized(batch, rows)
+        band = 4 if teams else 1 if sized or "gpu" in device.features else 64
         shape = _SHAPE(rows=rows, columns=columns, upper=self.upper, unit=self.unit, band=band)
-        kernel, threads = _kernel(device, "substitute", self.dtype), batch * -(-columns // band)
-        group = _group(device, threads)
-        return lambda buffers, _: kernel(*buffers, shape, grid=threads, threadgroup=group)
+        bands = batch * -(-columns // band)
+        if teams:
+            return _by_teams(device, self.name, self.dtype, shape, bands, band * WIDEST)
+        return _by_threads(device, self.name, self.dtype, shape, bands, (rows * sized, int(sized)))
 
 
 def factored(method: Method, a: Array) -> Array:

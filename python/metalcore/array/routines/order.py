@@ -1,4 +1,5 @@
-"""Order statistics. Each is read from a sorted copy, so none waits for the device."""
+"""Order statistics. A few of a long row are selected by their digits, and others read from a sorted
+copy. None waits for the device."""
 
 from __future__ import annotations
 
@@ -7,16 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from metalcore import _core
 from metalcore.array import elementwise as ew
 from metalcore.array import reductions
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, asnumpy, full
 from metalcore.array.indexing import take_along_axis
-from metalcore.array.manipulation import expand_dims, moveaxis
+from metalcore.array.joining import concat
+from metalcore.array.manipulation import broadcast_to, expand_dims, moveaxis
+from metalcore.array.sort_launch import MAX_LENGTH, Select
 from metalcore.array.sorting import argsort, sort
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Shape, axes_of, axis_of
 
+_MOST_SELECTED, _SHORTEST_SELECTED = 6, 1 << 15
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
     "hazen": (0.5, 0.5),
@@ -29,37 +34,43 @@ _CHOOSING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation"
 _METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_CHOOSING, *_PLOTTING_POSITIONS)
 
 
-def _sorted_rows(name: str, x: Array, axis: Any, skip_nan: bool) -> tuple[Array, Array, Shape]:
-    """The axes as one last sorted axis, how many of each row count, and the axes."""
+def _rows(name: str, x: Array, axis: Any, skip_nan: bool) -> tuple[Array, Array, Shape]:
+    """The axes as one last axis, how many of each row count, and the axes."""
     axes = axes_of(name, axis, x.ndim)
     moved = moveaxis(x, axes, range(x.ndim - len(axes), x.ndim))
     kept, length = moved.shape[: x.ndim - len(axes)], math.prod(x.shape[a] for a in axes)
-    rows = (
-        sort(moved.reshape(*kept, length))
-        if length
-        else full((*kept, 1), math.nan, device=x.device)
-    )
+    rows = moved.reshape(*kept, length) if length else full((*kept, 1), math.nan, device=x.device)
     if skip_nan:
         return rows, reductions.count_nonzero(rows == rows, -1, keepdims=True), axes
     return rows, full((1,) * rows.ndim, length, device=x.device), axes
 
 
-def _at(rows: Array, counts: Array, places: Array) -> Array:
-    """NaN sorts last, so a row that counts one gives it."""
-    last = ew.maximum(counts - 1, 0)
-    found = take_along_axis(rows, ew.clip(places, 0, last).astype(dtypes.int64))
-    if dtypes.kind_of(rows.dtype) not in "fc":
-        return found
-    end = take_along_axis(rows, last)
-    return ew.where(ew.isnan(end), end, found)
+def _at(rows: Array, counts: Array, *places: Array) -> list[Array]:
+    """What sorting would put at these places. NaN sorts last, and a row that counts one gives it."""
+    last, width = ew.maximum(counts - 1, 0), places[0].shape[-1]
+    ranks = ew.clip(concat(places, -1), 0, last).astype(dtypes.int64)
+    few = 0 < ranks.shape[-1] <= _MOST_SELECTED and _SHORTEST_SELECTED <= rows.shape[-1] <= MAX_LENGTH
+    if few and rows.size and rows.dtype.kind != "c" and not _core.is_followed(rows):
+        ranks = broadcast_to(ranks, (*rows.shape[:-1], ranks.shape[-1]))
+        found = Array._node(rows.device, Select(rows.dtype), ranks.shape, rows.dtype, rows, ranks)
+        if dtypes.kind_of(rows.dtype) == "f":
+            spoiled = ew.isnan(rows.max(-1, keepdims=True)) & (counts == rows.shape[-1])
+            found = ew.where(spoiled, math.nan, found)
+    else:
+        rows = sort(rows)
+        found = take_along_axis(rows, ranks)
+        if dtypes.kind_of(rows.dtype) in "fc":
+            end = take_along_axis(rows, last)
+            found = ew.where(ew.isnan(end), end, found)
+    return [found[..., n * width : (n + 1) * width] for n in range(len(places))]
 
 
 def _median(name: str, a: Any, axis: Any, keepdims: bool, skip_nan: bool) -> Array:
     x = asarray(a)
     kind = x.dtype if dtypes.kind_of(x.dtype) in "fc" else dtypes.float64
-    rows, counts, axes = _sorted_rows(name, x, axis, skip_nan)
+    rows, counts, axes = _rows(name, x, axis, skip_nan)
     wide = dtypes.result_type(kind, dtypes.float32)
-    low, high = (_at(rows, counts, n // 2).astype(wide) for n in (counts - 1, counts))
+    low, high = (each.astype(wide) for each in _at(rows, counts, (counts - 1) // 2, counts // 2))
     middle = ew.where(low == high, low, (low + high) / 2).astype(kind)[..., 0]
     return expand_dims(middle, axes) if keepdims else as_scalar(middle)
 
@@ -105,12 +116,13 @@ def _quantile(name: str, a: Any, q: Any, axis: Any, method: str, keepdims: bool)
         raise ValueError(f"{name}: expected q from 0 to {most}, got {q}")
     if method not in _METHODS:
         raise ValueError(f"{name}: expected a method among {_METHODS}, got {method!r}")
-    rows, counts, axes = _sorted_rows(name, x, axis, name.startswith("nan"))
+    rows, counts, axes = _rows(name, x, axis, name.startswith("nan"))
     place = _place(method, counts, asarray(fractions.reshape(-1), dtypes.float64, device=x.device))
-    result = _at(rows, counts, ew.floor(place))
-    if method not in _CHOOSING:
+    if method in _CHOOSING:
+        (result,) = _at(rows, counts, ew.floor(place))
+    else:
         kind = dtypes.result_type(x, 1.0 if type(q) in (int, float) else fractions.dtype)
-        low, high = result.astype(kind), _at(rows, counts, ew.floor(place) + 1).astype(kind)
+        low, high = (x.astype(kind) for x in _at(rows, counts, ew.floor(place), ew.floor(place) + 1))
         part, gap = (place - ew.floor(place)).astype(kind), high - low
         result = ew.where(part < 0.5, low + gap * part, high - gap * (1 - part))
     kept = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]

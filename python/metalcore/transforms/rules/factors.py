@@ -39,10 +39,14 @@ def _cholesky_vjp(lower: Array, g: Array) -> Array:
     def halved(a: Array) -> Array:
         return (tril(a) + tril(a, k=-1)) / 2
 
-    upper = adjoint(lower)
-    left = substituted(upper, halved(multiply(upper, tril(g))), True, False)
+    m, n = lower.shape[1:]
+    upper, of_square, rest = adjoint(lower[:, :n]), g[:, :n], g[:, n:]
+    if m > n:
+        rest = adjoint(substituted(upper, adjoint(rest), True, False))
+        of_square = of_square - multiply(adjoint(rest), lower[:, n:])
+    left = substituted(upper, halved(multiply(upper, tril(of_square))), True, False)
     both = substituted(upper, adjoint(left), True, False)
-    return halved(both + adjoint(both))
+    return concat([halved(both + adjoint(both)), rest], 1)
 
 
 def _lu_vjp(packed: Array, g: Array) -> Array:

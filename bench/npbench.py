@@ -1,0 +1,205 @@
+"""NPBench's NumPy sources, unmodified, against its CuPy sources on their GPUs and NumPy elsewhere.
+
+`NPBENCH` names a checkout of https://github.com/spcl/npbench. For a choice of kernels or another
+size, run `python -m bench.npbench`.
+"""
+
+import argparse
+import builtins
+import json
+import os
+import signal
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import metalcore as mc
+from bench import Result, cupy_for, report, seconds
+from metalcore.compiler import background
+
+SLOW = True
+_ENOUGH = 0.1
+"""Seconds of timing for each runner."""
+
+
+@dataclass
+class Kernel:
+    """One of NPBench's, with its arguments at one size."""
+
+    folder: Path
+    info: dict[str, Any]
+    arguments: list[Any]
+
+    @classmethod
+    def load(cls, checkout: Path, name: str, size: str) -> "Kernel":
+        info = json.loads((checkout / "bench_info" / f"{name}.json").read_bytes())["benchmark"]
+        kernel = cls(checkout / "npbench" / "benchmarks" / info["relative_path"], info, [])
+        values = dict(info["parameters"][size])
+        if setup := info.get("init"):
+            made = kernel.module("", np)[setup["func_name"]](*map(values.get, setup["input_args"]))
+            names = setup["output_args"]
+            values.update(zip(names, made if len(names) > 1 else [made], strict=True))
+        kernel.arguments = [values[each] for each in info["input_args"]]
+        return kernel
+
+    def module(self, suffix: str, numpy: Any) -> dict[str, Any]:
+        """The names of a source file, in which `import numpy` gives `numpy`."""
+
+        def importer(name: str, *rest: Any) -> Any:
+            return numpy if name == "numpy" else builtins.__import__(name, *rest)
+
+        path = self.folder / f"{self.info['module_name']}{suffix}.py"
+        names = {"__builtins__": vars(builtins) | {"__import__": importer}}
+        exec(compile(path.read_bytes(), path, "exec"), names)
+        return names
+
+    def agrees(self, got: Any, expected: Any) -> bool:
+        """By NPBench's own rule and tolerances."""
+        limits = {"rtol": 1e-5, "atol": 1e-8, "norm_error": 1e-5} | self.info
+        if np.shape(got) != np.shape(expected):
+            return False
+        if np.allclose(expected, got, limits["rtol"], limits["atol"], equal_nan=True):
+            return True
+        error = np.linalg.norm(expected - got) / np.linalg.norm(expected)
+        return bool(error < limits["norm_error"])
+
+
+class Runner:
+    """A kernel under one library. Each call has fresh copies of the arguments that it writes."""
+
+    def __init__(self, kernel: Kernel, xp: Any, suffix: str, wait: Callable[[], object]) -> None:
+        self.xp, self.wait, self.took = xp, wait, 0.0
+        self.function = kernel.module(suffix, xp)[kernel.info["func_name"]]
+        self.arrays = [n for n, x in enumerate(kernel.arguments) if isinstance(x, np.ndarray)]
+        self.written = self.arrays
+        self.arguments = [
+            xp.asarray(x) if n in self.arrays else x for n, x in enumerate(kernel.arguments)
+        ]
+
+    def _fresh(self) -> list[Any]:
+        return [x.copy() if n in self.written else x for n, x in enumerate(self.arguments)]
+
+    def _call(self, arguments: list[Any]) -> list[Any]:
+        returned = self.function(*arguments)
+        results = returned if isinstance(returned, tuple) else [returned] * (returned is not None)
+        outputs = [*results, *(arguments[n] for n in self.written)]
+        if self.xp is mc:
+            mc.eval(*(x for x in outputs if isinstance(x, mc.Array)))
+        return outputs
+
+    def once(self) -> list[Any]:
+        """What it returns, and then the arguments that it writes, on the host."""
+        arguments = self._fresh()
+        self.wait()
+        start = time.perf_counter()
+        outputs = self._call(arguments)
+        self.wait()
+        self.took = time.perf_counter() - start
+        return [x.get() if hasattr(x, "get") else x for x in outputs]
+
+    def seconds(self) -> float:
+        repeats = min(max(int(_ENOUGH / self.took), 1), 5)
+        copies = [self._fresh() for _ in range(repeats + 1)]
+        self.wait()
+        return seconds(lambda: self._call(copies.pop()), self.wait, repeats=repeats)
+
+
+@contextmanager
+def _within(limit: float) -> Iterator[None]:
+    """Of this process's CPU time, which a busy machine does not use up."""
+
+    def stop(*_: object) -> None:
+        raise TimeoutError(f"over {limit:g} s")
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, limit, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _expected(kernel: Kernel, host: Runner) -> list[Any]:
+    """NumPy's outputs. This also finds the arguments that are written."""
+    outputs = host.once()
+    count = len(outputs) - len(host.arrays)
+    after = dict(zip(host.arrays, outputs[count:], strict=True))
+    host.written = [n for n, x in after.items() if not np.array_equal(x, kernel.arguments[n])]
+    return [*outputs[:count], *(after[n] for n in host.written)]
+
+
+def compare(device: mc.Device, kernel: Kernel, name: str, limit: float) -> Result:
+    peer = host = Runner(kernel, np, "_numpy", lambda: None)
+    expected = _expected(kernel, host)
+    runners = [ours := Runner(kernel, mc, "_numpy", device.synchronize)]
+    if (cupy := cupy_for(device)) and any(kernel.folder.glob("*_cupy.py")):
+        runners.append(peer := Runner(kernel, cupy, "_cupy", cupy.cuda.runtime.deviceSynchronize))
+    for runner in runners:
+        runner.written = host.written
+        with _within(limit):
+            if not all(map(kernel.agrees, runner.once(), expected)):
+                raise ArithmeticError(f"{runner.xp.__name__} differs from NumPy")
+            # A loop is cut into programs by where it was last read, which takes a call to learn.
+            for _ in range(3):
+                runner.once()
+                if runner.took > 3 * _ENOUGH:
+                    break
+    background.wait()
+    label = "NumPy" if peer is host else "CuPy"
+    goal = 1 if label == "CuPy" else None
+    return Result(name, 1 / ours.seconds(), "calls/s", label, 1 / peer.seconds(), at_least=goal)
+
+
+def measure(
+    device: mc.Device, names: Sequence[str] = (), size: str = "M", limit: float = 120
+) -> Iterator[Result]:
+    if "NPBENCH" not in os.environ:
+        print("  skipped: set NPBENCH to a checkout of https://github.com/spcl/npbench")
+        return
+    checkout, cupy, ratios = Path(os.environ["NPBENCH"]), cupy_for(device), []
+    names = names or sorted(path.stem for path in (checkout / "bench_info").glob("*.json"))
+    failed = []
+    mc.set_default_device(device)
+    try:
+        for name in names:
+            try:
+                result = compare(device, Kernel.load(checkout, name, size), name, limit)
+            except Exception as error:
+                print(f"  {name}: FAILED, {type(error).__name__}: {error}", flush=True)
+                failed.append(name)
+                continue
+            finally:
+                device.trim()
+                if cupy:
+                    cupy.get_default_memory_pool().free_all_blocks()
+            if result.ratio and (result.peer == "CuPy") == bool(cupy):
+                ratios.append(result.ratio)
+            yield result
+    finally:
+        mc.set_default_device(None)
+    if ratios:
+        name = f"geometric mean of {len(ratios)}, size {size}"
+        yield Result(name, statistics.geometric_mean(ratios), "x", at_least=3 if cupy else 2)
+    if failed:
+        raise RuntimeError(f"no figure for {', '.join(failed)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.npbench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="KERNEL")
+    parser.add_argument("--device", metavar="SPEC")
+    parser.add_argument("--size", default="M", choices=["S", "M", "L", "paper"])
+    parser.add_argument("--limit", type=float, default=120, help="CPU seconds to warm a kernel up")
+    args = parser.parse_args()
+    for result in measure(mc.device(args.device), args.names, args.size, args.limit):
+        print(f"  {report.line(result)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
