@@ -11,7 +11,7 @@ namespace metalcore::graph {
 const Ref& Cell::current() {
   if (home && !home->pinned && !pending && !home->lent()) {
     node->home = nullptr;
-    home = nullptr;
+    std::exchange(home, nullptr)->cell = nullptr;
   }
   if (this_thread.recording && node->role == Role::data && !pending && !trace) {
     settle_in().pinned = true;
@@ -54,6 +54,7 @@ Home& Cell::settle_in() {
   if (!home) {
     node->home = home = std::make_shared<Home>(*node->data);
     home->occupant = node.get();
+    home->cell = this;
   }
   return *home;
 }
@@ -118,6 +119,7 @@ void free_cell(PyObject* self) {
       cell.context->retained_bytes += node->nbytes;
     }
   }
+  if (cell.home) cell.home->cell = nullptr;
   std::destroy_at(&cell.node);
   std::destroy_at(&cell.home);
   cell.context->self.dec_ref();
@@ -129,14 +131,21 @@ PyObject* memory_of(PyObject* self, PyObject*) {
   return guarded([&] { return cell_of(self).context->to_python(expose(cell_of(self), access)); });
 }
 
-PyObject* lend(PyObject* self, PyObject* borrower) {
+PyObject* lend(PyObject* self, PyObject* arguments) {
+  PyObject *borrower, *part;
+  if (!PyArg_ParseTuple(arguments, "OO", &borrower, &part)) return nullptr;
   return guarded([&] {
     Cell& cell = cell_of(self);
-    nb::object loan = borrower == Py_None ? nb::object() : nb::weakref(borrower);
+    Loan loan{borrower == Py_None ? nb::object() : nb::weakref(borrower), {}, {}};
+    if (const nb::handle runs = part; !runs.is_none()) {
+      const auto at = [&](int place) { return nb::cast<std::uint64_t>(runs[place]); };
+      loan.runs = {at(0), at(1), at(2), at(3)};
+      loan.is_written_by = runs.attr("is_written_by");
+    }
     expose(cell, Access::lend);
     Home& home = cell.settle_in();
     home.lent();
-    if (loan.is_valid()) {
+    if (loan.borrower.is_valid()) {
       home.loans.push_back(std::move(loan));
     } else {
       home.foreign = true;
@@ -159,7 +168,7 @@ PyObject* copied_from(PyObject* self, PyObject*) {
       layout = source->op;
       source = source->inputs[0].get();
     }
-    if (!source->data) return nb::none();
+    if (!source->data || (source->home && source->home->shadow)) return nb::none();
     return nb::make_tuple(cell.context->to_python(*source->data), layout);
   });
 }
@@ -176,7 +185,9 @@ PyMethodDef cell_methods[] = {
     {"peek", memory_of<Access::peek>, METH_NOARGS, "Its memory, to be read at once."},
     {"reading", memory_of<Access::read>, METH_NOARGS, "Its memory, which it keeps from now on."},
     {"writing", memory_of<Access::write>, METH_NOARGS, "The same, with nothing left to read it."},
-    {"lend", lend, METH_O, "Others use the memory while the argument lives; for good with None."},
+    {"lend", lend, METH_VARARGS,
+     "Others use the memory, or the host these runs of it, while the borrower lives; for good with "
+     "None."},
     {},
 };
 
@@ -203,13 +214,15 @@ PyGetSetDef cell_attributes[] = {
     {},
 };
 
-PyObject* make_view(PyTypeObject* type, PyObject* arguments, PyObject*) {
+PyObject* make_view(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
   PyObject *cell, *layout, *dtype;
   int flags = 0;
-  if (!PyArg_ParseTuple(arguments, "O!OO|i;Array: expected to be made by asarray or the like",
-                        cell_type, &cell, &layout, &dtype, &flags)) {
-    return nullptr;
+  if (!PyTuple_GET_SIZE(arguments) || !Py_IS_TYPE(PyTuple_GET_ITEM(arguments, 0), cell_type)) {
+    const nb::object make =
+        nb::steal(PyObject_GetAttrString(reinterpret_cast<PyObject*>(type), "_unset"));
+    return make.is_valid() ? PyObject_Call(make.ptr(), arguments, keywords) : nullptr;
   }
+  if (!PyArg_ParseTuple(arguments, "OOO|i", &cell, &layout, &dtype, &flags)) return nullptr;
   return guarded([&] {
     return new_view(reinterpret_cast<PyObject*>(type), cell_of(cell), layout, dtype, flags);
   });
@@ -226,7 +239,7 @@ void free_view(PyObject* self) {
 
 PyMemberDef view_members[] = {
     {"_cell", T_OBJECT_EX, offsetof(View, cell), READONLY, nullptr},
-    {"_layout", T_OBJECT_EX, offsetof(View, layout), READONLY, nullptr},
+    {"_layout", T_OBJECT_EX, offsetof(View, layout), 0, nullptr},
     {"dtype", T_OBJECT_EX, offsetof(View, dtype), READONLY, "The type of the elements."},
     {"_flags", T_UBYTE, offsetof(View, flags), 0, nullptr},
     {"__weaklistoffset__", T_PYSSIZET, offsetof(View, weak_references), READONLY, nullptr},

@@ -56,6 +56,7 @@ struct Context {
   std::array<Node*, 8191> table{};
   Cell *first = nullptr, *last = nullptr;  ///< The cells whose values are not in place yet.
   std::uint64_t pending_nodes = 0, pending_bytes = 0, retained_bytes = 0;
+  std::vector<std::shared_ptr<Home>> shadowed;
   Bounds bounds;
   Cache<Program> programs;
   std::array<Sighting, 1021> sightings{};

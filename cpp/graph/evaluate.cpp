@@ -1,6 +1,7 @@
 #include "graph/evaluate.h"
 
 #include "bindings/bindings.h"
+#include "graph/loans.h"
 #include "graph/program.h"
 #include "graph/stepwise.h"
 #include "graph/trace.h"
@@ -8,17 +9,6 @@
 
 namespace metalcore::graph {
 namespace {
-
-/// Moves the value that is in a home out of it, if something still reads that.
-void evict(Context& context, Home& home) {
-  if (const Ref occupant = home.occupant) {
-    const Buffer elsewhere = context.device.empty(occupant->nbytes);
-    home.buffer.copy_to(elsewhere);
-    occupant->data = elsewhere;
-    occupant->home = nullptr;
-    home.occupant = nullptr;
-  }
-}
 
 void move_in(Node& node, const std::shared_ptr<Home>& home) {
   node.data = home->buffer;
@@ -77,6 +67,7 @@ void queue_work(Context& context, std::span<const CellRef> cells, Demand demand)
   // Other threads go on while a program is compiled. If they change the graph, they wait next time.
   for (bool patient = true;; patient = false) {
     std::optional<Turn> turn(context);
+    if (!context.shadowed.empty()) catch_up(context);
     Listing listing(context, cells, demand);
     auto program = listing.nodes.empty() ? nullptr : context.programs.find(listing.key);
     const bool missing = !program && !listing.nodes.empty();
@@ -91,6 +82,7 @@ void queue_work(Context& context, std::span<const CellRef> cells, Demand demand)
       program = plan(context, listing);
       if (patient || context.runs != runs) continue;
     }
+    const Unshadowed unshadowed(context);
     Vector<Ref> held;
     if (program && !run(context, program, std::move(listing.nodes), held)) continue;
     if (stepwise && !run_steps(context, std::move(listing.nodes), held)) continue;
@@ -101,11 +93,27 @@ void queue_work(Context& context, std::span<const CellRef> cells, Demand demand)
     if ((program || stepwise) && context.depth == 1) {
       context.bounds.restart(context, demand != Demand::bounded);
     }
-    return;
+    return unshadowed.wait();
   }
 }
 
 }  // namespace
+
+void evict(Context& context, Home& home) {
+  if (const Ref occupant = home.occupant) {
+    const Buffer elsewhere = context.device.empty(occupant->nbytes);
+    home.buffer.copy_to(elsewhere);
+    occupant->data = elsewhere;
+    occupant->home = nullptr;
+    home.occupant = nullptr;
+  }
+}
+
+void succeed(Cell& cell) {
+  const Ref successor = lone_node(*cell.context, *cell.node);
+  move_in(*successor, cell.home);
+  cell.set(successor);
+}
 
 void evaluate(std::span<const CellRef> cells, Demand demand) {
   if (cells.empty()) return;
@@ -174,6 +182,7 @@ Buffer expose(Cell& cell, Access access) {
   Context& context = *cell.context;
   const bool written = access == Access::write || access == Access::lend;
   for (bool tried = false;;) {
+    catch_up(cell);
     if (cell.pending) evaluate({&held, 1});
     if (cell.pending) continue;
     if (written && cell.node->users && !std::exchange(tried, true)) {
@@ -190,6 +199,7 @@ Buffer expose(Cell& cell, Access access) {
     if (cell.pending) continue;
     const Ref node = cell.current();
     if (access != Access::peek) cell.settle_in().pinned |= access != Access::lend;
+    if (cell.home && !node->users) drop_shadow(context, *cell.home);
     if (!written || !node->users) return *node->data;
 
     const Untraced untraced;
@@ -198,9 +208,8 @@ Buffer expose(Cell& cell, Access access) {
     ++context.runs;
     evict(context, *home);
     if (cell.node.get() != node.get()) continue;
-    const Ref successor = lone_node(context, *node);
-    move_in(*successor, home);
-    cell.set(successor);
+    drop_shadow(context, *home);
+    succeed(cell);
     return home->buffer;
   }
 }

@@ -22,6 +22,11 @@ void keep_bounds(Context& context);
 /// For operations on lent memory: queues the work for these cells, and waits for it.
 void finish(std::span<const CellRef> cells);
 
+/// Moves the value that is in a home out of it, if something still reads that.
+void evict(Context& context, Home& home);
+/// Gives a cell a new node, for what is in its home, which has no occupant.
+void succeed(Cell& cell);
+
 enum class Access : std::uint8_t { peek, read, write, lend };
 
 /// The memory of a cell, with the work for its value queued.

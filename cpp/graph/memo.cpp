@@ -21,8 +21,8 @@ struct Memo {
 
 /// In steps, where a recipe counts for a few more than it has.
 Cache<Recipe>& recipes = *new Cache<Recipe>(1 << 15);
-/// NumPy's scalar types, and the base of its dtypes.
-PyObject *scalar_type, *dtype_type;
+/// NumPy's scalar types, the base of its dtypes, and that of our names for them.
+PyObject *scalar_type, *dtype_type, *named_dtype_type;
 
 bool is_instance(PyObject* object, PyObject* type) {
   return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(type));
@@ -107,7 +107,8 @@ struct Signature {
     const bool by_identity = Py_TYPE(object)->tp_hash == PyBaseObject_Type.tp_hash;
     key.add(kItself), key.add(object);
     return (by_identity && !nb::isinstance<PassedNumber>(object)) || object == Py_None ||
-           PyBool_Check(object) || PyUnicode_CheckExact(object) || is_instance(object, dtype_type);
+           PyBool_Check(object) || PyUnicode_CheckExact(object) ||
+           is_instance(object, dtype_type) || is_instance(object, named_dtype_type);
   }
 
   /// For a place where an array counts by its value, as a slice's bound or a dict's key does.
@@ -305,10 +306,12 @@ void bind_memo(nb::module_& module) {
                        Py_TPFLAGS_METHOD_DESCRIPTOR,
                    slots};
   module.attr("Memo") = nb::steal(PyType_FromSpec(&spec));
-  module.def("know_numpy", [](nb::type_object scalar, nb::type_object dtype) {
-    scalar_type = scalar.release().ptr();
-    dtype_type = dtype.release().ptr();
-  });
+  module.def("know_numpy",
+             [](nb::type_object scalar, nb::type_object dtype, nb::type_object named) {
+               named_dtype_type = named.release().ptr();
+               scalar_type = scalar.release().ptr();
+               dtype_type = dtype.release().ptr();
+             });
 }
 
 }  // namespace metalcore::graph

@@ -36,8 +36,8 @@ void uncount(Node& node) {
 }  // namespace
 
 bool Home::lent() {
-  std::erase_if(loans, [](const nb::object& loan) { return loan().is_none(); });
-  return foreign || !loans.empty();
+  std::erase_if(loans, [](const Loan& loan) { return loan.borrower().is_none(); });
+  return foreign || shadow || !loans.empty();
 }
 
 Node::Node(Context& owner, const Kind& kind) : Kind(kind), context(owner), serial(next_serial()) {}

@@ -15,16 +15,38 @@ struct Cell;
 struct Context;
 struct Node;
 
+/// `count` runs of `length` bytes, `pitch` apart.
+struct Runs {
+  std::uint64_t start = 0, length = 0, pitch = 0, count = 0;
+};
+
+struct Loan {
+  nb::object borrower;  ///< A weak reference.
+  /// Where the host alone uses it, and only a small part: that part, and a function of a write's
+  /// operation and dtype.
+  Runs runs;
+  nb::object is_written_by;
+};
+
+/// Lent bytes as pending work is to read them; see loans.h.
+struct Shadow {
+  std::byte* memory;  ///< The home's.
+  std::vector<Runs> runs;
+  std::vector<std::byte> bytes;
+};
+
 /// Memory that others know by its address, so that a cell's value must stay in it.
 struct Home {
   explicit Home(Buffer memory) : buffer(std::move(memory)) {}
 
   Buffer buffer;
+  Cell* cell = nullptr;
   Node* occupant = nullptr;
-  bool pinned = false;            ///< For good; otherwise only while it is lent.
-  bool foreign = false;           ///< Lent for good.
-  std::shared_ptr<void> token;    ///< Tells the queue so.
-  std::vector<nb::object> loans;  ///< Weak references to the borrowers.
+  bool pinned = false;          ///< For good; otherwise only while it is lent.
+  bool foreign = false;         ///< Lent for good.
+  std::shared_ptr<void> token;  ///< Tells the queue so.
+  std::vector<Loan> loans;
+  std::optional<Shadow> shadow;
 
   /// Whether it may be read or written without notice.
   bool lent();

@@ -5,6 +5,7 @@
 
 #include "bindings/bindings.h"
 #include "graph/evaluate.h"
+#include "graph/loans.h"
 #include "graph/memo.h"
 #include "graph/stepwise.h"
 #include "graph/trace.h"
@@ -49,6 +50,12 @@ class Operands {
       }
     }
     keep_bounds(context);
+    for (Cell* cell : cells_) {
+      if (this_thread.trace || !cell->lent()) continue;
+      catch_up(*cell);
+      lent_.emplace_back(cell);
+    }
+    for (const CellRef& cell : lent_) before_.push_back(cell->node);
   }
 
   /// Runs no Python.
@@ -62,7 +69,8 @@ class Operands {
     }
   }
 
-  bool lent() const { return !this_thread.trace && std::ranges::any_of(cells_, &Cell::lent); }
+  /// After the operation: whether lent memory keeps it from staying pending.
+  bool urgent() { return !lent_.empty() && !may_defer(lent_, std::move(before_)); }
 
  private:
   Ref number(nb::handle operand) const {
@@ -89,17 +97,19 @@ class Operands {
   Context& context_;
   std::optional<Untraced> untraced_;
   Vector<Cell*> cells_;
+  Vector<CellRef> lent_;
+  Vector<Ref> before_;
   std::vector<Item> items_;
 };
 
 nb::object make(Context& context, nb::handle op, nb::handle layout, nb::handle dtype,
                 const nb::tuple& given) {
   const Kind kind = kind_of(Role::computed, op, layout, dtype);
-  const Operands operands(context, given, nullptr);
+  Operands operands(context, given, nullptr);
   Vector<Ref> inputs;
   operands.add_to(inputs);
   const CellRef cell = new_cell(context, operation_node(context, kind, std::move(inputs)));
-  if (operands.lent()) finish({&cell, 1});
+  if (operands.urgent()) finish({&cell, 1});
   return cell;
 }
 
@@ -108,12 +118,12 @@ void write(nb::handle target, nb::handle op, nb::handle layout, nb::handle dtype
   Cell& named = *require_view(target).cell;
   const Kind kind = kind_of(Role::write, op, layout, dtype);
   if (kind.nbytes != named.node->nbytes) throw nb::value_error("expected the size of the cell");
-  const Operands operands(*named.context, given, &named);
+  Operands operands(*named.context, given, &named);
   const CellRef cell(&resolved(named));
   Vector<Ref> inputs{cell->current()};
   operands.add_to(inputs);
   cell->set(operation_node(*cell->context, kind, std::move(inputs)));
-  if (operands.lent()) finish({&cell, 1});
+  if (operands.urgent()) finish({&cell, 1});
 }
 
 nb::object hold(Context& context, const Buffer& buffer, nb::handle layout, nb::handle dtype,
@@ -231,6 +241,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   module.def("after_fork", [] {
     for (Context* context : contexts) {
       context->depth = 0;
+      context->shadowed.clear();
       while (context->first) context->first->unlist();
     }
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/evaluate.h"
+#include "graph/loans.h"
 
 namespace metalcore::graph {
 
@@ -118,6 +119,10 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
     return {};
   }
   if (!steps_.empty()) keep_bounds(context);
+  if (!context.shadowed.empty() && !steps_.empty() && !this_thread.trace) {
+    for (Cell* cell : given) catch_up(*cell);
+    for (const Captured& each : captured_) catch_up(*each.cell);
+  }
 
   // No Python runs from here until every cell has its value.
   Vector<CellRef> cells;
@@ -129,7 +134,11 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
     if (aliased || cell->context != &context) return {};
     if (!node.layout.is(layout) || !node.dtype.is(dtype)) return {};
   }
-  const bool lent = std::ranges::any_of(cells, [](const CellRef& cell) { return cell->lent(); });
+  Vector<CellRef> lent;
+  Vector<Ref> before;
+  for (const CellRef& cell : cells) {
+    if (!steps_.empty() && cell->lent()) lent.push_back(cell), before.push_back(cell->node);
+  }
   {
     Vector<Ref> nodes;
     nodes.reserve(steps_.size());
@@ -164,7 +173,7 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
     }
   }
   for (const int cell : scattered_) cells[cell]->scattered = true;
-  if (lent) {
+  if (!lent.empty() && !may_defer(lent, std::move(before))) {
     Vector<CellRef> changed;
     for (const auto& [cell, step] : values_) changed.push_back(cells[cell]);
     finish(changed);

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "graph/evaluate.h"
+#include "graph/loans.h"
 #include "graph/trace.h"
 
 namespace metalcore::graph {
@@ -70,7 +71,11 @@ class Tape {
   Tape(const Tape&) = delete;
   ~Tape() { stop(); }
 
-  void start() { since_ = next_serial(), tapes.push_back(this); }
+  void start() {
+    end_shadows();
+    since_ = next_serial();
+    tapes.push_back(this);
+  }
   void stop() { std::erase(tapes, this); }
   int size() const { return static_cast<int>(entries_.size()); }
 

@@ -4,6 +4,7 @@ Each call meets float64. `--exhaustive` runs every row of the tables, and adds o
 operands, NaN and empty arrays.
 """
 
+import pickle
 import re
 import warnings
 from pathlib import Path
@@ -87,6 +88,11 @@ xp.frombuffer(b"abcd", "u1"); xp.fromiter(range(3), "f4"); xp.fromstring("1 2", 
 xp.loadtxt(["1 2", "3 4"]); xp.genfromtxt(["1,", "3,4"], delimiter=",")
 xp.polyfit(v, v**3, 2); xp.polyfit(w, m, 1, w=[1, 2, 3], cov=True); xp.polyfit(v, v**3, 2, full=True)
 xp.sort(xp.roots([0, 1, -3, 2, 0])); xp.poly(s); xp.histogram(xp.arange(11) / 10, 10); xp.histogram(v[:0])
+(lambda p: [x.coeffs for x in (p * p - 2, w + p, p**2, p(p), p.deriv(), p.integ(2), *p / [1, 2])])(xp.poly1d(w))
+(lambda p: (p(v), p[0], p[7], len(p), str(p), p == +p, xp.polyder(p).c, xp.sort(p.r)))(xp.poly1d([1, 2], True))
+xp.vectorize(lambda a, b: a if a > b else xp.sin(b))(m, m[0]); xp.vectorize(divmod)(i, 3)
+xp.vectorize(signature="(n)->()")(sum)(m); xp.require(m.T, "f4", ["C", "W"]).strides, xp.isfortran(m.T)
+xp.require(m, requirements="F").strides, m.T.flags.f_contiguous, xp.broadcast_to(v, (2, 7)).flags["WRITEABLE"]
 """
 REFUSED = """
 xp.einsum("ij,jk", m, m); xp.einsum("i->j", v); xp.einsum("i1", m); xp.einsum("i", m); xp.einsum("ii", m)
@@ -99,6 +105,8 @@ xp.add(v, i, casting="no"); xp.add(v, v, bogus=1); xp.zeros(2, order="X"); xp.in
 QUICK = """
 xp.median(m, 1); xp.einsum("ij,kj,k", m, m, w); xp.histogram(v); xp.bincount(i); xp.convolve(v, w)
 xp.interp(v, [-1, 0, 1], w); xp.sum(m, 1, where=m > 0, initial=2); xp.maximum.accumulate(v); xp.r_[v, 0]
+xp.float32(1.5), xp.int8(3.7), isinstance(v[0], xp.float64), v.dtype == xp.float64 != xp.float32
+xp.float32(v); xp.ndarray((2, 3), dtype=xp.int32).strides; setattr(m, "shape", (2, -1)) or m
 """
 METHODS = """linear lower higher nearest midpoint inverted_cdf averaged_inverted_cdf closest_observation
 interpolated_inverted_cdf hazen weibull median_unbiased normal_unbiased""".split()  # noqa: SIM905
@@ -234,3 +242,9 @@ def test_the_manual_lists_every_missing_function():
     listed = set(re.findall(r"`([\w.]+)`", text.split("\n\n")[2]))
     assert set(missing) <= listed, ", ".join(f"`{name}`" for name in missing)
     assert [name for name in listed if hasattr(mc, name)] == []
+
+
+def test_a_scalar_type_stands_for_its_dtype():
+    assert np.dtype(mc.float32) == np.float32 and {np.dtype("f4"): 1}[mc.float32] == 1
+    assert mc.float32.itemsize == 4 and np.issubdtype(mc.float32, np.floating)
+    assert pickle.loads(pickle.dumps(mc.int8)) is mc.int8

@@ -1,5 +1,6 @@
 """metalcore.random against Philox's published answers, its own specification and statistics."""
 
+import json
 import math
 import threading
 
@@ -185,3 +186,15 @@ def test_bad_input_is_refused_and_uses_no_draw(device, rng, call, error, text):
     with pytest.raises(error, match=text):
         call(rng)
     assert rng.uniform(device=device).read() == (words(1, np.uint64)[0] >> 11) / 2**53
+
+
+def test_a_saved_state_repeats_the_draws(device):
+    rng = mc.random.RandomState()
+    for _ in range(2):  # Before the device has drawn, and after.
+        state = json.loads(json.dumps(rng.get_state()))
+        first = rng.random(4, mc.float32, device=device).tolist()
+        for other in mc.random.RandomState(1), rng:
+            other.set_state(state)
+            assert other.random(4, mc.float32, device=device).tolist() == first
+    with pytest.raises(ValueError, match="from get_state"):
+        rng.set_state(np.random.get_state())

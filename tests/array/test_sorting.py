@@ -200,7 +200,11 @@ def test_bad_arguments_are_refused(device):
 )
 @pytest.mark.devices("cpu", "cuda")
 def test_a_few_quantiles_of_long_rows_are_selected_without_sorting(device, dtype):
-    host = (np.random.default_rng(0).normal(size=(3, 40_002)) * 40).astype("i8" if dtype == "u1" else dtype).astype(dtype)
+    host = (
+        (np.random.default_rng(0).normal(size=(3, 40_002)) * 40)
+        .astype("i8" if dtype == "u1" else dtype)
+        .astype(dtype)
+    )
     if dtype[0] == "f":
         host[1, 5:9], host[2, :2] = np.nan, (-np.inf, -0.0)
     x = mc.asarray(host, device=device)

@@ -96,9 +96,9 @@ inline Items items_at(device const PLACE* places, device const BITS* values, con
   return items;
 }
 
-#define FOR_EACH_RUN(first)                                                            \
-  for (ulong first = ulong(team) * plan.chunk + t,                                     \
-             end = min(ulong(team + 1) * plan.chunk, ulong(plan.length));              \
+#define FOR_EACH_RUN(first)                                               \
+  for (ulong first = ulong(team) * plan.chunk + t,                        \
+             end = min(ulong(team + 1) * plan.chunk, ulong(plan.length)); \
        first < end; first += kThreads * kItems)
 
 /// Raises `largest`: [count], which starts as zeros, to the exponent of each term.
@@ -180,7 +180,8 @@ kernel void finish(device const T* old, device const uint* largest, device const
   const int exponent = int(largest[own]) - int(kSpecial / 2);
   sum = sum * power_of_two<T>(int(plan.headroom) - 62) * power_of_two<T>(exponent / 2) *
         power_of_two<T>(exponent - exponent / 2);
-  if (largest[own] == kSpecial) sum = T(words[0] && words[1] ? NAN : words[0] ? INFINITY : -INFINITY);
+  if (largest[own] == kSpecial)
+    sum = T(words[0] && words[1] ? NAN : words[0] ? INFINITY : -INFINITY);
   out[own] = largest[own] ? old[own] + sum : old[own];
 #else
   out[own] = old[own] + T(words[1] << 32 | words[0]);

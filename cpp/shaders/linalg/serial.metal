@@ -1,5 +1,5 @@
-// The factorisations of entries.h, and Jacobi's methods, with a thread for each matrix. With ROWS and
-// COLUMNS other than 0 the sizes are compiled in, and the thread works in its own memory.
+// The factorisations of entries.h, and Jacobi's methods, with a thread for each matrix. With ROWS
+// and COLUMNS other than 0 the sizes are compiled in, and the thread works in its own memory.
 //
 // check: VALUE=float REAL=float ROWS=8 COLUMNS=8
 // check: VALUE=metalcore::complex<metalcore::f64> REAL=metalcore::f64 ROWS=0 COLUMNS=0
@@ -116,7 +116,8 @@ inline T dot_of(HELD const T* x, HELD const T* y, Size first, Size last) {
   for (; i + 8 <= last; i += 8) {
     for (Size s = 0; s < 8; ++s) sums[s] = sums[s] + conjugate(x[i + s]) * y[i + s];
   }
-  T total = ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+  T total =
+      ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
   for (; i < last; ++i) total = total + conjugate(x[i]) * y[i];
   return total;
 }

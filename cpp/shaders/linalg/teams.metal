@@ -17,9 +17,11 @@ inline void meet() { threadgroup_barrier(mem_flags::mem_device | mem_flags::mem_
 
 /// A threadgroup for each matrix. In Crout's order, a step reads the columns before its own and
 /// writes only that, and one row of U.
-[[max_total_threads_per_threadgroup(TEAM)]] kernel void lu(
-    device const T* x, device T* out, constant Shape& shape,
-    uint matrix [[threadgroup_position_in_grid]], uint t [[thread_index_in_threadgroup]]) {
+[[max_total_threads_per_threadgroup(TEAM)]] kernel void lu(device const T* x, device T* out,
+                                                           constant Shape& shape,
+                                                           uint matrix
+                                                           [[threadgroup_position_in_grid]],
+                                                           uint t [[thread_index_in_threadgroup]]) {
   threadgroup Placed shared[kGroups];
   threadgroup T above[kWidest];
   const ulong m = shape.rows, n = shape.columns, pitch = m + 1;

@@ -7,4 +7,4 @@ kernel void random_claim(device Draw* state, device Draw* claimed) {
   state->number += 1;
 }
 
-kernel void random_restart(device Draw* state, constant ulong& seed) { *state = Draw{seed, 0}; }
+kernel void random_restart(device Draw* state, constant Draw& next) { *state = next; }

@@ -26,7 +26,7 @@ def foreign(buffer: Buffer, dtype: DType, layout: Layout) -> Array:
     """An array in memory that has another owner."""
     whole = layout if layout._dense is None else dense((buffer.nbytes // dtype.itemsize,))
     cell = nodes.contexts[buffer.device].hold(buffer, whole, dtype, True)
-    cell.lend(None)
+    cell.lend(None, None)
     return Array(cell, layout, dtype)
 
 

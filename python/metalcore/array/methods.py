@@ -122,6 +122,9 @@ class Methods:
     __neg__, __pos__ = _unary("negative"), _unary("positive")
     __abs__, __invert__ = _unary("abs"), _unary("bitwise_invert")
 
+    _unset = staticmethod(namespace.empty)
+    """What the core calls for NumPy's `ndarray(shape, dtype)`."""
+
     all = _method(namespace.all)
     any = _method(namespace.any)
     argmax = _method(namespace.argmax)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from numpy.exceptions import ComplexWarning
 
@@ -39,6 +39,18 @@ def warn_of_imaginary_loss(source: DType, target: DType) -> None:
     warnings.warn(
         "Casting complex values to real discards the imaginary part", ComplexWarning, level
     )
+
+
+class Flags(NamedTuple):
+    """From `Array.flags`. It also takes NumPy's keys, such as `"C_CONTIGUOUS"`."""
+
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = {k: field for field in self._fields for k in (field.upper(), field[0].upper())}
+        return getattr(self, keys[key])
 
 
 class Array(View):
@@ -209,6 +221,12 @@ class Array(View):
     def T(self) -> Array:
         """A view with the axes reversed."""
         return self.transpose()
+
+    @property
+    def flags(self) -> Flags:
+        """How the elements lie, and whether they may be written."""
+        writeable = not self._read_only and not self._layout.repeats()
+        return Flags(self.contiguous, self.T.contiguous, writeable)
 
     def item(self, *index: int) -> Any:
         """The only element, or the one at `index`, as a Python number."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore import _core
+from metalcore.array.loans import Runs, runs_of
 from metalcore.array.nodes import Number, cell_of, contexts
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
@@ -69,6 +70,16 @@ class View(_core.View):
     def shape(self) -> Shape:
         """The size of each axis."""
         return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        _core.needs_values()  # A recipe would not do this again.
+        try:
+            self._layout = self.reshape(shape, copy=False)._layout  # type: ignore[attr-defined]
+        except ValueError as error:
+            if self.contiguous:
+                raise
+            raise AttributeError(f"shape: {error}") from None
 
     @property
     def ndim(self) -> int:
@@ -164,7 +175,8 @@ class View(_core.View):
 
         Shared storage gives a writable view. Private storage gives a read-only copy, so that a
         write is never lost. `copy=True` gives an array of your own; `copy=False` insists on a view.
-        While a view lives, operations on this array are neither deferred nor left running.
+        While a view lives, work on this array is not left running, and a write to what it shows is
+        not deferred.
         """
         if copy or (self._scalar and copy is None):
             return self.read()
@@ -175,7 +187,8 @@ class View(_core.View):
             except IndexError:
                 self._recover()
                 raise
-            self._lend(part, memory)
+            whole = self._cell.layout.size * self._cell.dtype.itemsize
+            self._lend(part, memory, runs_of(self._layout, self.itemsize, whole))
             part._wait(True)  # Lending queues the work that was still to read the memory.
             view = self._over(memory, layout)
             if self._read_only or layout.repeats():
@@ -187,9 +200,9 @@ class View(_core.View):
         result.flags.writeable = False
         return result
 
-    def _lend(self, part: Buffer, borrower: object) -> None:
+    def _lend(self, part: Buffer, borrower: object, runs: Runs | None = None) -> None:
         """Notes that `part` of the memory may be used without notice while `borrower` lives."""
-        self._cell.lend(borrower)
+        self._cell.lend(borrower, runs)
         part._lend(borrower)
 
     def to_numpy(self) -> NDArray[Any]:

@@ -97,6 +97,13 @@ _KINDS = {
 }
 
 
+class NamedDType:
+    """Stands for a dtype, here and in NumPy."""
+
+    def __init__(self, dtype: DType) -> None:
+        self.dtype = dtype
+
+
 def canonical(dtype: Any) -> DType:
     """The one object for a dtype, so that `is` compares dtypes."""
     given = np.dtype(dtype)

@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from metalcore import _core
+from metalcore.graph.dtypes import NamedDType
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-_core.know_numpy(np.generic, np.dtype)
+_core.know_numpy(np.generic, np.dtype, NamedDType)
 
 
 def memoized(function: _F, passed: Iterable[int] = (), captures: bool = False) -> _F:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 from metalcore import _core
@@ -10,7 +14,10 @@ from metalcore.runtime import deferral
 
 
 class ProfileRecord(NamedTuple):
-    """One dispatch, copy or fill. Times are seconds on the device, from the first record's start."""
+    """One dispatch, copy or fill. Times are seconds on the device, from the first record's start.
+
+    Work that an array function does on the host is named `host_...`, and has an empty grid.
+    """
 
     name: str
     start: float
@@ -29,19 +36,35 @@ class Profile:
     def __init__(self, device: _core.Device) -> None:
         self._device = device
         self._running: _core.Profile | None = None
+        self._found: list[ProfileRecord] = []
         self.records: list[ProfileRecord] = []
 
     def __enter__(self) -> Self:
         deferral.settle(self._device)
-        self._running = _core.Profile(self._device)
+        self._running, self._found = _core.Profile(self._device), []
+        _open.add(self)
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         running, self._running = self._running, None
+        _open.discard(self)
         if error is None and running is not None:
             deferral.settle(self._device)
-            found = [ProfileRecord(*fields) for fields in running.end()]
-            self.records = [r._replace(start=r.start - found[0].start) for r in found]
+            found = self._found + [ProfileRecord(*fields) for fields in running.end()]
+            # The host's records before the first command have no time on the device's clock.
+            start = next((r.start for r in found if not math.isnan(r.start)), 0.0)
+            for place in reversed(range(sum(math.isnan(r.start) for r in found))):
+                start -= found[place].duration
+                found[place] = found[place]._replace(start=start)
+            self.records = [r._replace(start=r.start - start) for r in found]
+
+    def _add(self, name: str, duration: float) -> None:
+        """A record of the host's, after the commands so far."""
+        if self._running is not None:
+            self._found += [ProfileRecord(*fields) for fields in self._running.end()]
+            self._running = _core.Profile(self._device)
+            start = self._found[-1].start + self._found[-1].duration if self._found else math.nan
+            self._found.append(ProfileRecord(name, start, duration, (0, 0, 0), (0, 0, 0)))
 
     def table(self) -> str:
         """Calls and device time by kernel, the costliest first."""
@@ -71,3 +94,16 @@ class Profile:
             events.append({"ph": "X", "name": record.name, "args": sizes, **times, **track})
         with open(path, "w", encoding="utf-8") as file:
             json.dump({"traceEvents": events}, file)
+
+
+_open: set[Profile] = set()
+
+
+@contextmanager
+def host_work(device: _core.Device, name: str) -> Iterator[None]:
+    """Shows the time of a block in the device's profiles."""
+    start = time.perf_counter()
+    yield
+    duration = time.perf_counter() - start
+    for profile in [each for each in _open if each._device is device]:
+        profile._add(f"host_{name}", duration)

@@ -129,6 +129,7 @@ def test_the_other_names(device):
     a, t = matrix((4, 4)), matrix((2, 3, 6))
     for name in "eig", "eigvals", "eigvalsh", "cond":
         both(device, name, a)
+    close(la.eigvals(mc.asarray(a + a.T, device=device)), np.linalg.eigvals(a + a.T) + 0j)
     both(device, "det", np.array([[1, 2], [3, 4]]))
     both(device, "cond", a, p=1)
     both(device, "lstsq", matrix((9, 4)), matrix((9, 2), seed=1))
@@ -143,6 +144,15 @@ def test_the_other_names(device):
         0,
         -np.inf,
     )
+
+
+@on_cpu
+def test_a_profile_shows_the_time_of_lapack(device):
+    a = mc.asarray(matrix((20, 20)), device=device)
+    with device.profile() as profile:
+        mc.eval(la.eigvals(a), la.eigvals(a))
+    calls = [record for record in profile.records if record.name == "host_lapack_eigvals"]
+    assert len(calls) == 2 and 0 <= calls[0].start < calls[1].start and calls[0].duration > 0
 
 
 @on_cpu

@@ -31,6 +31,7 @@ from metalcore.graph.layout import Layout
 from metalcore.graph.memo import memoized
 from metalcore.graph.primitives import Launcher, Library
 from metalcore.runtime import Device
+from metalcore.runtime.profile import host_work
 
 _LARGEST_ON_DEVICE = 16
 
@@ -73,7 +74,9 @@ def _linked(
 
 
 def _by_lapack(function: Callable[..., Any], a: Array, **options: Any) -> list[Array]:
-    made = function(a.read(), **options)
+    host = a.read()
+    with host_work(a.device._handle, f"lapack_{function.__name__}"):
+        made = function(host, **options)
     return [asarray(x, device=a.device) for x in (made if isinstance(made, tuple) else [made])]
 
 
@@ -133,10 +136,9 @@ def eigvalsh(x: Any, /, UPLO: str = "L") -> Array:
 
 def _general(function: Callable[..., Any], x: Any) -> list[Array]:
     stack = Stack.of(function.__name__, x, square=True)
+    kind = dtypes.result_type(stack.matrices, 1j)
     found = _by_lapack(function, stack.matrices)
-    if found[0].dtype.kind == "c":
-        stack = stack._replace(dtype=found[0].dtype)
-    return list(map(stack.result, found))
+    return [stack._replace(dtype=kind).result(each.astype(kind, copy=False)) for each in found]
 
 
 def eig(x: Any, /) -> EigResult:

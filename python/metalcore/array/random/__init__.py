@@ -20,6 +20,7 @@ __all__ = [
     "f",
     "gamma",
     "geometric",
+    "get_state",
     "gumbel",
     "hypergeometric",
     "integers",
@@ -47,6 +48,7 @@ __all__ = [
     "rayleigh",
     "sample",
     "seed",
+    "set_state",
     "shuffle",
     "standard_cauchy",
     "standard_exponential",
@@ -73,6 +75,7 @@ exponential = _shared.exponential
 f = _shared.f
 gamma = _shared.gamma
 geometric = _shared.geometric
+get_state = _shared.get_state
 gumbel = _shared.gumbel
 hypergeometric = _shared.hypergeometric
 integers = _shared.integers
@@ -98,6 +101,7 @@ random_integers = _shared.random_integers
 random_sample = ranf = sample = _shared.random_sample
 rayleigh = _shared.rayleigh
 seed = _shared.seed
+set_state = _shared.set_state
 shuffle = _shared.shuffle
 standard_cauchy = _shared.standard_cauchy
 standard_exponential = _shared.standard_exponential

@@ -20,6 +20,7 @@ from metalcore.runtime import Device, Kernel
 
 Size = int | Sequence[int] | None
 Where = Device | str | None
+_STATE = "Philox4x32-10"
 _UNSIGNED = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 
 
@@ -77,6 +78,18 @@ class Primaries:
     def seed(self, seed: int | None = None) -> None:
         """Starts again from an integer below 2**64, or from the system's entropy."""
         self.stream.restart(seed)
+
+    def get_state(self) -> dict[str, Any]:
+        """Where the generator is on each device, as plain data for `set_state`."""
+        seed, draws = self.stream.position()
+        return {"bit_generator": _STATE, "seed": seed, "draws": draws}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Returns to where `get_state` was called."""
+        kind = state.get("bit_generator") if isinstance(state, dict) else type(state).__name__
+        if kind != _STATE or not state.keys() >= {"seed", "draws"}:
+            raise ValueError(f"set_state: expected a dict of {_STATE} from get_state, got {kind}")
+        self.stream.resume(state["seed"], state["draws"])
 
     def _draw(
         self,

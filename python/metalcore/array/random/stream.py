@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import struct
 import threading
 
 from metalcore import _core
@@ -41,6 +42,8 @@ class Stream:
     def __init__(self, seed: int | None) -> None:
         self._seed = None if seed is None else _key(seed)
         self._states: dict[Device, Buffer] = {}
+        self._resumed: dict[str, tuple[int, int]] = {}
+        """By id, the next draws of devices that have no state yet."""
         self._lock = threading.Lock()
         self._process = os.getpid()
 
@@ -52,12 +55,27 @@ class Stream:
 
     def restart(self, seed: int | None) -> None:
         """The state is changed in place, so that recorded graphs follow the new seed."""
+        self.resume(seed, {})
+
+    def resume(self, seed: int | None, draws: dict[str, tuple[int, int]]) -> None:
+        """The same, but that the devices with these ids go on from these seeds and counts."""
         _core.needs_values()
         key, states = _key(seed), self._own_states()
+        draws = {name: (_key(first), _key(number)) for name, (first, number) in draws.items()}
         with self._lock:
-            self._seed = None if seed is None else key
+            self._seed, self._resumed = None if seed is None else key, draws
             for device, state in states.items():
-                device.builtin("random/stream.metal", "random_restart")(state, key, grid=1)
+                draw = _DRAW.pack(*draws.get(device.id, (key, 0)))
+                device.builtin("random/stream.metal", "random_restart")(state, draw, grid=1)
+
+    def position(self) -> tuple[int, dict[str, tuple[int, int]]]:
+        """The arguments with which `resume` returns here. It waits for each device."""
+        _core.needs_values()
+        states = self._own_states()
+        with self._lock:
+            self._seed = _key(self._seed)
+            reached = {d.id: struct.unpack("QQ", s.read().tobytes()) for d, s in states.items()}
+            return self._seed, self._resumed | reached
 
     def claim(self, device: Device) -> Buffer:
         """A buffer that will hold the next `Draw`, a new one at each replay of a graph."""
@@ -65,7 +83,9 @@ class Stream:
         states = self._own_states()
         with self._lock:
             if device not in states:
-                states[device] = device.buffer(_DRAW(seed=_key(self._seed), number=0))
+                states[device] = device.buffer(
+                    _DRAW.pack(*self._resumed.get(device.id, (_key(self._seed), 0)))
+                )
         draw = device.empty(16)
         # The state is sound whether or not an earlier claim ran, so no fault stays with it.
         claim = device.builtin("random/stream.metal", "random_claim")

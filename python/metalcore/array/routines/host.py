@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from metalcore.array.conversion import device_of
 from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray
+from metalcore.runtime.profile import host_work
 
 
 def _read(value: Any) -> Any:
@@ -44,6 +46,20 @@ ndenumerate = reading(np.ndenumerate)
 frombuffer, fromfile = _uploading(np.frombuffer), _uploading(np.fromfile)
 fromiter, fromstring = _uploading(np.fromiter), _uploading(np.fromstring)
 genfromtxt, loadtxt = _uploading(np.genfromtxt), _uploading(np.loadtxt)
+
+
+class vectorize(np.vectorize):
+    """NumPy's. It calls a Python function for each element, on the host, with a copy each way."""
+
+    def __call__(self, *args: Any, **named: Any) -> Any:
+        if self.pyfunc is np._NoValue:  # type: ignore[attr-defined]
+            return super().__call__(*args, **named)  # As a decorator with options.
+        device = device_of("vectorize", [*args, *named.values()])
+        hosts, options = list(map(_read, args)), {key: _read(named[key]) for key in named}
+        with host_work(device._handle, "vectorize"):
+            made = super().__call__(*hosts, **options)
+        upload = functools.partial(asarray, device=device)
+        return tuple(map(upload, made)) if isinstance(made, tuple) else upload(made)
 
 
 def _check_handling(name: str, handling: dict[str, Any]) -> None:

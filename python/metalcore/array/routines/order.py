@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from metalcore import _core
 from metalcore.array import elementwise as ew
 from metalcore.array import reductions
 from metalcore.array.core import Array, as_scalar
@@ -49,8 +48,10 @@ def _at(rows: Array, counts: Array, *places: Array) -> list[Array]:
     """What sorting would put at these places. NaN sorts last, and a row that counts one gives it."""
     last, width = ew.maximum(counts - 1, 0), places[0].shape[-1]
     ranks = ew.clip(concat(places, -1), 0, last).astype(dtypes.int64)
-    few = 0 < ranks.shape[-1] <= _MOST_SELECTED and _SHORTEST_SELECTED <= rows.shape[-1] <= MAX_LENGTH
-    if few and rows.size and rows.dtype.kind != "c" and not _core.is_followed(rows):
+    few = (
+        0 < ranks.shape[-1] <= _MOST_SELECTED and _SHORTEST_SELECTED <= rows.shape[-1] <= MAX_LENGTH
+    )
+    if few and rows.size and rows.dtype.kind != "c":
         ranks = broadcast_to(ranks, (*rows.shape[:-1], ranks.shape[-1]))
         found = Array._node(rows.device, Select(rows.dtype), ranks.shape, rows.dtype, rows, ranks)
         if dtypes.kind_of(rows.dtype) == "f":
@@ -122,7 +123,9 @@ def _quantile(name: str, a: Any, q: Any, axis: Any, method: str, keepdims: bool)
         (result,) = _at(rows, counts, ew.floor(place))
     else:
         kind = dtypes.result_type(x, 1.0 if type(q) in (int, float) else fractions.dtype)
-        low, high = (x.astype(kind) for x in _at(rows, counts, ew.floor(place), ew.floor(place) + 1))
+        low, high = (
+            x.astype(kind) for x in _at(rows, counts, ew.floor(place), ew.floor(place) + 1)
+        )
         part, gap = (place - ew.floor(place)).astype(kind), high - low
         result = ew.where(part < 0.5, low + gap * part, high - gap * (1 - part))
     kept = [1 if a in axes else n for a, n in enumerate(x.shape) if keepdims or a not in axes]

@@ -20,8 +20,10 @@ from metalcore.graph import dtypes
 from metalcore.graph.memo import memoized
 
 
-def _coefficients(name: str, *given: Any) -> list[Array]:
-    vectors = [at_least(each, 1) for each in operands(name, *given)]
+def coefficients_of(name: str, *given: Any) -> list[Array]:
+    """Of vectors, or of `poly1d`s."""
+    plain = (getattr(each, "coeffs", each) for each in given)
+    vectors = [at_least(each, 1) for each in operands(name, *plain)]
     if any(each.ndim != 1 for each in vectors):
         raise ValueError(f"{name}: expected vectors, got shapes {[v.shape for v in vectors]}")
     return vectors
@@ -37,7 +39,7 @@ def _inexact(x: Array) -> Array:
     return x.astype(dtypes.result_type(x, 1.0), copy=False)
 
 
-def _leading(p: Array) -> Array:
+def leading(p: Array) -> Array:
     """Without zeros in front, unless they are all there is."""
     trimmed = trim_zeros(p, "f")
     return trimmed if trimmed.size else zeros(1, p.dtype, device=p.device)
@@ -46,7 +48,7 @@ def _leading(p: Array) -> Array:
 @memoized
 def polyval(p: Any, x: Any) -> Array:
     """The polynomial at each of `x`, by Horner's rule."""
-    coefficients, at = operands("polyval", p, x)
+    coefficients, at = operands("polyval", getattr(p, "coeffs", p), x)
     total = zeros(at.shape, at.dtype, device=at.device)
     for place in range(len(coefficients)):
         total = total * at + coefficients[place, ...]
@@ -54,7 +56,7 @@ def polyval(p: Any, x: Any) -> Array:
 
 
 def _aligned(name: str, a1: Any, a2: Any) -> list[Array]:
-    both = _coefficients(name, a1, a2)
+    both = coefficients_of(name, a1, a2)
     return [pad(each, (max(map(len, both)) - len(each), 0)) for each in both]
 
 
@@ -70,13 +72,13 @@ def polysub(a1: Any, a2: Any) -> Array:
 
 def polymul(a1: Any, a2: Any) -> Array:
     """The product of two polynomials, with no leading zeros. It waits to count them."""
-    first, second = map(_leading, _coefficients("polymul", a1, a2))
+    first, second = map(leading, coefficients_of("polymul", a1, a2))
     return convolve(first, second)
 
 
 def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     """The quotient and the remainder. It waits for the remainder's degree."""
-    top, divisor = map(_inexact, _coefficients("polydiv", u, v))
+    top, divisor = map(_inexact, coefficients_of("polydiv", u, v))
     rest, count = top.astype(dtypes.result_type(top, divisor)), len(top) - len(divisor) + 1
     quotient = zeros(max(count, 1), rest.dtype, device=rest.device)
     for k in range(count):
@@ -88,7 +90,7 @@ def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
 
 def polyder(p: Any, m: int = 1) -> Array:
     """The `m`-th derivative."""
-    (result,) = _coefficients("polyder", p)
+    (result,) = coefficients_of("polyder", p)
     for _ in range(_order("polyder", m)):
         result = result[:-1] * arange(len(result) - 1, 0, -1, device=result.device)
     return result
@@ -96,7 +98,7 @@ def polyder(p: Any, m: int = 1) -> Array:
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
     """The `m`-th antiderivative, with the constants `k` in the order of integration."""
-    result, constants = _coefficients("polyint", p, 0.0 if k is None else k)
+    result, constants = coefficients_of("polyint", p, 0.0 if k is None else k)
     if 1 != len(constants) < m:
         raise ValueError(f"polyint: expected 1 or {m} constants, got {len(constants)}")
     for step in range(_order("polyint", m)):
@@ -155,20 +157,25 @@ def polyfit(
 
 
 def roots(p: Any) -> Array:
-    """The roots, as the eigenvalues of the companion matrix."""
-    given = _leading(_coefficients("roots", p)[0])
+    """The eigenvalues of the companion matrix: real if the polynomial and all of them are."""
+    given = leading(coefficients_of("roots", p)[0])
     if len(given) == 1:
         return zeros(0, device=given.device)
     kept = _inexact(trim_zeros(given, "b"))
     companion = eye(len(kept) - 1, k=-1, dtype=kept.dtype, device=kept.device)
     companion[:1] = -kept[1:] / kept[0]
-    return pad(linalg.eigvals(companion), (0, len(given) - len(kept)))
+    found = linalg.eigvals(companion)
+    if kept.dtype.kind != "c" and not found.imag.any():
+        found = found.real
+    return pad(found, (0, len(given) - len(kept)))
 
 
 def poly(seq_of_zeros: Any) -> Array:
     """The monic polynomial with these roots, or a square matrix's characteristic polynomial."""
     given = asarray(seq_of_zeros)
-    found = _inexact(_coefficients("poly", linalg.eigvals(given) if given.ndim == 2 else given)[0])
+    found = _inexact(
+        coefficients_of("poly", linalg.eigvals(given) if given.ndim == 2 else given)[0]
+    )
     result = ones(1, found.dtype, device=found.device)
     for root in found:
         result = pad(result, (0, 1)) - root * pad(result, (1, 0))

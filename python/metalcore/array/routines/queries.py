@@ -110,3 +110,23 @@ def shares_memory(a: Any, b: Any, /) -> bool:
     # NumPy solves for a common address, and never touches these pages.
     memory = np.empty(max(x._layout.span()[1] * x.itemsize for x in (a, b)), np.uint8)
     return bool(np.shares_memory(a._over(memory, a._layout), b._over(memory, b._layout)))
+
+
+def isfortran(a: Any) -> bool:
+    """Whether the elements lie in Fortran's order, and not also in C's."""
+    x = asarray(a)
+    return x.T.contiguous and not x.contiguous
+
+
+def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+    """`a`, or a copy if it lacks one of NumPy's `requirements`, such as "C", "F" and "W"."""
+    names = ("C_CONTIGUOUS", "F_CONTIGUOUS", "ALIGNED", "WRITEABLE", "OWNDATA", "ENSUREARRAY")
+    letters = {key: name[0] for name in names for key in (name, name[0])}
+    letters |= {"CONTIGUOUS": "C", "FORTRAN": "F"}
+    wanted = {letters.get(each.upper()) for each in requirements or ()}
+    if None in wanted or wanted >= {"C", "F"}:
+        raise ValueError(f"require: expected some of {names} with one order, got {requirements}")
+    x = asarray(a, dtype)
+    lacking = {"C": not x.contiguous, "W": not x.flags.writeable, "O": x is a}
+    x = x.copy() if any(lacking[each] for each in lacking.keys() & wanted) else x
+    return x._in_order("require", "F" if "F" in wanted else "K")

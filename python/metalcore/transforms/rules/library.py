@@ -12,12 +12,12 @@ from metalcore.array.elementwise import where
 from metalcore.array.fft.fourier import Fourier
 from metalcore.array.indexing import take_along_axis
 from metalcore.array.linalg.products import Product, multiply
-from metalcore.array.sort_launch import Search, Sort
+from metalcore.array.sort_launch import Search, Select, Sort
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Pad
 from metalcore.transforms.rules.movement import along
-from metalcore.transforms.rules.table import Batch, Cotangents, Row, Step, Tangents, define
+from metalcore.transforms.rules.table import RESULT, Batch, Cotangents, Row, Step, Tangents, define
 from metalcore.transforms.values import made, shaped
 
 
@@ -106,6 +106,18 @@ def _rows_batch(step: Step, batch: Batch) -> Array:
     return made(step.device, step.op, (batch.size, *step.shape), step.dtype, *batch.inputs)
 
 
+def _select_vjp(step: Step, g: Array) -> Cotangents:
+    """Equal elements share it."""
+    found = step.array(0)[..., None, :] == step.result()[..., None]
+    shares = g / found.sum(-1).astype(g.dtype)
+    return [where(found, shares[..., None], 0).sum(-2), None]
+
+
+def _select_batch(step: Step, batch: Batch) -> Array:
+    shape = batch.size, *step.shape
+    return made(step.device, step.op, shape, step.dtype, batch.spread(0), batch.spread(1))
+
+
 def _search_batch(step: Step, batch: Batch) -> Array:
     return batch.one_by_one(step) if batch.mapped[0] else _rows_batch(step, batch)
 
@@ -113,4 +125,5 @@ def _search_batch(step: Step, batch: Batch) -> Array:
 define(Product, Row(_product_vjp, _product_jvp, _product_batch), reads=(2, 1))
 define(Fourier, Row(_fourier_vjp, lambda s, ts: s.again(_dense(ts[0])), _fourier_batch), reads=())
 define(Sort, Row(_sort_vjp, _sort_jvp, _rows_batch), reads=(1,))
+define(Select, Row(_select_vjp, batch=_select_batch), reads=(1 | RESULT,))
 define(Search, Row("its result is integers", batch=_search_batch))
