@@ -46,7 +46,7 @@ void take_shadow(Context& context, const std::shared_ptr<Home>& home) {
 }
 
 /// Computes a cell's pending writes, none of which is to shadowed bytes, around those bytes.
-void write_around(const CellRef& cell, const std::shared_ptr<Home>& home, const Shadow& shadow) {
+void write_around(const CellRef& cell, const Shadow& shadow) {
   struct Away {
     Cell& cell;
     std::shared_ptr<Home> home = std::move(cell.home);
@@ -92,7 +92,7 @@ void catch_up(Context& context, const std::shared_ptr<Home> home) {
   if (cell->pending) {
     std::erase(context.shadowed, home);
     try {
-      write_around(cell, home, shadow);
+      write_around(cell, shadow);
     } catch (...) {
       context.shadowed.push_back(home);
       throw;
