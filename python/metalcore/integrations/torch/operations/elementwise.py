@@ -38,7 +38,7 @@ define(
     pow=mc.pow,
     relu=lambda x: mc.maximum(x, 0),
     rsqrt=lambda x: 1 / mc.sqrt(x),
-    sigmoid=lambda x: nn.sigmoid(x) if x.dtype is mc.float32 else special.expit(x),
+    sigmoid=lambda x: nn.sigmoid(x) if x.dtype == mc.float32 else special.expit(x),
     sign=lambda x: (x > 0).astype(mc.int8) - (x < 0).astype(mc.int8),
     special_bessel_j0=special.j0,
     special_bessel_j1=special.j1,
@@ -93,7 +93,7 @@ def _elu(x: Array, alpha: float, scale: float, input_scale: float) -> Array:
 
 @implements("gelu", kind="elementwise")
 def _gelu(x: Array, approximate: str) -> Any:
-    if x.dtype is mc.float32:
+    if x.dtype == mc.float32:
         return nn.gelu(x, approximate)
     if approximate == "none":
         return x * special.ndtr(x)

@@ -78,7 +78,7 @@ def _embedding_backward(g: Array, indices: Array, rows: int, padding: int, scale
 @implements("index_put")
 def _index_put(x: Array, indices: Sequence[Any], values: Array, accumulate: bool) -> Array:
     mask = indices[0] if len(indices) == 1 else None
-    if mask is not None and mask.dtype is mc.bool and values.size == 1:
+    if mask is not None and mask.dtype == mc.bool and values.size == 1:
         value, mask = values.reshape(()), mask[..., *[None] * (x.ndim - mask.ndim)]
         return mc.where(mask, x + value if accumulate else value, x)
     result = x.copy()

@@ -40,7 +40,7 @@ def in_order(function: Function, *args: Any, **options: Any) -> Any:
 
 
 def converted(x: Array, dtype: Any) -> Array:
-    if x.dtype is dtype:
+    if x.dtype == dtype:
         return x
     if x.dtype.kind == "c" and dtype.kind not in "bc":
         x = x.real
@@ -50,7 +50,7 @@ def converted(x: Array, dtype: Any) -> Array:
 
 def wide(dtype: Any) -> Any:
     """What PyTorch computes in."""
-    return mc.float32 if dtype is mc.float16 or dtype is mc.bfloat16 else dtype
+    return mc.float32 if dtype in (mc.float16, mc.bfloat16) else dtype
 
 
 def widened(x: Array) -> Array:
