@@ -33,7 +33,8 @@ struct Fixed {
   static METAL_FUNC Fixed of(f64 x, int field, int more = 0) {
     using namespace metalcore::ieee;
     const int own = metal::max(field_of(x.bits), 1);
-    const long size = long(digits_of(x.bits, own) << (5 + more) >> metal::min(field - own, 63));
+    const ulong digits = magnitude(x.bits) - from_words(uint(own - 1) << 20, 0);
+    const long size = long(digits << (5 + more) >> metal::min(field - own, 63));
     return long(x.bits) < 0 ? -size : size;
   }
 };
@@ -80,7 +81,10 @@ struct Working<f64> {
  private:
   METAL_FUNC f64 part(long value) const thread {
     using namespace metalcore::ieee;
-    const ulong size = value == 0 ? 0 : rounded(ulong(value < 0 ? -value : value), field + 4);
+    const ulong digits = ulong(value < 0 ? -value : value);
+    const int shift = metal::min(int(metal::clz(digits)) - 1, field + 4);
+    const ulong head = from_words(value == 0 ? 0 : uint(field + 4 - shift) << 20, 0);
+    const ulong size = head + nearest(digits << shift);
     const ulong bits = metal::min(size, kInfinity) | (ulong(value) & kSign);
     return metalcore::f64_from_bits(bits | (field == 0x7ff ? kNan : 0));
   }

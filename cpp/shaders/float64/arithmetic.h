@@ -16,6 +16,7 @@ inline bool less(ulong a, ulong b) { return rank(a) < rank(b) && !is_nan(a) && !
 inline bool less_equal(ulong a, ulong b) { return rank(a) <= rank(b) && !is_nan(a) && !is_nan(b); }
 
 METALCORE_OUTLINED ulong add_any(ulong a, ulong b) {
+  if (magnitude(a | b) == 0) return a & b;
   const bool swap = magnitude(a) < magnitude(b), opposed = ((a ^ b) & kSign) != 0;
   const ulong large = swap ? b : a, small = swap ? a : b;
   if (!is_finite(large)) return is_nan(large) || (a ^ b) == kSign ? kNan : large;
@@ -25,15 +26,20 @@ METALCORE_OUTLINED ulong add_any(ulong a, ulong b) {
   return sum == 0 ? a & b & kSign : pack(normalised(sum, x.exponent + 1, x.negative));
 }
 
+/// The quick path is for a sum that is far from both ends of the range, and keeps some of its first
+/// 30 digits. Beside so large a number, a zero may pass for the least normal one.
 METALCORE_FREQUENT ulong add(ulong a, ulong b) {
   const bool swap = magnitude(a) < magnitude(b);
   const ulong large = swap ? b : a, small = swap ? a : b;
-  const int field = metal::max(field_of(large), 1), lower = metal::max(field_of(small), 1);
-  if (field >= 0x7fe) return add_any(a, b);
-  const ulong x = digits_of(large, field) << 9;
-  const ulong y = shifted_right_sticky(digits_of(small, lower) << 9, field - lower);
-  const ulong sum = int(high_word(a) ^ high_word(b)) < 0 ? x - y : x + y;
-  return sum == 0 ? a & b & kSign : rounded(sum, field) | (large & kSign);
+  const int field = field_of(large);
+  const uint distance = metal::min(uint(field + 2 - field_of(small)), 63u);
+  const ulong whole = small << 11 | kSign, lost = whole << (64 - distance);
+  const ulong aligned = whole >> distance | ulong(lost != 0);
+  const ulong opposed = ulong(long(a ^ b) >> 63);
+  const ulong sum = (normal_digits(large) << 9) + (aligned ^ opposed) - opposed;
+  const uint shift = metal::clz(high_word(sum)) - 1;
+  if (metal::max(uint(field - 64), shift * 64) >= 0x7fe - 64) return add_any(a, b);
+  return nearest(sum << shift) + from_words((high_word(large) & 0xfff00000) - (shift << 20), 0);
 }
 
 METALCORE_OUTLINED ulong multiply_any(ulong a, ulong b) {
@@ -49,20 +55,17 @@ METALCORE_OUTLINED ulong multiply_any(ulong a, ulong b) {
 
 METALCORE_FREQUENT ulong multiply(ulong a, ulong b) {
   const uint first = field_of(a) - 1, second = field_of(b) - 1, field = first + second - 1022;
-  if (metal::max(metal::max(first, second), field + 2) >= 0x7fe || int(field) < 0) {
-    return multiply_any(a, b);
-  }
-  // Shifted so, the middle partial products add up with no carry.
-  const ulong x = digits_of(a, first + 1) << 1, y = digits_of(b, second + 1) << 10;
-  const ulong low = ulong(uint(x)) * uint(y);
-  const ulong middle =
-      ulong(high_word(x)) * uint(y) + (ulong(uint(x)) * high_word(y) + high_word(low));
-  const ulong high = ulong(high_word(x)) * high_word(y) + high_word(middle);
-  const uint shift = (high_word(high) >> 20) ^ 1, rest = uint(middle);
-  const ulong kept = high << shift | (rest >> 31 & shift);
-  const bool up = (rest << shift | uint(uint(low) != 0) | (uint(kept) & 1)) > 0x80000000u;
-  const uint head = ((high_word(a) ^ high_word(b)) & 0x80000000u) | (field + 1 - shift) << 20;
-  return kept + from_words(head, uint(up));
+  if (metal::max3(first, second, field) >= 0x7fc) return multiply_any(a, b);
+  const uint x = (high_word(a) & 0xfffff) | 0x100000, y = (high_word(b) & 0xfffff) | 0x100000;
+  const ulong low = ulong(uint(a)) * uint(b);
+  const ulong middle = ulong(x) * uint(b) + (ulong(uint(a)) * y + high_word(low));
+  const ulong high = ulong(x) * y + high_word(middle);
+  // The product has 105 or 106 bits. Its first 63 are kept, the last of them sticky.
+  const uint carry = high_word(high) >> 9 & 1, up = 22 - carry, down = 10 + carry;
+  const uint sticky = metal::min(uint(middle) << up | uint(low), 1u);
+  const ulong digits = high << up | (uint(middle) >> down | sticky);
+  const uint sign = (high_word(a) ^ high_word(b)) & 0x80000000u;
+  return nearest(digits) + from_words(sign | (field + carry) << 20, 0);
 }
 
 /// The high half of a · b, or up to 2 less.
@@ -183,13 +186,13 @@ enum class Rounding { toward_zero, down, up, nearest_even };
 inline ulong to_integral(ulong a, Rounding rounding) {
   const ulong sign = a & kSign, size = magnitude(a);
   const bool outward = rounding == (sign != 0 ? Rounding::down : Rounding::up);
-  const bool nearest = rounding == Rounding::nearest_even;
+  const bool even = rounding == Rounding::nearest_even;
   const int power = int(size >> 52) - Binary64::bias();
   if (power >= 52 || size == 0) return a;
-  if (power < 0) return outward || (nearest && size > kOne - Binary64::unit()) ? sign | kOne : sign;
+  if (power < 0) return outward || (even && size > kOne - Binary64::unit()) ? sign | kOne : sign;
   const ulong fraction = (Binary64::unit() - 1) >> power;
   const ulong odd = (a >> (52 - power)) & 1;
-  return (a + (outward ? fraction : nearest ? (fraction >> 1) + odd : 0)) & ~fraction;
+  return (a + (outward ? fraction : even ? (fraction >> 1) + odd : 0)) & ~fraction;
 }
 
 inline ulong trunc(ulong a) { return to_integral(a, Rounding::toward_zero); }

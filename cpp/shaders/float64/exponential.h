@@ -91,10 +91,10 @@ METALCORE_OUTLINED ulong exp(ulong a) {
   const int power = field_of(a) - Binary64::bias();
   if (power >= 9) return is_nan(a) ? kNan : pack(exponential(unpack(a)));
   if (power < -60) return kOne;
-  const ulong digits = digits_of(a, field_of(a));
+  const ulong digits = normal_digits(a);
   const ulong size = power >= -12 ? digits << (power + 12) : digits >> (-12 - power);
   const bool negative = (a & kSign) != 0;
-  const float rough = as_type<float>(uint(a >> 29) - (896u << 23) & 0x7fffffff);
+  const float rough = as_type<float>((uint(a >> 29) - (896u << 23)) & 0x7fffffff);
   const int n = int(rough * 0x1.715476p0f + 0.5f) * (negative ? -1 : 1);
   const ulong sum = reduced_exponential(negative ? 0 - size : size, n);
   const int below_one = int(high_word(sum) >> 31) ^ 1;

@@ -106,18 +106,12 @@ inline uint high_word(ulong bits) { return uint(bits >> 32); }
 inline ulong from_words(uint high, uint low) { return ulong(high) << 32 | low; }
 inline int field_of(ulong bits) { return int(high_word(bits) >> 20 & 0x7ff); }
 
-/// The 53 digits of a finite number whose exponent field is `field`, which is 1 for a subnormal.
-inline ulong digits_of(ulong bits, int field) {
-  return from_words((high_word(bits) & 0x7fffffff) - (uint(field - 1) << 20), uint(bits));
+inline ulong normal_digits(ulong bits) {
+  return (bits & (Binary64::unit() - 1)) | Binary64::unit();
 }
 
-/// The magnitude digits · 2^(field - 1084), for digits from 1 to below 2^63, if that is finite.
-inline ulong rounded(ulong digits, int field) {
-  const int shift = metal::min(int(metal::clz(digits)) - 1, field);
-  digits <<= shift;
-  const ulong kept = (digits + (0x1ff + (uint(digits) >> 10 & 1))) >> 10;
-  return kept + from_words(uint(field - shift) << 20, 0);
-}
+/// Without the last ten bits, rounded to nearest even.
+inline ulong nearest(ulong digits) { return (digits + (0x1ff + (uint(digits) >> 10 & 1))) >> 10; }
 
 inline ulong from_unsigned(ulong value) { return pack(normalised(value, 0, false)); }
 inline ulong from_signed(long value) {

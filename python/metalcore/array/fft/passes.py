@@ -214,4 +214,4 @@ def engine_for(device: Device, double: bool, n: int, batch: int) -> Serial | Thr
         return Serial(device, double, (8 if double else 16) if wide else 1, 2048)
     if n == 1 or n * batch < SPECIALISED_FROM:
         return Serial(device, double, 1, 64)
-    return Threadgroups(device, double, 16 if double else 32)
+    return Threadgroups(device, double, 8 if emulated else 16 if double else 32)

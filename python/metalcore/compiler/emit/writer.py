@@ -23,6 +23,7 @@ TURNS_FROM = 16 << 20
 DIVISIBLE_FROM = 1 << 34
 """With this much work, a kernel may have to run in pieces."""
 _MOST_INLINED = 32
+_MOST_EARLY_LOADS = 16
 _BACKWARD = "backward"
 _HEADERS = {
     "float64.h": "::f64",
@@ -238,7 +239,12 @@ class Writer:
         return self.names[value]
 
     def compute(self, roots: Iterable[Argument], unless_varying: int = 0) -> None:
-        for value in cone(roots, self.names):
+        values = cone(roots, self.names)
+        loads = [value for value in values if value.kind == "load"]
+        if self.body.target.gpu and len(loads) <= _MOST_EARLY_LOADS:
+            # No compiler moves a load above the branches of an operation, so each would wait alone.
+            values = [*cone(loads, self.names), *values]
+        for value in values:
             skipped = value.varies & unless_varying or value in self._merged
             if not skipped and value not in self.names:
                 self.names[value] = self.let(value.type, self._expression(value))
