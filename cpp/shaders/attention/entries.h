@@ -64,10 +64,17 @@ struct Entries {
         ulong(min(table[key >> shift], last_page)) * page_rows + (key & ((1u << shift) - 1));
     return {gemm::after(data, row * uint(stride)), scales + row * (uint(stride) / 32)};
   }
+
+  // How many of those from `key` to `end` lie `stride` apart.
+  uint adjacent(uint key, uint end) const thread {
+    return min(end, ((key >> shift) + 1) << shift) - key;
+  }
 #else
   Entry operator[](uint key) const thread {
     return {gemm::after(data, long(int(key)) * stride), nullptr};
   }
+
+  uint adjacent(uint key, uint end) const thread { return end - key; }
 #endif
 };
 

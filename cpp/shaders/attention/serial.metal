@@ -11,6 +11,7 @@ enum : uint { kLanes = 4 };
 enum : uint {
   kParts = HEAD / kLanes,
   kKeys = 32,
+  kScales = QUANTISED ? HEAD / 32 : 1,
   kHeld = SHARE == 1 ? 8
   : SHARE == 2       ? 4
                      : 2,  // Parts of each head's sums that fit in registers.
@@ -35,22 +36,53 @@ struct Fold<4> {
   static METAL_FUNC float4 to_four(float4 lanes) { return lanes; }
 };
 
-METAL_FUNC void expect(attention::Entry entry) {
+// Where kKeys keys or values lie. Their scales are converted together, since a CPU is slow to
+// convert one half at a time.
+struct Located {
+  device const STORED* data[kKeys];
+  alignas(64) float scales[kKeys * kScales];
+
+  void find(attention::Entries entries, uint start, uint end) thread {
+    half halves[kKeys * kScales];
+    for (uint i = 0; i < kKeys;) {
+      // Past the end, any entry will do.
+      const uint at = min(start + i, end - 1), run = min(kKeys - i, entries.adjacent(at, end));
+      const attention::Entry entry = entries[at];
+      for (ulong j = 0; j < run; ++j) data[i + j] = gemm::after(entry.data, j * entries.stride);
+      if (QUANTISED) {
+        for (ulong j = 0; j < run * kScales; ++j) halves[i * kScales + j] = entry.scales[j];
+      }
+      for (i += run; start + i >= end && i < kKeys; ++i) {
+        data[i] = entry.data;
+        if (QUANTISED) EACH(j, kScales) halves[i * kScales + j] = half(0.0f);
+      }
+    }
+    if (QUANTISED) ACROSS(i, kKeys * kScales) scales[i] = float(halves[i]);
+  }
+
+  void expect(ulong i) const thread {
 #ifdef METALCORE_WIDE_VECTORS
 #pragma unroll
-  for (uint d = 0; d < HEAD; d += 64 / sizeof(STORED)) prefetch(entry.data + d);
+    for (uint d = 0; d < HEAD; d += 64 / sizeof(STORED)) prefetch(data[i] + d);
 #endif
-}
+  }
+
+  Lanes part(ulong i, ulong number) const thread {
+    using Stored = vec<STORED, kLanes>;
+    const Lanes lanes = Lanes(reinterpret_cast<device const Stored*>(data[i])[number]);
+    return QUANTISED ? lanes * scales[i * kScales + number * kLanes / 32] : lanes;
+  }
+};
 
 // Adds Count parts of the weighted values to the sums, from part `first`.
 template <uint Count>
 METAL_FUNC void add_values(thread Lanes* sums, const thread float* weights,
-                           const thread attention::Entry* values, uint count, uint first) {
+                           const thread Located& values, uint count, uint first) {
   Lanes held[SHARE][Count];
   EACH(h, SHARE) EACH(p, Count) held[h][p] = sums[h * kParts + first + p];
   for (ulong i = 0; i < count; ++i) {
     Lanes parts[Count];
-    EACH(p, Count) parts[p] = values[i].template load<kLanes>((first + p) * kLanes);
+    EACH(p, Count) parts[p] = values.part(i, first + p);
     EACH(h, SHARE) EACH(p, Count) held[h][p] += weights[h * kKeys + i] * parts[p];
   }
   EACH(h, SHARE) EACH(p, Count) sums[h * kParts + first + p] = held[h][p];
@@ -76,17 +108,20 @@ kernel void attention_serial(ATTENTION_PARAMETERS) {
     ACROSS(i, kKeys) totals[h][i] = 0;
   }
 
-  for (uint start = block.begin; start < block.end; start += kKeys) {
+  // Each turn asks the cache for its values, and for the next turn's keys.
+  Located keys[2], values;
+  if (block.begin < block.end) keys[0].find(block.keys, block.begin, block.end);
+  for (uint start = block.begin, now = 0; start < block.end; start += kKeys, now ^= 1) {
     const uint count = min(uint(kKeys), block.end - start);
-    attention::Entry values[kKeys];
+    values.find(block.values, start, block.end);
+    keys[now ^ 1].find(block.keys, start + count, block.end);
     alignas(64) float4 fours[SHARE][kKeys];
-    for (uint i = 0; i < count; ++i) {
-      const attention::Entry key = block.keys[start + i];
-      expect(values[i] = block.values[start + i]);
-      expect(block.keys[min(start + i + 16, block.end - 1)]);
+    for (ulong i = 0; i < count; ++i) {
+      values.expect(i);
+      keys[now ^ 1].expect(i);
       Lanes products[SHARE];
       EACH(p, kParts) {
-        const Lanes part = key.load<kLanes>(p * kLanes);
+        const Lanes part = keys[now].part(i, p);
         EACH(h, SHARE) {
           const Lanes term = queries[h * kParts + p] * part;
           products[h] = p ? products[h] + term : term;
@@ -130,7 +165,7 @@ kernel void attention_serial(ATTENTION_PARAMETERS) {
       }
     }
 
-#pragma unroll 1
+#pragma unroll 2
     for (uint p = 0; p + kHeld <= kParts; p += kHeld)
       add_values<kHeld>(sums, weights, values, count, p);
     constexpr uint rest = kParts % kHeld;
