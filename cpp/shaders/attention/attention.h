@@ -248,4 +248,6 @@ METAL_FUNC Block with_extras(Block block, device const uchar* mask, device const
 
 #define ATTENTION_PARAMETERS                                                              \
   device const ELEMENT *q, ATTENTION_INPUTS, device ELEMENT *out, device float *partials, \
-      constant attention::Problem &how, uint3 position [[thread_position_in_grid]]
+      constant attention::Problem &how, uint3 in_piece [[thread_position_in_grid]],       \
+      uint3 origin [[grid_origin]], uint3 group_size [[dispatch_threads_per_threadgroup]]
+#define ATTENTION_POSITION (in_piece + origin * group_size)

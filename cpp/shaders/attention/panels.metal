@@ -142,9 +142,10 @@ struct alignas(64) Rows {
   }
 };
 
-kernel void attention_panels(ATTENTION_PARAMETERS, uint3 grid [[threads_per_grid]]) {
+kernel void attention_panels(ATTENTION_PARAMETERS) {
+  const uint3 position = ATTENTION_POSITION;
   // Under a causal mask the last rows take longest, so they start first.
-  const uint index = grid.x - 1 - position.x;
+  const uint index = how.blocks - 1 - position.x;
   attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));
   if (!block.take(gemm::divide(index, how.splits), ROWS)) return;
   const uint used = gemm::divide_up(block.rows, kColumns);

@@ -59,6 +59,7 @@ struct Problem {
   uint value_group;
   gemm::Divisor group;  // How many share both.
   gemm::Divisor splits;
+  uint blocks;  // Times the splits.
   uint causal;
   uint window;
   float factor;  // From a product to a score, or with a cap to what its tanh takes.

@@ -2,6 +2,7 @@
 // thread, whose vectors lie along the features. Queries, keys and values are exactly HEAD long.
 // check: ELEMENT=float EXTRAS=0 PAGED=1 QUANTISED=1 HEAD=64 SHARE=3
 #include <metalcore/attention/attention.h>
+#include <metalcore/gemm/microkernel.h>
 
 #ifdef METALCORE_WIDE_VECTORS
 enum : uint { kLanes = METALCORE_WIDE_VECTORS >= 64 && HEAD % 16 == 0 ? 16 : 8 };
@@ -20,21 +21,6 @@ using Lanes = vec<float, kLanes>;
 
 #define EACH(name, count) _Pragma("unroll") for (uint name = 0; name < count; ++name)
 #define ACROSS(name, count) _Pragma("unroll 1") for (ulong name = 0; name < count; ++name)
-
-template <uint N>
-struct Fold {
-  vec<float, N / 2> low, high;
-
-  static METAL_FUNC float4 to_four(vec<float, N> lanes) {
-    const Fold halves = as_type<Fold>(lanes);
-    return Fold<N / 2>::to_four(halves.low + halves.high);
-  }
-};
-
-template <>
-struct Fold<4> {
-  static METAL_FUNC float4 to_four(float4 lanes) { return lanes; }
-};
 
 // Where kKeys keys or values lie. Their scales are converted together, since a CPU is slow to
 // convert one half at a time.
@@ -60,7 +46,7 @@ struct Located {
     if (QUANTISED) ACROSS(i, kKeys * kScales) scales[i] = float(halves[i]);
   }
 
-  void expect(ulong i) const thread {
+  METAL_FUNC void expect(ulong i) const thread {
 #ifdef METALCORE_WIDE_VECTORS
 #pragma unroll
     for (uint d = 0; d < HEAD; d += 64 / sizeof(STORED)) prefetch(data[i] + d);
@@ -89,6 +75,7 @@ METAL_FUNC void add_values(thread Lanes* sums, const thread float* weights,
 }
 
 kernel void attention_serial(ATTENTION_PARAMETERS) {
+  const uint3 position = ATTENTION_POSITION;
   attention::Block block = ATTENTION_BLOCK(position);
   block.take_heads(gemm::divide(position.x, how.splits), SHARE);
 
@@ -127,7 +114,7 @@ kernel void attention_serial(ATTENTION_PARAMETERS) {
           products[h] = p ? products[h] + term : term;
         }
       }
-      EACH(h, SHARE) fours[h][i] = Fold<kLanes>::to_four(products[h]);
+      EACH(h, SHARE) fours[h][i] = gemm::Fold<kLanes>::to_four(products[h]);
     }
 
     alignas(64) float weights[SHARE * kKeys];

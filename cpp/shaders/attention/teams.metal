@@ -35,6 +35,7 @@ METAL_FUNC float own_product(thread float* products, uint lane) {
 }
 
 [[max_total_threads_per_threadgroup(THREADS)]] kernel void attention_teams(ATTENTION_PARAMETERS) {
+  const uint3 position = ATTENTION_POSITION;
   const uint index = position.x / THREADS, rank = position.x % THREADS, lane = rank % 32;
   attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));
   block.take_heads(gemm::divide(index, how.splits), SHARE);

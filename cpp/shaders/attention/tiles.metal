@@ -188,15 +188,16 @@ METAL_FUNC void await_copies() {
 }
 
 [[max_total_threads_per_threadgroup(32 * SIMDGROUPS)]] kernel void attention_tiles(
-    ATTENTION_PARAMETERS, uint3 group [[threadgroup_position_in_grid]],
-    uint3 groups [[threadgroups_per_grid]]) {
+    ATTENTION_PARAMETERS) {
+  const uint3 position = ATTENTION_POSITION;
   threadgroup uint4 memory[(PIECES * KEYS + STAGED * kRows) * kPitch / kRun];
   threadgroup Operand* const keys = reinterpret_cast<threadgroup Operand*>(memory);
   threadgroup Operand* const values = keys + (PIECES - 1) * KEYS * kPitch;
 
   // Under a causal mask the last rows take longest, so they start first.
-  const uint index = groups.x - 1 - group.x, rank = position.x % kThreads, lane = rank % 32;
-  attention::Block block = ATTENTION_BLOCK(uint3(index, group.y, group.z));
+  const uint index = how.blocks - 1 - position.x / kThreads, rank = position.x % kThreads,
+             lane = rank % 32;
+  attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));
   if (!block.take(gemm::divide(index, how.splits), kRows)) return;
   if (block.begin < block.end) stage(block.keys, block.begin, block.end, how.depth, rank, keys);
 

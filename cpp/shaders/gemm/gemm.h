@@ -5,6 +5,7 @@
 
 #pragma METAL fp contract(fast)
 
+#define GEMM_DOT_TILES -1
 #define GEMM_PLAIN 0
 #define GEMM_DOTS 1
 #define GEMM_PANELS 2
@@ -18,6 +19,12 @@
 #else
 #define GEMM_KERNEL kernel
 #endif
+
+// A kernel's last parameters. With GEMM_POSITION, a driver may run a long product in pieces.
+#define GEMM_POSITION_PARAMETERS                                            \
+  uint3 in_piece [[thread_position_in_grid]], uint3 origin [[grid_origin]], \
+      uint3 group_size [[dispatch_threads_per_threadgroup]]
+#define GEMM_POSITION (in_piece + origin * group_size)
 
 #if ENGINE == GEMM_TILES
 #include <metalcore/gemm/tiles.h>
@@ -33,6 +40,9 @@
 #elif ENGINE == GEMM_PANELS
 #include <metalcore/gemm/panels.h>
 #define GEMM_ENGINE(Left, Right) gemm::Panels<Left, Right, SUM, ROWS, COLUMNS, DEPTH>
+#elif ENGINE == GEMM_DOT_TILES
+#include <metalcore/gemm/dot_tiles.h>
+#define GEMM_ENGINE(Left, Right) gemm::DotTiles<Left, Right, ROWS, COLUMNS>
 #elif ENGINE == GEMM_DOTS
 #include <metalcore/gemm/skinny.h>
 #define GEMM_ENGINE(Left, Right) gemm::Dots<Left, Right, SUM, THREADS>

@@ -19,7 +19,8 @@ GEMM_KERNEL void matmul(device const ELEMENT* a, constant long& a_offset,
                         constant gemm::Layout& a_layout, device const ELEMENT* b,
                         constant long& b_offset, constant gemm::Layout& b_layout,
                         constant gemm::Product& product, GEMM_RESULT_PARAMETERS,
-                        uint3 position [[thread_position_in_grid]]) {
+                        GEMM_POSITION_PARAMETERS) {
+  const uint3 position = GEMM_POSITION;
   const auto left =
       gemm::strided<LeftMatrix>(a + a_offset, a_layout, product, product.rows, position.z);
   const auto right =

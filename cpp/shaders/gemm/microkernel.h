@@ -26,6 +26,22 @@ struct Panel<double> {
 };
 #endif
 
+// Adds a vector's halves until four sums are left.
+template <uint N>
+struct Fold {
+  vec<float, N / 2> low, high;
+
+  static METAL_FUNC float4 to_four(vec<float, N> lanes) {
+    const Fold halves = as_type<Fold>(lanes);
+    return Fold<N / 2>::to_four(halves.low + halves.high);
+  }
+};
+
+template <>
+struct Fold<4> {
+  static METAL_FUNC float4 to_four(float4 lanes) { return lanes; }
+};
+
 // Twelve vectors of sums, two of the panel and one broadcast fit in sixteen registers.
 enum : uint { kMicroRows = 6 };
 

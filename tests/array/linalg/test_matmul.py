@@ -62,6 +62,14 @@ def test_gpu_engines_have_no_races(device, dtype, features):
     check(posing(device, features), dtype, (72, 88), (88, 80))
 
 
+@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.parametrize("dtype", [mc.float32, mc.float16], ids=str)
+def test_a_few_rows_by_a_layers_weights(device, dtype):
+    ours = posing(device, remove=["vendor_gemm"])
+    for rows, depth, columns in (3, 104, 50), (30, 1000, 101):
+        check(ours, dtype, (rows, depth), (depth, columns), ("plain", "transposed"))
+
+
 def test_vectors_and_long_sums(device):
     for left, right in [((304,), (304,)), ((70, 304), (304,)), ((70000,), (70000,))]:
         check(device, mc.float32, left, right)

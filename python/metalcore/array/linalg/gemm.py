@@ -8,7 +8,9 @@ from functools import lru_cache
 from typing import Any
 
 from metalcore import _core
+from metalcore.array.linalg import tiling
 from metalcore.array.linalg.schedule import Destination, Numbers, Operand, Schedule, problem_of
+from metalcore.array.linalg.tiling import Problem
 from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device
 
@@ -95,6 +97,28 @@ def by_vendor(
     )
 
 
+def _oriented(
+    numbers: Numbers,
+    sizes: tuple[int, int, int],
+    batch_shape: tuple[int, ...],
+    left: Operand,
+    right: Operand,
+) -> tuple[Problem, bool]:
+    """The problem for the engines, and whether it is the transpose."""
+    rows, columns, depth = sizes
+    # The skinny engines stream their right operand, so that should be the large one.
+    swap = columns <= 4 < rows and (depth >= 32 or abs(left.outer) == 1)
+    if swap:
+        rows, columns, left, right = columns, rows, right, left
+    accesses = left.access(rows, depth, numbers), right.access(columns, depth, numbers)
+    return problem_of(numbers, (rows, columns, depth, math.prod(batch_shape)), *accesses), swap
+
+
+def rivals(device: Device, *product: Any) -> int:
+    """How many values of `plan`'s `rival` are worth timing, for its arguments up to `right`."""
+    return tiling.rivals(device, _oriented(*product)[0])
+
+
 def by_shader(
     device: Device,
     numbers: Numbers,
@@ -103,20 +127,15 @@ def by_shader(
     left: Operand,
     right: Operand,
     epilogue: str = "",
+    rival: int = 0,
 ) -> Multiply:
-    rows, columns, depth = sizes
+    rows, columns, _ = sizes
+    problem, swap = _oriented(numbers, sizes, batch_shape, left, right)
+    problem = problem._replace(rival=rival)
     to = Destination(rows * columns, columns, 1)
-    # The skinny engines stream their right operand, so that should be the large one.
-    swap = columns <= 4 < rows and (depth >= 32 or abs(left.outer) == 1)
     if swap:
         to = Destination(rows * columns, 1 if columns > 1 else 0, columns)
-        rows, columns, left, right = columns, rows, right, left
-    problem = problem_of(
-        numbers,
-        (rows, columns, depth, math.prod(batch_shape)),
-        left.access(rows, depth, numbers),
-        right.access(columns, depth, numbers),
-    )
+        left, right = right, left
     run = Schedule(
         device, "gemm/matmul.metal", "matmul", numbers, problem, batch_shape, to, epilogue, swap
     )
@@ -137,10 +156,11 @@ def plan(
     left: Operand,
     right: Operand,
     epilogue: str = "",
+    rival: int = 0,
 ) -> Multiply:
     """The product of matrices whose `sizes` are the rows, the columns and the shared depth.
 
     No size is zero. `batch_shape` has at most three axes, innermost first.
     """
     arguments = device, numbers, sizes, batch_shape, left, right
-    return (None if epilogue else by_vendor(*arguments)) or by_shader(*arguments, epilogue)
+    return (None if epilogue else by_vendor(*arguments)) or by_shader(*arguments, epilogue, rival)

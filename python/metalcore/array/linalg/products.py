@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from metalcore.array import elementwise as ew
@@ -70,6 +70,8 @@ class Product(Summing):
     """Of both inputs."""
     unrounded: bool = False
     """Whether the result is the float32 sums of 16-bit floats."""
+    rival: int = 0
+    """Which shape of block it takes, where tuning found a better one than the first."""
     name: ClassVar[str] = "matmul"
     strided: ClassVar[bool] = True
 
@@ -101,8 +103,14 @@ class Product(Summing):
             return None
         return max(len(x.shape) for x in inputs) - 1
 
+    def rivals(self, device: Device, inputs: Sequence[Layout]) -> Sequence[Product]:
+        problem = self._problem(device, *inputs)
+        if self.column_axis(device, inputs) is None and gemm.by_vendor(device, *problem):
+            return ()
+        return [replace(self, rival=n + 1) for n in range(gemm.rivals(device, *problem))]
+
     def launcher(self, device: Device, inputs: Sequence[Layout], epilogue: str = "") -> Launcher:
-        run = gemm.plan(device, *self._problem(device, *inputs), epilogue)
+        run = gemm.plan(device, *self._problem(device, *inputs), epilogue, self.rival)
         left, right = (x.offset for x in inputs)
         return lambda buffers, numbers: run(
             buffers[0], left, buffers[1], right, results(buffers[2:], numbers)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metalcore.array.kernels import raw
 from metalcore.array.linalg import tiling
@@ -42,6 +42,11 @@ class Numbers(NamedTuple):
     def in_runs(self) -> bool:
         """Whether several elements are worth a variant that moves them at once."""
         return self.sum in ("float", "metalcore::f64") and not self.software
+
+    @property
+    def cost(self) -> int:
+        """Of one multiply-add, where float32's is 1."""
+        return (self.sum_bytes // 4) ** 2 * (25 if self.software else 1)
 
     def defines(self) -> dict[str, object]:
         return {
@@ -172,8 +177,11 @@ class Schedule:
         self._device = device
         self._product = _PRODUCT.pack(*sizes, *divisor(inner), *divisor(middle))
         self._splits = divide_up(depth, tiles.split_depth)
-        self._grid = blocks * tiles.threads, self._splits, batches
-        self._threadgroup = tiles.threadgroup
+        self._launch: dict[str, Any] = {
+            "grid": (blocks * tiles.threads, self._splits, batches),
+            "threadgroup": tiles.threadgroup,
+            "estimated_work": float(math.prod(problem[:4]) * numbers.cost),
+        }
         self._to = to.pack()
 
         defines = {
@@ -198,11 +206,10 @@ class Schedule:
         self._add_grid = columns // width, rows, batches
 
     def __call__(self, operands: Sequence[object], results: Sequence[object]) -> None:
-        grid, group = self._grid, self._threadgroup
         if self._splits == 1:
-            self._kernel(*operands, self._product, self._to, *results, grid=grid, threadgroup=group)
+            self._kernel(*operands, self._product, self._to, *results, **self._launch)
             return
         to, nbytes = self._partials
         partials = raw(self._device, nbytes)
-        self._kernel(*operands, self._product, to, partials, grid=grid, threadgroup=group)
+        self._kernel(*operands, self._product, to, partials, **self._launch)
         self._add(partials, self._splits, self._to, *results, grid=self._add_grid)

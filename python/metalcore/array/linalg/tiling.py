@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from metalcore.runtime import Device
 from metalcore.runtime.grids import divide_up, round_up
 
-PLAIN, DOTS, PANELS, REGISTERS, TILES, EMULATED = range(6)
+DOT_TILES, PLAIN, DOTS, PANELS, REGISTERS, TILES, EMULATED = range(-1, 6)
 
 CPU_RUN = 16
 """Elements that a CPU moves at once, where sizes allow."""
@@ -17,6 +18,9 @@ _MOST_SPLITS = 1024
 _LONGEST_SUM = 1 << 15
 """A longer sum of a skinny product is split, since rounding errors grow along a chain."""
 _UNKNOWN_UNITS = 16
+_LEAST_TUNED = 1 << 24
+_FEW_ROWS = 40
+"""Up to this many, packing a CPU's right operand costs more than it saves."""
 
 
 class Access(NamedTuple):
@@ -42,6 +46,8 @@ class Problem(NamedTuple):
     """Whether the arithmetic is emulated."""
     gathered: bool
     """Whether the left operand is not a plain matrix, which the skinny engines need."""
+    rival: int = 0
+    """Which of the `rivals` to take in place of the cost model's choice, counting from 1."""
 
 
 class Shape(NamedTuple):
@@ -123,8 +129,14 @@ _ENDS = 48
 
 
 def choose(device: Device, problem: Problem) -> Tiling:
-    rows, columns, depth = problem[:3]
-    skinny = min(rows, columns) <= 4 or rows * columns <= 64 or rows * columns * depth <= 4096
+    rows, columns, depth, _, left, right = problem[:6]
+    tiny = rows * columns <= 64 or rows * columns * depth <= 4096
+    skinny = tiny or min(rows, columns) <= 4
+    if "wide_vectors" in device.features and problem.float_sums and not (tiny or problem.gathered):
+        along_depth = all(each.along_depth and each.width > 1 for each in (left, right))
+        if along_depth and rows <= _FEW_ROWS and depth >= 64:
+            return _dot_tiles(problem)
+        skinny = rows == 1 or columns <= 4
     in_integers = "gpu" in device.features and problem.sum_bytes == 8
     if (skinny or (problem.software_sums and not in_integers)) and not problem.gathered:
         return _skinny(device, problem)
@@ -154,6 +166,13 @@ def _skinny(device: Device, problem: Problem) -> Tiling:
     return Tiling(
         defines, left, right, (1, across), threads, across, round_up(divide_up(depth, splits), 8)
     )
+
+
+def _dot_tiles(problem: Problem) -> Tiling:
+    high = 4 if problem.rows > 2 else problem.rows
+    defines = {"ENGINE": DOT_TILES, "ROWS": high, "COLUMNS": 3 if high == 4 else 4}
+    split_depth = round_up(divide_up(problem.depth, divide_up(problem.depth, _LONGEST_SUM)), 16)
+    return Tiling(defines, problem.left, problem.right, (problem.rows, 48), 1, 1, split_depth)
 
 
 def _panels(device: Device, problem: Problem) -> Tiling:
@@ -194,7 +213,21 @@ def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
     return WORD_REGISTERS if problem.sum_bytes == 4 else WIDE_REGISTERS
 
 
+def rivals(device: Device, problem: Problem) -> int:
+    """How many other shapes are worth timing. All give the same bits."""
+    small = math.prod(problem[:4]) < _LEAST_TUNED
+    if small or choose(device, problem).defines["ENGINE"] < REGISTERS:
+        return 0
+    return len(_ranked(device, problem)[0]) - 1
+
+
 def _threadgroups(device: Device, problem: Problem) -> Tiling:
+    shapes, split_depth = _ranked(device, problem)
+    return in_blocks(problem, shapes[min(problem.rival, len(shapes) - 1)], split_depth)
+
+
+def _ranked(device: Device, problem: Problem) -> tuple[list[Shape], int]:
+    """The best shape and split by the cost model, and then shapes that sum in the same order."""
     rows, columns, depth, batches, left, right = problem[:6]
     units = device.limits.compute_units or _UNKNOWN_UNITS
     shapes = _shapes(device, problem)
@@ -212,16 +245,16 @@ def _threadgroups(device: Device, problem: Problem) -> Tiling:
         adding = _DISPATCH + _PARTIAL * splits * batches * rows * columns if splits > 1 else 0
         return turns * max(each * turn, rounds * (turn + _STALL)) + adding
 
-    shape, split_depth = min(
-        (
-            (shape, round_up(divide_up(depth, splits), shape.depth))
-            for shape in shapes
-            if shape.memory(problem) <= device.limits.max_threadgroup_memory
-            for splits in _SPLITS
-        ),
-        key=time,
-    )
-    return in_blocks(problem, shape, split_depth)
+    fitting = [s for s in shapes if s.memory(problem) <= device.limits.max_threadgroup_memory]
+    choices = ((s, round_up(divide_up(depth, n), s.depth)) for s in fitting for n in _SPLITS)
+    best, split_depth = min(choices, key=time)
+    whole = split_depth >= depth
+    others = [
+        s
+        for s in fitting
+        if s != best and s.slices == best.slices and (whole or split_depth % s.depth == 0)
+    ]
+    return [best, *sorted(others, key=lambda s: time((s, split_depth)))[:3]], split_depth
 
 
 def in_blocks(problem: Problem, shape: Shape, split_depth: int) -> Tiling:

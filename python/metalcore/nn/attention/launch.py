@@ -56,9 +56,9 @@ def dispatches(
     `fields` are those of `attention::Problem` that `work` does not give.
     """
     engine = engines.choose(device, work)
-    sizes = {"queries": work.queries, "depth": work.depth, "value_depth": work.value_depth}
+    lengths = {"queries": work.queries, "depth": work.depth, "value_depth": work.value_depth}
     divisors = {"group": divisor(work.group), "splits": divisor(engine.splits)}
-    how = _PROBLEM(**_UNUSED | fields, **sizes, **divisors)
+    how = _PROBLEM(**_UNUSED | fields, **lengths, **divisors, blocks=engine.blocks * engine.splits)
     common = {"ELEMENT": dtypes.MSL_TYPES[dtype], "EXTRAS": work.extras}
     stored = {"PAGED": work.sequences is not None, "QUANTISED": quantised}
     attend = device.builtin(
@@ -70,10 +70,14 @@ def dispatches(
     )
     heads = fields["heads"]
     batches = work.groups * work.group // heads
-    grid = engine.blocks * engine.splits * engine.threads, heads // work.group, batches
-    group = engine.threads if engine.threads > 1 else None
+    pairs = batches * heads * work.queries * work.keys
+    sizes: dict[str, Any] = {
+        "grid": (engine.blocks * engine.splits * engine.threads, heads // work.group, batches),
+        "threadgroup": engine.threads if engine.threads > 1 else None,
+        "estimated_work": float(pairs * (work.depth + work.value_depth)),
+    }
     if engine.splits == 1:
-        return lambda inputs, out: attend(*inputs, out, out, how, grid=grid, threadgroup=group)
+        return lambda inputs, out: attend(*inputs, out, out, how, **sizes)
 
     run = 4 if "gpu" in device.features else 128
     merge = device.builtin("attention/merge.metal", "attention_merge", **common, RUN=run)
@@ -82,7 +86,7 @@ def dispatches(
 
     def launch(inputs: Sequence[Buffer], out: Buffer) -> None:
         partials = raw(device, nbytes)
-        attend(*inputs, out, partials, how, grid=grid, threadgroup=group)
+        attend(*inputs, out, partials, how, **sizes)
         # The sinks are the last input, where there are any.
         merge(partials, inputs[-1], out, how, grid=merge_grid)
 
