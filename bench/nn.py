@@ -1,4 +1,4 @@
-"""Attention, the algorithms of conv2d, and ResNet-18, beside eager PyTorch as it comes."""
+"""Attention, the algorithms of conv2d, and ResNet-18, beside PyTorch at its best."""
 
 import runpy
 import time
@@ -11,6 +11,7 @@ import numpy as np
 
 import metalcore as mc
 from bench import Result, Torch, seconds, torch_for
+from bench.compiled import fastest
 from metalcore import nn
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "resnet.py"
@@ -109,10 +110,15 @@ def _convolutions(device: mc.Device) -> Iterator[Result]:
         )
 
 
+def _channels_last(peer: Torch, x: Any) -> Any:
+    return x.contiguous(memory_format=peer.torch.channels_last)
+
+
 def _torch_resnet(peer: Torch, state: dict[str, mc.Array], dtype: Any) -> Any:
-    """The usual eager model, as a function over plain tensors."""
+    """The usual model, as a function over plain tensors with their channels last."""
     layers = peer.torch.nn.functional
     held = {name: _tensor(peer, x.astype(dtype)) for name, x in state.items()}
+    held |= {name: _channels_last(peer, x) for name, x in held.items() if x.ndim == 4}
     parts = "running_mean", "running_var", "weight", "bias"
 
     def stage(conv: str, norm: str, stride: int = 1) -> Any:
@@ -147,22 +153,24 @@ def _resnets(device: mc.Device, peer: Torch | None) -> Iterator[Result]:
         if x.ndim == 4:
             state[name] *= 2  # Keeps the activations' scale from layer to layer.
     gpu = "gpu" in device.features
-    cases = [(1, mc.float32, 2.0), (64, mc.float16, 0.5)] if gpu else [(1, mc.float32, 0.6)]
-    for batch, dtype, goal in cases:
+    for batch, dtype in [(1, mc.float32), (64, mc.float16)] if gpu else [(1, mc.float32)]:
         x = _normal(device, (batch, 3, 224, 224), dtype)
         fused = model.fused().to(dtype)
-        ours, theirs = partial(mc.jit(fused, pure=True), x), None
-        ours()
-        calls = 20 if gpu and batch == 1 else 3
-        if peer:
-            work = partial(_torch_resnet(peer, state, dtype), _tensor(peer, x))
-            # PyTorch rounds the operands of a convolution on a GPU to TF32.
-            _check(ours(), work(), 1e-2 if gpu else 1e-4)
-            theirs = _peer_seconds(peer, work, calls)
-        elapsed = seconds(ours, device.synchronize, calls=calls)
-        yield _rates(
-            f"ResNet-18, batch {batch}, {dtype}, jit", batch, "images/s", elapsed, theirs, goal
-        )
+        ours = partial(mc.jit(fused, pure=True), x)
+        calls = 20 if gpu else 3
+        name = f"ResNet-18, batch {batch}, {np.dtype(dtype)}, jit"
+        for _ in range(64):
+            mc.eval(ours())
+        rate = batch / seconds(ours, device.synchronize, calls=calls)
+        if peer is None:
+            yield Result(name, rate, "images/s")
+            continue
+        peer.torch.backends.cudnn.benchmark = True
+        work, images = _torch_resnet(peer, state, dtype), _channels_last(peer, _tensor(peer, x))
+        # PyTorch rounds the operands of a convolution on a GPU to TF32.
+        _check(ours(), work(images), 1e-2 if gpu else 1e-4)
+        form, elapsed = fastest(peer, work, images, calls=calls, graphs=True)
+        yield Result(name, rate, "images/s", form, batch / elapsed)
 
 
 def measure(device: mc.Device) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""Softmax and the normalisations on large inputs, beside eager PyTorch."""
+"""Softmax and the normalisations on large inputs, beside the faster of eager and compiled PyTorch."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,6 +8,7 @@ import numpy as np
 
 import metalcore as mc
 from bench import Result, seconds, torch_for
+from bench.compiled import fastest
 from metalcore import nn
 
 # Each takes either library, an input, and four vectors as long as its second axis.
@@ -24,7 +25,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
     peer = torch_for(device)
     if peer is None:
         return
-    torch, where, wait = peer.torch, peer.device, peer.wait
+    torch, where = peer.torch, peer.device
     gpu, rng = "gpu" in device.features, np.random.default_rng(0)
     block = rng.standard_normal(2**20 + 1, np.float32)
     rows, planes = ((16384, 4096), (64, 256, 56, 56)) if gpu else ((4096, 4096), (16, 256, 56, 56))
@@ -45,9 +46,9 @@ def measure(device: mc.Device) -> Iterator[Result]:
                     continue
                 run, run_peer = (
                     partial(operation, nn, *ours),
-                    partial(operation, torch.nn.functional, *theirs),
+                    partial(operation, torch.nn.functional),
                 )
-                expected = run_peer()[-1].cpu().numpy()
+                expected = run_peer(*theirs)[-1].cpu().numpy()
                 tolerance = 1e-4 if dtype is np.float32 else 2e-3
                 np.testing.assert_allclose(
                     run()[-1].read(),
@@ -56,11 +57,12 @@ def measure(device: mc.Device) -> Iterator[Result]:
                     tolerance * expected.std(dtype=np.float64),
                 )
                 calls, gigabytes = 20 if gpu else 1, 2 * host.nbytes / 1e9
+                form, elapsed = fastest(peer, run_peer, *theirs, calls=calls)
                 yield Result(
                     f"{name}, {np.dtype(dtype)}",
                     gigabytes / seconds(run, device.synchronize, calls=calls),
                     "GB/s",
-                    "PyTorch",
-                    gigabytes / seconds(run_peer, wait, calls=calls),
+                    form,
+                    gigabytes / elapsed,
                     at_least=1.0,
                 )

@@ -1,9 +1,11 @@
-"""Arrays, networks, generation and MSM from four threads at once, under a tight memory limit.
+"""Arrays, jit, gradients, networks, generation and MSM, each in a thread, with changing shapes and
+under a tight memory limit.
 
 It runs for $METALCORE_SOAK_SECONDS (600), and needs the `test` extra. $METALCORE_SOAK_MODEL names
 another language model.
 """
 
+import gc
 import itertools
 import os
 import random
@@ -23,7 +25,7 @@ from metalcore import nn, zk
 
 SLOW = True
 _HEADROOM = 48 << 20
-"""What the four may hold beyond the model. Their freed blocks would fill it within seconds."""
+"""What the threads may hold beyond the model. Their freed blocks would fill it within seconds."""
 
 _Round = Callable[[int], None]
 """Does some work, of sizes drawn from a seed, and checks the answers."""
@@ -41,6 +43,39 @@ def _arrays(device: mc.Device) -> _Round:
         assert_allclose(mc.sort(ours.reshape(-1)).read(), np.sort(theirs, None), atol=1e-12)
         assert_allclose((ours * ours).sum(axis=1).read(), (theirs * theirs).sum(axis=1))
         assert_allclose(mc.fft.fft(ours, 64).read(), np.fft.fft(theirs, 64), atol=1e-10)
+
+    return run
+
+
+def _jit(device: mc.Device) -> _Round:
+    def relax(u: Any, rate: float) -> Any:
+        u[1:-1] += rate * (u[2:] - 2 * u[1:-1] + u[:-2])
+        return (u * u).sum(axis=0)
+
+    forms = mc.jit(relax), mc.jit(relax, pure=True)
+
+    def run(seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        expected, rate = rng.standard_normal(rng.integers(3, 400, 2)), rng.random() / 2
+        u = mc.asarray(expected, device=device)
+        for _ in range(4):
+            assert_allclose(forms[seed % 2](u, rate).read(), relax(expected, rate))
+
+    return run
+
+
+def _gradients(device: mc.Device) -> _Round:
+    @mc.grad
+    def gradient(w: Any, x: Any) -> Any:
+        return (mc.tanh(x @ w) ** 2).sum()
+
+    def run(seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        rows, depth, columns = rng.integers(20, 200, 3)
+        w, x = rng.standard_normal((depth, columns)) / 8, rng.standard_normal((rows, depth))
+        y = np.tanh(x @ w)
+        got = gradient(mc.asarray(w, device=device), mc.asarray(x, device=device))
+        assert_allclose(got.read(), x.T @ (2 * y * (1 - y * y)), atol=1e-10)
 
     return run
 
@@ -111,7 +146,8 @@ def _repeat(run: _Round, stop: Event) -> int:
 def measure(device: mc.Device) -> Iterator[Result]:
     duration = float(os.environ.get("METALCORE_SOAK_SECONDS", 600))
     process = optional("psutil").Process()
-    parts = {"generation": _generation, "arrays": _arrays, "networks": _networks, "MSM": _msm}
+    parts = {"generation": _generation, "arrays": _arrays, "jit": _jit, "gradients": _gradients}
+    parts |= {"networks": _networks, "MSM": _msm}
     rounds = [prepare(device) for prepare in parts.values()]
     device.synchronize()
     unlimited, stop, samples = device.memory().limit, Event(), []
@@ -121,17 +157,20 @@ def measure(device: mc.Device) -> Iterator[Result]:
         try:
             end = time.monotonic() + duration
             while (
-                time.monotonic() < end and not wait(threads, duration / 600, FIRST_EXCEPTION).done
+                time.monotonic() < end and not wait(threads, duration / 200, FIRST_EXCEPTION).done
             ):
                 memory = device.memory()
                 assert memory.active + memory.cached <= memory.limit
-                samples.append((process.memory_info().rss, memory.active))
+                sizes = process.memory_info().rss / 2**20, memory.active / 2**20
+                samples.append((*sizes, len(gc.get_objects())))
         finally:
             stop.set()
             device.set_memory_limit(unlimited)
     for name, thread in zip(parts, threads, strict=True):
         yield Result(f"{name}: right answers in {duration:g} s", thread.result(), "rounds")
-    _, early, _, late = (np.median(part, axis=0) / 2**20 for part in np.array_split(samples, 4))
-    for name, value, before in zip(("resident", "device"), late, early, strict=True):
-        peer = "the second quarter"
-        yield Result(f"{name} memory, last quarter", value, "MiB", peer, before, at_most=1.03)
+    _, early, _, late = (np.median(part, axis=0) for part in np.array_split(samples, 4))
+    units = {"resident memory": "MiB", "device memory": "MiB", "Python's objects": "objects"}
+    for (name, unit), value, before in zip(units.items(), late, early, strict=True):
+        yield Result(
+            f"{name}, last quarter", value, unit, "the second quarter", before, at_most=1.03
+        )

@@ -1,26 +1,15 @@
-"""Two outside FDTD solvers, unmodified, in float64, against their own NumPy backends."""
+"""Two outside FDTD solvers, unmodified, in float64, beside their own fastest backend on this hardware."""
 
-import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import metalcore as mc
-from bench import Result, optional, seconds
+from bench import Result, cupy_for, optional, seconds, torch_for
 
-
-def _import_fdtd() -> Any:
-    """If it finds PyTorch, it changes its default dtype for every other benchmark."""
-    optional("scipy.signal")  # Which it imports, and which must not see the None.
-    modules: dict[str, Any] = sys.modules
-    torch, modules["torch"] = modules.get("torch"), None
-    try:
-        return optional("fdtd")
-    finally:
-        del modules["torch"]
-        if torch:
-            modules["torch"] = torch
+_CHECKED_STEPS = 4
 
 
 def _prismo_scene(prismo: Any, n: int) -> tuple[Callable[[], None], Any]:
@@ -45,28 +34,54 @@ def _fdtd_scene(fdtd: Any, n: int) -> tuple[Callable[[], None], Any]:
 
 
 def _compare(
-    name: str, package: Any, scene: Any, install: Callable[[], object], device: mc.Device
+    name: str,
+    package: Any,
+    scene: Any,
+    install: Callable[[], object],
+    backends: dict[str, Callable[[], object]],
+    device: mc.Device,
 ) -> Iterator[Result]:
-    for n, repeats in ((48, 5), (96, 3)):
+    """`backends` are the package's own on this hardware, each with its way to wait."""
+    for n in (48, 96):
         package.set_backend("numpy")
         step, expected = scene(package, n)
-        theirs = seconds(step, repeats=repeats)
         install()
-        step, got = scene(package, n)
-        seconds(step, device.synchronize, repeats=repeats)
+        ours, got = scene(package, n)
+        for _ in range(_CHECKED_STEPS):
+            step(), ours()
         np.testing.assert_allclose(got.read(), expected, 0, 1e-12 * abs(expected).max())
-        ours = seconds(step, device.synchronize, calls=5, repeats=repeats)
-        cells = n**3 / 1e6
-        yield Result(f"{name} step, {n}³", cells / ours, "Mcells/s", "NumPy", cells / theirs)
+        calls, cells = 20 if "gpu" in device.features else 2, n**3 / 1e6
+        seconds(ours, device.synchronize, calls=calls, repeats=3)
+        rate, rates = cells / seconds(ours, device.synchronize, calls=calls, repeats=5), {}
+        for backend, wait in backends.items():
+            package.set_backend(backend)
+            rates[backend] = cells / seconds(scene(package, n)[0], wait, calls=calls, repeats=5)
+        best = max(rates, key=rates.__getitem__)
+        yield Result(f"{name} step, {n}³", rate, "Mcells/s", f"its {best} backend", rates[best])
     package.set_backend("numpy")
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
+    on_host: dict[str, Callable[[], object]] = {"numpy": lambda: None}
     if prismo := optional("prismo"):
         from metalcore.integrations.prismo import register
 
-        yield from _compare("prismo", prismo, _prismo_scene, lambda: register(device), device)
-    if fdtd := _import_fdtd():
-        from metalcore.integrations.fdtd import register as install
+        cupy = cupy_for(device)
+        own = {"cupy": cupy.cuda.Device().synchronize} if cupy else on_host
+        yield from _compare("prismo", prismo, _prismo_scene, lambda: register(device), own, device)
+    peer = torch_for(device)
+    try:
+        if fdtd := optional("fdtd"):
+            from metalcore.integrations.fdtd import register as install
 
-        yield from _compare("fdtd", fdtd, _fdtd_scene, lambda: install(device=device), device)
+            own = on_host
+            if peer:
+                peer.torch.set_default_dtype(peer.torch.float64)
+                cuda = device.driver == "cuda"
+                own = {"torch.cuda": peer.wait} if cuda else own | {"torch": lambda: None}
+            ours = partial(install, device=device)
+            yield from _compare("fdtd", fdtd, _fdtd_scene, ours, own, device)
+    finally:
+        if peer:  # Importing fdtd changes these for every other benchmark.
+            peer.torch.set_default_dtype(peer.torch.float32)
+            peer.torch.set_grad_enabled(True)
