@@ -248,6 +248,12 @@ METAL_FUNC Block with_extras(Block block, device const uchar* mask, device const
 
 #define ATTENTION_PARAMETERS                                                              \
   device const ELEMENT *q, ATTENTION_INPUTS, device ELEMENT *out, device float *partials, \
-      constant attention::Problem &how, uint3 in_piece [[thread_position_in_grid]],       \
-      uint3 origin [[grid_origin]], uint3 group_size [[dispatch_threads_per_threadgroup]]
-#define ATTENTION_POSITION (in_piece + origin * group_size)
+      constant attention::Problem &how, uint3 origin [[grid_origin]]
+
+// For a kernel whose blocks are threads, or threadgroups: its last parameters, and a block's place.
+#define ATTENTION_BY_THREAD \
+  uint3 in_piece [[thread_position_in_grid]], uint3 group_size [[dispatch_threads_per_threadgroup]]
+#define ATTENTION_THREAD (in_piece + origin * group_size)
+#define ATTENTION_BY_GROUP \
+  uint3 in_piece [[threadgroup_position_in_grid]], uint rank [[thread_index_in_threadgroup]]
+#define ATTENTION_GROUP (in_piece + origin)

@@ -142,8 +142,8 @@ struct alignas(64) Rows {
   }
 };
 
-kernel void attention_panels(ATTENTION_PARAMETERS) {
-  const uint3 position = ATTENTION_POSITION;
+kernel void attention_panels(ATTENTION_PARAMETERS, ATTENTION_BY_THREAD) {
+  const uint3 position = ATTENTION_THREAD;
   // Under a causal mask the last rows take longest, so they start first.
   const uint index = how.blocks - 1 - position.x;
   attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));

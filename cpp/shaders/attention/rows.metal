@@ -5,8 +5,8 @@
 
 enum : uint { kFeatures = 32 };
 
-kernel void attention_rows(ATTENTION_PARAMETERS) {
-  const uint3 position = ATTENTION_POSITION;
+kernel void attention_rows(ATTENTION_PARAMETERS, ATTENTION_BY_THREAD) {
+  const uint3 position = ATTENTION_THREAD;
   attention::Block block = ATTENTION_BLOCK(position);
   const uint index = gemm::divide(position.x, how.splits), rows = how.queries * how.group.value;
   block.take_heads(index % rows, 1);

@@ -74,8 +74,8 @@ METAL_FUNC void add_values(thread Lanes* sums, const thread float* weights,
   EACH(h, SHARE) EACH(p, Count) sums[h * kParts + first + p] = held[h][p];
 }
 
-kernel void attention_serial(ATTENTION_PARAMETERS) {
-  const uint3 position = ATTENTION_POSITION;
+kernel void attention_serial(ATTENTION_PARAMETERS, ATTENTION_BY_THREAD) {
+  const uint3 position = ATTENTION_THREAD;
   attention::Block block = ATTENTION_BLOCK(position);
   block.take_heads(gemm::divide(position.x, how.splits), SHARE);
 

@@ -34,10 +34,11 @@ METAL_FUNC float own_product(thread float* products, uint lane) {
   return product;
 }
 
-[[max_total_threads_per_threadgroup(THREADS)]] kernel void attention_teams(ATTENTION_PARAMETERS) {
-  const uint3 position = ATTENTION_POSITION;
-  const uint index = position.x / THREADS, rank = position.x % THREADS, lane = rank % 32;
-  attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));
+[[max_total_threads_per_threadgroup(THREADS)]] kernel void attention_teams(ATTENTION_PARAMETERS,
+                                                                           ATTENTION_BY_GROUP) {
+  const uint3 position = ATTENTION_GROUP;
+  const uint index = position.x, lane = rank % 32;
+  attention::Block block = ATTENTION_BLOCK(position);
   block.take_heads(gemm::divide(index, how.splits), SHARE);
   const bool idle = rank % kTeam * 8 >= HEAD;
   const uint team = rank / kTeam, column = idle ? 0 : rank % kTeam * 8;

@@ -1,7 +1,8 @@
 // Attention on SIMD-group matrices: see attention.h. A block is a threadgroup, each of whose
 // SIMDGROUPS has PARTS tiles of TILE_ROWS rows. KEYS keys, then their values, pass through
-// threadgroup memory; with two PIECES of it, each is copied while the other is multiplied. With
-// STAGED the queries stay there too, and not in registers. HEAD is a multiple of 16.
+// threadgroup memory; with two PIECES of it, each is copied while the other is multiplied, and with
+// four both are copied a whole turn ahead. With STAGED the queries stay there too, and not in
+// registers. HEAD is a multiple of 16.
 // clang-format off
 // check: ELEMENT=half EXTRAS=1 PAGED=0 QUANTISED=0 HEAD=32 KEYS=16 SIMDGROUPS=4 PARTS=2 TILE_ROWS=16 PIECES=2 STAGED=1
 // check: ELEMENT=float EXTRAS=0 PAGED=1 QUANTISED=1 HEAD=96 KEYS=16 SIMDGROUPS=4 PARTS=1 TILE_ROWS=8 PIECES=1 STAGED=0
@@ -188,21 +189,24 @@ METAL_FUNC void await_copies() {
 }
 
 [[max_total_threads_per_threadgroup(32 * SIMDGROUPS)]] kernel void attention_tiles(
-    ATTENTION_PARAMETERS) {
-  const uint3 position = ATTENTION_POSITION;
+    ATTENTION_PARAMETERS, ATTENTION_BY_GROUP) {
+  const uint3 position = ATTENTION_GROUP;
   threadgroup uint4 memory[(PIECES * KEYS + STAGED * kRows) * kPitch / kRun];
-  threadgroup Operand* const keys = reinterpret_cast<threadgroup Operand*>(memory);
-  threadgroup Operand* const values = keys + (PIECES - 1) * KEYS * kPitch;
+  threadgroup Operand* const pieces = reinterpret_cast<threadgroup Operand*>(memory);
+  constexpr uint piece = KEYS * kPitch, to_values = PIECES > 1 ? piece : 0;
 
   // Under a causal mask the last rows take longest, so they start first.
-  const uint index = how.blocks - 1 - position.x / kThreads, rank = position.x % kThreads,
-             lane = rank % 32;
+  const uint index = how.blocks - 1 - position.x, lane = rank % 32;
   attention::Block block = ATTENTION_BLOCK(uint3(index, position.y, position.z));
   if (!block.take(gemm::divide(index, how.splits), kRows)) return;
-  if (block.begin < block.end) stage(block.keys, block.begin, block.end, how.depth, rank, keys);
+  if (block.begin < block.end) {
+    stage(block.keys, block.begin, block.end, how.depth, rank, pieces);
+    if (PIECES == 4)
+      stage(block.values, block.begin, block.end, how.value_depth, rank, pieces + piece);
+  }
 
-  const uint own = rank / 32 * kOwn;
-  threadgroup Operand* const queries = keys + (PIECES * KEYS + STAGED * own) * kPitch;
+  const uint own = simd_broadcast(rank / 32, 0) * kOwn;
+  threadgroup Operand* const queries = pieces + (PIECES * KEYS + STAGED * own) * kPitch;
   Part parts[PARTS];
   Tile<Operand> held[PARTS][kWide];
   EACH(p, PARTS) {
@@ -219,10 +223,17 @@ METAL_FUNC void await_copies() {
   const uint clear_begin = last.begin, clear_end = min(block.row(own).end, block.end);
   const uint seen_end = own < block.rows ? last.end : 0;
 
-  for (uint start = block.begin; start < block.end; start += KEYS) {
+  for (uint start = block.begin, now = 0; start < block.end; start += KEYS) {
+    threadgroup Operand* const keys = pieces + now;
+    threadgroup Operand* const values = keys + to_values;
     const bool works = start < seen_end, more = start + KEYS < block.end;
     await_copies();
     if (PIECES == 2) stage(block.values, start, block.end, how.value_depth, rank, values);
+    if (PIECES == 4 && more) {
+      now = 2 * piece - now;
+      stage(block.keys, start + KEYS, block.end, how.depth, rank, pieces + now);
+      stage(block.values, start + KEYS, block.end, how.value_depth, rank, pieces + now + piece);
+    }
     EACH(p, PARTS) EACH(j, kLong) parts[p].scores[j] = filled_tile<float>(0);
     if (works) {
       EACH(d, kWide) {
@@ -241,11 +252,11 @@ METAL_FUNC void await_copies() {
       }
     }
 
-    await_copies();
+    if (PIECES < 4) await_copies();
     if (PIECES == 1) {
       stage(block.values, start, block.end, how.value_depth, rank, values);
       await_copies();
-    } else if (more) {
+    } else if (PIECES == 2 && more) {
       stage(block.keys, start + KEYS, block.end, how.depth, rank, keys);
     }
     if (works) {

@@ -21,10 +21,19 @@
 #endif
 
 // A kernel's last parameters. With GEMM_POSITION, a driver may run a long product in pieces.
+#ifdef THREAD_BOUND
+// From the threadgroup's own position, a compiler can tell that all its threads loop alike.
+#define GEMM_POSITION_PARAMETERS                                                 \
+  uint3 in_piece [[threadgroup_position_in_grid]], uint3 origin [[grid_origin]], \
+      uint rank [[thread_index_in_threadgroup]]
+#define GEMM_POSITION \
+  ((in_piece + origin) * uint3(THREAD_BOUND, 1, 1) + uint3(rank % THREAD_BOUND, 0, 0))
+#else
 #define GEMM_POSITION_PARAMETERS                                            \
   uint3 in_piece [[thread_position_in_grid]], uint3 origin [[grid_origin]], \
       uint3 group_size [[dispatch_threads_per_threadgroup]]
 #define GEMM_POSITION (in_piece + origin * group_size)
+#endif
 
 #if ENGINE == GEMM_TILES
 #include <metalcore/gemm/tiles.h>

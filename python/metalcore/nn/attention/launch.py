@@ -80,14 +80,19 @@ def dispatches(
         return lambda inputs, out: attend(*inputs, out, out, how, **sizes)
 
     run = 4 if "gpu" in device.features else 128
-    merge = device.builtin("attention/merge.metal", "attention_merge", **common, RUN=run)
-    merge_grid = divide_up(work.value_depth, run) * work.queries, heads, batches
+    lanes = 16 if {"gpu", "simdgroup"} <= device.features and engine.splits > 8 else 1
+    merge = device.builtin(
+        "attention/merge.metal", "attention_merge", **common, RUN=run, LANES=lanes
+    )
+    merge_grid = lanes * divide_up(work.value_depth, run) * work.queries, heads, batches
     nbytes = 4 * batches * heads * work.queries * engine.splits * (work.value_depth + 4)
 
     def launch(inputs: Sequence[Buffer], out: Buffer) -> None:
         partials = raw(device, nbytes)
         attend(*inputs, out, partials, how, **sizes)
         # The sinks are the last input, where there are any.
-        merge(partials, inputs[-1], out, how, grid=merge_grid)
+        merge(
+            partials, inputs[-1], out, how, grid=merge_grid, threadgroup=128 if lanes > 1 else None
+        )
 
     return launch
