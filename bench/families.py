@@ -53,7 +53,7 @@ def _check(got: mc.Array, tensor: Any) -> None:
     np.testing.assert_allclose(got.read(), want, atol=4e-3 * np.abs(want).max())
 
 
-def _best_attention(peer: Torch, q: Any, k: Any, v: Any, causal: bool) -> float:
+def _best_attention(peer: Torch, causal: bool, q: Any, k: Any, v: Any) -> float:
     """Over its kernels; and for one query, also with the heads of a group passed as queries."""
     backends, times = peer.torch.nn.attention, []
     attend = peer.torch.nn.functional.scaled_dot_product_attention
@@ -81,7 +81,7 @@ def attention(device: mc.Device, peer: Torch, gpu: bool) -> Iterator[Result]:
         how = {"is_causal": causal, "enable_gqa": True}
         ours = partial(nn.scaled_dot_product_attention, *arrays, **how)
         _check(ours(), peer.torch.nn.functional.scaled_dot_product_attention(*tensors, **how))
-        times = replayed(device, ours, 5), _best_attention(peer, *tensors, causal=causal)
+        times = replayed(device, ours, 5), _best_attention(peer, causal, *tensors)
         name = f"{batch} x {heads}/{key_heads} x {queries} x {keys} x {size} {dtype}"
         work = (2 if causal else 4) * arrays[0].size * keys
         yield _rates(f"{'causal ' * causal}attention {name}", work, times, goal)

@@ -64,7 +64,7 @@ def attention(mlx: Shaders) -> Iterator[Case]:
         how = {"is_causal": causal, "enable_gqa": True}
         ours = _ours(mlx, nn.scaled_dot_product_attention, *hosts, **how)
         name = "causal " * causal + _name(dtype, batch, f"{heads}/{key_heads}", length, size)
-        yield name, ours, mlx.attention(*hosts, causal=causal)  # type: ignore[misc]
+        yield name, ours, mlx.attention(causal, *hosts)
 
 
 def one_query(mlx: Shaders) -> Iterator[Case]:

@@ -82,7 +82,7 @@ class Shaders:
 
         return launch, out
 
-    def attention(self, q: Host, k: Host, v: Host, causal: bool) -> Launch:
+    def attention(self, causal: bool, q: Host, k: Host, v: Host) -> Launch:
         """For more than 8 queries."""
         (batches, heads, queries, size), keys = q.shape, k.shape[2]
         kind, step = _TYPES[q.dtype.name], 32 if size < 128 else 16

@@ -66,7 +66,7 @@ def compare(device, rng, runs, heads=(6, 2), size=32, format="f16", dtype=np.flo
         first, start = first + length, start + count
     # Tiles multiply in float16.
     exact = dtype == np.float32 and "gpu" not in device.features
-    assert_close(got, want, dtype, 64 if exact else 2 * 2**-10 / float(mc.finfo(dtype).eps))
+    assert_close(got, want, dtype, 64 if exact else max(2**-9 / float(mc.finfo(dtype).eps), 1.5))
     assert not got.read()[start:].any()
 
 
@@ -154,7 +154,7 @@ def test_bad_input_is_named(device):
 def test_every_size_of_head(device, rng, size, format):
     if format == "q8_0" and size % 32:
         pytest.skip("Q8_0 has blocks of 32")
-    dtype = np.float16 if size in (80, 128) else np.float32
+    dtype = {80: mc.float16, 96: mc.bfloat16, 128: mc.float16}.get(size, mc.float32)
     for runs in DECODE, PREFILL, [(1500, 1), (700, 1)], [(900, 9)]:
         for how in {}, extras(rng, 8) | {"window": 600 if runs[0][0] > 600 else 21}:
             compare(device, rng, runs, (8, 2), size, format, dtype, **how)

@@ -98,8 +98,8 @@ struct Part {
         const uint column = i % 2 * 2, feature = i / 2 * 16 + tile_column(lane, column);
         Two two = Two(ELEMENT(0.0f));
         if (feature < block.how.depth) two = *reinterpret_cast<device const Two*>(query + feature);
-        tile_set(tiles[i / 2], r, column, two.x);
-        tile_set(tiles[i / 2], r, column + 1, two.y);
+        tile_set(tiles[i / 2], r, column, float(two.x));
+        tile_set(tiles[i / 2], r, column + 1, float(two.y));
       }
     }
   }

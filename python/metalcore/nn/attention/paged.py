@@ -119,7 +119,7 @@ def _attend(scale: float | None, window: int | None, soft_cap: float | None, *gi
     scale = 1 / math.sqrt(size) if scale is None else float(scale)
     quantised = pages.scales is not None
     op = PagedAttention(q.dtype, quantised, scale, window, soft_cap, sinks is not None)
-    stored = pages.entries, pages.scales if quantised else pages.entries
+    stored = pages.entries, pages.entries if pages.scales is None else pages.scales
     last = batch.positions if sinks is None else sinks.astype(dtypes.float32, copy=False)
     inputs = in_whole_runs(q), *stored, *map(_dense_rows, (*batch, last))
     return Array._node(q.device, op, q.shape, q.dtype, *inputs)
