@@ -16,7 +16,7 @@ from metalcore.array.linalg.products import multiply
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout, Shape
 from metalcore.graph.primitives import Launcher, Library
-from metalcore.nn.attention import Attention
+from metalcore.nn.attention import Attention, PagedAttention
 from metalcore.runtime import Device
 from metalcore.transforms.derivatives import stop_gradient
 from metalcore.transforms.rules.table import Batch, Cotangents, Row, Step, define
@@ -107,3 +107,4 @@ def _batch(step: Step, batch: Batch) -> Array:
 
 define(Attention, Row(_vjp, batch=_batch), reads=(0b1111,) * 4)
 define(Kept, Row("its result is booleans"))
+define(PagedAttention, Row("it serves inference; train with scaled_dot_product_attention"))
