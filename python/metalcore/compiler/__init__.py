@@ -2,58 +2,113 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache, partial
 
 from metalcore import _core
-from metalcore.compiler import background, offsets, stepwise
+from metalcore.compiler import background, offsets, rates, stepwise, tuning
+from metalcore.compiler.emit import source_of
 from metalcore.compiler.merging import Schedule, schedule
 from metalcore.compiler.offsets import Shifted
-from metalcore.compiler.programs import Planner, Program
+from metalcore.compiler.programs import Planner, Program, Step, Tune
 from metalcore.compiler.simplify import simplified
 from metalcore.compiler.target import Target, settings
 from metalcore.graph.listing import Listing
 from metalcore.runtime import Device, Kernel
 
-__all__ = ["compiled", "forget", "planned", "settings", "stepwise"]
+__all__ = ["compiled", "forget", "planned", "settings", "stepwise", "tuning"]
 
 _HOT_AFTER = 48
+_TRIALS_AFTER = 16
+"""More runs of a hot program. Each round of trials takes a few steps, whose forms must compile."""
+_TRIALS_AT_ONCE, _ROUNDS_OF_TRIALS = 8, 4
 _WORTH_SIZING = 1 << 15
 
 
 def planned(
-    device: Device, listing: Listing, hot: bool = False, shifted: Shifted = ()
+    device: Device,
+    listing: Listing,
+    hot: bool = False,
+    shifted: Shifted = (),
+    tune: Tune | None = None,
 ) -> tuple[Program, Schedule]:
     """A program whose kernels are still source."""
-    graph = simplified(listing, Target.of(device, hot), shifted)
+    usual = Target.of(device, hot)
+    graph = simplified(listing, usual, shifted)
     scheduled = schedule(graph)
-    return Planner(device, graph, scheduled, len(listing)).program(), scheduled
+    if hot and tune and (measured := rates.as_measured(usual)) != usual:
+        other = simplified(listing, measured, shifted)
+        if _orders_of_sums(rival := schedule(other)) == _orders_of_sums(scheduled):
+            graph, scheduled = other, rival
+    return Planner(device, graph, scheduled, len(listing), tune).program(), scheduled
+
+
+def _orders_of_sums(scheduled: Schedule) -> set[Hashable]:
+    """All of a schedule that can change a result's bits, and that timing must never decide: the
+    kernels that fold, and which library kernels have an epilogue."""
+    return {
+        (group.members[0].order, source_of(group.body, {}, True).text if group.body else None)
+        for group in scheduled.groups
+        if group.epilogue or (group.body and group.body.loop)
+    }
 
 
 def compiled(device: Device, listing: Listing) -> Program:
-    return offsets.program_for(device, listing, partial(_compiled, device, listing, False))
+    trials = math.inf if tuning.mode() == "now" else 0
+    return offsets.program_for(device, listing, partial(_compiled, device, listing, False, trials))
 
 
-def _compiled(device: Device, listing: Listing, hot: bool, shifted: Shifted = ()) -> Program:
-    program, scheduled = planned(device, listing, hot, shifted)
-    sources = {step.source.text: step.source.name for step in program.steps if step.source}
-    kernels = _kernels(device, sources, parallel=not hot)
-    for step in program.steps:
-        if step.source:
-            step.action = kernels[step.source.text]
+def _compiled(
+    device: Device,
+    listing: Listing,
+    hot: bool,
+    trials: float,
+    shifted: Shifted = (),
+    rounds: int = _ROUNDS_OF_TRIALS,
+) -> Program:
+    """Up to `trials` of its steps time their forms, the first time that it runs."""
+    tuner = tuning.Tuner(device, trials, lambda step: _build(device, [step], False))
+    tuned = not shifted and tuning.mode() != "off"
+    program, scheduled = planned(device, listing, hot, shifted, tuner if tuned else None)
+    _build(device, program.steps, parallel=not hot)
     generic = any(
         step.source and "p.s" in step.source.text
         for step in program.steps
         if step.group and step.group.body and step.group.body.points >= _WORTH_SIZING
     )
-    if not hot and not shifted and (generic or scheduled.held_back):
-        program.hot_after = _HOT_AFTER
-        program.improve = partial(background.add, partial(_compiled, device, listing, True))
+
+    def after(runs: int, hot: bool, trials: int, rounds: int, measuring: bool = False) -> None:
+        def improve(replace: Callable[[Program], None]) -> None:
+            if measuring:
+                with suppress(MemoryError):
+                    rates.learn(device)
+            background.add(partial(_compiled, device, listing, hot, trials, (), rounds), replace)
+
+        program.hot_after, program.improve = runs, improve
+
+    large = tuned and any(step.work for step in program.steps)
+    if tuner.trials:
+        after(1, hot, 0, rounds - 1)
+    elif not hot and not shifted and (generic or scheduled.held_back or large or tuner.undecided):
+        after(_HOT_AFTER, True, 0, rounds, measuring=large)
+    elif tuner.undecided and rounds:
+        after(_TRIALS_AFTER, hot, _TRIALS_AT_ONCE, rounds)
     for step in program.steps:
         step.source = step.group = None
     return program
+
+
+def _build(device: Device, steps: list[Step], parallel: bool) -> None:
+    sources = {step.source.text: step.source.name for step in steps if step.source}
+    kernels = _kernels(device, sources, parallel)
+    for step in steps:
+        if step.source:
+            step.action = kernels[step.source.text]
 
 
 @lru_cache(1 << 9)

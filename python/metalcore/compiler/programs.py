@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+from metalcore.compiler.bodies import Body
 from metalcore.compiler.cuts import layouts_of, operand_of, overwritten
 from metalcore.compiler.emit import source_of
-from metalcore.compiler.emit.writer import Size3, Source
+from metalcore.compiler.emit.writer import FORMS, Form, Size3, Source
 from metalcore.compiler.epilogues import Epilogue
 from metalcore.compiler.merging import Group, Schedule, old_value
 from metalcore.compiler.nodes import Graph, Node
@@ -43,6 +45,14 @@ class Step:
     """Of a generated kernel, which is compiled later."""
     group: Group | None = None
 
+    def repeats(self, other: Step) -> bool:
+        """Whether both are the same launch of the same generated kernel."""
+        return self.source is not None and self.source == other.source
+
+
+Tune = Callable[[object, Sequence[Callable[[], Step]], Step], Step]
+"""Takes what a step computes, its forms, and the first of them made; gives the step to run."""
+
 
 @dataclass
 class Program:
@@ -59,7 +69,10 @@ def _copy(buffers: Sequence[Buffer], _: bytearray) -> None:
 
 
 class Planner:
-    def __init__(self, device: Device, graph: Graph, schedule: Schedule, slots: int) -> None:
+    def __init__(
+        self, device: Device, graph: Graph, schedule: Schedule, slots: int, tune: Tune | None = None
+    ) -> None:
+        self.tune = tune
         self.device, self.graph, self.schedule = device, graph, schedule
         self.count = slots
         self.slots: dict[Node, int] = {}
@@ -123,9 +136,9 @@ class Planner:
     def _step(self, number: int, group: Group) -> Step:
         body, first = group.body, group.outputs[0]
         if group.epilogue:
-            return self._with_epilogue(group.members[0], group.epilogue)
+            return self._library(group.members[0], group.epilogue)
         if isinstance(first.op, Library) and first.size:
-            return self._library(first, first.op)
+            return self._library(first, None)
         donors = {n: old for n in group.outputs if (old := self._donor(number, group, n))}
         slots = {node: self.slot(old) for node, old in donors.items()}
         if body and body.patches and not donors:
@@ -136,7 +149,23 @@ class Planner:
         if body is None:
             return Step(None, outputs)
         sized = not body.small and (self.graph.target.hot or body.points >= SIZED_FROM)
-        source = source_of(body, donors, sized)
+        forms = [partial(self._generated, body, donors, outputs, sized, form) for form in FORMS]
+        usual = forms[0]()
+        # A trial would report a bad index a second time.
+        if not self.tune or not sized or not usual.work or usual.checks:
+            return usual
+        assert usual.source
+        return self.tune((usual.source.text, usual.groups, FORMS), forms, usual)
+
+    def _generated(
+        self,
+        body: Body,
+        donors: dict[Node, Node],
+        outputs: list[tuple[int, int, int]],
+        sized: bool,
+        form: Form,
+    ) -> Step:
+        source = source_of(body, donors, sized, form)
         whole = (
             [] if body.patches else [n for n in body.outputs if donors.get(n) not in body.sources]
         )
@@ -155,13 +184,25 @@ class Planner:
             source=source,
         )
 
-    def _library(self, node: Node, op: Library) -> Step:
+    def _library(self, node: Node, epilogue: Epilogue | None) -> Step:
+        op = node.op
+        assert isinstance(op, Library)
+        layouts = layouts_of(op, node)
+        ops = [op, *(op.rivals(self.device, layouts) if self.tune else ())]
+        make = partial(self._with_epilogue, epilogue) if epilogue else self._alone
+        forms = [partial(make, node, each) for each in ops]
+        if not self.tune or len(ops) == 1:
+            return forms[0]()
+        places = [(layout.shape, layout.strides, layout.offset) for layout in layouts]
+        dtypes = [each.dtype.name for each in (*node.inputs, node)]
+        return self.tune((ops, places, dtypes, epilogue and epilogue.text), forms, forms[0]())
+
+    def _alone(self, node: Node, op: Library) -> Step:
         buffers = [*(self.slot(operand_of(op, each)) for each in node.inputs), node.slot]
         launcher = op.launcher(self.device, layouts_of(op, node))
         return Step(launcher, [(node.slot, node.nbytes, -1)], buffers)
 
-    def _with_epilogue(self, node: Node, epilogue: Epilogue) -> Step:
-        op = node.op
+    def _with_epilogue(self, epilogue: Epilogue, node: Node, op: Library) -> Step:
         assert isinstance(op, Summing)
         operands = [operand_of(op, each) for each in node.inputs]
         return Step(

@@ -139,7 +139,7 @@ def is_in_turn(shape: Shape, axes: Shape) -> bool:
 def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> Node:
     shape = tuple(n for a, n in enumerate(x.shape) if a not in axes)
     terms, rows = math.prod(x.shape[a] for a in axes), math.prod(shape)
-    if SHORT < terms and x.size < settings.small:
+    if terms > SHORT and x.size < settings.small:
         return graph.add(Sweep(fold, axes, False, is_in_turn(x.shape, axes)), shape, dtype, x)
     strides = _strides(x)
     across = _is_across(graph.target, x, axes, strides)

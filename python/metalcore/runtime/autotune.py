@@ -13,6 +13,7 @@ from metalcore.runtime import registry
 from metalcore.runtime.buffer import Buffer
 from metalcore.runtime.device import Device, Source
 from metalcore.runtime.kernel import Kernel
+from metalcore.runtime.trials import Choice
 
 Size = int | tuple[int, ...]
 Defines = dict[str, Any]
@@ -102,10 +103,10 @@ def autotune(
         return target.compile(source, defines=candidates[index][0], include_dirs=include_dirs)[name]
 
     text = Path(source).read_bytes() if isinstance(source, os.PathLike) else source
-    subject = ascii(("autotune", target.id, text, name, candidates, [*map(_signature, args)]))
-    if remembered := _core.cache_load(subject):
-        index, seconds = remembered.split()
-        return Tuned(build(int(index)), *candidates[int(index)], float(seconds), True)
+    choice = Choice.of(target, ("autotune", text, name, candidates, [*map(_signature, args)]))
+    if choice.figures:
+        index, seconds = choice.figures
+        return Tuned(build(int(index)), *candidates[int(index)], seconds, True)
 
     timings = []
     failures: list[Exception] = []
@@ -120,5 +121,5 @@ def autotune(
         failures[0].add_note(f"autotune: none of the {len(candidates)} candidates could run")
         raise failures[0]
     least, best = min(timings)
-    _core.cache_store(subject, f"{best} {least!r}")
+    choice.settle(best, least)
     return Tuned(build(best), *candidates[best], least, False)

@@ -107,3 +107,8 @@ def host_work(device: _core.Device, name: str) -> Iterator[None]:
     duration = time.perf_counter() - start
     for profile in [each for each in _open if each._device is device]:
         profile._add(f"host_{name}", duration)
+
+
+def is_profiling() -> bool:
+    """Whether a profile is open, on any device."""
+    return bool(_open)

@@ -6,20 +6,24 @@ from collections.abc import Mapping
 
 from metalcore.compiler.bodies import Body
 from metalcore.compiler.emit import cpu, gpu_map, gpu_row
-from metalcore.compiler.emit.writer import Source, Writer
+from metalcore.compiler.emit.writer import FORMS, Form, Source, Writer
 from metalcore.compiler.nodes import Node
 from metalcore.compiler.target import MAX_ARGUMENT_BYTES
 
 
-def source_of(body: Body, in_place: Mapping[Node, Node], sized: bool) -> Source:
+def source_of(
+    body: Body, in_place: Mapping[Node, Node], sized: bool, form: Form = FORMS[0]
+) -> Source:
     """`in_place` gives, for some outputs, the input whose memory they take. With `sized`, sizes are
     compiled in."""
-    writer = Writer(body, in_place, sized)
+    writer = Writer(body, in_place, sized, form)
     if body.target.gpu:
         launch = gpu_row.write(writer) if body.loop else gpu_map.write(writer)
     else:
         launch = cpu.write(writer)
     source = writer.source(launch)
     return (
-        source if len(source.arguments) <= MAX_ARGUMENT_BYTES else source_of(body, in_place, True)
+        source
+        if len(source.arguments) <= MAX_ARGUMENT_BYTES
+        else source_of(body, in_place, True, form)
     )

@@ -11,7 +11,6 @@ from metalcore.compiler.emit.writer import Launch, Writer, cone, parts_of
 from metalcore.compiler.target import SIMD_WIDTH, settings
 from metalcore.compiler.values import INDEX, Index, Value
 
-THREADS = 256
 _TILE_BYTES = 32 << 10
 _PLACE = "Index(group.{0}) * Index(lanes.{0}) + Index(lane.{0})"
 
@@ -21,25 +20,25 @@ def write(writer: Writer) -> Launch:
     if turned := transposed_loads(body):
         return _tile(writer, *turned)
     axes = body.axes
-    held = _held(body)
+    held, most = writer.form.held(_held(body)), writer.form.threads
     parts = [axes[:1], axes[1:2], axes[2:]]
     extents = [math.prod(axis.extent for axis in part) for part in parts]
     # Along the slowest axis a stencil's points share their loads; along x they are interleaved.
     along = next((d for d in (2, 1) if len(parts[d]) == 1 and extents[d] >= 4 * held), 0)
     shares = bool(along) and body.shared_along(parts[along][0].variable) > 0
     if along and not shares:
-        along = 0 if extents[0] >= 2 * THREADS * held else 1 if extents[1] >= 4 * held else along
-    if not along and extents[0] < THREADS * held // 2:
+        along = 0 if extents[0] >= 2 * most * held else 1 if extents[1] >= 4 * held else along
+    if not along and extents[0] < most * held // 2:
         held = 1
     counts = [-(-n // held) if d == along else n for d, n in enumerate(extents)]
-    threads = _threadgroup(counts, interleaved=not along and held > 1)
+    threads = _threadgroup(counts, most, interleaved=not along and held > 1)
 
     firsts = []
     for d, (name, part) in enumerate(zip("xyz", parts, strict=True)):
         place = _PLACE.format(name)
         if d == along and held > 1:
             place = (
-                f"({place}) * {held}" if d else f"Index(group.x) * {THREADS * held} + Index(lane.x)"
+                f"({place}) * {held}" if d else f"Index(group.x) * {most * held} + Index(lane.x)"
             )
         firsts.append(writer.let(INDEX, place, "i") if part else "")
         if part and (not writer.sized or extents[d] % (threads[d] * (held if d == along else 1))):
@@ -49,7 +48,7 @@ def write(writer: Writer) -> Launch:
     if held == 1:
         writer.store_all(body.stores)
     else:
-        axis, step = parts[along][0], 1 if along else THREADS
+        axis, step = parts[along][0], 1 if along else most
         exact = writer.sized and axis.extent % (held * step) == 0
         writer.compute(parts_of(body.stores), axis.variable.varies)
 
@@ -140,17 +139,17 @@ def _held(body: Body) -> int:
     return 8 if narrow else 4 if width <= 16 and work < 120 else 2 if width <= 20 else 1
 
 
-def _threadgroup(counts: Sequence[int], interleaved: bool) -> tuple[int, int, int]:
+def _threadgroup(counts: Sequence[int], most: int, interleaved: bool) -> tuple[int, int, int]:
     if interleaved:
-        return THREADS, 1, 1
-    widths = (THREADS,) if counts[1] == 1 else (64, 128, 32) if counts[2] > 1 else (128, 64, 32)
+        return most, 1, 1
+    widths = (most,) if counts[1] == 1 else (64, 128, 32) if counts[2] > 1 else (128, 64, 32)
     x = (
         counts[0]
         if counts[0] < widths[0]
         else min(widths, key=lambda w: -counts[0] % w * 16 // counts[0])
     )
-    y = min(counts[1], THREADS // x)
-    return x, y, min(counts[2], THREADS // (x * y), 64)
+    y = min(counts[1], most // x)
+    return x, y, min(counts[2], most // (x * y), 64)
 
 
 def transposed_loads(body: Body) -> tuple[Axis, list[Value]] | None:
@@ -173,11 +172,11 @@ def transposed_loads(body: Body) -> tuple[Axis, list[Value]] | None:
 
 
 def _tile(writer: Writer, across: Axis, loads: list[Value]) -> Launch:
-    body = writer.body
+    body, most = writer.body, writer.form.threads
     along, rest = body.axes[0], [axis for axis in body.axes[1:] if axis != across]
     widths = [load.detail[1].itemsize for load in loads]
     roomy = sum(widths) <= 4 and min(along.extent, across.extent) >= 64 and len(body.values) < 40
-    side, rows = 64 if roomy else 32, THREADS // SIMD_WIDTH
+    side, rows = 64 if roomy else 32, most // SIMD_WIDTH
     while sum(widths[: len(loads)]) * side * (side + 1) > _TILE_BYTES:
         loads = loads[:-1]
     tiles = {load: writer.fresh("tile") for load in loads}
@@ -186,7 +185,7 @@ def _tile(writer: Writer, across: Axis, loads: list[Value]) -> Launch:
     writer.bind(rest, "Index(group.z)")
 
     def each_point(fast: Axis, slow: Axis, emit: Callable[[], None]) -> None:
-        with writer.block(f"for (int u = 0; u < {side * side // THREADS}; ++u)", "unroll"):
+        with writer.block(f"for (int u = 0; u < {side * side // most}; ++u)", "unroll"):
             per_row = side // SIMD_WIDTH
             writer.line(f"const int near = int(lane.x) + u % {per_row} * {SIMD_WIDTH};")
             writer.line(f"const int far = int(lane.y) + u / {per_row} * {rows};")

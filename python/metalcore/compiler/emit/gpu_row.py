@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from metalcore.compiler.bodies import Body
-from metalcore.compiler.emit.gpu_map import THREADS, at_point, compute_then_store
+from metalcore.compiler.emit.gpu_map import at_point, compute_then_store
 from metalcore.compiler.emit.phases import (
     Phase,
     bounds_of,
@@ -21,6 +21,7 @@ from metalcore.compiler.emit.writer import Launch, Writer
 from metalcore.compiler.target import SIMD_WIDTH
 from metalcore.compiler.values import INDEX, Value
 
+_THREADS = 256
 _MOST_THREADS = 1024
 _MOST_HELD = 32
 
@@ -38,7 +39,7 @@ def _power_of_two(at_least: int) -> int:
 
 
 def small_team(terms: int) -> int:
-    return SIMD_WIDTH if terms <= 512 else THREADS
+    return SIMD_WIDTH if terms <= 512 else _THREADS
 
 
 def _team(body: Body, passes: int, scans: bool) -> Team:
@@ -61,7 +62,7 @@ def _team(body: Body, passes: int, scans: bool) -> Team:
     each = 16 if body.rows * terms >= 1 << 21 else 4
     size = min(max(least, _power_of_two(-(-terms // each))), most)
     if passes == 1 and body.rows >= 512:
-        size = min(size, max(THREADS, _power_of_two(terms // 128)))
+        size = min(size, max(_THREADS, _power_of_two(terms // 128)))
     trips = -(-terms // size)
     if trips <= (_MOST_HELD if passes > 1 and size < _MOST_THREADS else 16) and (
         passes > 1 or trips <= held
@@ -76,7 +77,9 @@ def write(writer: Writer) -> Launch:
     scans = any(value.kind == "scan" for value in body.values)
     team = _team(body, len(phases_of(body, None)), scans)
     phases = phases_of(body, (lambda _: True) if team.whole or scans else None)
-    threads = max(team.size, THREADS) if team.size <= SIMD_WIDTH else team.size
+    if not team.whole and not scans:
+        team = team._replace(held=writer.form.held(team.held))
+    threads = max(team.size, writer.form.threads) if team.size <= SIMD_WIDTH else team.size
 
     rows = threads // team.size
     writer.line(f"const int member = int(lane.x) % {team.size};")

@@ -40,6 +40,21 @@ _HEADERS = {
 }
 
 
+class Form(NamedTuple):
+    """How a GPU's threads share a kernel's points, which changes no bit of what it computes."""
+
+    threads: int = 256
+    """In a threadgroup, where the template is free to choose."""
+    holding: float = 1
+    """Scales the points that a thread has in hand at once."""
+
+    def held(self, usual: int) -> int:
+        return max(int(usual * self.holding), 1)
+
+
+FORMS = Form(), Form(holding=2), Form(holding=0.5), Form(128), Form(512)
+
+
 class Launch(NamedTuple):
     template: str
     groups: Size3
@@ -79,7 +94,10 @@ def parts_of(stores: Iterable[Store]) -> list[Argument]:
 
 
 class Writer:
-    def __init__(self, body: Body, in_place: Mapping[Node, Node], sized: bool) -> None:
+    def __init__(
+        self, body: Body, in_place: Mapping[Node, Node], sized: bool, form: Form = FORMS[0]
+    ) -> None:
+        self.form = form
         self.body = body
         self.sized = sized
         self.overwrites_input = any(old in body.sources for old in in_place.values())
@@ -342,7 +360,7 @@ class Writer:
             if re.search(rf"\b{name}\b", code)
         ]
         name = _name_of(body, launch.template)
-        threads = math.prod(launch.threadgroup) if launch.template != "map" else 256
+        threads = math.prod(launch.threadgroup) if launch.template != "map" else self.form.threads
         bound = f"[[max_total_threads_per_threadgroup({threads})]] " * body.target.gpu
         entry = f"{bound}kernel void {name}(\n    " + ",\n    ".join(parameters) + ") {"
         text = "\n".join([*preamble, entry, code, "}", ""])
