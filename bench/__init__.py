@@ -2,6 +2,8 @@
 
 A module joins in by defining `measure(device)`, which checks its answers and yields `Result`s. A
 peer is timed in the same run, on the same hardware. A module with `SLOW = True` runs only by name.
+With `--pose` each is called again with the device posing as an Apple GPU, for a second column,
+unless it has `POSES_ITSELF = True`.
 """
 
 import importlib
@@ -27,6 +29,9 @@ class Result:
     peer_value: float | None = None
     at_least: float | None = None
     at_most: float | None = None
+    posed_value: float | None = None
+    """The same figure in the Apple pose, and its ratio to the peer."""
+    posed_ratio: float | None = None
 
     @property
     def ratio(self) -> float | None:

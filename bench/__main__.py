@@ -41,6 +41,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("modules", nargs="*", metavar="MODULE", help=f"of {', '.join(modules)}")
     parser.add_argument("--device", metavar="SPEC")
+    parser.add_argument("--pose", action="store_true", help="add a column for the Apple pose")
     parser.add_argument("--json", type=Path, help="default: bench/results/DRIVER.json")
     parser.add_argument("--compare", type=Path, metavar="OLD.json", help="fail on a regression")
     args = parser.parse_args()
@@ -49,8 +50,12 @@ def main() -> int:
     try:
         old = args.compare and report.load(args.compare)
         device = mc.device(args.device)
+        posed = mc.device(device, pose="apple")
     except (ValueError, mc.Error) as error:
         parser.error(str(error))
+
+    if args.pose and posed is device:
+        parser.error(f"--pose: expected a plain CPU or NVIDIA GPU, got {device.name}")
 
     new = report.Report(report.hardware(device))
     print(*new.hardware.values(), sep="\n")
@@ -59,6 +64,12 @@ def main() -> int:
         print(f"\n{name}", flush=True)
         if not _run(modules[name], device, new.results.setdefault(name, [])):
             problems.append(f"FAILED {name}")
+        if args.pose and not getattr(modules[name], "POSES_ITSELF", False):
+            print(f"\n{name}, in the Apple pose", flush=True)
+            second: list[bench.Result] = []
+            if not _run(modules[name], posed, second):
+                problems.append(f"FAILED {name}, in the Apple pose")
+            new.results[name] = report.with_pose(new.results[name], second)
 
     target = args.json or _FOLDER / "results" / f"{device.driver}.json"
     target.parent.mkdir(parents=True, exist_ok=True)

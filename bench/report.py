@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,6 +49,21 @@ def load(path: Path) -> Report:
         raise ValueError(f"expected the JSON of an earlier run, got {path}: {error}") from None
 
 
+def with_pose(plain: Sequence[Result], posed: Sequence[Result]) -> list[Result]:
+    """Puts each posed figure beside the plain one of its name. Those that have none come last."""
+    left, rows = list(posed), []
+    for result in plain:
+        alike = [each for each in left if (each.name, each.unit) == (result.name, result.unit)]
+        if twin := min(alike, key=lambda each: each.peer != result.peer, default=None):
+            left.remove(twin)
+            result = dataclasses.replace(result, posed_value=twin.value, posed_ratio=twin.ratio)
+        rows.append(result)
+    return rows + [
+        dataclasses.replace(each, name=f"{each.name}, Apple pose", at_least=None, at_most=None)
+        for each in left
+    ]
+
+
 def more_is_better(result: Result) -> bool:
     if result.at_least is not None or result.at_most is not None:
         return result.at_least is not None
@@ -77,6 +92,8 @@ def line(result: Result) -> str:
 
 def markdown(report: Report) -> str:
     rows = ["| Module | What | Ours | Peer | Ours ÷ peer | Goal |", "|---|---|--:|---|--:|---|"]
+    if posed := any(result.posed_value is not None for result in report):
+        rows = [rows[0] + " Apple pose | Pose ÷ peer |", rows[1] + "--:|--:|"]
     for module, results in report.results.items():
         for result in results:
             cells = [
@@ -87,6 +104,10 @@ def markdown(report: Report) -> str:
                 "" if result.ratio is None else _figure(result.ratio),
                 _goal(result) + (", **missed**" if result.met is False else ""),
             ]
+            if posed:
+                value, ratio = result.posed_value, result.posed_ratio
+                cells.append("" if value is None else f"{_figure(value)} {result.unit}")
+                cells.append("" if ratio is None else _figure(ratio))
             rows.append(f"| {' | '.join(cells)} |")
     return "; ".join(report.hardware.values()) + ".\n\n" + "\n".join(rows) + "\n"
 
@@ -102,5 +123,10 @@ def regressions(new: Report, old: Report) -> Iterator[str]:
             was, now, unit = before.ratio, result.ratio, f"x {result.peer}"
         else:
             was, now, unit = before.value, result.value, result.unit
-        if (was - now if more_is_better(result) else now - was) > TOLERANCE * abs(was):
-            yield f"{result.name}: from {was:.4g} to {now:.4g} {unit}"
+        changes = [(result.name, was, now, unit)]
+        if result.posed_ratio is not None and before.posed_ratio is not None:
+            name = f"{result.name}, Apple pose"
+            changes.append((name, before.posed_ratio, result.posed_ratio, f"x {result.peer}"))
+        for name, was, now, unit in changes:
+            if (was - now if more_is_better(result) else now - was) > TOLERANCE * abs(was):
+                yield f"{name}: from {was:.4g} to {now:.4g} {unit}"

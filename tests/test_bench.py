@@ -43,3 +43,15 @@ def test_the_table_and_the_chart_show_a_miss():
     assert "| x < y | 4 ms | peer, 2 | 2 | ≤ 1.1 ×, **missed** |" in report.markdown(run)
     texts = [node.text for node in ElementTree.fromstring(chart.draw(run))]
     assert texts[-4] == "x < y / peer" and texts[-1] == "0.5"
+
+
+def test_the_pose_is_a_second_column_and_a_second_bar():
+    plain = [Result("a", 8, "GB/s", "peer", 4, at_least=1), Result("plain only", 1, "ms")]
+    posed = [Result("posed only", 7, "ms", at_most=1), Result("a", 1, "GB/s", "peer", 4)]
+    run = run_of(*report.with_pose(plain, posed))
+    table = report.markdown(run)
+    assert "| a | 8 GB/s | peer, 4 | 2 | ≥ 1 × | 1 GB/s | 0.25 |" in table
+    assert "| posed only, Apple pose | 7 ms |  |  |  |  |  |" in table
+    assert list(ElementTree.fromstring(chart.draw(run)).itertext())[-2] == "0.25"
+    slower = run_of(*report.with_pose(plain, [Result("a", 0.5, "GB/s", "peer", 4)]))
+    assert list(report.regressions(slower, run)) == ["a, Apple pose: from 0.25 to 0.125 x peer"]

@@ -14,11 +14,13 @@ from bench.programs.workers import timings
 __all__ = ["PROGRAMS", "formulas", "grids", "images", "learning", "measure", "points", "tables"]
 
 SLOW = True
+POSES_ITSELF = True
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
     gpu, done = "gpu" in device.features, []
-    for timing in timings(device, list(PROGRAMS)):
+    with_pose = gpu and mc.device(device, pose="apple") is not device
+    for timing in timings(device, list(PROGRAMS), with_pose=with_pose):
         done.append(timing)
         yield from goals.of_program(timing, gpu)
     yield from goals.overall(done, gpu)

@@ -7,13 +7,15 @@ from pathlib import Path
 import metalcore as mc
 from bench import report
 from bench.programs import PROGRAMS, goals, overheads
-from bench.programs.runners import JIT, OURS, PEERS
+from bench.programs.runners import JIT, OURS, PEERS, POSED
 from bench.programs.workers import Timing, timings
+
+_COLUMNS = *OURS, POSED, *PEERS
 
 
 def _line(timing: Timing) -> str:
     took, peer = timing.seconds, goals.best_compiler(timing)
-    cells = [f"{1e6 * took[name]:14.1f}" if name in took else " " * 14 for name in OURS + PEERS]
+    cells = [f"{1e6 * took[name]:14.1f}" if name in took else " " * 14 for name in _COLUMNS]
     speed = f"{took[peer] / took[JIT]:8.2f} x" if peer and JIT in took else ""
     failures = "".join(f"\n  FAILED {failure}" for failure in timing.failures)
     return f"{timing.name:22}{''.join(cells)}{speed}".rstrip() + failures
@@ -24,6 +26,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="PROGRAM", help=f"of {', '.join(PROGRAMS)}")
     parser.add_argument("--device", metavar="SPEC")
     parser.add_argument("--no-peers", action="store_true", help="time only metalcore")
+    parser.add_argument("--pose", action="store_true", help="time the Apple pose too")
     parser.add_argument("--overheads", action="store_true", help="time the host, and no program")
     parser.add_argument("--workers", type=int, help="processes that compile; default: one a core")
     parser.add_argument("--json", type=Path, help="where to write the results")
@@ -36,9 +39,9 @@ def main() -> int:
     results = new.results["programs"] = []
     print(*new.hardware.values(), sep="\n")
     if not args.overheads:
-        print(f"{'us a step':22}" + "".join(f"{name:>14}" for name in OURS + PEERS), flush=True)
+        print(f"{'us a step':22}" + "".join(f"{name:>14}" for name in _COLUMNS), flush=True)
         names = list(dict.fromkeys(args.names or PROGRAMS))
-        for timing in timings(device, names, not args.no_peers, args.workers):
+        for timing in timings(device, names, not args.no_peers, args.workers, args.pose):
             print(_line(timing), flush=True)
             done.append(timing)
             results += goals.of_program(timing, gpu)

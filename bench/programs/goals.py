@@ -2,9 +2,10 @@
 
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bench import Result
-from bench.programs.runners import JAX, JIT, NUMPY, PLAIN, PURE, TORCH
+from bench.programs.runners import JAX, JIT, NUMPY, PLAIN, POSED, PURE, TORCH
 from bench.programs.workers import Timing
 
 _LONG_STEP = 0.2e-3
@@ -27,7 +28,11 @@ def of_program(timing: Timing, gpu: bool) -> Iterator[Result]:
         return Result(label, rates[name], unit, peer, rates[peer], goal)
 
     if JIT in rates:
-        yield row(JIT, best_compiler(timing), (1.2 if timing.cells else 0.8) if gpu else None)
+        first = row(JIT, best_compiler(timing), (1.2 if timing.cells else 0.8) if gpu else None)
+        if POSED in rates:
+            ratio = first.peer_value and rates[POSED] / first.peer_value
+            first = replace(first, posed_value=rates[POSED], posed_ratio=ratio)
+        yield first
         if NUMPY in rates:
             yield row(JIT, NUMPY, 1)
     if PURE in rates:
@@ -51,9 +56,16 @@ def overall(timings: Sequence[Timing], gpu: bool) -> Iterator[Result]:
 
     for name in (JIT, PURE, PLAIN):
         if found := speeds(name):
-            label, mean = f"{name} over the better compiler", statistics.geometric_mean
+            label = f"{name} over the better compiler"
+            mean = statistics.geometric_mean(found.values())
             goal = (1.3 if gpu else 1.2) if name == JIT else None
-            yield Result(f"{label}, geometric mean", mean(found.values()), "x", at_least=goal)
+            yield Result(f"{label}, geometric mean", mean, "x", at_least=goal)
             yield from worst(label, found, 0.8 if gpu and name == JIT else None)
+    narrow = {timing.name for timing in timings if timing.float32}
+    if found := {name: speed for name, speed in speeds(POSED, JIT).items() if name in narrow}:
+        label = "the Apple pose over our default, float32"
+        mean = statistics.geometric_mean(found.values())
+        yield Result(f"{label}, geometric mean", mean, "x", at_least=0.9 if gpu else None)
+        yield from worst(label, found, 0.9 if gpu else None)
     yield from worst("jit over NumPy", speeds(JIT, NUMPY), 1)
     yield from worst("undecorated over jit, steps over 0.2 ms", speeds(PLAIN, JIT, _LONG_STEP), 0.9)

@@ -5,7 +5,7 @@ import threading
 import time
 import types
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from bench.programs.program import Program, Step
 from metalcore.array import namespace
 
 JIT, PURE, PLAIN = OURS = "jit", "pure", "undecorated"
+POSED = "Apple pose"
 JAX, TORCH, NUMPY = PEERS = "jax.jit", "torch.compile", "NumPy"
 
-_UNTIL_HOT = 64
-"""Calls after which metalcore has specialised a program."""
+_UNTIL_HOT = 64, 18, 2, 18, 2
+"""Calls after which metalcore compiles a program again: with its sizes, for trials, as chosen."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,13 @@ class Loop:
         self.runner.wait(self.results)
 
     def warm(self) -> None:
-        for _ in range(_UNTIL_HOT if self.runner.name in OURS else 2):
-            self.step()
-        self.wait()
-        for thread in threading.enumerate():
-            if thread.name == "metalcore compiler":
-                thread.join()
+        for calls in _UNTIL_HOT if self.runner.name in (*OURS, POSED) else (2,):
+            for _ in range(calls):
+                self.step()
+            self.wait()
+            for thread in threading.enumerate():
+                if thread.name == "metalcore compiler":
+                    thread.join()
 
     def seconds(self) -> float:
         once = seconds(self.step, self.wait, repeats=1)
@@ -87,6 +89,11 @@ def ours(program: Program, device: mc.Device) -> Iterator[Runner]:
     upload = functools.partial(mc.array, device=device)
     for name, form in zip(OURS, (mc.jit(step), mc.jit(step, pure=True), undecorated), strict=True):
         yield Runner(name, form, upload, np.asarray, lambda _: device.synchronize(), device.trim)
+
+
+def posed(program: Program, device: mc.Device) -> Runner:
+    """Under `jit`, with the device posing as an Apple GPU."""
+    return replace(next(ours(program, mc.device(device, pose="apple"))), name=POSED)
 
 
 def _jax(program: Program, device: mc.Device) -> Iterator[Runner]:

@@ -28,6 +28,7 @@ class Timing:
     seconds: dict[str, float] = field(default_factory=dict)
     """Of a step, by runner, in its best form."""
     failures: list[str] = field(default_factory=list)
+    float32: bool = True
 
 
 _prepared: dict[str, tuple[Program, list[Runner], Timing]] = {}
@@ -59,13 +60,17 @@ def _check(runner: Runner, program: Program, expected: Sequence[Any]) -> None:
             raise ValueError(f"{wrong:.2%} of a result is not NumPy's, by up to {error.max():.3g}")
 
 
-def _prepare(name: str, spec: str, with_peers: bool) -> None:
+def _prepare(name: str, spec: str, with_peers: bool, with_pose: bool) -> None:
     device = mc.device(spec)
     program = PROGRAMS[name]("gpu" in device.features)
     expected = _first_results(runners.numpy(program), program)
     right, timing = [], Timing(name, program.cells)
     peers = runners.peers(program, device) if with_peers else ()
-    for runner in (*runners.ours(program, device), *peers):
+    posed = [runners.posed(program, device)] if with_pose else ()
+    timing.float32 = all(
+        a.dtype.kind != "f" or a.itemsize == 4 for a in map(np.asarray, program.arrays)
+    )
+    for runner in (*runners.ours(program, device), *posed, *peers):
         try:
             Loop(runner, program).warm()
             _check(runner, program, expected)
@@ -86,7 +91,11 @@ def _time(name: str) -> Timing:
 
 
 def timings(
-    device: mc.Device, names: Sequence[str], with_peers: bool = True, workers: int | None = None
+    device: mc.Device,
+    names: Sequence[str],
+    with_peers: bool = True,
+    workers: int | None = None,
+    with_pose: bool = False,
 ) -> Iterator[Timing]:
     start = time.perf_counter()
     count = min(len(names), workers or mc.device("cpu").limits.compute_units)
@@ -99,7 +108,7 @@ def timings(
     def prepare(name: str) -> ProcessPoolExecutor | Timing:
         worker = idle.get()
         try:
-            worker.submit(_prepare, name, device.id, with_peers).result()
+            worker.submit(_prepare, name, device.id, with_peers, with_pose).result()
         except Exception as error:
             worker = started()  # The old one may have crashed.
             return Timing(name, failures=[repr(error)])
