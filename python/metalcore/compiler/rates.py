@@ -20,7 +20,7 @@ _THREADS_PER_UNIT = 4096
 _MOST_ROUNDS = 1 << 12
 _LAUNCHES = 128
 _LONG_ENOUGH = 2e-3
-_SETTLED = 3
+_SETTLED = 4
 """Runs, of which the fastest counts."""
 
 
@@ -74,7 +74,7 @@ def measure(device: Device) -> Rates:
         2 * _per_second(streaming, 1 << 20, _BEYOND_CACHES),
         arithmetic("narrow", np.float32),
         arithmetic("wide", np.float64),
-        min(launches() for _ in range(_SETTLED)),
+        min(launches() for _ in range(4 * _SETTLED)),
     )
 
 

@@ -88,9 +88,9 @@ def race(
     expected, found = scratch(), scratch()
     rounds = _FEW_ROUNDS if run(0, expected) > _SLOW else _ROUNDS
     times = np.array([[run(n, found) for n in range(len(launches))] for _ in range(rounds)])
-    typical = np.sort(times, axis=0)[(rounds - 1) // 2]
-    for index in map(int, np.argsort(typical)):
-        if typical[index] >= _MARGIN * typical[0]:
+    least = times.min(axis=0)  # Other users of the GPU can only add to a time.
+    for index in map(int, np.argsort(least)):
+        if least[index] >= _MARGIN * least[0]:
             break
         for at in written:
             found[at]._fill(0xA5)
