@@ -58,16 +58,31 @@ def test_fft_takes_its_filters_in_portions(draw, monkeypatch):
     check(draw, "fft", mc.float16, (2, 6, 20, 17), (22, 3, 9, 7), padding=(2, 0), groups=2)
 
 
-def test_depthwise_with_channels_last(device, draw, exhaustive):
-    for dtype, channels in [(mc.float32, 32), (mc.float16, 12), (mc.bfloat16, 16)][
-        : 3 if exhaustive else 1
-    ]:
-        shapes = (2, channels, 9, 7), (channels, 1, 3, 2), ("channels_last", "plain")
+_DEPTHWISE = [
+    (mc.float32, (2, 32, 9, 7), (32, 1, 3, 2), {"stride": (2, 1), "padding": 2}),
+    (mc.float16, (2, 12, 9, 19), (12, 1, 3, 2), {"stride": 3, "padding": 2, "dilation": 2}),
+    (mc.bfloat16, (1, 16, 14, 21), (16, 1, 7, 7), {"padding": 3}),
+    (mc.float32, (2, 3, 11, 19), (6, 1, 3, 3), {"stride": (1, 2), "padding": 1}),
+    (mc.float32, (2, 8, 1, 40), (8, 1, 1, 5), {"padding": (0, 2)}),
+    (mc.float32, (2, 8, 3, 40), (8, 1, 3, 11), {"padding": (0, 5)}),
+    (mc.float32, (3, 4, 3, 3), (4, 1, 3, 3), {}),
+]
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "plain"])
+def test_depthwise(device, draw, exhaustive, layout):
+    for dtype, images, filters, how in _DEPTHWISE[: None if exhaustive else 1]:
         with device.profile() as profile:
-            check(
-                draw, "auto", dtype, *shapes, stride=(2, 1), padding=2, dilation=2, groups=channels
-            )
+            check(draw, "direct", dtype, images, filters, (layout, "plain"), groups=images[1], **how)
         assert "conv2d_depthwise" in [record.name for record in profile.records]
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_filters_with_their_channels_last_are_not_copied(device, draw):
+    layouts = "channels_last", "channels_last"
+    with device.profile() as profile:
+        check(draw, "im2col", mc.float32, (2, 32, 5, 6), (10, 16, 3, 2), layouts, groups=2)
+    assert "repack" not in [record.name for record in profile.records]
 
 
 @pytest.mark.devices("sanitizer")

@@ -27,7 +27,7 @@ class _Borrowed(NamedTuple):
     array: Array
 
 
-class _Compiled:
+class Compiled:
     """Computes the tensors that the outputs are views of, with the strides that PyTorch would have
     given them. PyTorch then takes the views, so outputs share memory just as they would have."""
 
@@ -117,7 +117,7 @@ def backend(
     if options:
         raise ValueError(f"metalcore: expected no option but 'device', got {', '.join(options)}")
     compiler = aot_autograd(
-        fw_compiler=partial(_Compiled, device=device),
+        fw_compiler=partial(Compiled, device=device),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
     )

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
-from metalcore.array.linalg.schedule import divisor, is_aligned
+from metalcore.array.linalg.schedule import divisor
 from metalcore.array.linalg.tiling import CPU_RUN
-from metalcore.graph.layout import Layout, picked
-from metalcore.nn.convolution.packing import as_it_is, moving, repacked
+from metalcore.graph.layout import Layout
+from metalcore.nn.convolution import depthwise
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
-from metalcore.nn.window import IMAGES
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
 from metalcore.runtime.structs import ShaderStruct
@@ -37,29 +35,9 @@ def definition(conv: Problem, x: Layout, weight: Layout) -> bytes:
     return _OPERANDS.pack(*x.strides, *weight.strides, *sizes)
 
 
-def _depthwise(conv: Problem, x: Layout, weight: Layout) -> Convolve | None:
-    """The kernel that takes several channels at once, if it serves these layouts."""
-    common = math.gcd(conv.groups, x.strides[0], *x.strides[2:])
-    if common % 4 or x.strides[1] != 1 or not is_aligned(x.offset, conv.dtype):
-        return None
-    width = CPU_RUN if "wide_vectors" in conv.device.features and common % CPU_RUN == 0 else 4
-    kernel = conv.last_kernel("nn/depthwise.metal", "conv2d_depthwise", width)
-    to = 0, weight.shape[3] * conv.groups, conv.groups
-    packed = not weight.offset and moving(weight) == moving(weight, (1, *to))
-    filters = as_it_is if packed else repacked(conv, picked(weight, (1, 0, 2, 3)), 1, 4, 1, to)
-    strides = IMAGES.pack(*x.strides)
-    how, grid = (conv.window.pack(), conv.destination.pack()), (conv.groups // width, conv.pixels)
-
-    def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
-        kernel(images, x.offset, strides, filters(w), *how, *results, grid=grid)
-
-    return convolve
-
-
 def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
-    alone = conv.channels == conv.filters == 1
-    if alone and conv.channels_last and (depthwise := _depthwise(conv, x, weight)):
-        return depthwise
+    if conv.channels == 1:
+        return depthwise.plan(conv, x, weight)
     adjacent = (
         "wide_vectors" in conv.device.features and x.strides[3] == conv.window.across.stride == 1
     )

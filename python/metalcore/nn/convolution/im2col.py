@@ -1,7 +1,7 @@
 """Convolution as a matrix product whose left operand, the patches, is gathered as it is read.
 
-The kernel reads 16 bytes at a time, from images with their channels last and from filters laid out
-as (height, width, channels, filters). Others are first copied into those layouts.
+The kernel reads 16 bytes at a time, from images with their channels last, and from filters with
+their channels or their filters last. Others are first copied into such layouts.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from metalcore.array.linalg.schedule import (
 )
 from metalcore.array.linalg.tiling import CPU_RUN, Access
 from metalcore.array.manipulation import permute_dims
-from metalcore.graph.layout import Layout, Shape, picked
-from metalcore.nn.convolution.packing import Packing, as_it_is, moving, repacked
+from metalcore.graph.layout import Layout, Shape
+from metalcore.nn.convolution.packing import Packing, as_it_is, filters_last, moving, repacked
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import round_up
@@ -86,35 +86,38 @@ def _images(conv: Problem, x: Layout) -> tuple[Packing, int, Shape]:
     return repacked(conv, x, conv.groups, width, conv.images, to), 0, to
 
 
-def _filters(conv: Problem, weight: Layout) -> tuple[Packing, int]:
-    channels, filters = _padded(conv)
-    line = conv.groups * filters
-    to = line, weight.shape[3] * channels * line, channels * line
+def _filters(conv: Problem, weight: Layout) -> tuple[Packing, int, Operand, Access]:
+    """With the first element. Filters whose channels are last are read as they lie."""
+    width, (channels, filters) = _widths(conv)[1], _padded(conv)
+    depth = conv.taps * channels
+    by_depth = depth, 1, weight.shape[3] * channels, channels
     if (
-        (channels, filters) == (conv.channels, conv.filters)
-        and moving(weight) == moving(weight, (1, *to))
+        channels == conv.channels
+        and depth % width == 0
+        and moving(weight) == moving(weight, by_depth)
         and is_aligned(weight.offset, conv.dtype)
     ):
-        return as_it_is, weight.offset
-    by_channel = picked(weight, (1, 0, 2, 3))
-    return repacked(conv, by_channel, conv.groups, _widths(conv)[1], channels, to), 0
+        rows = Operand(depth, 1, (conv.filters * depth,))
+        return as_it_is, weight.offset, rows, Access(True, width)
+    pack, packed = filters_last(conv, weight, width, channels)
+    return pack, packed.offset, Operand(1, packed.shape[0], (filters,)), Access(False, width)
 
 
 def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
-    (left, right), (channels, filters) = _widths(conv), _padded(conv)
+    left, channels = Access(True, _widths(conv)[0]), _padded(conv)[0]
+    pack_weights, w_offset, filters, right = _filters(conv, weight)
     sizes = conv.pixels, conv.filters, conv.taps * channels, conv.groups
     run = Schedule(
         conv.device,
         "nn/im2col.metal",
         "conv2d_im2col",
         conv.numbers,
-        problem_of(conv.numbers, sizes, Access(True, left), Access(False, right), gathered=True),
+        problem_of(conv.numbers, sizes, left, right, gathered=True),
         (conv.groups,),
         conv.destination,
         conv.epilogue,
     )
     pack_images, x_offset, strides = _images(conv, x)
-    pack_weights, w_offset = _filters(conv, weight)
     gather = _GATHER(
         image_stride=strides[0],
         row_stride=strides[1],
@@ -123,7 +126,7 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
         channels=divisor(channels),
         window_columns=divisor(conv.window.across.window),
     )
-    weights = Operand(1, conv.groups * filters, (filters,)).pack()
+    weights = filters.pack()
 
     def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
         run((pack_images(images), x_offset, gather, pack_weights(w), w_offset, weights), results)

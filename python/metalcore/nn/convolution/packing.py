@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from metalcore.array.kernels import raw
-from metalcore.array.linalg.schedule import divisor
+from metalcore.array.linalg.schedule import divisor, is_aligned
 from metalcore.graph import dtypes
-from metalcore.graph.layout import Layout, Shape
+from metalcore.graph.layout import Layout, Shape, layout_of, picked
 from metalcore.nn.convolution.problem import Problem
 from metalcore.runtime import Buffer
-from metalcore.runtime.grids import divide_up
+from metalcore.runtime.grids import divide_up, round_up
 from metalcore.runtime.structs import ShaderStruct
 
 _REPACKING = ShaderStruct("nn/repack.metal", "Repacking")
@@ -45,3 +45,22 @@ def repacked(conv: Problem, x: Layout, groups: int, width: int, count: int, to: 
         return out
 
     return repack
+
+
+def filters_last(
+    conv: Problem, weight: Layout, width: int, channels: int = 0
+) -> tuple[Packing, Layout]:
+    """As (height, width, channels, filters), with `channels` channels or else their own, and each
+    group's filters in whole runs of `width`. A group of one filter is no run of its own."""
+    groups = conv.groups if channels else 1
+    channels, filters = channels or conv.channels, weight.shape[0] // groups
+    line = groups * round_up(filters, width)
+    to = line, weight.shape[3] * channels * line, channels * line
+    packed = layout_of((line, channels, *weight.shape[2:]), (1, *to), 0)
+    if (
+        packed.shape == weight.shape
+        and moving(weight) == moving(packed)
+        and is_aligned(weight.offset, conv.dtype)
+    ):
+        return as_it_is, layout_of(packed.shape, packed.strides, weight.offset)
+    return repacked(conv, picked(weight, (1, 0, 2, 3)), groups, width, channels, to), packed
