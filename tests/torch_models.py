@@ -1,7 +1,9 @@
-"""Small models from `transformers` with seeded weights, each with its inputs."""
+"""Models from `transformers`, small and seeded or as published, each with its inputs."""
 
+import pytest
 import torch
-import transformers as tf
+
+tf = pytest.importorskip("transformers")
 
 _TEXT = {
     "hidden_size": 32,
@@ -99,3 +101,24 @@ def small(name):
             if tensor.is_floating_point():
                 tensor += 0.05 * torch.randn_like(tensor)
     return model.eval(), inputs
+
+
+_PUBLISHED = {
+    "bert": ("BertModel", "google-bert/bert-base-uncased"),
+    "gpt2": ("GPT2LMHeadModel", "openai-community/gpt2"),
+    "vit": ("ViTForImageClassification", "google/vit-base-patch16-224"),
+    "resnet": ("ResNetForImageClassification", "microsoft/resnet-50"),
+    "whisper": ("WhisperModel", "openai/whisper-tiny"),
+}
+
+
+def real(name):
+    """One of the five with its published weights, which it downloads, and its keywords."""
+    kind, repository = _PUBLISHED[name]
+    model = getattr(tf, kind).from_pretrained(repository)
+    torch.manual_seed(0)
+    if name == "whisper":
+        return model.encoder, {"input_features": torch.randn(1, 80, 3000) / 2}
+    if name in ("bert", "gpt2"):
+        return model, text(2, 24)
+    return model, {"pixel_values": torch.randn(1, 3, 224, 224)}

@@ -16,10 +16,12 @@ from pathlib import Path
 
 import torch
 from torch._functorch.aot_autograd import aot_function
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 import metalcore as mc
+from metalcore.integrations.torch import convert
 from metalcore.integrations.torch.compiling import Compiled
 from metalcore.integrations.torch.decompositions import decompositions
 
@@ -70,7 +72,13 @@ def check(info, sample, device):
         return y, [each.to_dense() for each in torch.autograd.grad(y, wanted, g)]
 
     ours = aot_function(function, partial(Compiled, device=device), decompositions=decompositions())
-    want, got = results(function), results(ours)
+    want = results(function)
+    try:
+        got = results(ours)
+    except (DataDependentOutputException, DynamicOutputShapeException):
+        # `torch.compile` leaves these to PyTorch, so it is `convert` that takes them.
+        got = convert(function, tensors, device=device)(*tensors)
+        got = pytree.tree_map_only(mc.Array, lambda x: torch.from_numpy(x.read()), got)
     if _short(info) in _UNDEFINED:
         want, got = (torch.zeros_like(each) for each in (want, got))
     largest = max(

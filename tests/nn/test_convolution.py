@@ -73,7 +73,9 @@ _DEPTHWISE = [
 def test_depthwise(device, draw, exhaustive, layout):
     for dtype, images, filters, how in _DEPTHWISE[: None if exhaustive else 1]:
         with device.profile() as profile:
-            check(draw, "direct", dtype, images, filters, (layout, "plain"), groups=images[1], **how)
+            check(
+                draw, "direct", dtype, images, filters, (layout, "plain"), groups=images[1], **how
+            )
         assert "conv2d_depthwise" in [record.name for record in profile.records]
 
 

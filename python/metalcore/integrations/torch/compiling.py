@@ -31,9 +31,8 @@ class Compiled:
     """Computes the tensors that the outputs are views of, with the strides that PyTorch would have
     given them. PyTorch then takes the views, so outputs share memory just as they would have."""
 
-    _boxed_call = True
-
     def __init__(self, module: GraphModule, examples: Sequence[Any], device: Device | None) -> None:
+        self._boxed_call = True  # It takes a list, and empties it.
         values = (node.meta.get("val") for node in module.graph.nodes)
         places = {x.device for x in values if isinstance(x, Tensor)} or {torch.device("cpu")}
         self._place = max(places, key=lambda place: place.type != "cpu")

@@ -29,7 +29,7 @@ def random_bits(seed: Array, stream: int) -> Bits:
 
 
 def _uniform(bits: Bits, shape: Sequence[int], dtype: Any = mc.float32, device: Any = None) -> Any:
-    digits = mc.finfo(dtype).nmant + 1
+    digits = 1 - int(math.log2(mc.finfo(dtype).eps))
     return (bits(shape) >> (64 - digits)).astype(wide(dtype)) * 2.0**-digits
 
 
@@ -48,6 +48,8 @@ define(
     rand=_uniform,
     randn=_normal,
     randint=_integers,
+    randint_like=lambda bits, x, *bounds, **options: _integers(bits, *bounds, x.shape, **options),
+    exponential=lambda bits, x, rate: -mc.log1p(-_uniform(bits, x.shape, wide(x.dtype))) / rate,
     rand_like=lambda bits, x, dtype, device: _uniform(bits, x.shape, dtype),
     randn_like=lambda bits, x, dtype, device: _normal(bits, x.shape, dtype),
     randperm=lambda bits, n, dtype, device: mc.argsort(bits([n])),

@@ -10,6 +10,7 @@ import numpy as np
 
 import metalcore as mc
 from metalcore import Array
+from metalcore.array.scatter_fold import scatter_fold
 from metalcore.integrations.torch.operations.movement import along
 from metalcore.integrations.torch.operations.order import converted, wide, widened
 from metalcore.integrations.torch.operations.table import Function, define, implements
@@ -93,6 +94,28 @@ def _topk(x: Array, k: int, dim: int, largest: bool, sorted: bool) -> Any:
 @implements("bucketize.Tensor")
 def _bucketize(x: Array, edges: Array, out_int32: bool, right: bool) -> Array:
     return mc.searchsorted(edges, x, "right" if right else "left")
+
+
+@implements("searchsorted.Tensor")
+def _search(
+    rows: Array, x: Array, out_int32: bool, right: bool, side: str | None, sorter: Array | None
+) -> Array:
+    right = right or side == "right"
+    if rows.ndim == 1:
+        return mc.searchsorted(rows, x, "right" if right else "left", sorter)
+    after = rows[..., None, :] > x[..., None] if right else rows[..., None, :] >= x[..., None]
+    return (~after).sum(-1)
+
+
+@implements("histc")
+def _histogram(x: Array, bins: int, low: Any, high: Any) -> Array:
+    x = x.reshape(-1).astype(mc.float64 if x.dtype is mc.float64 else mc.float32)
+    if low == high:
+        same = x.min() == x.max()
+        low, high = x.min() - same, x.max() + same
+    places = mc.minimum(((x - low) * bins / (high - low)).astype(mc.int64), bins - 1)
+    places = mc.where((x >= low) & (x <= high), places, -1)
+    return scatter_fold("sum", mc.zeros(bins, mc.int64, device=x.device), places, places * 0 + 1)
 
 
 @implements("_cdist_forward")

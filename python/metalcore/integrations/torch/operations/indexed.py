@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import metalcore as mc
-from metalcore import Array
+from metalcore import Array, nn
 from metalcore.array.scatter_fold import scatter_fold
 from metalcore.integrations.torch.operations.movement import along
 from metalcore.integrations.torch.operations.order import widened
@@ -73,6 +73,13 @@ def _embedding_backward(g: Array, indices: Array, rows: int, padding: int, scale
         return sums
     counts = scatter_fold("sum", mc.zeros(rows, mc.int64, device=g.device), places, places * 0 + 1)
     return sums / mc.maximum(counts, 1).astype(widened(g).dtype)[:, None]
+
+
+@implements("embedding_renorm")
+def _renormalize(weight: Array, indices: Array, max_norm: float, norm_type: float) -> Array:
+    result = weight.copy()
+    nn.embedding(indices, result, None, max_norm, norm_type)
+    return result
 
 
 @implements("index_put")

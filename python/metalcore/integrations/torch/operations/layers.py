@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import metalcore as mc
@@ -25,7 +26,7 @@ def _add_product(term: Array, a: Array, b: Array, beta: float = 1, alpha: float 
 @implements("linear")
 def _linear(x: Array, weight: Array, bias: Array | None) -> Any:
     if bias is not None and min(x.ndim, weight.ndim) > 1:
-        return _add_product(bias, x, weight.T)
+        return converted(_add_product(bias, x, weight.T), x.dtype)
     return x @ weight.T if bias is None else x @ weight.T + bias
 
 
@@ -77,6 +78,57 @@ def _layer_norm(x: Array, shape: Sequence[int], weight: Any, bias: Any, eps: flo
     mean, variance = _moments(x, range(x.ndim - len(shape), x.ndim))
     scale = 1 / mc.sqrt(variance + eps)
     return _affine((x - mean) * scale, weight, bias), mean, scale
+
+
+@implements("_native_multi_head_attention")
+def _multihead(
+    query: Array,
+    key: Array,
+    value: Array,
+    width: int,
+    heads: int,
+    weight: Array,
+    bias: Array,
+    out_weight: Array,
+    out_bias: Array,
+    hidden: Array | None,
+    need_weights: bool,
+    averaged: bool,
+    mask_type: int | None,
+) -> Any:
+    """What `nn.MultiheadAttention` calls in evaluation. A mask of type 1 is (batch, keys)."""
+    q, k, v = (
+        _linear(x, w, b).reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
+        for x, w, b in zip((query, key, value), mc.split(weight, 3), mc.split(bias, 3), strict=True)
+    )
+    seen = None if hidden is None else (hidden[:, None, None] if mask_type == 1 else hidden) == 0
+    joined = _attention(q, k, v, seen).swapaxes(1, 2).reshape(query.shape)
+    result = _linear(joined, out_weight, out_bias)
+    if not need_weights:
+        return result, None
+    scores = multiply(q, k.mT, unrounded=True) / math.sqrt(width / heads)
+    weights = _softmax(scores if seen is None else mc.where(seen, scores, -math.inf), -1, False)
+    return result, weights.mean(1) if averaged else weights
+
+
+@implements("_transformer_encoder_layer_fwd")
+def _encoder_layer(x: Array, *args: Any) -> Any:
+    """What `nn.TransformerEncoderLayer` calls in evaluation."""
+    gelu, norm_first, eps = args[6:9]
+    first, second, up, down, (mask, mask_type) = (args[n : n + 2] for n in range(9, 19, 2))
+
+    def feed(x: Array) -> Any:
+        return _linear((nn.gelu if gelu else nn.relu)(_linear(x, *up)), *down)
+
+    def attend(x: Array) -> Any:
+        return _multihead(x, x, x, *(*args[:6], mask, False, False, mask_type))[0]
+
+    for block, affine in (attend, first), (feed, second):
+        norm = partial(
+            nn.layer_norm, normalized_shape=args[0], weight=affine[0], bias=affine[1], eps=eps
+        )
+        x = x + block(norm(x)) if norm_first else norm(x + block(x))
+    return x
 
 
 @implements("native_group_norm")

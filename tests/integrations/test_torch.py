@@ -1,0 +1,220 @@
+import copy
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import metalcore as mc
+import torch_models as models
+from metalcore.integrations.torch import UnsupportedOperationError, convert
+
+pytestmark = pytest.mark.devices("cpu", "cuda")
+slow = pytest.mark.exhaustive
+
+
+@pytest.fixture(autouse=True)
+def _seeded_and_forgetful():
+    torch.manual_seed(0)
+    yield
+    torch.compiler.reset()
+
+
+@pytest.fixture
+def compiled(device):
+    def make(function, **how):
+        return torch.compile(function, backend="metalcore", options={"device": device}, **how)
+
+    return make
+
+
+def assert_close(got, want, share=1e-4):
+    got = torch.from_numpy(got.read()) if isinstance(got, mc.Array) else got
+    bound = share * want.abs().max().item()
+    torch.testing.assert_close(got.detach(), want.detach(), rtol=0, atol=bound)
+
+
+def gradients(model, run):
+    for each in model.parameters():
+        each.grad = torch.zeros_like(each)
+    y = run()
+    (y * torch.linspace(-1, 1, y.numel()).view(y.shape)).sum().backward()
+    return torch.cat([p.grad.flatten() for p in model.parameters()])
+
+
+@pytest.mark.parametrize(
+    "name", [*models.FIVE, *(pytest.param(name, marks=slow) for name in models.OTHERS)]
+)
+def test_a_compiled_model_matches(compiled, name):
+    model, inputs = models.small(name)
+    with torch.no_grad():
+        got, want = compiled(model, fullgraph=name in models.FIVE)(**inputs)[0], model(**inputs)[0]
+    assert_close(got, want)
+    assert got.stride() == want.stride()
+
+
+@slow
+@pytest.mark.parametrize("name", [*models.FIVE, *models.OTHERS])
+def test_a_converted_model_matches(device, name):
+    model, inputs = models.small(name)
+    assert_close(convert(model, inputs, device=device)(**inputs)[0], model(**inputs)[0])
+
+
+@slow
+@pytest.mark.parametrize("name", [*models.FIVE, *models.OTHERS])
+def test_a_model_has_its_gradients(compiled, name):
+    model, inputs = models.small(name)
+    got = gradients(model, lambda: compiled(model)(**inputs)[0])
+    assert_close(got, gradients(model, lambda: model(**inputs)[0]))
+
+
+@slow
+@pytest.mark.parametrize("name", models.FIVE)
+def test_a_model_with_its_real_weights_matches(compiled, name):
+    try:
+        model, inputs = models.real(name)
+    except OSError as absent:
+        pytest.skip(f"the weights cannot be fetched: {absent}")
+    with torch.no_grad():
+        assert_close(compiled(model, fullgraph=True)(**inputs)[0], model(**inputs)[0])
+
+
+def test_steps_of_training_follow_pytorch(compiled):
+    ours = nn.Linear(32, 32)
+    theirs, x = copy.deepcopy(ours), torch.randn(24, 32)
+    for model, run in (ours, compiled(ours)), (theirs, theirs):
+        for _ in range(3):
+            gradients(model, lambda run=run: run(x).square())
+            model.weight.data -= 0.1 * model.weight.grad  # This way leaves no mark on the tensor.
+    assert_close(ours.weight, theirs.weight)
+
+
+@slow
+def test_batch_statistics_and_pooling_train(compiled):
+    layers = nn.Conv2d(3, 8, 3, 2), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.AvgPool2d(2)
+    ours = nn.Sequential(*layers, nn.ConvTranspose2d(8, 4, 2, 2))
+    theirs, x = copy.deepcopy(ours), torch.randn(4, 3, 17, 17)
+    assert_close(gradients(ours, lambda: compiled(ours)(x)), gradients(theirs, lambda: theirs(x)))
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@slow
+@pytest.mark.parametrize("training", [False, True])
+def test_pytorchs_own_transformer(compiled, device, training):
+    model = nn.TransformerEncoderLayer(32, 2, 64, dropout=0, batch_first=True).train(training)
+    x, hidden = torch.randn(2, 6, 32), torch.arange(6) >= torch.tensor([[4], [6]])
+    with torch.set_grad_enabled(training):
+        assert_close(compiled(model)(x, None, hidden), model(x, None, hidden))
+    assert_close(
+        convert(model, (x, None, hidden), device=device)(x, None, hidden), model(x, None, hidden)
+    )
+
+
+@slow
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_convert(device, kind):
+    model, x = kind(8, 16, 2, bidirectional=True), torch.randn(4, 2, 8)
+    assert_close(convert(model, x, device=device)(x)[0], model(x)[0])
+
+
+def test_results_share_memory_as_in_pytorch(compiled):
+    def function(x):
+        x += 1
+        y = x + 1
+        return x[1:].T, y, y[1], x + 1, x.clone()
+
+    def changed(run):
+        x = torch.arange(16.0)[4:].view(3, 4)
+        results = run(x)
+        for step, each in enumerate(results):
+            each += 10**step
+        return x, results
+
+    torch.testing.assert_close(changed(compiled(function)), changed(function), check_stride=True)
+
+
+@slow
+def test_compiled_with_free_sizes(compiled):
+    def function(x):
+        return F.softmax(x.T.reshape(2, -1), -1)[:, 1:] * x.shape[0]
+
+    run = compiled(function, dynamic=True)
+    for shape in (4, 6), (7, 10):
+        x = torch.randn(shape, requires_grad=True)
+        got, want = (torch.autograd.grad(f(x).square().sum(), x)[0] for f in (run, function))
+        assert_close(got, want)
+
+
+def test_a_converted_function_takes_other_sizes_and_keeps_their_branches(device):
+    def function(x):
+        return x + 1 if len(x) % 3 else (x + 1)[1:]
+
+    run = convert(function, torch.zeros(2), device=device)
+    for size in 4, 5, 6, 1, 7:
+        assert_close(run(np.arange(size, dtype=np.float32)), function(torch.arange(size * 1.0)))
+
+
+def test_a_converted_module_keeps_its_state_and_only_makes_nodes(device):
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(4))
+
+        def forward(self, x):
+            before = self.total.clone()
+            self.total += x
+            return {"before": before, "other": object()}
+
+    calls, model, x = [], Total(), mc.asarray(np.arange(4, dtype=np.float32), device=device)
+    converted = convert(model, x)
+    run = mc.jit(lambda x: calls.append(0) or converted(x), pure=True)
+    results = [run(x) for _ in range(3)]
+    assert [each["before"].tolist()[1] for each in results] == [0, 1, 2]
+    assert len(calls) == 1 and results[0]["other"] is None and not model.total.any()
+
+
+@slow
+def test_dropout_follows_pytorchs_seed(compiled):
+    run, x = compiled(lambda x: (F.dropout(x, 0.25), F.dropout(x, 0.25))), torch.ones(100_000)
+    torch.manual_seed(1)
+    (first, second), (third, _) = run(x), run(x)
+    torch.manual_seed(1)
+    assert torch.equal(run(x)[0], first)
+    for other in second, third, first.roll(1):
+        assert abs(((first == 0) & (other == 0)).float().mean() - 1 / 16) < 0.004
+    assert abs(first.mean() - 1) < 0.01
+
+
+@slow
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_other_dtypes(compiled, dtype):
+    model, inputs = models.small("bert")
+    with torch.no_grad():
+        got, want = compiled(model.to(dtype))(**inputs)[0], model(**inputs)[0]
+    assert_close(got, want, 16 * torch.finfo(dtype).eps)
+
+
+@slow
+def test_an_index_out_of_range_is_an_error_and_the_next_call_works(compiled):
+    table = nn.Embedding(5, 4)
+    run = compiled(table)
+    for wrong in 5, -1:
+        with pytest.raises(IndexError):
+            run(torch.tensor([1, wrong]))
+    assert_close(run(torch.tensor([1, 4])), table.weight[[1, 4]])
+
+
+def test_a_missing_operation_is_named(device):
+    with pytest.raises(UnsupportedOperationError, match=r"aten\.special_zeta"):
+        convert(lambda x: torch.special.zeta(x, x), torch.ones(2), device=device)
+
+
+@slow
+def test_pytorchs_samples_of_the_core_operations(device):
+    pytest.importorskip("expecttest")
+    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "opinfo.py"))
+    rows = [tool["counts"](info, device, 3) for info in tool["core_infos"]()]
+    assert sum(len(row["failures"]) for row in rows) < 0.05 * sum(row["samples"] for row in rows)
