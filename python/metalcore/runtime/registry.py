@@ -82,7 +82,10 @@ def _forget() -> None:
 
 @atexit.register
 def _shutdown() -> None:
-    # Python does not free every module's globals, and a cached plan there would keep its device open.
+    """Empties every global of ours that has `cache_clear`, and closes the devices.
+
+    Python does not free every module's globals, and a cached plan there would keep its device open.
+    """
     for name, module in list(sys.modules.items()):
         if module and name.startswith("metalcore."):
             for value in list(vars(module).values()):

@@ -1,6 +1,5 @@
 """How work is cut into threads and dispatches."""
 
-import atexit
 import os
 import struct
 from collections.abc import Sequence
@@ -67,10 +66,19 @@ def launch(
         kernel(header, *arguments, grid=min(step, threads - first), threadgroup=group)
 
 
+class _Tables(list[dict[Device, Buffer]]):
+    def cache_clear(self) -> None:
+        """At exit, so that devices close."""
+        for tables in self:
+            tables.clear()
+
+
+_tables = _Tables()
+
+
 def per_device() -> dict[Device, Buffer]:
-    """A place for a table on each device. It empties at exit, so that the devices can close."""
-    tables: dict[Device, Buffer] = {}
-    atexit.register(tables.clear)
+    """A place for a table on each device."""
+    _tables.append(tables := {})
     return tables
 
 
