@@ -96,6 +96,17 @@ class Cache {
     young_.try_emplace(std::move(key), Entry{std::move(value), weight});
   }
 
+  /// Drops the entries whose keys start as `prefix` does.
+  void erase(const Key& prefix) {
+    Entries forgotten;
+    for (Entries* entries : {&young_, &old_}) {
+      for (auto each = entries->begin(); each != entries->end();) {
+        const auto entry = each++;
+        if (entry->first.words[0] == prefix.words[0]) forgotten.insert(entries->extract(entry));
+      }
+    }
+  }
+
   void clear() {
     const Entries forgotten[] = {std::exchange(young_, {}), std::exchange(old_, {})};
     weight_ = 0;

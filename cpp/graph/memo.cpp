@@ -20,7 +20,7 @@ struct Memo {
 };
 
 /// In steps, where a recipe counts for a few more than it has.
-Cache<Recipe>& recipes = *new Cache<Recipe>(1 << 15);
+Cache<Recipe>& recipes = *new Cache<Recipe>(1 << 16);
 /// NumPy's scalar types, the base of its dtypes, and that of our names for them.
 PyObject *scalar_type, *dtype_type, *named_dtype_type;
 
@@ -159,12 +159,10 @@ std::shared_ptr<Recipe> traced(const Memo& memo, std::span<Cell* const> cells,
     trace.argument_count = cells.size();
     std::vector<nb::object> held;
     Vector<PyObject*> passed;
-    int numbers = 0;
     for (Py_ssize_t i = 0; i < count + (keywords ? PyTuple_GET_SIZE(keywords) : 0); ++i) {
       const nb::handle argument = arguments[i];
       const bool is_passed = i < count && i < 32 && memo.passed >> i & 1 && is_number(arguments[i]);
-      held.push_back(is_passed ? nb::cast(PassedNumber{nb::borrow(argument.type()), numbers++})
-                               : stand_in_for(argument, trace));
+      held.push_back(is_passed ? trace.pass(argument.type()) : stand_in_for(argument, trace));
       passed.push_back(held.back().ptr());
     }
     const nb::object result =
@@ -263,7 +261,11 @@ void free_memo(PyObject* self) {
   PyObject_GC_UnTrack(self);
   auto& memo = *reinterpret_cast<Memo*>(self);
   // Its recipes may hold the arrays that it captured.
-  if (memo.captures) recipes.clear();
+  if (memo.captures) {
+    Key prefix;
+    prefix.add(memo.serial);
+    recipes.erase(prefix);
+  }
   Py_XDECREF(memo.function);
   Py_XDECREF(memo.dictionary);
   PyTypeObject* type = Py_TYPE(self);

@@ -209,6 +209,7 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   bind_memo(module);
   bind_steps(module);
   bind_tape(module);
+  bind_trace(module);
   untraceable = PyErr_NewException("metalcore._core.Untraceable", PyExc_BaseException, nullptr);
   nb::class_<PassedNumber>(module, "PassedNumber").def_ro("type", &PassedNumber::type);
   nb::class_<Context>(module, "Context")

@@ -81,7 +81,43 @@ Recipe::Recipe(const Trace& trace, nb::handle result) {
     if (changed(i)) values_.emplace_back(i, cells[i]->node->slot);
     if (cells[i]->scattered) scattered_.push_back(static_cast<int>(i));
   }
+  if (!trace.cuts.empty()) place_cuts(trace, nodes);
+  suppliers_ = trace.suppliers;
+  sees_tapes_ = trace.sees_tapes;
   usable_ = true;
+}
+
+void Recipe::place_cuts(const Trace& trace, std::span<Node* const> nodes) {
+  for (const std::uint64_t serial : trace.cuts) {
+    const std::size_t before =
+        std::ranges::lower_bound(nodes, serial, {}, &Node::serial) - nodes.begin();
+    const bool repeated = !cuts_.empty() && cuts_.back().before == before;
+    if (before < nodes.size() && !repeated) cuts_.push_back({before, {}, {}});
+  }
+  std::vector<std::size_t> last_read(steps_.size());
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    for (const int input : steps_[i].inputs) last_read[input] = i;
+  }
+  for (const auto& [cell, step] : values_) last_read[step] = steps_.size();
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    const auto next = std::ranges::upper_bound(cuts_, i, {}, &Cut::before);
+    const auto last = std::ranges::upper_bound(cuts_, last_read[i], {}, &Cut::before);
+    if (next != last && steps_[i].kind.op.is_valid()) next->live.push_back(static_cast<int>(i));
+    if (last != cuts_.end()) last->dead.push_back(static_cast<int>(i));
+  }
+}
+
+void Recipe::queue_until(const Cut& cut, std::span<Ref> nodes, std::span<CellRef> holders) const {
+  if (this_thread.trace) return this_thread.trace->cut();
+  for (const int step : cut.dead) nodes[step] = {}, holders[step] = {};
+  Vector<CellRef> wanted;
+  for (const int step : cut.live) {
+    Node& node = *nodes[step];
+    holders[step] = node.holder ? CellRef(node.holder) : new_cell(node.context, &node);
+    const Kind& kind = steps_[step].kind;
+    if (!kind.op.type().is(kind.layout.type())) wanted.push_back(holders[step]);
+  }
+  evaluate(wanted, Demand::bounded);
 }
 
 Recipe::~Recipe() {
@@ -109,22 +145,18 @@ nb::object Recipe::build(const Result& result, std::span<const CellRef> cells,
 
 nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* const> arrays,
                           std::span<PyObject* const> numbers) const {
-  if (!usable_) return {};
-  Context& context = *given[0]->context;
-  Vector<Number> converted;
-  try {
-    for (const auto& [index, convert] : conversions_) converted.push_back(convert(numbers[index]));
-  } catch (const nb::python_error& raised) {
-    if (!raised.matches(PyExc_Exception)) throw;
-    return {};
+  if (!usable_ || (sees_tapes_ && !tapes.empty())) return {};
+  if (Trace* outer = this_thread.trace) {
+    if (!suppliers_.empty()) return {};
+    outer->sees_tapes |= sees_tapes_;
   }
+  Context& context = *given[0]->context;
   if (!steps_.empty()) keep_bounds(context);
   if (!context.shadowed.empty() && !steps_.empty() && !this_thread.trace) {
     for (Cell* cell : given) catch_up(*cell);
     for (const Captured& each : captured_) catch_up(*each.cell);
   }
 
-  // No Python runs from here until every cell has its value.
   Vector<CellRef> cells;
   cells.reserve(given.size() + captured_.size() + values_.size());
   for (Cell* cell : given) cells.emplace_back(&resolved(*cell));
@@ -134,6 +166,23 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
     if (aliased || cell->context != &context) return {};
     if (!node.layout.is(layout) || !node.dtype.is(dtype)) return {};
   }
+  Vector<nb::object> supplied;
+  for (const nb::object& supplier : suppliers_) {
+    for (const nb::handle number : supplier()) supplied.push_back(nb::borrow(number));
+  }
+  Vector<Number> converted;
+  try {
+    for (const auto& [place, convert] : conversions_) {
+      const std::size_t index = place;
+      converted.push_back(convert(
+          index < numbers.size() ? numbers[index] : supplied.at(index - numbers.size()).ptr()));
+    }
+  } catch (const nb::python_error& raised) {
+    if (!raised.matches(PyExc_Exception) || !supplied.empty()) throw;
+    return {};
+  }
+
+  // But for cuts, no Python runs from here until every cell has its value.
   Vector<CellRef> lent;
   Vector<Ref> before;
   for (const CellRef& cell : cells) {
@@ -142,7 +191,10 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
   {
     Vector<Ref> nodes;
     nodes.reserve(steps_.size());
+    Vector<CellRef> holders(cuts_.empty() ? 0 : steps_.size());
+    auto cut = cuts_.begin();
     for (const Step& step : steps_) {
+      if (cut != cuts_.end() && cut->before == nodes.size()) queue_until(*cut++, nodes, holders);
       if (step.kind.role == Role::placeholder) {
         const Node& node = *nodes.emplace_back(cells[step.source]->current());
         if (!node.layout.is(step.kind.layout) || !node.dtype.is(step.kind.dtype)) return {};
@@ -158,17 +210,19 @@ nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* cons
         nodes.push_back(operation_node(context, step.kind, std::move(inputs)));
       }
     }
+    holders.clear();
     for (const auto& [cell, step] : values_) {
       Ref node = nodes[step];
-      if (node->role == Role::data) {
+      const bool is_new = static_cast<std::size_t>(cell) >= cells.size();
+      if (node->role == Role::data && !(is_new && steps_[step].kind.op.is_valid())) {
         const Kind copy{Role::computed, nb::borrow(copy_op), node->layout, node->dtype,
                         node->nbytes};
         node = operation_node(context, copy, {node});
       }
-      if (static_cast<std::size_t>(cell) < cells.size()) {
-        cells[cell]->set(std::move(node));
-      } else {
+      if (is_new) {
         cells.push_back(new_cell(context, std::move(node)));
+      } else {
+        cells[cell]->set(std::move(node));
       }
     }
   }

@@ -41,11 +41,22 @@ class Recipe {
     nb::object layout, dtype;
   };
 
+  /// A point where the work so far is queued.
+  struct Cut {
+    std::size_t before;
+    /// The steps since the last cut that are read after this one, and those read for the last time.
+    std::vector<int> live, dead;
+  };
+
+  void place_cuts(const Trace& trace, std::span<Node* const> nodes);
+  void queue_until(const Cut& cut, std::span<Ref> nodes, std::span<CellRef> holders) const;
   static Result describe(nb::handle object, const Trace& trace, Vector<Cell*>& cells);
   static nb::object build(const Result& result, std::span<const CellRef> cells,
                           std::span<PyObject* const> arrays);
 
-  bool usable_ = false;
+  bool usable_ = false, sees_tapes_ = false;
+  std::vector<nb::object> suppliers_;
+  std::vector<Cut> cuts_;
   std::vector<Captured> captured_;
   std::vector<std::pair<int, Conversion>> conversions_;
   std::vector<Step> steps_;

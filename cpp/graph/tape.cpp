@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <bit>
 #include <unordered_set>
 
 #include "graph/evaluate.h"
@@ -48,18 +49,29 @@ std::uint64_t current_trace() { return this_thread.trace ? this_thread.trace->se
 /// As a user, it keeps the node's memory from being written.
 class Saved {
  public:
-  Saved(Node* node = nullptr) : node_(node) {
-    if (node) ++node->users;
+  Saved() = default;
+  /// Of a view of most of a value, it keeps that value, so that the view is never stored.
+  Saved(Node* node, nb::object at = {}) : node_(node), at_(std::move(at)) {
+    if (!at_.is_valid() && is_view(*node) && 2 * node->nbytes >= node->inputs[0]->nbytes) {
+      at_ = node->op;
+      node_ = node->inputs[0];
+    }
+    ++node_->users;
   }
   Saved(Saved&& other) noexcept = default;
-  Saved& operator=(Saved other) noexcept { return std::swap(node_, other.node_), *this; }
+  Saved& operator=(Saved other) noexcept {
+    return std::swap(node_, other.node_), std::swap(at_, other.at_), *this;
+  }
   ~Saved() {
     if (node_) --node_->users;
   }
   Node* get() const { return node_.get(); }
+  /// The layout to read it at, if not its own.
+  const nb::object& at() const { return at_; }
 
  private:
   Ref node_;
+  nb::object at_;
 };
 
 class Tape {
@@ -143,14 +155,52 @@ class Tape {
     return made;
   }
 
-  nb::list listing() const {
+  nb::list listing(const std::vector<int>& places) const {
     nb::list list;
-    for (const Entry& entry : entries_) {
+    for (const int place : places) {
+      const Entry& entry = entries_.at(place);
       list.append(nb::make_tuple(entry.op.is_valid() ? entry.op : nb::none(), entry.layout,
                                  entry.dtype, entry.inputs, entry.needs, entry.followed,
                                  entry.context->owner));
     }
     return list;
+  }
+
+  /// The earlier places that a stretch reads, and bytes that are equal for stretches that do the
+  /// same with such values, as long as the objects in their listings live.
+  nb::tuple outline(int start, int stop) const {
+    std::vector<int> outside;
+    std::unordered_map<int, int> slots;
+    std::vector<std::uint64_t> words;
+    const auto add_value = [&](const Entry& entry) {
+      for (const PyObject* each : {entry.layout.ptr(), entry.dtype.ptr(), entry.owner.ptr()}) {
+        words.push_back(reinterpret_cast<std::uintptr_t>(each));
+      }
+      const Node* node = entry.saved.get();
+      const bool is_number = node && node->role == Role::number;
+      words.push_back(entry.followed | is_number << 1);
+      if (!is_number) return;
+      const auto bits = std::bit_cast<std::array<std::uint64_t, 2>>(node->number.bytes);
+      words.insert(words.end(), bits.begin(), bits.end());
+    };
+    const auto add_places = [&](const std::vector<int>& places) {
+      words.push_back(places.size());
+      for (const int place : places) {
+        if (place >= start) {
+          words.push_back(place - start);
+          continue;
+        }
+        const auto [slot, fresh] = slots.try_emplace(place, outside.size());
+        words.push_back(~slot->second);
+        if (fresh) outside.push_back(place), add_value(entries_[place]);
+      }
+    };
+    for (int place = start; place < stop; ++place) {
+      const Entry& entry = entries_.at(place);
+      words.push_back(reinterpret_cast<std::uintptr_t>(entry.op.ptr()));
+      add_value(entry), add_places(entry.inputs), add_places(entry.needs);
+    }
+    return nb::make_tuple(outside, nb::bytes(words.data(), words.size() * sizeof words[0]));
   }
 
   /// None, the bytes of a number, or a cell with the layout to read it at.
@@ -159,14 +209,17 @@ class Tape {
     Node* node = entries_.at(place).saved.get();
     if (!node) return nb::none();
     if (node->role == Role::number) return nb::bytes(node->number.bytes.data(), node->number.width);
-    const nb::object layout = is_view(*node) ? node->op : node->layout;
-    if (is_view(*node)) node = node->inputs[0].get();
+    nb::object layout = entries_[place].saved.at();
+    if (!layout.is_valid() && is_view(*node)) layout = node->op, node = node->inputs[0].get();
+    if (!layout.is_valid()) layout = node->layout;
     return nb::make_tuple(node->holder ? CellRef(node->holder) : new_cell(node->context, node),
                           layout);
   }
 
   bool has(int place) const { return entries_.at(place).saved.get(); }
-  void drop(int place) { entries_.at(place).saved = {}; }
+  void drop(int start, int stop) {
+    while (start < stop) entries_.at(start++).saved = {};
+  }
 
   void save(int place, const View& view) {
     Ref node = resolved(*view.cell).current();
@@ -197,7 +250,7 @@ class Tape {
       for (Tape* tape : tapes) {
         if (tape != this) tape->note(*copy);
       }
-      entries_[place].saved = copy.get();
+      entries_[place].saved = {copy.get(), entries_[place].saved.at()};
       const CellRef cell = new_cell(node->context, copy);
       evaluate({&cell, 1}, Demand::alone);
       if (copy->data && !cell->context->device.recording()) Buffer(*copy->data).wait();
@@ -309,12 +362,14 @@ void bind_tape(nb::module_& module) {
       .def("watch", [](Tape& self, nb::handle x) { return self.watch(*view_of(x).cell); })
       .def("fork", [](Tape& self, nb::handle x) { return self.fork(*view_of(x).cell); })
       .def("listing", &Tape::listing)
+      .def("outline", &Tape::outline)
       .def("value", &Tape::value)
       .def("has", &Tape::has)
       .def("drop", &Tape::drop)
       .def("save", [](Tape& self, int place, nb::handle x) { self.save(place, view_of(x)); })
       .def_rw("floor", &Tape::floor);
   module.def("is_differentiated", [](nb::handle x) {
+    if (this_thread.trace) this_thread.trace->sees_tapes = true;
     const Node& node = *view_of(x).cell->node;
     return std::ranges::any_of(tapes, [&](const Tape* tape) {
       return tape->differentiates() && tape->place_of(node) >= 0;

@@ -7,6 +7,9 @@
 namespace metalcore::graph {
 namespace {
 
+/// In serials. A longer loop is left to its Python, since its recipe would fill the cache.
+constexpr std::uint64_t kLongestWithCuts = 1 << 18;
+
 template <class T>
 bool put(T value, Number& number) {
   std::memcpy(number.bytes.data(), &value, number.width = sizeof value);
@@ -63,6 +66,11 @@ CellRef Trace::stand_in(Cell& cell) {
   return stand_ins.emplace_back(new_cell(*cell.context, placeholders.back()));
 }
 
+void Trace::cut() {
+  sees_tapes = true;
+  if (cuts.emplace_back(next_serial()) - serial > kLongestWithCuts) stop_trace();
+}
+
 bool beside_trace(std::span<Cell* const> cells) {
   return this_thread.trace && !this_thread.trace->captures && !cells.empty() &&
          std::ranges::none_of(cells, &Cell::trace);
@@ -80,6 +88,27 @@ Cell& resolved(Cell& cell) {
 
 void require_values(const Cell& cell) {
   if (cell.trace || (this_thread.trace && this_thread.trace->captures)) stop_trace();
+}
+
+void bind_trace(nb::module_& module) {
+  module.def("sees_tapes", [] {
+    if (this_thread.trace) this_thread.trace->sees_tapes = true;
+  });
+  module.def("cut_trace", [] {
+    if (this_thread.trace) this_thread.trace->cut();
+  });
+  module.def("untraced", [](nb::handle function) {
+    const Untraced untraced;
+    return function();
+  });
+  module.def("supplied", [](nb::object supplier, int count) -> nb::object {
+    Trace* const trace = this_thread.trace;
+    if (!trace) return supplier();
+    trace->suppliers.push_back(std::move(supplier));
+    nb::list numbers;
+    while (count--) numbers.append(trace->pass(reinterpret_cast<PyObject*>(&PyFloat_Type)));
+    return numbers;
+  });
 }
 
 }  // namespace metalcore::graph

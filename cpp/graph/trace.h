@@ -35,6 +35,10 @@ struct Trace {
 
   /// A cell that stands for `cell`. They are numbered in the order of these calls.
   CellRef stand_in(Cell& cell);
+  /// A `PassedNumber`. They too are numbered in the order of these calls.
+  nb::object pass(nb::handle type) { return nb::cast(PassedNumber{nb::borrow(type), numbers++}); }
+  /// Has the work so far queued whenever the recipe passes this point.
+  void cut();
 
   const std::uint64_t serial = next_serial();
   /// Whether arrays that are not arguments may be used, and become arguments of the recipe.
@@ -50,6 +54,12 @@ struct Trace {
     Conversion conversion;
   };
   std::vector<Passed> parameters;
+  int numbers = 0;
+  /// Functions that give more numbers, after those of the arguments, at each call.
+  std::vector<nb::object> suppliers;
+  std::vector<std::uint64_t> cuts;  ///< Serials.
+  /// Whether the function tells transforms more than its nodes do.
+  bool sees_tapes = false;
 };
 
 /// Leaves this thread's trace for a while.
@@ -72,6 +82,8 @@ Cell& resolved(Cell& cell);
 
 /// Throws unless the cell's value may be computed.
 void require_values(const Cell& cell);
+
+void bind_trace(nb::module_& module);
 
 /// Traced nodes are not pending work.
 inline Ref operation_node(Context& context, const Kind& kind, Vector<Ref> inputs) {

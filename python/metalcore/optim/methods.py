@@ -35,14 +35,18 @@ class SGD(Optimizer):
         self.weight_decay, self.nesterov = float(weight_decay), nesterov
         self.moments = ("momentum_buffer",) if momentum else ()
 
-    def update(self, x: Array, g: Array, state: dict[str, Array], rate: float, count: int) -> None:
+    def numbers(self, rate: float, count: int) -> tuple[float, ...]:
+        return rate, self.weight_decay, self.momentum, 1 - self.dampening * (count > 1)
+
+    def update(self, x: Array, g: Array, state: dict[str, Array], *numbers: float) -> None:
+        rate, decay, momentum, share = numbers
         if self.weight_decay:
-            g = g + self.weight_decay * x
+            g = g + x * decay
         if self.moments:
             velocity = state["momentum_buffer"]
-            velocity[...] = self.momentum * velocity + (1 - self.dampening * (count > 1)) * g
-            g = g + self.momentum * velocity if self.nesterov else velocity
-        x -= rate * g
+            velocity[...] = velocity * momentum + g * share
+            g = g + velocity * momentum if self.nesterov else velocity
+        x -= g * rate
 
 
 class Adam(Optimizer):
@@ -67,16 +71,22 @@ class Adam(Optimizer):
         self.betas = float(betas[0]), float(betas[1])
         self.eps, self.weight_decay = float(eps), float(weight_decay)
 
-    def update(self, x: Array, g: Array, state: dict[str, Array], rate: float, count: int) -> None:
-        (first, second), mean, squares = self.betas, state["exp_avg"], state["exp_avg_sq"]
-        if self.weight_decay and self._decoupled:
-            x *= 1 - rate * self.weight_decay
+    def numbers(self, rate: float, count: int) -> tuple[float, ...]:
+        first, second = self.betas
+        decay = 1 - rate * self.weight_decay if self._decoupled else self.weight_decay
+        corrected = rate / (1 - first**count), math.sqrt(1 - second**count)
+        return *corrected, decay, 1 - first, second, 1 - second, self.eps
+
+    def update(self, x: Array, g: Array, state: dict[str, Array], *numbers: float) -> None:
+        rate, correction, decay, new_mean, old_squares, new_squares, eps = numbers
+        mean, squares = state["exp_avg"], state["exp_avg_sq"]
+        if self._decoupled:
+            x *= decay
         elif self.weight_decay:
-            g = g + self.weight_decay * x
-        mean += (g - mean) * (1 - first)
-        squares[...] = squares * second + g * g * (1 - second)
-        spread = sqrt(squares) / math.sqrt(1 - second**count) + self.eps
-        x -= rate / (1 - first**count) * (mean / spread)
+            g = g + x * decay
+        mean += (g - mean) * new_mean
+        squares[...] = squares * old_squares + g * g * new_squares
+        x -= mean / (sqrt(squares) / correction + eps) * rate
 
 
 class AdamW(Adam):

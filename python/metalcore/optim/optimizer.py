@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,8 @@ class Optimizer:
     """`params` is a module, its `parameters()`, an array, or tuples, lists and dicts of arrays.
 
     `lr` is a number or a schedule, and may be changed. A parameter of 16 bits gets a master copy in
-    float32, so that small updates add up. A subclass names its `moments` and defines `update`.
+    float32, so that small updates add up. A subclass names its `moments`, and defines `numbers` and
+    `update`.
     """
 
     moments: tuple[str, ...] = ()
@@ -73,22 +75,25 @@ class Optimizer:
         return found
 
     def _state_of(self, name: str, x: Array) -> dict[str, Array]:
-        wide = _as_reals(x).astype(dtypes.result_type(dtypes.real_part(x.dtype), dtypes.float32))
         state = self._state.setdefault(name, {})
         for key in (*self.moments, *["master"] * (x.dtype.itemsize == 2)):
             if key not in state:
-                state[key] = wide[...] if key == "master" else zeros_like(wide)
+                dtype = dtypes.result_type(dtypes.real_part(x.dtype), dtypes.float32)
+                state[key] = x.astype(dtype) if key == "master" else zeros_like(_as_reals(x), dtype)
             elif state[key].device is not x.device:
                 state[key] = state[key].to_device(x.device)
         return state
 
-    def update(self, x: Array, g: Array, state: dict[str, Array], rate: float, count: int) -> None:
-        """Writes `x` and its moments, for its step number `count`, which starts at 1."""
+    def numbers(self, rate: float, count: int) -> tuple[float, ...]:
+        """What `update` needs for a parameter's step number `count`, which starts at 1."""
+        raise NotImplementedError
+
+    def update(self, x: Array, g: Array, state: dict[str, Array], *numbers: float) -> None:
+        """Writes `x` and its moments. The numbers may only be operands of arrays."""
         raise NotImplementedError
 
     def step(self, gradients: Any) -> None:
         """Updates the parameters in place, as one program. `gradients` is nested as they are."""
-        _core.needs_values()  # A recipe would not count the steps.
         params, given = self._current(), dict(_named(gradients))
         if params.keys() != given.keys():
             odd = sorted(name[:-1] for name in params.keys() ^ given.keys())
@@ -101,23 +106,32 @@ class Optimizer:
             given[name] = arguments.like(
                 self._name, f"a gradient of {name[:-1]!r}", given[name], wide
             )
-        rate = float(self.lr(self.steps) if callable(self.lr) else self.lr)
-        _core.batched(self._step, (params, given, rate), {})
+        _core.batched(self._step, (params, given), {})
 
-    def _step(self, params: dict[str, Array], given: dict[str, Array], rate: float) -> None:
-        while given:
-            name, g = given.popitem()
-            x, state = params[name], self._state_of(name, params[name])
-            self._counts[name] = count = self._counts.get(name, 0) + 1
+    def _advance(self, names: list[str]) -> list[float]:
+        """Counts a step, and gives the numbers of each parameter in turn."""
+        rate = float(self.lr(self.steps) if callable(self.lr) else self.lr)
+        counts = [self._counts.get(name, 0) + 1 for name in names]
+        numbers = {count: self.numbers(rate, count) for count in set(counts)}
+        self._counts.update(zip(names, counts, strict=True))
+        self.steps += 1
+        return [number for count in counts for number in numbers[count]]
+
+    def _step(self, params: dict[str, Array], given: dict[str, Array]) -> None:
+        # The last layers' gradients are ready first.
+        names, each = list(reversed(params)), len(self.numbers(0, 1))
+        states = _core.untraced(lambda: [self._state_of(name, params[name]) for name in names])
+        numbers = _core.supplied(partial(self._advance, names), each * len(names))
+        for place, (name, state) in enumerate(zip(names, states, strict=True)):
+            x, g, own = params[name], given.pop(name), numbers[each * place : each * (place + 1)]
             if x.dtype.itemsize != 2:
-                self.update(_as_reals(x), _as_reals(g), state, rate, count)
+                self.update(_as_reals(x), _as_reals(g), state, *own)
                 continue
             # A parameter that was written since the last step overrules its master.
             master = state["master"]
             master[...] = where(master.astype(x.dtype) == x, master, x)
-            self.update(master, g, state, rate, count)
+            self.update(master, g, state, *own)
             x[...] = master
-        self.steps += 1
 
     def state_dict(self) -> dict[str, Array]:
         """Its arrays themselves and its counts, for `metalcore.save`. Options are not among them."""

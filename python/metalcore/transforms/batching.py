@@ -44,7 +44,7 @@ def _batched(tape: Tape, size: int, live: dict[int, Array], results: Sequence[in
     def forget(place: int) -> None:
         live.pop(place, None)
 
-    replay(tape, tape.all, results, lambda p: p in roots or not entries[p].followed, visit, forget)
+    replay(tape, results, lambda p: p in roots or not entries[p].followed, visit, forget)
 
 
 def _example(x: Array) -> Array:

@@ -134,7 +134,7 @@ class custom_vjp:
         self._rules = fwd, bwd
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        _core.needs_values()  # A recipe would hold the nodes and lose the rule.
+        _core.sees_tapes()  # A recipe would hold the nodes and lose the rule.
         if not active.tapes:
             if any(map(_core.is_followed, _apart((args, kwargs))[0])):
                 raise TypeError(

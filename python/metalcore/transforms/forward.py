@@ -77,5 +77,5 @@ def pushed_forward(tape: Tape, tangents: dict[int, Array], results: Sequence[int
         live.pop(place, None)
         tangents.pop(place, None)
 
-    replay(tape, tape.all, results, lambda p: p in roots or not entries[p].followed, visit, forget)
+    replay(tape, results, lambda p: p in roots or not entries[p].followed, visit, forget)
     return [tangents.get(place) for place in results]

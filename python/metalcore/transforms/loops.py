@@ -32,7 +32,7 @@ def checkpoint(fun: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @functools.wraps(fun, updated=())
     def checkpointed(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        _core.needs_values()  # A recipe would hold the nodes and lose the region.
+        _core.sees_tapes()  # A recipe would hold the nodes and lose the region.
         if not active.tapes:
             return fun(*args, **kwargs)
         cut()
@@ -112,7 +112,7 @@ def scan(
     gradient keeps about the square root of the number of steps in memory, and runs them twice.
     """
     arguments.check_function("scan", f)
-    _core.needs_values()
+    _core.sees_tapes()
     leaves, tree = flatten(xs)
     rows = arguments.arrays("scan", "xs", leaves, *flatten(init)[0])
     steps = range(_length(rows, length))[:: -1 if reverse else 1]

@@ -1,29 +1,26 @@
-"""Walks a tape in the order in which it was made: to make values again, with tangents or batches."""
+"""Walks a tape in the order in which it was made: to make its values with tangents or batches."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import nullcontext
 
 from metalcore.transforms.tape import Region, Tape, cut, region
 
 
 def replay(
     tape: Tape,
-    within: Region,
     wanted: Iterable[int],
     known: Callable[[int], bool],
     visit: Callable[[int], None],
     forget: Callable[[int], object],
-    nested: bool = True,
 ) -> None:
     """Visits what the `wanted` places come from, back to those that are `known`, and forgets each
-    of the others after its last use. With `nested`, outer tapes get the regions of this one."""
+    of the others after its last use. Outer tapes get the regions of this one."""
     entries, kept = tape.entries, set(wanted)
     firsts = {place: first for first, call in tape.calls.items() for place in call.outputs}
     needed = set(kept)
     last_uses: dict[int, list[int]] = {}
-    for place in reversed(range(within.start, within.stop)):
+    for place in reversed(range(len(entries))):
         if place not in needed or known(place):
             continue
         call = tape.calls.get(place)
@@ -35,7 +32,7 @@ def replay(
     def walk(part: Region) -> None:
         for item in _items(part, last_uses, tape.cuts):
             if isinstance(item, Region):
-                with region() if nested else nullcontext():
+                with region():
                     walk(item)
             elif item < 0:
                 cut()
@@ -44,7 +41,7 @@ def replay(
                 for each in last_uses[item]:
                     forget(each)
 
-    walk(within)
+    walk(tape.all)
 
 
 def _items(part: Region, places: Container[int], cuts: Container[int]) -> Iterator[int | Region]:

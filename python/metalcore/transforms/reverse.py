@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 from collections.abc import Iterable, Sequence
 
 from metalcore.array.core import Array
-from metalcore.graph.primitives import Update
-from metalcore.transforms.replay import replay
-from metalcore.transforms.rules import Step, row_of
-from metalcore.transforms.rules.movement import as_increment
-from metalcore.transforms.rules.table import Cotangents, NoDerivative
+from metalcore.transforms.rules.table import Cotangents
+from metalcore.transforms.stretches import Stretch, accumulate
 from metalcore.transforms.tape import Region, Tape, cut
-from metalcore.transforms.values import Value, filled, fitted, is_inexact, made
+from metalcore.transforms.values import filled
 
 
 def pulled_back(
@@ -27,86 +26,91 @@ def pulled_back(
 
 class _Walk:
     def __init__(self, tape: Tape, once: bool) -> None:
-        self.tape, self.entries, self.once = tape, tape.entries, once
+        self.tape, self.once = tape, once
         self.totals: dict[int, Array] = {}
         self.remade: set[int] = set()
+        self.breaks = sorted(tape.cuts | tape.calls.keys())
+        self.known: dict[int, Stretch] = {}
+        """By their starts, those that were made again and are yet to be walked."""
 
     def total(self, place: int) -> Array:
-        entry, found = self.entries[place], self.totals.get(place)
-        return filled(entry.device, entry.shape, entry.dtype) if found is None else found
+        if place in self.totals:
+            return self.totals[place]
+        (entry,) = self.tape.listing([place])
+        return filled(entry.device, entry.shape, entry.dtype)
 
     def add(self, places: Sequence[int], cotangents: Cotangents) -> None:
         for place, g in zip(places, cotangents, strict=False):
-            entry = self.entries[place]
-            if g is None or place < 0 or not entry.followed or not entry.layout.size:
-                continue
-            if not is_inexact(entry.dtype):
-                continue
-            total = self.totals.pop(place, None)
-            if isinstance(g, Array):
-                g = fitted(g, entry.shape, entry.dtype)
-                self.totals[place] = g if total is None else total + g
-            else:
-                self.totals[place] = g(total)
+            if place >= 0:
+                accumulate(self.totals, [place], self.tape.listing([place]), [g])
+
+    def _stretches(self, start: int, stop: int) -> list[Stretch]:
+        low, high = bisect.bisect_right(self.breaks, start), bisect.bisect_left(self.breaks, stop)
+        pairs = itertools.pairwise((start, *self.breaks[low:high], stop))
+        return [self.known.get(a) or Stretch(self.tape, a, b) for a, b in pairs if a < b]
+
+    def _parts(self, part: Region) -> list[Stretch | Region]:
+        found: list[Stretch | Region] = []
+        start = part.start
+        for inner in part.inner:
+            found += [*self._stretches(start, inner.start), inner]
+            start = inner.stop
+        return [*found, *self._stretches(start, part.stop)]
+
+    def _within(self, part: Region | Stretch) -> list[Stretch]:
+        if isinstance(part, Stretch):
+            return [self.known.setdefault(part.start, part)]
+        return [stretch for each in self._parts(part) for stretch in self._within(each)]
 
     def through(self, part: Region) -> None:
-        stop = part.stop
-        for inner in (*reversed(part.inner), None):
-            self._steps(inner.stop if inner else part.start, stop)
-            if inner:
-                self._remake(inner)
-                self.through(inner)
-                stop = inner.start
-
-    def _steps(self, start: int, stop: int) -> None:
         tape, totals = self.tape, self.totals
-        for place in range(stop - 1, start - 1, -1):
-            if self.entries[place].op is not None:
-                if place in totals:
-                    self._step(place)
-            elif (call := tape.calls.get(place)) and any(each in totals for each in call.outputs):
-                self.add(call.inputs, call.rule([self.total(each) for each in call.outputs]))
-                for each in call.outputs:
-                    totals.pop(each, None)
-            if self.once or place in self.remade:
-                tape.core.drop(place)
-            if place in tape.cuts:
+        for each in reversed(self._parts(part)):
+            if isinstance(each, Region):
+                self._remake(each)
+                self.through(each)
+                continue
+            self.known.pop(each.start, None)
+            each.pull(totals, self._drop)
+            if (call := tape.calls.get(each.start)) and not totals.keys().isdisjoint(call.outputs):
+                self.add(call.inputs, call.rule([self.total(place) for place in call.outputs]))
+                for place in call.outputs:
+                    totals.pop(place, None)
+            if each.start in tape.cuts:
                 cut()
 
-    def _step(self, place: int) -> None:
-        entry = self.entries[place]
-        if type(entry.op) is Update:
-            entry = as_increment(entry, self.entries)
-        rule = row_of(entry.op).vjp
-        try:
-            if isinstance(rule, str):
-                raise NoDerivative(rule)
-            found = rule(Step(entry, place, self.entries, self.tape.value), self.totals.pop(place))
-        except NoDerivative as reason:
-            raise self.tape.underivable(place, reason) from None
-        self.add(entry.inputs, found)
+    def _drop(self, start: int, stop: int) -> None:
+        if self.once:
+            return self.tape.core.drop(start, stop)
+        for place in self.remade.intersection(range(start, stop)):
+            self.tape.core.drop(place, place + 1)
 
     def _remake(self, part: Region) -> None:
         """Saves what the derivatives in a region read, and what its inner regions start from."""
-        tape, entries = self.tape, self.entries
-        wanted: set[int] = set()
-        start = part.start
-        for inner in part.inner:
-            wanted.update(each for entry in entries[start : inner.start] for each in entry.needs)
-            below = entries[inner.start : inner.stop]
-            wanted.update(each for entry in below for each in entry.inputs if each < inner.start)
-            start = inner.stop
-        wanted.update(each for entry in entries[start : part.stop] for each in entry.needs)
-        live: dict[int, Value] = {}
-
-        def visit(place: int) -> None:
-            op, layout, dtype, inputs, _, _, device = entries[place]
-            given = (live[each] if each in live else tape.value(each) for each in inputs)
-            value = made(device, op, layout.shape, dtype, *given)
-            if place in wanted:
-                tape.core.save(place, value)
-                self.remade.add(place)
+        core, stretches, kept = self.tape.core, list[Stretch](), set[int]()
+        for each in self._parts(part):
+            stretches += (within := self._within(each))
+            if isinstance(each, Stretch):
+                kept.update(map(each.place, each.form.needs))
             else:
-                live[place] = value
-
-        replay(tape, part, wanted, tape.core.has, visit, lambda p: live.pop(p, None), nested=False)
+                kept.update(p for stretch in within for p in stretch.outside if p < each.start)
+        needed, passed_on, steps = set(kept), set[int](), []
+        for stretch in reversed(stretches):
+            if wanted := stretch.own(needed):
+                sources = list(map(stretch.place, stretch.form.way_to(wanted)[0]))
+                last_read = [p for p in sources if p not in needed and not core.has(p)]
+                needed.update(last_read)
+                passed_on.update(sources)
+                steps.append((stretch, wanted, last_read))
+        for stretch, wanted, last_read in reversed(steps):
+            made = stretch.remade(wanted)
+            for place in made:
+                core.save(place, made[place])
+            if not self.once:
+                self.remade.update(made)
+            for place in last_read:
+                core.drop(place, place + 1)
+            # Arrays are what a cut computes. The other values are stored only where that pays.
+            made = {place: x for place, x in made.items() if place in passed_on}
+            if stretch.stop in self.tape.cuts:
+                cut()
+            made.clear()

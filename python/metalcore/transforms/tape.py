@@ -20,6 +20,7 @@ from metalcore import _core
 from metalcore.array.core import Array
 from metalcore.array.nodes import contexts
 from metalcore.graph import dtypes
+from metalcore.graph.dtypes import DType
 from metalcore.transforms.rules import READS
 from metalcore.transforms.rules.table import Entry
 from metalcore.transforms.values import Value, whole
@@ -122,12 +123,16 @@ class Tape:
         """-1 for a constant."""
         return -1 if self.core.place_of(x) < 0 else self.core.place_of(whole(x))
 
+    def listing(self, places: Sequence[int]) -> list[Entry]:
+        return list(map(Entry._make, self.core.listing(places)))
+
     @cached_property
     def entries(self) -> list[Entry]:
-        return list(map(Entry._make, self.core.listing()))
+        return self.listing(range(len(self.core)))
 
-    def value(self, place: int) -> Value:
-        saved, dtype = self.core.value(place), self.entries[place].dtype
+    def value(self, place: int, dtype: DType | None = None) -> Value:
+        """Its dtype, if given, saves listing the tape."""
+        saved, dtype = self.core.value(place), self.entries[place].dtype if dtype is None else dtype
         assert saved is not None
         if not isinstance(saved, bytes):
             return Array(saved[0], saved[1], dtype)
@@ -165,7 +170,11 @@ def cut() -> None:
     for tape in active.tapes:
         tape.cuts.add(len(tape.core))
     # Under `vmap`, the work is that of one example, whose results nobody reads.
-    if not _core.is_tracing() and all(tape.mode != "batch" for tape in active.tapes):
+    if any(tape.mode == "batch" for tape in active.tapes):
+        return
+    if _core.is_tracing():
+        _core.cut_trace()
+    else:
         contexts.settle(None, False)
 
 

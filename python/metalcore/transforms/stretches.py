@@ -1,0 +1,174 @@
+"""A stretch of tape as a function of arrays.
+
+The steps of a loop, and of training, leave stretches that are alike. The rules run for the first,
+and the core repeats what they made.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from metalcore.array.core import Array
+from metalcore.graph.memo import memoized
+from metalcore.graph.primitives import Update
+from metalcore.transforms.rules import Step, row_of
+from metalcore.transforms.rules.movement import as_increment
+from metalcore.transforms.rules.table import Cotangents, Entry, NoDerivative
+from metalcore.transforms.tape import Tape
+from metalcore.transforms.values import Value, fitted, is_inexact, made
+
+LONGEST = 1 << 12
+"""A longer stretch is a plain loop. It is walked each time, so that its work is queued in pieces
+that repeat."""
+
+Totals = dict[int, Array]
+
+
+class Underivable(Exception):
+    """With a slot and the reason."""
+
+
+def accumulate(
+    totals: Totals, places: Sequence[int], entries: Sequence[Entry], cotangents: Cotangents
+) -> None:
+    for place, entry, g in zip(places, entries, cotangents, strict=False):
+        if g is None or not (entry.followed and entry.layout.size and is_inexact(entry.dtype)):
+            continue
+        total = totals.pop(place, None)
+        if isinstance(g, Array):
+            g = fitted(g, entry.shape, entry.dtype)
+            totals[place] = g if total is None else total + g
+        else:
+            totals[place] = g(total)
+
+
+class Form:
+    """What alike stretches share. Its slots are the earlier values that it reads, then its own."""
+
+    def __init__(self, tape: Tape, places: Sequence[int], first: int) -> None:
+        slots = {place: slot for slot, place in enumerate(places)}
+        self.first = first
+        self.entries = [
+            entry._replace(op=None, inputs=(), needs=())
+            if slot < first
+            else entry._replace(
+                inputs=[slots[p] for p in entry.inputs], needs=[slots[p] for p in entry.needs]
+            )
+            for slot, entry in enumerate(tape.listing(places))
+        ]
+        self.numbers: dict[int, Value] = {}
+        self.needs = sorted({slot for entry in self.entries for slot in entry.needs})
+        """The followed values that its derivative reads."""
+        self.reads = list(self.needs)
+        """Those, and the constant arrays."""
+        for slot, entry in enumerate(self.entries):
+            if not entry.followed:
+                value = tape.value(places[slot], entry.dtype)
+                if isinstance(value, Array):
+                    self.reads.append(slot)
+                else:
+                    self.numbers[slot] = value
+        self._ways: dict[tuple[int, ...], tuple[list[int], dict[int, list[int]]]] = {}
+
+    def way_to(self, wanted: tuple[int, ...]) -> tuple[list[int], dict[int, list[int]]]:
+        """The arrays that some values come from, and the slots between, last first. With each of
+        those come the inputs that it is the last to read."""
+        if wanted not in self._ways:
+            needed, between = set(wanted), {}
+            for slot in range(wanted[-1], self.first - 1, -1):
+                if slot in needed and self.entries[slot].op is not None:
+                    between[slot] = list(set(self.entries[slot].inputs) - needed)
+                    needed.update(between[slot])
+            self._ways[wanted] = sorted(needed - between.keys() - self.numbers.keys()), between
+        return self._ways[wanted]
+
+    def remade(self, wanted: tuple[int, ...], given: list[Array]) -> list[Array]:
+        sources, between = self.way_to(wanted)
+        live = self.numbers | dict(zip(sources, given, strict=True))
+        for slot, finished in reversed(between.items()):
+            op, layout, dtype, inputs, _, _, device = self.entries[slot]
+            live[slot] = made(device, op, layout.shape, dtype, *(live[each] for each in inputs))
+            for each in finished:
+                del live[each]
+        return [live[slot] for slot in wanted]
+
+    def walk(
+        self, totals: Totals, value: Callable[[int], Value], passed: Callable[[int], object]
+    ) -> None:
+        """Leaves in `totals` only those of values that the stretch did not make."""
+        entries = self.entries
+        for slot in range(len(entries) - 1, self.first - 1, -1):
+            entry = entries[slot]
+            if entry.op is not None and slot in totals:
+                entry = as_increment(entry, entries) if type(entry.op) is Update else entry
+                rule, step = row_of(entry.op).vjp, Step(entry, slot, entries, value)
+                try:
+                    if isinstance(rule, str):
+                        raise NoDerivative(rule)
+                    accumulate(totals, entry.inputs, step.inputs, rule(step, totals.pop(slot)))
+                except NoDerivative as reason:
+                    raise Underivable(slot, reason) from None
+            passed(slot)
+
+    def pulled(self, totals: Totals, saved: list[Array]) -> Totals:
+        values = self.numbers | dict(zip(self.reads, saved, strict=True))
+        self.walk(totals, values.__getitem__, lambda _: None)
+        return totals
+
+
+_remade, _pulled = memoized(Form.remade, captures=True), memoized(Form.pulled, captures=True)
+
+
+@lru_cache(1 << 8)
+def _known(outline: bytes) -> list[Form]:
+    """Empty until a stretch with this outline is met."""
+    return []
+
+
+class Stretch:
+    def __init__(self, tape: Tape, start: int, stop: int) -> None:
+        self.tape, self.start, self.stop = tape, start, stop
+        self.outside, outline = tape.core.outline(start, stop)
+        self.short = stop - start <= LONGEST
+        known = _known(outline) if self.short else []
+        if not known:
+            known.append(Form(tape, [*self.outside, *range(start, stop)], len(self.outside)))
+        self.form = known[0]
+        self._shift = start - len(self.outside)
+
+    def place(self, slot: int) -> int:
+        return self.outside[slot] if slot < self.form.first else slot + self._shift
+
+    def _value(self, slot: int) -> Value:
+        return self.tape.value(self.place(slot), self.form.entries[slot].dtype)
+
+    def own(self, places: set[int]) -> tuple[int, ...]:
+        """Takes its own from `places`, and gives the slots of those that are not saved."""
+        found = places.intersection(range(self.start, self.stop))
+        places -= found
+        return tuple(sorted(p - self._shift for p in found if not self.tape.core.has(p)))
+
+    def remade(self, wanted: tuple[int, ...]) -> dict[int, Array]:
+        """The values of these slots by their places, from those that `Form.way_to` names."""
+        given = [self._value(slot) for slot in self.form.way_to(wanted)[0]]
+        found = (_remade if self.short else Form.remade)(self.form, wanted, given)
+        return dict(zip(map(self.place, wanted), found, strict=True))
+
+    def pull(self, totals: Totals, drop: Callable[[int, int], object]) -> None:
+        """Takes the cotangents of what it made back to what it read. `drop` is given the places
+        whose values are needed no more."""
+        if places := sorted(totals.keys() & range(self.start, self.stop)):
+            own = {s: totals.pop(p) for s, p in enumerate(self.outside) if p in totals}
+            own |= {place - self._shift: totals.pop(place) for place in places}
+            try:
+                if self.short:
+                    own = _pulled(self.form, own, [self._value(s) for s in self.form.reads])
+                else:
+                    shift = self._shift
+                    self.form.walk(own, self._value, lambda s: drop(s + shift, s + shift + 1))
+            except Underivable as error:
+                slot, reason = error.args
+                raise self.tape.underivable(self.place(slot), reason) from None
+            totals.update((self.place(slot), g) for slot, g in own.items())
+        drop(self.start, self.stop)
