@@ -41,7 +41,7 @@ struct Signature {
 
   bool read(const Memo& memo, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
     key.clear(), cells.clear(), arrays.clear(), numbers.clear();
-    key.add(memo.serial);
+    key.add(memo.serial), key.add(std::uint64_t{tapes.empty()});
     for (Py_ssize_t i = 0; i < count; ++i) {
       if (i < 32 && memo.passed >> i & 1 && is_number(arguments[i])) {
         key.add(nb::handle(arguments[i]).type());
@@ -168,6 +168,7 @@ std::shared_ptr<Recipe> traced(const Memo& memo, std::span<Cell* const> cells,
     const nb::object result =
         nb::steal(PyObject_Vectorcall(memo.function, passed.data(), count, keywords));
     if (!result.is_valid()) throw nb::python_error();
+    if (trace.sees_tapes && !tapes.empty()) return std::make_shared<Recipe>();
     return std::make_shared<Recipe>(trace, result);
   } catch (const nb::python_error& raised) {
     if (raised.matches(untraceable)) return std::make_shared<Recipe>();

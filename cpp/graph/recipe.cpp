@@ -145,7 +145,7 @@ nb::object Recipe::build(const Result& result, std::span<const CellRef> cells,
 
 nb::object Recipe::follow(std::span<Cell* const> given, std::span<PyObject* const> arrays,
                           std::span<PyObject* const> numbers) const {
-  if (!usable_ || (sees_tapes_ && !tapes.empty())) return {};
+  if (!usable_) return {};
   if (Trace* outer = this_thread.trace) {
     if (!suppliers_.empty()) return {};
     outer->sees_tapes |= sees_tapes_;

@@ -216,6 +216,31 @@ class Tape {
                           layout);
   }
 
+  /// Saves the `wanted` values, if the pending ones that are `saved` still lead back to them all.
+  bool recover(const std::vector<int>& wanted, const std::vector<int>& saved) {
+    std::unordered_map<int, Node*> found;
+    std::vector<Node*> stack;
+    for (const int place : saved) {
+      if (has(place)) stack.push_back(entries_[place].saved.get());
+    }
+    const int first = wanted.empty() ? size() : std::ranges::min(wanted);
+    while (!stack.empty()) {
+      Node* const node = stack.back();
+      stack.pop_back();
+      const auto place = places_.find(node->serial);
+      if (place == places_.end() || place->second < first) continue;
+      if (!found.try_emplace(place->second, node).second) continue;
+      for (const Ref& input : node->inputs) stack.push_back(input.get());
+    }
+    if (!std::ranges::all_of(wanted, [&](int p) { return has(p) || found.contains(p); })) {
+      return false;
+    }
+    for (const int place : wanted) {
+      if (!has(place)) entries_[place].saved = found[place];
+    }
+    return true;
+  }
+
   bool has(int place) const { return entries_.at(place).saved.get(); }
   void drop(int start, int stop) {
     while (start < stop) entries_.at(start++).saved = {};
@@ -364,6 +389,7 @@ void bind_tape(nb::module_& module) {
       .def("listing", &Tape::listing)
       .def("outline", &Tape::outline)
       .def("value", &Tape::value)
+      .def("recover", &Tape::recover)
       .def("has", &Tape::has)
       .def("drop", &Tape::drop)
       .def("save", [](Tape& self, int place, nb::handle x) { self.save(place, view_of(x)); })

@@ -58,7 +58,7 @@ struct Trace {
   /// Functions that give more numbers, after those of the arguments, at each call.
   std::vector<nb::object> suppliers;
   std::vector<std::uint64_t> cuts;  ///< Serials.
-  /// Whether the function tells transforms more than its nodes do.
+  /// Whether the function does more under a transform than a recipe can repeat.
   bool sees_tapes = false;
 };
 

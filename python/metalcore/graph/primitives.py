@@ -56,6 +56,8 @@ class Apply:
     inputs: tuple[DType, ...]
     cost: int
     """Where an addition costs 1."""
+    again: bool = False
+    """Keeps a value that is made a second time from being shared with the first."""
 
 
 @dataclass(frozen=True, slots=True)

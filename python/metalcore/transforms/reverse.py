@@ -90,7 +90,7 @@ class _Walk:
         for each in self._parts(part):
             stretches += (within := self._within(each))
             if isinstance(each, Stretch):
-                kept.update(map(each.place, each.form.needs))
+                kept.update(map(each.place, each.form.kept))
             else:
                 kept.update(p for stretch in within for p in stretch.outside if p < each.start)
         needed, passed_on, steps = set(kept), set[int](), []

@@ -13,8 +13,10 @@ from metalcore.array.core import Array
 from metalcore.graph.memo import memoized
 from metalcore.graph.primitives import Update
 from metalcore.transforms.rules import Step, row_of
+from metalcore.transforms.rules.elementwise import again
 from metalcore.transforms.rules.movement import as_increment
 from metalcore.transforms.rules.table import Cotangents, Entry, NoDerivative
+from metalcore.transforms.saving import fewest_bytes
 from metalcore.transforms.tape import Tape
 from metalcore.transforms.values import Value, fitted, is_inexact, made
 
@@ -60,13 +62,15 @@ class Form:
         self.numbers: dict[int, Value] = {}
         self.needs = sorted({slot for entry in self.entries for slot in entry.needs})
         """The followed values that its derivative reads."""
-        self.reads = list(self.needs)
-        """Those, and the constant arrays."""
+        short = len(places) - first <= LONGEST
+        self.kept = fewest_bytes(self.entries, self.needs) if short else self.needs
+        """Others that serve as well."""
+        self.constants: list[int] = []
         for slot, entry in enumerate(self.entries):
             if not entry.followed:
                 value = tape.value(places[slot], entry.dtype)
                 if isinstance(value, Array):
-                    self.reads.append(slot)
+                    self.constants.append(slot)
                 else:
                     self.numbers[slot] = value
         self._ways: dict[tuple[int, ...], tuple[list[int], dict[int, list[int]]]] = {}
@@ -111,9 +115,16 @@ class Form:
                     raise Underivable(slot, reason) from None
             passed(slot)
 
-    def pulled(self, totals: Totals, saved: list[Array]) -> Totals:
-        values = self.numbers | dict(zip(self.reads, saved, strict=True))
-        self.walk(totals, values.__getitem__, lambda _: None)
+    def pulled(self, totals: Totals, saved: dict[int, Array]) -> Totals:
+        values = self.numbers | saved
+
+        def value(slot: int) -> Value:
+            if slot not in values:
+                op, layout, dtype, inputs, _, _, device = self.entries[slot]
+                values[slot] = made(device, again(op), layout.shape, dtype, *map(value, inputs))
+            return values[slot]
+
+        self.walk(totals, value, lambda _: None)
         return totals
 
 
@@ -143,6 +154,14 @@ class Stretch:
     def _value(self, slot: int) -> Value:
         return self.tape.value(self.place(slot), self.form.entries[slot].dtype)
 
+    def _saved(self) -> dict[int, Array]:
+        """The tape saved what the derivative needs. While that is pending, less may do."""
+        form, slots = self.form, self.form.kept
+        if slots != form.needs:
+            kept, needs = (list(map(self.place, each)) for each in (slots, form.needs))
+            slots = slots if self.tape.core.recover(kept, needs) else form.needs
+        return {slot: self._value(slot) for slot in (*slots, *form.constants)}
+
     def own(self, places: set[int]) -> tuple[int, ...]:
         """Takes its own from `places`, and gives the slots of those that are not saved."""
         found = places.intersection(range(self.start, self.stop))
@@ -163,7 +182,7 @@ class Stretch:
             own |= {place - self._shift: totals.pop(place) for place in places}
             try:
                 if self.short:
-                    own = _pulled(self.form, own, [self._value(s) for s in self.form.reads])
+                    own = _pulled(self.form, own, self._saved())
                 else:
                     shift = self._shift
                     self.form.walk(own, self._value, lambda s: drop(s + shift, s + shift + 1))

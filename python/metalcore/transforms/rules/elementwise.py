@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
-from metalcore.graph.primitives import Apply, Convert, Detach, Empty, Iota, Place
+from metalcore.graph.primitives import CONVERT, Apply, Convert, Detach, Empty, Iota, Place, Primitive
 from metalcore.transforms import values
 from metalcore.transforms.rules.table import (
     READS,
@@ -20,7 +21,20 @@ from metalcore.transforms.rules.table import (
     Step,
     Tangents,
     define,
+    row_of,
 )
+
+
+@dataclass(frozen=True, slots=True)
+class _ConvertAgain(Convert):
+    pass
+
+
+def again(op: Primitive) -> Primitive:
+    """The same function, whose nodes are not shared with those of `op`."""
+    if isinstance(op, Apply):
+        return replace(op, again=True)
+    return _ConvertAgain() if op is CONVERT else op
 
 
 class _At:
@@ -217,6 +231,7 @@ READS.update(dict.fromkeys(STEPWISE))
 
 define(Apply, Row(_apply_vjp, _apply_jvp, _batch))
 define(Convert, Row(lambda step, g: [g], lambda step, ts: step.again(*ts), _batch), reads=())
+define(_ConvertAgain, row_of(CONVERT))
 define(Detach, Row("it is a constant", batch=_batch))
 define(Place, Row("its result is integers", batch=_batch))
 define(Empty, Row("it has no inputs"))
