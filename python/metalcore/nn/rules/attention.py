@@ -1,4 +1,7 @@
-"""Attention's derivative. No scores are saved: they are made again, a block of queries at a time."""
+"""Attention's derivative. No scores are saved: a kernel makes them again.
+
+Where that does not serve, as for a second derivative, products do, a block of queries at a time.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from metalcore import _core
 from metalcore.array.core import Array
 from metalcore.array.creation import arange
 from metalcore.array.elementwise import exp, where
@@ -17,10 +21,12 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout, Shape
 from metalcore.graph.primitives import Launcher, Library
 from metalcore.nn.attention import Attention, PagedAttention
+from metalcore.nn.rules.attention_kernel import AttentionBackward, serves
 from metalcore.runtime import Device
 from metalcore.transforms.derivatives import stop_gradient
-from metalcore.transforms.rules.table import Batch, Cotangents, Row, Step, define
-from metalcore.transforms.values import filled, made, shaped
+from metalcore.transforms.rules.table import RESULT, Batch, Cotangents, Row, Step, define
+from metalcore.transforms.tape import active
+from metalcore.transforms.values import covers_its_cell, filled, made, shaped, viewed
 
 MOST_SCORES = 1 << 25
 """In a block, unless one query has more."""
@@ -60,7 +66,7 @@ def _weights(step: Step, q: Array, k: Array, rows: slice) -> Array:
     return weights / where(total == 0, 1, total)
 
 
-def _vjp(step: Step, g: Array) -> Cotangents:
+def _by_products(step: Step, g: Array) -> list[Array | None]:
     op, device, queries = step.op, step.device, step.array(0)
     heads, length = queries.shape[2:4]
     keys, values = _shared(step.array(1), heads), _shared(step.array(2), heads)
@@ -89,11 +95,29 @@ def _vjp(step: Step, g: Array) -> Cotangents:
         of_queries.append(multiply(scaled, k))
         of_keys[..., seen, :] += multiply(scaled.mT, q, unrounded=True)
         of_values[..., seen, :] += multiply(used.astype(op.dtype, copy=False).mT, given, True)
-    grouped = [
-        x if x.shape == own.shape else shaped(x, (*own.shape[:3], -1, *own.shape[3:])).sum(3)
-        for x, own in zip((of_keys, of_values), step.inputs[1:], strict=False)
-    ]
-    return [concat(of_queries, 3), *grouped, of_mask]
+    return [concat(of_queries, 3), of_keys, of_values, of_mask]
+
+
+def _by_kernel(step: Step, g: Array) -> list[Array | None]:
+    op, inputs = AttentionBackward(step.op), list(map(step.array, range(len(step.inputs))))
+    results = [x if covers_its_cell(x) else x.copy() for x in (step.result(), g)]
+    inputs[3:3] = (x.swapaxes(2, 3) if step.op.interleaved else x for x in results)
+    places = op.places([x.shape for x in inputs[:3]])
+    found = made(step.device, op, (sum(each.size for each in places),), step.dtype, *inputs)
+    return [viewed(found, each) for each in places]
+
+
+def _vjp(step: Step, g: Array) -> Cotangents:
+    _core.sees_tapes()
+    depth = max(x.shape[4] for x in step.inputs[:3])
+    transformed = active.tapes or any(x.followed for x in step.inputs[3:])
+    plain = not transformed and serves(step.device, step.dtype, depth)
+    found = (_by_kernel if plain else _by_products)(step, g)
+    for number in (1, 2):
+        x, own = found[number], step.inputs[number].shape
+        if x is not None and x.shape != own:
+            found[number] = shaped(x, (*own[:3], -1, *own[3:])).sum(3)
+    return found
 
 
 def _batch(step: Step, batch: Batch) -> Array:
@@ -105,6 +129,7 @@ def _batch(step: Step, batch: Batch) -> Array:
     return shaped(result, (batch.size, *step.shape))
 
 
-define(Attention, Row(_vjp, batch=_batch), reads=(0b1111,) * 4)
+define(Attention, Row(_vjp, batch=_batch), reads=(0b1111 | RESULT,) * 4)
+define(AttentionBackward, Row("it is made only outside of every transform"))
 define(Kept, Row("its result is booleans"))
 define(PagedAttention, Row("it serves inference; train with scaled_dot_product_attention"))

@@ -8,6 +8,7 @@ from metalcore.graph.layout import dense, layout_of
 from metalcore.graph.primitives import Pad
 from metalcore.nn.convolution import Convolution
 from metalcore.nn.convolution.transposed import spread_back
+from metalcore.nn.rules.filter_gradient import FilterGradient, filter_gradient, serves
 from metalcore.nn.window import Window, as_images, in_memory
 from metalcore.transforms.rules.table import Batch, Cotangents, Row, Step, bilinear, define
 from metalcore.transforms.values import made, shaped, viewed
@@ -35,6 +36,8 @@ def _windows(x: Array, window: Window, last: bool) -> Array:
 
 def _of_filters(step: Step, g: Array) -> Array:
     groups, last = step.op.groups, step.op.channels_last
+    if groups == 1 and serves(len(g), step.op.window):
+        return filter_gradient(step.array(0), g, step.op.window)
     outputs, channels, height, width = step.inputs[1].shape
     windows = _windows(step.array(0), step.op.window, last)
     windows = windows.reshape(len(g), groups, channels, *windows.shape[2:])
@@ -55,6 +58,18 @@ def _vjp(step: Step, g: Array) -> Cotangents:
     ]
 
 
+def _filter_gradient_vjp(step: Step, g: Array) -> Cotangents:
+    window, filters = step.op.window, g.transpose(3, 2, 0, 1)
+    found: list[Array | None] = [None, None]
+    if step.inputs[0].followed:
+        spread = spread_back(as_images(step.array(1), True), filters, window, 1)
+        found[0] = spread.transpose(0, 2, 3, 1)
+    if step.inputs[1].followed:
+        op, images = Convolution(window, 1, True, step.dtype), as_images(step.array(0), True)
+        found[1] = made(step.device, op, step.inputs[1].shape, step.dtype, images, filters)
+    return found
+
+
 def more_images(step: Step, batch: Batch) -> Array:
     """The batching of a primitive whose first input alone is mapped, and is a batch already."""
     if any(batch.mapped[1:]):
@@ -67,3 +82,4 @@ def more_images(step: Step, batch: Batch) -> Array:
 
 
 define(Convolution, Row(_vjp, bilinear, more_images), reads=(2, 1))
+define(FilterGradient, Row(_filter_gradient_vjp, bilinear), reads=(2, 1))

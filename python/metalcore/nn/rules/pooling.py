@@ -9,29 +9,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.array.core import Array
-from metalcore.array.creation import arange
+from metalcore.array.creation import arange, asarray
 from metalcore.array.elementwise import where
 from metalcore.array.indexing import take
 from metalcore.array.manipulation import moveaxis
-from metalcore.array.scatter_fold import scatter_fold
 from metalcore.graph import dtypes
+from metalcore.graph.primitives import Gather
 from metalcore.nn.pooling import AveragePool, MaxPool
 from metalcore.nn.rules.convolution import more_images
-from metalcore.nn.window import Slide, as_images, in_memory
+from metalcore.nn.window import Slide, as_images
 from metalcore.transforms.rules.table import Cotangents, Row, Step, define
-from metalcore.transforms.values import filled, made
+from metalcore.transforms.values import made, stretched
+
+
+def _reaching(starts: NDArray[Any], ends: NDArray[Any], size: int) -> tuple[NDArray[Any], Any]:
+    """For each pixel along an axis, the same number of windows, and which of them hold it."""
+    first, stop = (np.searchsorted(e, np.arange(size), "right")[:, None] for e in (ends, starts))
+    windows = first + np.arange(max((stop - first).max(), 1))
+    return np.minimum(windows, len(starts) - 1), windows < stop
 
 
 def _max_vjp(step: Step, g: Array) -> Cotangents:
-    x, last = step.array(0), step.op.channels_last
-    pixels = made(step.device, replace(step.op, indices=True), step.shape, dtypes.int64, x)
-    (count, channels), plane = x.shape[:2], x.shape[2] * x.shape[3]
-    image, channel = (arange(n, device=step.device) for n in (count, channels))
-    within = pixels * channels + channel if last else pixels + channel[:, None, None] * plane
-    places = within + image[:, None, None, None] * (channels * plane)
-    places = where((pixels >= 0) & (pixels < plane), places, -1).reshape(-1)
-    found = scatter_fold("sum", filled(step.device, (x.size,), g.dtype), places, g.reshape(-1))
-    return [as_images(found.reshape(in_memory(x.shape, last)), last)]
+    """Each pixel looks at the windows that reach it, so that no two threads add to one sum."""
+    x, last, device = step.array(0), step.op.channels_last, step.device
+    chosen = made(device, replace(step.op, indices=True), step.shape, dtypes.int64, x)
+    reached = []
+    for slide in step.op.window:
+        starts = np.arange(slide.results) * slide.stride - slide.padding
+        reached.append(_reaching(starts, starts + slide.reach, slide.size))
+    (rows, down), (columns, across) = reached
+    taps = rows.shape[1], columns.shape[1], *x.shape[2:]
+    rows, down = (asarray(each.T[:, None, :, None], device=device) for each in (rows, down))
+    columns, across = (asarray(each.T[:, None], device=device) for each in (columns, across))
+    own = where(down & across, arange(taps[2] * taps[3], device=device).reshape(taps[2:]), -1)
+    before = 1 if last else 2
+    shape = (len(x), *taps, x.shape[1]) if last else (*x.shape[:2], *taps)
+
+    def picked(results: Array) -> Array:
+        results = moveaxis(results, (before, before + 1), (0, 1))
+        places = stretched(rows, taps), stretched(columns, taps)
+        return made(device, Gather(before), shape, results.dtype, results, *places)
+
+    terms = where(picked(chosen) == (own[..., None] if last else own), picked(g), 0)
+    return [as_images(terms.sum((before, before + 1)), last)]
 
 
 def _covering(op: AveragePool, slide: Slide) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -45,12 +65,8 @@ def _covering(op: AveragePool, slide: Slide) -> tuple[NDArray[Any], NDArray[Any]
         ends = np.minimum(starts + slide.window, slide.size + slide.padding)
     if not op.counts_padding:
         starts, ends = np.maximum(starts, 0), np.minimum(ends, slide.size)
-    first, stop = (
-        np.searchsorted(e, np.arange(slide.size), "right")[:, None] for e in (ends, starts)
-    )
-    windows = first + np.arange(max((stop - first).max(), 1))
-    held = np.minimum(windows, slide.results - 1)
-    shares = (windows < stop) / (1 if op.divisor else np.maximum(ends - starts, 1)[held])
+    held, inside = _reaching(starts, ends, slide.size)
+    shares = inside / (1 if op.divisor else np.maximum(ends - starts, 1)[held])
     return held, shares.astype(np.float32)
 
 
