@@ -10,7 +10,7 @@ import numpy as np
 from metalcore import _core
 from metalcore.array import conversion, nodes
 from metalcore.array.ndarray import Array, as_scalar
-from metalcore.array.view import READ_ONLY, View
+from metalcore.array.view import OF_CHANNELS_LAST, READ_ONLY, View
 from metalcore.array.writes import require_writable
 from metalcore.graph import dtypes
 from metalcore.graph.layout import common_shape
@@ -49,11 +49,14 @@ def _apply(operation: Operation, *operands: Any) -> Array:
         for each, kind in zip(given, op.inputs, strict=True)
     ]
     try:
-        return as_scalar(Array._node(device, op, shape, dtype, *inputs))
+        result = as_scalar(Array._node(device, op, shape, dtype, *inputs))
     except OverflowError:
         if dtype is not dtypes.bool or int not in map(type, given):
             raise
         return _apply(operation, *(_widened(e) if type(e) is int else e for e in given))
+    if len(shape) == 4 and any(isinstance(e, View) and e._of_channels_last for e in given):
+        result._flags = OF_CHANNELS_LAST
+    return result
 
 
 apply = memoized(_apply, passed=(1, 2, 3))

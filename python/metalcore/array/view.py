@@ -21,6 +21,8 @@ READ_ONLY = 1
 """Writes through it are refused. Its views inherit this."""
 SCALAR = 2 | READ_ONLY
 """NumPy would have given a scalar: it is 0-d, and its cell never changes."""
+OF_CHANNELS_LAST = 4
+"""It is in C order, but was made element by element from images whose channels are last."""
 
 _SMALL_SPAN = 1 << 14
 
@@ -65,6 +67,13 @@ class View(_core.View):
     @property
     def _scalar(self) -> bool:
         return self._flags == SCALAR
+
+    @property
+    def _of_channels_last(self) -> bool:
+        """Whether networks should go on from it with the second of four axes last in memory."""
+        shape, strides = self._layout.shape, self._layout.strides
+        last = len(shape) == 4 and shape[1] > 1 and strides[1] == 1 and strides[3] > 1
+        return last or self._flags == OF_CHANNELS_LAST
 
     @property
     def shape(self) -> Shape:

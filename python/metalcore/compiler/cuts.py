@@ -44,7 +44,7 @@ def operand_of(library: Library, node: Node) -> Node:
         return node
     (base,) = node.inputs
     plain = op.contiguous and op.size == base.size
-    worth = base.facts & (DATA | KEPT) or base.size <= 2 * node.size
+    worth = base.facts & (DATA | KEPT) or base.size <= 4 * node.size
     return base if plain or (library.strided and worth) else node
 
 
@@ -82,6 +82,8 @@ def _only_moves(node: Node) -> bool:
     if isinstance(node.op, Layout | Empty | Iota):
         return True
     if isinstance(node.op, Pad) and node.op.mode != "constant":
+        return True
+    if isinstance(node.op, Convert) and node.nbytes > node.inputs[0].nbytes:
         return True
     return isinstance(node.op, Pad | Concatenate | Convert) and all(
         is_leaf(each.inputs[0] if isinstance(each.op, Layout) else each) for each in node.inputs

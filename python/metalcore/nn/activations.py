@@ -42,7 +42,10 @@ def _apply(
     name: str, input: Any, formula: Callable[[Array], Array], inplace: bool = False
 ) -> Array:
     x: Array = floats(name, input=input)[0]
+    if last := x._of_channels_last:
+        x = x.transpose(0, 2, 3, 1)
     result = formula(x.astype(dtypes.float32, copy=False)).astype(x.dtype, copy=False)
+    result = result.transpose(0, 3, 1, 2) if last else result
     return stored(name, input, result) if inplace else result
 
 

@@ -50,7 +50,7 @@ def _affine(x: Array, weight: Array | None, bias: Array | None) -> Array:
 def _centred(x: Array, axes: Shape) -> tuple[Array, Array]:
     """`x` less its mean, and that mean. Both come from differences with the first element, so that
     neither a large offset nor a constant row loses digits."""
-    first = stop_gradient(x)[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))]
+    first = stop_gradient(x[tuple(slice(1 if axis in axes else None) for axis in range(x.ndim))])
     moved = x - first
     rest = _mean(moved, axes)
     return moved - rest, first + rest
@@ -106,18 +106,22 @@ def rms_norm(
     return _over_last_axes("rms_norm", input, normalized_shape, weight, None, eps, centred=False)
 
 
-def _moments(x: Array) -> tuple[Array, Array]:
-    """Each channel's mean and variance. Those of its planes come first, so `x` is read once."""
+def _moments(x: Array, last: bool) -> tuple[Array, Array | None, Array]:
+    """Each channel's mean, perhaps in two terms, and its variance. Where it has planes, theirs come
+    first, so `x` is read once."""
     width = math.prod(x.shape[2:])
-    if width < _SMALLEST_PLANE or not x.contiguous:
-        axes = (0, *range(2, x.ndim))
-        deviations, mean = _centred(_wide(x), axes)
-        return mean, _mean(deviations * deviations, axes)
+    if last or width < _SMALLEST_PLANE or not x.contiguous:
+        # About a constant near the mean, the derivative too needs only two passes.
+        axes = (0, 1, 2) if last else (0, *range(2, x.ndim))
+        near = _centred(_wide(stop_gradient(x)), axes)[1]
+        moved = _wide(x) - near
+        rest = _mean(moved, axes)
+        return near, rest, _mean(moved * moved, axes) - rest * rest
     while width > _LARGEST_PIECE and width % 8 == 0:
         width //= 2
     within, means = _centred(_wide(x.reshape(*x.shape[:2], -1, width)), (3,))
     between, mean = _centred(means, (0, 2))
-    return mean, _mean(_mean(within * within, (3,)) + between * between, (0, 2))
+    return mean, None, _mean(_mean(within * within, (3,)) + between * between, (0, 2))
 
 
 @memoized
@@ -161,20 +165,25 @@ def batch_norm(
     eps = _eps(name, eps)
     if not x.size:
         return x.copy()
-    mean, variance = running
+    (mean, variance), rest, count = running, None, x.size // x.shape[1]
+    if training and count == 1:
+        raise ValueError(
+            f"{name}: expected more than one value for each channel in training, got shape {x.shape}"
+        )
+    if last := x._of_channels_last:
+        x = x.transpose(0, 2, 3, 1)
     if training:
-        count = x.size // x.shape[1]
-        if count == 1:
-            raise ValueError(
-                f"{name}: expected more than one value for each channel in training, got shape {x.shape}"
-            )
-        mean, variance = (each.reshape(-1) for each in _moments(x))
+        mean, rest, variance = (m if m is None else m.reshape(-1) for m in _moments(x, last))
         if all(kept) and (rate := float(momentum)):
-            shares = rate * mean, rate * count / (count - 1) * variance
+            whole = mean if rest is None else mean + rest
+            shares = rate * whole, rate * count / (count - 1) * variance
             for target, share in zip(running, shares, strict=True):
                 target[...] = (1 - rate) * _wide(target) + share
     scale = (1 if weight is None else _wide(weight)) / ew.sqrt(_wide(variance) + eps)
-    shape = (-1,) + (1,) * (x.ndim - 2)
+    if rest is not None:
+        bias = (0 if bias is None else _wide(bias)) - rest * scale
+    shape = (-1,) + (1,) * (0 if last else x.ndim - 2)
     centred = _wide(x) - _wide(mean).reshape(shape)
     shift = None if bias is None else bias.reshape(shape)
-    return _affine(centred, scale.reshape(shape), shift).astype(x.dtype, copy=False)
+    result = _affine(centred, scale.reshape(shape), shift).astype(x.dtype, copy=False)
+    return result.transpose(0, 3, 1, 2) if last else result

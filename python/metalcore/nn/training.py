@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from metalcore import _core
 from metalcore.array.core import Array
 from metalcore.nn.modules.base import Module
 from metalcore.transforms.arguments import check_function
@@ -26,9 +27,9 @@ def value_and_grad(
 
     def both(*args: Any, **kwargs: Any) -> tuple[Any, dict[str, Array]]:
         named = model.parameters()
-        result, found = gradients_in_place(
-            "nn.value_and_grad", lambda: loss(*args, **kwargs), list(named.values()), has_aux
-        )
+        given = "nn.value_and_grad", lambda: loss(*args, **kwargs), list(named.values()), has_aux
+        # As one program, the forward pass stores only what the backward pass cannot do without.
+        result, found = _core.batched(gradients_in_place, given, {})
         return result, dict(zip(named, found, strict=True))
 
     return both
