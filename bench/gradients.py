@@ -1,13 +1,16 @@
 """The gradient of Yee steps beside JAX's, and training steps beside `torch.compile`."""
 
+import copy
+import gc
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import metalcore as mc
-from bench import Result, optional, seconds, torch_for
+from bench import Result, Torch, optional, seconds, torch_for
 from metalcore import nn, optim
 
 SLOW = True
@@ -69,21 +72,23 @@ def _jax_gradients(jax: Any, where: Any, n: int, steps: int) -> Iterator[Callabl
         yield lambda span=span: slope(speed, start, span).block_until_ready()  # type: ignore[misc]
 
 
-def yee(device: mc.Device, n: int, steps: int, goal: float) -> Result:
-    ours, jax, theirs = _our_gradient(device, n, steps), optional("jax"), []
+def yee(device: mc.Device, n: int, steps: int, their_steps: int, goal: float) -> Result:
+    """JAX is quickest with a checkpoint at every step, which fits only where the steps are few."""
+    jax, theirs = optional("jax"), []
     if jax and jax.default_backend() == ("cpu" if device.driver == "cpu" else "gpu"):
-        for gradient in _jax_gradients(jax, jax.devices()[0], n, steps):
-            try:
-                expected = np.asarray(gradient())
-            except jax.errors.JaxRuntimeError:  # Out of memory.
-                continue
-            np.testing.assert_allclose(ours().read(), expected, 0, 1e-3 * abs(expected).max())
-            theirs.append(seconds(gradient, repeats=3))
-    name, cells = f"Gradient of {steps} Yee steps, {n}³", n**3 * steps / 1e6
-    rate = cells / seconds(ours, device.synchronize, repeats=3)
+        found = _our_gradient(device, n, their_steps)().read()
+        device.trim()
+        for gradient in _jax_gradients(jax, jax.devices()[0], n, their_steps):
+            expected = np.asarray(gradient())
+            np.testing.assert_allclose(found, expected, 0, 1e-3 * abs(expected).max())
+            theirs.append(n**3 * their_steps / 1e6 / seconds(gradient, repeats=3))
+    ours, name = _our_gradient(device, n, steps), f"Gradient of {steps} Yee steps, {n}³"
+    ours().read()
+    rate = n**3 * steps / 1e6 / seconds(ours, device.synchronize, repeats=3)
     if not theirs:
         return Result(name, rate, "Mcells/s")
-    return Result(name, rate, "Mcells/s", "jax.grad", cells / min(theirs), at_least=goal)
+    peer = f"jax.grad, {their_steps} steps"
+    return Result(name, rate, "Mcells/s", peer, max(theirs), at_least=goal)
 
 
 def _gpt(m: Any, f: Any, width: int, depth: int, words: int, length: int) -> Any:
@@ -138,63 +143,102 @@ def _resnet(m: Any, f: Any) -> Any:
     return m.Sequential(*stem, *map(Block, widths[:-1], widths[1:]), *head)
 
 
-def training(
-    device: mc.Device, name: str, build: Any, dtype: str, x: Any, y: Any, goal: float
-) -> Iterator[Result]:
-    """PyTorch keeps float32 weights and computes under autocast."""
-    if not (peer := torch_for(device)):
-        return
-    torch, images = peer.torch, x.ndim == 4
-    theirs, ours = build(torch.nn, torch.nn.functional), build(nn, nn)
-    ours.load_state_dict(theirs.state_dict())
-    ours.to(device, dtype)
-    optimizer = optim.AdamW(ours.parameters())
-    both = nn.value_and_grad(ours, lambda x, y: nn.cross_entropy(ours(x), y))
-    given = [mc.asarray(x, dtype if images else None, device=device), mc.asarray(y, device=device)]
-    tensors = [torch.tensor(each, device=peer.device) for each in (x, y)]
-    theirs.to(peer.device)
-    if images:
-        given[0] = given[0].transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
-        tensors[0] = tensors[0].to(memory_format=torch.channels_last)
-        theirs.to(memory_format=torch.channels_last)
-    reference = torch.optim.AdamW(theirs.parameters(), fused=True)
-    loss = torch.compile(lambda x, y: torch.nn.functional.cross_entropy(theirs(x), y))
+class Task(NamedTuple):
+    name: str
+    build: Callable[[Any, Any], Any]
+    dtype: str
+    x: Any
+    y: Any
+    goal: float
 
-    @mc.jit
-    def our_step() -> Any:
-        value, gradients = both(*given)
+
+def tasks() -> tuple[Task, Task]:
+    rng = np.random.default_rng(0)
+    tokens, images = rng.integers(50304, size=(2, 8, 1024)), rng.random((64, 224, 224, 3), "f4")
+    gpt = partial(_gpt, width=768, depth=12, words=50304, length=1024)
+    images, labels = images.transpose(0, 3, 1, 2), rng.integers(1000, size=64)
+    return (
+        Task("ResNet-18", _resnet, "float16", images, labels, 0.6),
+        Task("GPT, 124M", gpt, "bfloat16", tokens[0], tokens[1].ravel(), 0.7),
+    )
+
+
+def our_step(device: mc.Device, task: Task, weights: Any) -> Callable[[], Any]:
+    model = task.build(nn, nn)
+    model.load_state_dict(weights)
+    optimizer = optim.AdamW(model.to(device, task.dtype).parameters())
+    both = nn.value_and_grad(model, lambda x, y: nn.cross_entropy(model(x), y))
+    x, y = task.x, mc.asarray(task.y, device=device)
+    if x.ndim == 4:
+        x = mc.asarray(x.transpose(0, 2, 3, 1), task.dtype, device=device).transpose(0, 3, 1, 2)
+
+    @mc.jit(pure=True)
+    def step(x: mc.Array, y: mc.Array) -> Any:
+        value, gradients = both(x, y)
         optimizer.step(gradients)
         return value
 
-    def their_step() -> Any:
-        with torch.autocast(peer.device.split(":")[0], getattr(torch, dtype)):
-            value = loss(*tensors)
+    return partial(step, mc.asarray(x, device=device), y)
+
+
+def _their_step(peer: Torch, task: Task, model: Any, mode: str) -> Callable[[], Any]:
+    """PyTorch keeps float32 weights and computes under autocast."""
+    torch = peer.torch
+    torch.backends.cudnn.benchmark = True
+    model = copy.deepcopy(model).to(peer.device, memory_format=torch.channels_last)
+    x, y = (torch.from_numpy(each).to(peer.device) for each in (task.x, task.y))
+    x = x.to(getattr(torch, task.dtype)) if x.ndim == 4 else x
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    loss = torch.compile(lambda x, y: torch.nn.functional.cross_entropy(model(x), y), mode=mode)
+
+    def step() -> Any:
+        with torch.autocast(peer.device.split(":")[0], getattr(torch, task.dtype)):
+            value = loss(x, y)
         value.backward()
-        reference.step()
-        reference.zero_grad()
+        optimizer.step()
+        optimizer.zero_grad()
         return value
 
-    for _ in range(2):
-        np.testing.assert_allclose(our_step().item(), their_step().item(), 0.05)
-    rates = 1 / seconds(our_step, device.synchronize), 1 / seconds(their_step, peer.wait)
-    yield Result(f"Training {name}", rates[0], "steps/s", "torch.compile", rates[1], at_least=goal)
+    return step
+
+
+def training(device: mc.Device, peer: Torch, task: Task) -> Iterator[Result]:
+    """Beside the quicker of PyTorch with and without CUDA graphs, and the memory of the latter."""
+    torch, name = peer.torch, f"Training {task.name}"
+    model = task.build(torch.nn, torch.nn.functional)
+    step = our_step(device, task, model.state_dict())
+    losses = [step().item() for _ in range(3)]
+    ours, our_bytes = seconds(step, device.synchronize, calls=5, repeats=5), device.memory().peak
+    theirs, their_bytes, on_cuda = [], [], peer.device.startswith("cuda")
+    for mode in ("default", "reduce-overhead")[: 1 + on_cuda]:
+        del step
+        gc.collect()
+        device.trim()
+        torch.cuda.empty_cache()
+        step = _their_step(peer, task, model, mode)
+        np.testing.assert_allclose(losses, [step().item() for _ in range(3)], 0.05)
+        if on_cuda:
+            torch.cuda.reset_peak_memory_stats(peer.device)
+        theirs.append(seconds(step, peer.wait, calls=5, repeats=5))
+        their_bytes.append(torch.cuda.max_memory_allocated(peer.device) if on_cuda else 0)
+    yield Result(name, 1 / ours, "steps/s", "torch.compile", 1 / min(theirs), at_least=task.goal)
+    if on_cuda and task.x.ndim == 2:
+        sizes = our_bytes / 1e9, their_bytes[0] / 1e9
+        yield Result(f"{name}, memory", sizes[0], "GB", "torch.compile", sizes[1], at_most=1)
+
+
+def long_yee_memory(device: mc.Device) -> Result:
+    _our_gradient(device, 128, 2000)().read()
+    peak = device.memory().peak / 1e9
+    return Result("Memory for the gradient of 2,000 Yee steps, 128³", peak, "GB", at_most=8)
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
     if "gpu" not in device.features:
-        yield yee(device, 64, 100, 1.0)
+        yield yee(device, 64, 100, 100, 1.0)
         return
-    # First, since the peak is that of the whole process.
-    _our_gradient(device, 128, 2000)().read()
-    peak = device.memory().peak / 1e9
-    yield Result("Memory for the gradient of 2,000 Yee steps, 128³", peak, "GB", at_most=8)
-    yield yee(device, 256, 200, 1.3)
-    rng = np.random.default_rng(0)
-    tokens, images = rng.integers(50304, size=(2, 8, 1024)), rng.random((64, 3, 224, 224), "f4")
-
-    def gpt(m: Any, f: Any) -> Any:
-        return _gpt(m, f, 768, 12, 50304, 1024)
-
-    yield from training(device, "GPT, 124M", gpt, "bfloat16", tokens[0], tokens[1].ravel(), 0.7)
-    labels = rng.integers(1000, size=64)
-    yield from training(device, "ResNet-18", _resnet, "float16", images, labels, 0.6)
+    # The least memory first, since the peak is that of the whole process.
+    yield long_yee_memory(device)
+    for task in tasks() if (peer := torch_for(device)) else ():
+        yield from training(device, peer, task)
+    yield yee(device, 256, 200, 20, 1.3)

@@ -45,7 +45,9 @@ def attention(device, dtype, queries, keys, depth, wide, heads=(2, 2), mask=None
         )
 
     shapes = (2, queries, heads[0], depth), (2, heads[1], keys, depth), (2, heads[1], keys, wide)
-    given = None if mask is None else torch.tensor(mask if mask.dtype == bool else mask.astype("f8"))
+    given = (
+        None if mask is None else torch.tensor(mask if mask.dtype == bool else mask.astype("f8"))
+    )
     ours, theirs = lambda *xs: attend(nn, *xs, mask), lambda *xs: attend(F, *xs, given)
     compare("attention_backward", ours, theirs, shapes, dtype, device)
 

@@ -306,3 +306,45 @@ def test_mapped_factors_need_no_independent_columns(device):
     a = np.ones((2, 4, 3))
     q, r = mc.vmap(lambda x: tuple(mc.linalg.qr(x)))(mc.asarray(a, device=device))
     np.testing.assert_allclose(q.read() @ r.read(), a)
+
+
+LINALG = {
+    "solve": lambda xp, a: xp.linalg.solve(a, a[0]),
+    "inv": lambda xp, a: [xp.linalg.inv(a), xp.linalg.matrix_power(a, -2)],
+    "tensorsolve": lambda xp, a: [xp.linalg.tensorsolve(a, a[0]), xp.linalg.tensorinv(a, 1)],
+    "det": lambda xp, a: [xp.linalg.det(a), xp.linalg.slogdet(a)[1]],
+    "cholesky": lambda xp, a: xp.linalg.cholesky(a @ a.mT),
+    "eigh": lambda xp, a: [xp.linalg.eigvalsh(a + a.mT), xp.linalg.eigh(a + a.mT)[1] ** 2],
+    "svd": lambda xp, a: [xp.linalg.svdvals(a), xp.linalg.svd(a)[0] ** 2],
+    "pinv": lambda xp, a: [xp.linalg.pinv(a[1:]), xp.linalg.cond(a), xp.linalg.cond(a, 1)],
+    "lstsq": lambda xp, a: xp.linalg.lstsq(a[:, 1:], a[:, :1])[0],
+    "norms": lambda xp, a: [xp.linalg.matrix_norm(a, ord=p) for p in (2, "nuc", "fro")],
+}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("name", "size"), [*((name, 4) for name in LINALG), ("eigh", 18)])
+def test_linear_algebra(device, name, size):
+    a = drawn(np.random.default_rng(6), (size, size))
+    check(partial(LINALG[name], mc), partial(LINALG[name], torch), [a], device, tolerance=1e-8)
+
+
+@pytest.mark.exhaustive
+def test_nested_maps_reach_lapack_and_gradients(device):
+    a = drawn(np.random.default_rng(7), (2, 3, 4, 4))
+    a[0, 0] += a[0, 0].T  # Alone, it has real eigenvalues.
+    given = mc.asarray(a, device=device)
+    values = mc.vmap(mc.vmap(mc.linalg.eigvals))(given).read()
+    np.testing.assert_allclose(np.sort(abs(values)), np.sort(abs(np.linalg.eigvals(a))))
+    ranks = mc.vmap(mc.linalg.matrix_rank)(given)
+    np.testing.assert_array_equal(ranks.read(), np.linalg.matrix_rank(a))
+    ours = mc.vmap(mc.vmap(mc.grad(lambda x: mc.linalg.inv(x).sum())))(given)
+    x = torch.tensor(a, requires_grad=True)
+    close(ours, torch.autograd.grad(torch.linalg.inv(x).sum(), x), 1e-9)
+
+
+@pytest.mark.exhaustive
+def test_a_singular_example_is_refused(device):
+    a = np.stack([np.eye(3), np.ones((3, 3))])
+    with pytest.raises(np.linalg.LinAlgError, match="inv: expected a matrix with an inverse"):
+        mc.vmap(mc.vmap(mc.linalg.inv))(mc.asarray(a[None], device=device))

@@ -3,19 +3,56 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
 
 from metalcore.array.core import Array, as_scalar
+from metalcore.array.linalg.stacks import Host, host
 from metalcore.array.manipulation import moveaxis
 from metalcore.graph.layout import axis_of
 from metalcore.transforms import arguments
 from metalcore.transforms.replay import replay
 from metalcore.transforms.rules import Step, row_of
 from metalcore.transforms.rules.table import Batch
-from metalcore.transforms.tape import Tape, active, user_line
+from metalcore.transforms.tape import Call, Tape, active, user_line
 from metalcore.transforms.trees import flatten
 from metalcore.transforms.values import filled, separate, stretched
+
+
+class _ForAll(Host):
+    """Leaves work on mapped values to the `outer` host, once they are known for every example."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape, self.outer = tape, host.get()
+        self.refusals: list[tuple[int, str]] = []
+
+    def refuse(self, faults: Array, message: str) -> None:
+        if (place := self.tape.place_of(faults)) < 0:
+            return self.outer.refuse(faults, message)
+        self.refusals.append((place, message))
+
+    def compute(self, function: Callable[[Array], list[Array]], stack: Array) -> list[Array]:
+        tape = self.tape
+        if (place := tape.place_of(stack)) < 0:
+            return self.outer.compute(function, stack)
+        count, *sides = stack.shape
+
+        def rule(size: int, inputs: list[Array]) -> list[Array]:
+            found = self.outer.compute(function, inputs[0].reshape(size * count, *sides))
+            return [x.reshape(size, count, *x.shape[1:]) for x in found]
+
+        pairs = list(map(tape.followed, self.outer.compute(function, tape.hidden(stack))))
+        tape.calls[pairs[0][1]] = Call("linalg", [place], [each for _, each in pairs], rule)
+        return [x for x, _ in pairs]
+
+    @contextmanager
+    def serving(self) -> Iterator[Self]:
+        token = host.set(self)
+        try:
+            yield self
+        finally:
+            host.reset(token)
 
 
 def _batched(tape: Tape, size: int, live: dict[int, Array], results: Sequence[int]) -> None:
@@ -77,7 +114,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
                 f"{user_line()}"
             )
         size, live = sizes.pop(), {}
-        with Tape("vmap", "batch") as tape:
+        with Tape("vmap", "batch") as tape, _ForAll(tape).serving() as deferred:
             for number, x in zip(chosen, arrays, strict=True):
                 leaves[number], root = tape.followed(_example(x))
                 # The function may write the same array by another name.
@@ -88,7 +125,9 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
             places = [tape.place_of(y) for y in leaves]
         shared = [y if place < 0 else None for y, place in zip(leaves, places, strict=True)]
         args, kwargs, leaves = (), {}, []
-        _batched(tape, size, live, places)
+        _batched(tape, size, live, [*places, *(place for place, _ in deferred.refusals)])
+        for place, message in deferred.refusals:
+            deferred.outer.refuse(live[place], message)
         axes = tree.leaves_of("vmap", "out_axes", out_axes, spread=True)
         for y, place, axis in zip(shared, places, axes, strict=True):
             if axis is not None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
+from metalcore import _core
 from metalcore.array import elementwise as ew
 from metalcore.array.conversion import operand, operands
 from metalcore.array.core import Array, as_scalar
@@ -82,7 +83,9 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Arr
     reciprocals = _reciprocals(values, rcond)
     x = adjoint(vh) @ (reciprocals[:, None] * (adjoint(u) @ sides))
     rank, real = (reciprocals > 0).sum(dtype=dtypes.int32), dtypes.real_part(dtype)
-    residuals = ew.square(ew.abs(sides - left @ x)).sum(0)[: None if m > n and rank == n else 0]
+    # All the examples of `vmap` must give one shape.
+    known = m > n and (_core.is_followed(rank) or rank == n)
+    residuals = ew.square(ew.abs(sides - left @ x)).sum(0)[: None if known else 0]
     x = x[:, 0] if right.ndim == 1 else x
     return x.astype(dtype), residuals.astype(real), rank, values.astype(real)
 

@@ -15,7 +15,7 @@ from metalcore.array.creation import asarray, eye, ones, triu, zeros
 from metalcore.array.joining import concat
 from metalcore.array.linalg import blocked
 from metalcore.array.linalg.blocked import adjoint
-from metalcore.array.linalg.stacks import Stack, constant, floating
+from metalcore.array.linalg.stacks import Stack, constant, floating, host
 from metalcore.array.linalg.vectors import diagonal, matrices
 from metalcore.array.manipulation import broadcast_to, moveaxis
 from metalcore.graph import dtypes
@@ -41,8 +41,8 @@ def identity_like(x: Array) -> Array:
 
 
 def _require_regular(name: str, triangles: Array) -> None:
-    if (diagonal(triangles) == 0).any():
-        raise LinAlgError(f"{name}: expected a matrix with an inverse, got a singular one")
+    message = f"{name}: expected a matrix with an inverse, got a singular one"
+    host.get().refuse(diagonal(triangles) == 0, message)
 
 
 def _system(name: str, a: Any, b: Any) -> tuple[Array, Stack, bool]:
@@ -132,8 +132,8 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
         return stack.result(a.copy())
     factor = blocked.cholesky(a.mT).mT if upper else blocked.cholesky(a)
     result = stack.result(factor)
-    if ew.isnan(diagonal(result)).any():
-        raise LinAlgError("cholesky: expected a positive definite matrix, got one that is not")
+    message = "cholesky: expected a positive definite matrix, got one that is not"
+    host.get().refuse(ew.isnan(diagonal(result)), message)
     return result
 
 

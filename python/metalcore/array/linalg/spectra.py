@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from metalcore import _core
 from metalcore.array import elementwise as ew
@@ -22,7 +21,7 @@ from metalcore.array.joining import concat
 from metalcore.array.linalg import blocked
 from metalcore.array.linalg.blocked import adjoint
 from metalcore.array.linalg.panels import factored
-from metalcore.array.linalg.stacks import Stack, constant
+from metalcore.array.linalg.stacks import Stack, constant, host
 from metalcore.array.linalg.vectors import diagonal
 from metalcore.array.manipulation import broadcast_to
 from metalcore.array.sorting import argsort
@@ -73,16 +72,21 @@ def _linked(
     return made[:, -1].real, made[:, :-1]
 
 
-def _by_lapack(function: Callable[..., Any], a: Array, **options: Any) -> list[Array]:
-    host = a.read()
-    with host_work(a.device._handle, f"lapack_{function.__name__}"):
-        made = function(host, **options)
-    return [asarray(x, device=a.device) for x in (made if isinstance(made, tuple) else [made])]
+def _by_lapack(
+    function: Callable[..., Any], a: Array, kind: Any = None, **options: Any
+) -> list[Array]:
+    def compute(stack: Array) -> list[Array]:
+        values = stack.read()
+        with host_work(a.device._handle, f"lapack_{function.__name__}"):
+            made = function(values, **options)
+        parts = made if isinstance(made, tuple) else [made]
+        return [asarray(x, kind, device=a.device) for x in parts]
+
+    return host.get().compute(compute, a)
 
 
 def _require_finite(name: str, a: Array) -> None:
-    if not ew.isfinite(a).all():
-        raise LinAlgError(f"{name}: expected finite values, got NaN or an infinity")
+    host.get().refuse(~ew.isfinite(a), f"{name}: expected finite values, got NaN or an infinity")
 
 
 def _scale_of(a: Array) -> Array:
@@ -137,8 +141,7 @@ def eigvalsh(x: Any, /, UPLO: str = "L") -> Array:
 def _general(function: Callable[..., Any], x: Any) -> list[Array]:
     stack = Stack.of(function.__name__, x, square=True)
     kind = dtypes.result_type(stack.matrices, 1j)
-    found = _by_lapack(function, stack.matrices)
-    return [stack._replace(dtype=kind).result(each.astype(kind, copy=False)) for each in found]
+    return list(map(stack._replace(dtype=kind).result, _by_lapack(function, stack.matrices, kind)))
 
 
 def eig(x: Any, /) -> EigResult:

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NamedTuple
+
+from numpy.linalg import LinAlgError
 
 from metalcore import _core
 from metalcore.array.core import Array, as_scalar
@@ -23,6 +27,21 @@ def floating(x: Array) -> tuple[Array, DType]:
 def constant(x: Array) -> Array:
     """The same values, which no derivative follows."""
     return Array._node(x.device, DETACH, x.shape, x.dtype, x) if _core.is_differentiated(x) else x
+
+
+class Host:
+    """Work that needs values. `vmap` puts its own in `host`, which does it once for all examples."""
+
+    def refuse(self, faults: Array, message: str) -> None:
+        if faults.any():
+            raise LinAlgError(message)
+
+    def compute(self, function: Callable[[Array], list[Array]], stack: Array) -> list[Array]:
+        """`function` gives stacks as long as the one that it takes."""
+        return function(stack)
+
+
+host = ContextVar("host", default=Host())  # noqa: B039 (it has no state)
 
 
 class Stack(NamedTuple):

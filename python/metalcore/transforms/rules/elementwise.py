@@ -9,7 +9,16 @@ from typing import Any
 
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
-from metalcore.graph.primitives import CONVERT, Apply, Convert, Detach, Empty, Iota, Place, Primitive
+from metalcore.graph.primitives import (
+    CONVERT,
+    Apply,
+    Convert,
+    Detach,
+    Empty,
+    Iota,
+    Place,
+    Primitive,
+)
 from metalcore.transforms import values
 from metalcore.transforms.rules.table import (
     READS,
