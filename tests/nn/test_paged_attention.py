@@ -59,7 +59,7 @@ def compare(device, rng, runs, heads=(6, 2), size=32, format="f16", dtype=np.flo
     want, first, start = np.zeros(got.shape), 0, 0
     for row, (length, count), span in zip(table, runs, spans, strict=True):
         k, v = stored = held(pages, row, length)
-        step = 0.02 if format == "q8_0" else 2e-3
+        step = np.abs(written).max() * (1 / 250 if format == "q8_0" else 2**-11)
         np.testing.assert_allclose(stored, written[:, first : first + length], atol=step)
         tokens = slice(start, start + count)
         want[tokens] = expected(q[tokens, : heads[0]], k, v, span, **how)

@@ -29,6 +29,13 @@ struct Row {
   bool sees(uint key) const thread { return key - begin < end - begin; }
 };
 
+METAL_FUNC float with_mask(float score, uchar allowed) { return allowed ? score : -INFINITY; }
+
+template <typename T>
+METAL_FUNC float with_mask(float score, T added) {
+  return score + float(added);
+}
+
 // Some rows of one sequence and one group of heads, and one split of their keys.
 struct Block {
   constant Problem& how;
@@ -148,16 +155,24 @@ struct Block {
   }
 
   bool has_mask() const thread { return EXTRAS && how.mask.kind != kNoMask; }
+
+  // The row's mask, if T is its type, from its first key.
+  template <typename T>
+  device const T* mask_of(Row row) const thread {
+#if EXTRAS
+    return reinterpret_cast<device const T*>(mask) + row.mask;
+#else
+    return nullptr;
+#endif
+  }
+
   float masked(float score, Row row, uint key) const thread {
     if (!row.sees(key) || key >= end) return -INFINITY;
-#if EXTRAS
     if (!has_mask()) return score;
-    const long at = row.mask + key * how.mask.column;
-    if (how.mask.kind == kBooleanMask) return mask[at] ? score : -INFINITY;
-    score += how.mask.kind == kFloatMask ? reinterpret_cast<device const float*>(mask)[at]
-                                         : float(reinterpret_cast<device const ELEMENT*>(mask)[at]);
-#endif
-    return score;
+    const long at = key * how.mask.column;
+    return how.mask.kind == kBooleanMask ? with_mask(score, mask_of<uchar>(row)[at])
+           : how.mask.kind == kFloatMask ? with_mask(score, mask_of<float>(row)[at])
+                                         : with_mask(score, mask_of<ELEMENT>(row)[at]);
   }
 
   // All that lies between a product and its score.

@@ -60,14 +60,42 @@ struct alignas(64) Rows {
       sums[i] = Lanes(0.0f);
   }
 
+  // Most stretches of most masks change nothing, which vector code sees quickly.
+  template <typename T>
+  void apply(const thread attention::Block& block, thread float* scores, uint start,
+             ulong count) const thread {
+    const long step = block.how.mask.column;
+    for (uint i = 0; i < kColumns; ++i) {
+      device const T* const mask = block.mask_of<T>(rows[i]) + start * step;
+      if (step != 1) {
+        for (ulong j = 0; j < count; ++j)
+          scores[j * kColumns + i] =
+              attention::with_mask(scores[j * kColumns + i], mask[long(j) * step]);
+        continue;
+      }
+      float added[kKeys];
+      uint changes = 0;
+      for (ulong j = 0; j < count; ++j) added[j] = attention::with_mask(0.0f, mask[j]);
+      for (ulong j = 0; j < count; ++j) changes |= as_type<uint>(added[j]);
+      if (!changes) continue;
+      for (ulong j = 0; j < count; ++j) {
+        // What a boolean mask hides may be NaN, so its bits are cleared first.
+        const uint kept = sizeof(T) > 1 ? ~0u : ~uint(as_type<int>(added[j]) >> 31);
+        scores[j * kColumns + i] =
+            as_type<float>(as_type<uint>(scores[j * kColumns + i]) & kept) + added[j];
+      }
+    }
+  }
+
   void mask(const thread attention::Block& block, thread float* scores, uint start,
             uint count) const thread {
     if (block.has_mask()) {
-      for (uint i = 0; i < kColumns; ++i) {
-        for (uint j = 0; j < count; ++j)
-          scores[j * kColumns + i] = block.masked(scores[j * kColumns + i], rows[i], start + j);
-      }
-    } else if (start < rows[kColumns - 1].begin || start + count > rows[0].end) {
+      const uint kind = block.how.mask.kind;
+      if (kind == attention::kBooleanMask) apply<uchar>(block, scores, start, count);
+      if (kind == attention::kElementMask) apply<ELEMENT>(block, scores, start, count);
+      if (kind == attention::kFloatMask) apply<float>(block, scores, start, count);
+    }
+    if (start < rows[kColumns - 1].begin || start + count > rows[0].end) {
       for (ulong j = 0; j < count; ++j) {
         const int key = int(start + j);
         ACROSS(i) {

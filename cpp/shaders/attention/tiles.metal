@@ -73,13 +73,15 @@ struct Part {
   float largest[kLaneRows];
   float totals[kLaneRows];
   uint first;
+  long masks[kLaneRows];
 
-  void start(uint first_row) thread {
+  void start(const thread attention::Block& block, uint first_row, uint lane) thread {
     first = first_row;
     EACH(d, kWide) sums[d] = filled_tile<float>(0);
     EACH(r, kLaneRows) {
       largest[r] = -INFINITY;
       totals[r] = 0;
+      masks[r] = row(block, r, lane).mask;
     }
   }
 
@@ -104,20 +106,25 @@ struct Part {
     }
   }
 
-  enum Change { kScale, kCap, kMask, kDrop };
+  enum Change { kScale, kCap, kLimit, kMask, kDrop };
 
-  template <Change How>
+  // kMask is for a contiguous mask of type T, where no other limit applies; kLimit is for any.
+  template <Change How, typename T = float>
   void change(const thread attention::Block& block, uint first_key, uint lane) thread {
     EACH(r, kLaneRows) {
-      const attention::Row own = How >= kMask ? row(block, r, lane) : attention::Row();
+      attention::Row own = How == kLimit || How == kDrop ? row(block, r, lane) : attention::Row();
+      own.mask = masks[r];
+      device const T* const mask = block.mask_of<T>(own) + first_key + tile_column(lane, 0);
       EACH(i, 4 * kLong) {
         const uint key = first_key + i / 4 * 16 + tile_column(lane, i % 4);
         const float score = tile_get(scores[i / 4], r, i % 4);
         tile_set(scores[i / 4], r, i % 4,
-                 How == kScale  ? score * block.how.factor
-                 : How == kCap  ? block.capped(score)
-                 : How == kMask ? block.masked(score, own, key)
-                                : block.kept(score, own, key));
+                 How == kScale   ? score * block.how.factor
+                 : How == kCap   ? block.capped(score)
+                 : How == kLimit ? block.masked(score, own, key)
+                 : How == kMask
+                     ? attention::with_mask(score, mask[i / 4 * 16 + tile_column(0, i % 4)])
+                     : block.kept(score, own, key));
       }
     }
   }
@@ -210,7 +217,7 @@ METAL_FUNC void await_copies() {
   Part parts[PARTS];
   Tile<Operand> held[PARTS][kWide];
   EACH(p, PARTS) {
-    parts[p].start(own + TILE_ROWS * p);
+    parts[p].start(block, own + TILE_ROWS * p, lane);
     parts[p].load(block, held[p], lane);
     if (STAGED) {
       EACH(d, kWide)
@@ -263,8 +270,17 @@ METAL_FUNC void await_copies() {
       const bool scales_first = EXTRAS || block.is_capped() || !(how.factor > 0);
       if (scales_first) EACH(p, PARTS) parts[p].change<Part::kScale>(block, start, lane);
       if (block.is_capped()) EACH(p, PARTS) parts[p].change<Part::kCap>(block, start, lane);
-      if (block.has_mask() || start < clear_begin || start + KEYS > clear_end)
-        EACH(p, PARTS) parts[p].change<Part::kMask>(block, start, lane);
+      const bool is_clear = start >= clear_begin && start + KEYS <= clear_end;
+      if (!is_clear || (block.has_mask() && how.mask.column != 1)) {
+        EACH(p, PARTS) parts[p].change<Part::kLimit>(block, start, lane);
+      } else if (block.has_mask()) {
+        if (how.mask.kind == attention::kBooleanMask)
+          EACH(p, PARTS) parts[p].change<Part::kMask, uchar>(block, start, lane);
+        else if (sizeof(ELEMENT) == 4 || how.mask.kind == attention::kFloatMask)
+          EACH(p, PARTS) parts[p].change<Part::kMask, float>(block, start, lane);
+        else
+          EACH(p, PARTS) parts[p].change<Part::kMask, ELEMENT>(block, start, lane);
+      }
       soften(parts, scales_first ? 1.0f : how.factor);
       if (block.drops()) EACH(p, PARTS) parts[p].change<Part::kDrop>(block, start, lane);
 
