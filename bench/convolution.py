@@ -11,8 +11,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import metalcore as mc
-from bench import Result, Torch, seconds, torch_for
+from bench import Result, Torch, replayed, torch_for
 from metalcore import nn
+from metalcore.compiler import tuning
 
 
 class Layer(NamedTuple):
@@ -68,7 +69,8 @@ def runners(
     how: Any = {"stride": layer.stride, "padding": layer.size // 2, "groups": layer.groups}
     ours = partial(nn.conv2d, *operands, **how)
     theirs = partial(torch.nn.functional.conv2d, *tensors, **how)
-    got, want = torch.from_dlpack(ours()).to(peer.device), theirs()
+    with tuning.at_once():
+        got, want = torch.from_dlpack(ours()).to(peer.device), theirs()
     assert (got - want).abs().max() < (4e-3 if gpu else 1e-4) * want.abs().max()
     return ours, theirs, 2 * want.numel() * tensors[1][0].numel() / 1e9
 
@@ -77,17 +79,17 @@ def measure(device: mc.Device) -> Iterator[Result]:
     if (peer := torch_for(device)) is None:
         return
     mc.random.seed(0)
-    calls = 20 if "gpu" in device.features else 3
+    gpu = "gpu" in device.features
     for family, layers in FAMILIES.items():
         ratios = []
         for layer in layers:
             ours, theirs, work = runners(device, peer, layer)
-            their_time = seconds(theirs, peer.wait, calls=calls)
+            their_time = peer.replayed(theirs, 10 if gpu else 3)
             time.sleep(0.05)  # Its threads spin for a while, and would take the cores from ours.
-            our_time = seconds(ours, device.synchronize, calls=calls)
+            our_time = replayed(device, ours, 10 if gpu else 3)
             name = f"{family}, {layer.channels} to {layer.filters} at {layer.side}"
             name += f", {layer.size} taps, stride {layer.stride}" * (layer.groups > 1)
             ratios.append(their_time / our_time)
             yield Result(name, work / our_time, "GFLOP/s", "PyTorch", work / their_time)
-        goal = _GOALS[family] if "gpu" in device.features else None
+        goal = _GOALS[family] if gpu else None
         yield Result(f"{family}, mean", statistics.geometric_mean(ratios), "x", at_least=goal)

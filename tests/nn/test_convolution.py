@@ -5,7 +5,8 @@ import torch.nn.functional as F
 
 import metalcore as mc
 from metalcore import nn
-from metalcore.nn.convolution import ALGORITHMS, fft
+from metalcore.nn.convolution import ALGORITHMS, Convolution, fft
+from metalcore.nn.window import sliding
 from operands import LAYOUTS, assert_close, posing, upload
 
 FLOATS = [mc.float32, mc.float16, mc.bfloat16]
@@ -85,6 +86,31 @@ def test_filters_with_their_channels_last_are_not_copied(device, draw):
     with device.profile() as profile:
         check(draw, "im2col", mc.float32, (2, 32, 5, 6), (10, 16, 3, 2), layouts, groups=2)
     assert "repack" not in [record.name for record in profile.records]
+
+
+@pytest.mark.parametrize(
+    "layout", ["plain", pytest.param("channels_last", marks=pytest.mark.exhaustive)]
+)
+def test_filters_of_one_tap_are_a_plain_product(device, draw, exhaustive, layout):
+    cases = [(mc.float32, 20, (4, 6)), (mc.float16, 3, (1, 8)), (mc.bfloat16, 24, (8, 1))]
+    for dtype, filters, plane in cases[: None if exhaustive else 1]:
+        with device.profile() as profile:
+            shapes = (2, 16, *plane), (filters, 16, 1, 1)
+            check(draw, "im2col", dtype, *shapes, (layout, "plain"))
+        assert "matmul" in [record.name for record in profile.records]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("groups", "size"), [(1, 1), (1, 3), (32, 3)])
+def test_the_forms_that_are_timed_give_the_same_bits(device, groups, size):
+    gpu = device if "gpu" in device.features else mc.device(device, pose="apple")
+    x = mc.random.normal(size=(2, 14, 9, 32), dtype=mc.float16, device=gpu).transpose(0, 3, 1, 2)
+    w = mc.random.normal(size=(32, 32 // groups, size, size), dtype=mc.float16, device=gpu)
+    window = sliding("conv2d", x.shape, w.shape[2:], (1, 1), None, (1, 1))
+    want = nn.conv2d(x, w, padding="same", groups=groups).transpose(0, 2, 3, 1)
+    for rival in 1, 2, 3:
+        op = Convolution(window, groups, True, x.dtype, rival=rival)
+        assert mc.Array._node(gpu, op, want.shape, x.dtype, x, w).tobytes() == want.tobytes()
 
 
 @pytest.mark.devices("sanitizer")

@@ -17,6 +17,14 @@ struct Finished {
   metalcore::array::Epilogue epilogue;
 
   bool rows_are_adjacent() const thread { return places.rows_are_adjacent(); }
+#ifdef EPILOGUE_BY_ROW
+  // The coordinate that the epilogue is told is the engine's row, and so is one for a whole run.
+  long row(uint index) const thread { return index; }
+
+  void store(long row, uint column, const thread float* sums) const thread {
+    epilogue.store<Width, 1>(places.offset(places.row(uint(row)), column), uint(row), sums);
+  }
+#else
   long row(uint index) const thread { return places.row(index); }
 
   void store(long row, uint column, const thread float* sums) const thread {
@@ -27,6 +35,7 @@ struct Finished {
 #endif
     epilogue.store<Width>(place, first_column + column, sums);
   }
+#endif
 };
 
 template <uint Width>

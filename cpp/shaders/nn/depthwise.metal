@@ -7,8 +7,7 @@
 //
 // Grid: (strips of an image, filters, images), or with `by_channel` the first two swapped.
 // check: ELEMENT=half RESULT=half RESULT_WIDTH=4 LANES=4 BY_PIXEL=0 STRIP=4 TAPS=3 STRIDE=1 COLUMNS=3
-#pragma METAL fp contract(fast)
-
+#include <metalcore/gemm/gemm.h>
 #include <metalcore/gemm/results.h>
 #include <metalcore/nn/window.h>
 
@@ -24,7 +23,7 @@ struct Depthwise {
 };
 
 // LANES floats, as one vector where a CPU has such.
-#if defined(METALCORE_WIDE_VECTORS) && LANES > 1
+#if defined(METALCORE_WIDE_VECTORS) && LANES > 4
 using Part = vec<float, LANES>;
 #else
 using Part = float;
@@ -88,7 +87,8 @@ METAL_FUNC Lanes pixels(device const ELEMENT* from, bool row_inside, nn::Slide a
 kernel void conv2d_depthwise(device const ELEMENT* x, constant long& x_offset,
                              device const ELEMENT* w, constant long& w_offset,
                              constant Depthwise& how, GEMM_RESULT_PARAMETERS,
-                             uint3 position [[thread_position_in_grid]]) {
+                             GEMM_POSITION_PARAMETERS) {
+  const uint3 position = GEMM_POSITION;
   const nn::Slide down = how.window.down, across = how.window.across;
   const uint filter = (how.by_channel ? position.x : position.y) * (BY_PIXEL ? 1 : LANES);
   const uint strip = how.by_channel ? position.y : position.x;

@@ -3,8 +3,7 @@
 // with `by_channel` the first two swapped, so that neighbouring threads touch neighbouring memory.
 // ADJACENT promises that the windows of a strip start at adjacent elements.
 // check: ELEMENT=float RESULT=float RESULT_WIDTH=1 STRIP=4 ADJACENT=0
-#pragma METAL fp contract(fast)
-
+#include <metalcore/gemm/gemm.h>
 #include <metalcore/gemm/results.h>
 #include <metalcore/nn/window.h>
 
@@ -20,7 +19,8 @@ struct Direct {
 
 kernel void conv2d_direct(device const ELEMENT* x, constant long& x_offset, device const ELEMENT* w,
                           constant long& w_offset, constant Direct& how, GEMM_RESULT_PARAMETERS,
-                          uint3 position [[thread_position_in_grid]]) {
+                          GEMM_POSITION_PARAMETERS) {
+  const uint3 position = GEMM_POSITION;
   const nn::Slide down = how.window.down, across = how.window.across;
   const uint filter = how.by_channel ? position.x : position.y;
   const uint strip = how.by_channel ? position.y : position.x;

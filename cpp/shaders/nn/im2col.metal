@@ -15,7 +15,8 @@ GEMM_KERNEL void conv2d_im2col(device const ELEMENT* x, constant long& x_offset,
                                constant nn::Gather& gather, device const ELEMENT* w,
                                constant long& w_offset, constant gemm::Layout& w_layout,
                                constant gemm::Product& product, GEMM_RESULT_PARAMETERS,
-                               uint3 position [[thread_position_in_grid]]) {
+                               GEMM_POSITION_PARAMETERS) {
+  const uint3 position = GEMM_POSITION;
   const LeftPatches left = {x + x_offset + position.z * gather.channels.value, gather, product.rows,
                             product.depth};
   const uint run = RIGHT_ALONG_DEPTH ? 1 : RIGHT_WIDTH;

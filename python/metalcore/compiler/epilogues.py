@@ -122,9 +122,10 @@ class _Writer:
         step = {self.column.terms: "column", self.place.terms: "place"}.get(index.terms)
         if step is None or index.constant % _LONGEST_RUN:
             raise Unfit
-        run = f"gemm::Run<{value.type}, Width>"
+        width = "Columns" if step == "column" else "Width"
+        run = f"gemm::Run<{value.type}, {width}>"
         self.before.append(f"const {run} x{number} = {run}::load({start} + {step});")
-        return f"x{number}.get(i)"
+        return f"x{number}.get({width} > 1 ? i : 0)"
 
     def epilogue(self, outputs: Sequence[Node], stored: Sequence[Value]) -> Epilogue:
         kinds = [scalars.memory_type(node.dtype) for node in outputs]
@@ -149,7 +150,7 @@ class _Writer:
         ]
         head = "void store(long place, uint column, const thread float* sums) const thread"
         members = [*(f"{each};" for each in pointers), "EpilogueNumbers p;"]
-        members += ["template <uint Width>", *_block(head, store)]
+        members += ["template <uint Width, uint Columns = Width>", *_block(head, store)]
         names = ", ".join(each.split()[-1] for each in pointers)
         code = "\n".join(self.inside)
         lines = [

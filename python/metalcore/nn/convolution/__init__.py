@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 from metalcore.array.core import Array
@@ -39,6 +39,9 @@ class Algorithm(Protocol):
     def nanoseconds(self, conv: Problem, rates: Rates) -> float:
         """An estimate, good enough to compare with the others'."""
 
+    def rivals(self, conv: Problem, x: Layout, weight: Layout) -> int:
+        """How many values of `conv.rival` besides 0 are worth timing."""
+
     def plan(self, conv: Problem, x: Layout, weight: Layout) -> Convolve:
         """For operands of any strides, and results where `conv.destination` says."""
 
@@ -73,16 +76,23 @@ class Convolution(Summing):
     unrounded: bool = False
     """Whether the result is the float32 sums of 16-bit floats."""
     algorithm: str = "auto"
+    rival: int = 0
     name: ClassVar[str] = "conv2d"
     strided: ClassVar[bool] = True
 
     def problem(self, device: Device, x: Shape, w: Shape, epilogue: str = "") -> Problem:
         sizes = x[0], self.groups, w[1], w[0] // self.groups
         layout = self.window, self.channels_last
-        return Problem(device, self.dtype, *sizes, *layout, self.unrounded, epilogue)
+        return Problem(device, self.dtype, *sizes, *layout, self.unrounded, epilogue, self.rival)
 
     def column_axis(self, device: Device, inputs: Sequence[Layout]) -> int:
         return 3 if self.channels_last else 1
+
+    def rivals(self, device: Device, inputs: Sequence[Layout]) -> Sequence[Convolution]:
+        x, w = inputs
+        conv = self.problem(device, x.shape, w.shape)
+        others = choose(conv, self.algorithm).rivals(conv, x, w)
+        return [replace(self, rival=n + 1) for n in range(others)]
 
     def launcher(self, device: Device, inputs: Sequence[Layout], epilogue: str = "") -> Launcher:
         x, w = inputs

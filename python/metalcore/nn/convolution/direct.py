@@ -35,6 +35,10 @@ def definition(conv: Problem, x: Layout, weight: Layout) -> bytes:
     return _OPERANDS.pack(*x.strides, *weight.strides, *sizes)
 
 
+def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+    return depthwise.rivals(conv, x) if conv.channels == 1 else 0
+
+
 def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     if conv.channels == 1:
         return depthwise.plan(conv, x, weight)
@@ -55,9 +59,11 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     kernel = conv.last_kernel("nn/direct.metal", "conv2d_direct", STRIP=strip, ADJACENT=adjacent)
     plane = strips * conv.window.down.results, conv.groups * conv.filters
     grid = (*(plane[::-1] if conv.channels_last else plane), conv.images)
-    to = conv.destination.pack()
+    to, work = conv.destination.pack(), conv.products
 
     def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
-        kernel(images, x.offset, w, weight.offset, how, to, *results, grid=grid)
+        kernel(
+            images, x.offset, w, weight.offset, how, to, *results, grid=grid, estimated_work=work
+        )
 
     return convolve

@@ -100,6 +100,10 @@ def _spectra(
     return spectra
 
 
+def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+    return 0
+
+
 def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     device, groups, lengths = conv.device, conv.groups, _lengths(conv)
     half = lengths[0], lengths[1] // 2 + 1

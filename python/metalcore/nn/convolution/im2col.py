@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 
 from metalcore.array.core import Array
+from metalcore.array.linalg import gemm, tiling
 from metalcore.array.linalg.schedule import (
     LARGEST_AXIS,
     Operand,
@@ -21,6 +22,7 @@ from metalcore.array.linalg.schedule import (
 from metalcore.array.linalg.tiling import CPU_RUN, Access
 from metalcore.array.manipulation import permute_dims
 from metalcore.graph.layout import Layout, Shape
+from metalcore.nn.convolution import pointwise
 from metalcore.nn.convolution.packing import Packing, as_it_is, filters_last, moving, repacked
 from metalcore.nn.convolution.problem import Convolve, Problem, Rates
 from metalcore.runtime import Buffer
@@ -103,16 +105,28 @@ def _filters(conv: Problem, weight: Layout) -> tuple[Packing, int, Operand, Acce
     return pack, packed.offset, Operand(1, packed.shape[0], (filters,)), Access(False, width)
 
 
+def _product(conv: Problem, right: Access) -> tiling.Problem:
+    sizes = conv.pixels, conv.filters, conv.taps * _padded(conv)[0], conv.groups
+    found = problem_of(conv.numbers, sizes, Access(True, _widths(conv)[0]), right, gathered=True)
+    return found._replace(rival=conv.rival)
+
+
+def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+    if plain := pointwise.product(conv, x, weight):
+        return gemm.rivals(conv.device, *plain)
+    return tiling.rivals(conv.device, _product(conv, _filters(conv, weight)[3]))
+
+
 def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
-    left, channels = Access(True, _widths(conv)[0]), _padded(conv)[0]
+    if plain := pointwise.product(conv, x, weight):
+        return pointwise.plan(conv, x, weight, plain)
     pack_weights, w_offset, filters, right = _filters(conv, weight)
-    sizes = conv.pixels, conv.filters, conv.taps * channels, conv.groups
     run = Schedule(
         conv.device,
         "nn/im2col.metal",
         "conv2d_im2col",
         conv.numbers,
-        problem_of(conv.numbers, sizes, left, right, gathered=True),
+        _product(conv, right),
         (conv.groups,),
         conv.destination,
         conv.epilogue,
@@ -123,7 +137,7 @@ def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
         row_stride=strides[1],
         column_stride=strides[2],
         window=conv.window.fields,
-        channels=divisor(channels),
+        channels=divisor(_padded(conv)[0]),
         window_columns=divisor(conv.window.across.window),
     )
     weights = filters.pack()

@@ -30,6 +30,8 @@ class Problem(NamedTuple):
     """The layout of the result."""
     unrounded: bool = False
     epilogue: str = ""
+    rival: int = 0
+    """Which of the forms that give the same bits."""
 
     @property
     def numbers(self) -> Numbers:
@@ -49,6 +51,11 @@ class Problem(NamedTuple):
     @property
     def taps(self) -> int:
         return self.window.down.window * self.window.across.window
+
+    @property
+    def products(self) -> int:
+        """The multiply-adds in the definition."""
+        return self.pixels * self.groups * self.filters * self.channels * self.taps
 
     @property
     def destination(self) -> Destination:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from metalcore.array.core import Array
@@ -59,54 +60,58 @@ def _in_depth(
     return y.reshape(images, results, *y.shape[1:]).swapaxes(1, 2)
 
 
-@memoized
-def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
+def _along(
+    x: Array, w: Array, b: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
 ) -> Array:
-    """For input (N, C, L)."""
-    x, w, b = _checked("conv1d", 1, input, weight, bias, groups, False)
-    if not isinstance(padding, str):
-        padding = (0, *sizes("conv1d", "padding", padding, 1, 0))
-    stride = (1, *sizes("conv1d", "stride", stride, 1))
-    dilation = (1, *sizes("conv1d", "dilation", dilation, 1))
-    return conv2d(x[..., None, :], w[..., None, :], b, stride, padding, dilation, groups)[..., 0, :]
+    """Of (N, C, L), as images of one row."""
+    how = (1, *stride), padding if isinstance(padding, str) else (0, *padding), (1, *dilation)
+    return conv2d(x[:, :, None], w[:, :, None], b, *how, groups)[:, :, 0]
 
 
-@memoized
-def conv3d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
+def _volumes(
+    x: Array, w: Array, b: Any, stride: Shape, padding: Any, dilation: Shape, groups: int
 ) -> Array:
-    """For input (N, C, D, H, W). It copies the input once for each plane of the filters."""
-    given, w, b = _checked("conv3d", 3, input, weight, bias, groups, False)
-    stride, dilation = (
-        sizes("conv3d", "stride", stride, 3),
-        sizes("conv3d", "dilation", dilation, 3),
-    )
     if not isinstance(padding, str):
-        before, *padding = sizes("conv3d", "padding", padding, 3, 0)
+        before, *padding = padding
         after = before
     elif padding == "same" and stride[0] != 1:
         raise ValueError(f"conv3d: expected stride 1 with padding='same', got {stride}")
     else:
         total = (w.shape[2] - 1) * dilation[0] * (padding == "same")
         before, after = total // 2, total - total // 2
-    x = pad(
-        given[None] if given.ndim == 4 else given, [(0, 0)] * 2 + [(before, after)] + [(0, 0)] * 2
-    )
-    y = _in_depth(x, w, b, stride, padding, dilation, groups)
-    return y[0] if given.ndim == 4 else y
+    x = pad(x, [(0, 0)] * 2 + [(before, after)] + [(0, 0)] * 2)
+    return _in_depth(x, w, b, stride, padding, dilation, groups)
+
+
+def _forward(rank: int, convolve: Callable[..., Array], meaning: str) -> Callable[..., Array]:
+    name = f"conv{rank}d"
+
+    def function(
+        input: Any,
+        weight: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
+    ) -> Array:
+        x, w, b = _checked(name, rank, input, weight, bias, groups, False)
+        if not isinstance(padding, str):
+            padding = sizes(name, "padding", padding, rank, 0)
+        how = sizes(name, "stride", stride, rank), padding, sizes(name, "dilation", dilation, rank)
+        y = convolve(x[None] if x.ndim == rank + 1 else x, w, b, *how, groups)
+        return y[0] if x.ndim == rank + 1 else y
+
+    function.__name__, function.__qualname__, function.__doc__ = name, name, meaning
+    return memoized(function)
+
+
+conv1d = _forward(1, _along, "For input (N, C, L).")
+conv3d = _forward(
+    3,
+    _volumes,
+    "For input (N, C, D, H, W). It copies the input once for each plane of the filters.",
+)
 
 
 def _transposed_in_depth(x: Array, w: Array, slides: list[Slide], groups: int) -> Array:

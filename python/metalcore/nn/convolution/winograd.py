@@ -54,6 +54,10 @@ def nanoseconds(conv: Problem, rates: Rates) -> float:
     )
 
 
+def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+    return 0
+
+
 def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
     device, groups, channels, filters = conv.device, conv.groups, conv.channels, conv.filters
     rows, columns = _tiles(conv)

@@ -109,7 +109,7 @@ def _search(
 
 @implements("histc")
 def _histogram(x: Array, bins: int, low: Any, high: Any) -> Array:
-    x = x.reshape(-1).astype(mc.float64 if x.dtype is mc.float64 else mc.float32)
+    x = x.reshape(-1).astype(mc.float64 if x.dtype == mc.float64 else mc.float32)
     if low == high:
         same = x.min() == x.max()
         low, high = x.min() - same, x.max() + same
