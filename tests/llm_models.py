@@ -1,10 +1,16 @@
 """Models for the tests of metalcore.llm: made by `transformers`, and written by `gguf`."""
 
+import copy
 import json
+import os
+import subprocess
+import sys
 
 import gguf
 import numpy as np
 import pytest
+
+from corpus import download
 
 REAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -46,16 +52,54 @@ TINY = {
         "block_multiple_of": 32,
     },
 }
+_SLIDING = {"sliding_window": 5, "head_dim": 40}
+_EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
+_LONG = {"rope_type": "longrope", "rope_theta": 100.0, "partial_rotary_factor": 0.6}
+_LONG |= {"short_factor": [*np.linspace(1, 2, 12)], "long_factor": [*np.linspace(1, 9, 12)]}
+# `write_gguf` does not know these.
+CONVERTED = {
+    "mistral": {"model_type": "mistral", "sliding_window": None},
+    "mistral-window": {"model_type": "mistral", **_SLIDING},
+    "gemma2": {
+        **{"model_type": "gemma2", "query_pre_attn_scalar": 40, **_SLIDING},
+        **{"attn_logit_softcapping": 1.5, "final_logit_softcapping": 3.0},
+    },
+    "gemma3": {
+        **{"model_type": "gemma3_text", "query_pre_attn_scalar": 40, **_SLIDING},
+        **{"num_hidden_layers": 6, "final_logit_softcapping": 3.0},
+        "rope_parameters": {
+            "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1000.0},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+        },
+    },
+    "phi3": {"model_type": "phi3", "sliding_window": 5, "original_max_position_embeddings": 1024},
+    "phi4": {
+        "model_type": "phi3",
+        "rope_parameters": _LONG,
+        "original_max_position_embeddings": 32,
+    },
+    "smollm3": {"model_type": "smollm3", "num_hidden_layers": 4},
+    "gpt2": {"model_type": "gpt2", "n_ctx": 1024},
+    "qwen3-moe": {"model_type": "qwen3_moe", "head_dim": 40, "norm_topk_prob": True, **_EXPERTS},
+    "lfm2-moe": {
+        **{"model_type": "lfm2_moe", "num_hidden_layers": 3, "num_dense_layers": 1, **_EXPERTS},
+        "layer_types": ["conv", "full_attention", "conv"],
+    },
+    "gpt-oss": {
+        **{"model_type": "gpt_oss", "num_local_experts": 6, "num_experts_per_tok": 2, **_SLIDING},
+        "rope_parameters": {"rope_type": "yarn", "factor": 4.0, "truncate": False} | _STRETCHED,
+    },
+}
 
 
-def real_folder():
+def real_folder(name=REAL):
     import huggingface_hub
 
     files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json"]
     try:
-        return huggingface_hub.snapshot_download(REAL, allow_patterns=files)
+        return huggingface_hub.snapshot_download(name, allow_patterns=files)
     except Exception as error:
-        pytest.skip(f"could not download {REAL}: {error}")
+        pytest.skip(f"could not download {name}: {error}")
 
 
 def tiny_tokenizer():
@@ -90,15 +134,24 @@ def tiny_model(**options):
     sizes |= {"max_position_embeddings": 1024, "bos_token_id": 0, "eos_token_id": 2}
     if options["model_type"] == "qwen3":
         sizes |= {"head_dim": 40, "hidden_size": 96}
-    config = transformers.AutoConfig.for_model(**sizes | options)
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    config = transformers.AutoConfig.for_model(**copy.deepcopy(sizes | options), pad_token_id=None)
+    model = transformers.AutoModelForCausalLM.from_config(
+        config, attn_implementation="eager"
+    ).eval()
     torch.manual_seed(0)
     with torch.no_grad():
         for name, parameter in model.named_parameters():
             if parameter.ndim == 1:
-                parameter.normal_(float("norm" in name), 0.3)
+                is_gain = ("norm" in name or "ln_" in name) and "gemma" not in config.model_type
+                parameter.normal_(float(is_gain), 0.3)
             else:
                 parameter.normal_(0, parameter.shape[-1] ** -0.5)
+        for name, buffer in model.named_buffers():
+            if name.endswith("expert_bias"):
+                buffer.normal_(0, 0.3)
+        for name, parameter in model.named_parameters():
+            if name.endswith("gate_up_proj_bias"):
+                parameter.normal_(0, 4)  # Some values reach gpt-oss's clamp.
         model.lm_head.weight[:3] *= 0.01  # Greedy text never ends.
     return model
 
@@ -134,6 +187,32 @@ def add_vocabulary(writer, tokenizer, pre):
     writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_add_bos_token(False)
     writer.add_chat_template(tokenizer.chat_template)
+
+
+_CONVERT = """
+import sys
+from pathlib import Path
+import conversion, gguf
+from conversion.base import ModelBase, TextModel
+TextModel.get_vocab_base_pre = lambda *_: "gpt-2"
+for folder, out in zip(map(Path, sys.argv[2::2]), map(Path, sys.argv[3::2])):
+    kind = conversion.get_model_class(ModelBase.load_hparams(folder, False)["architectures"][0])
+    kind.set_vocab = TextModel._set_vocab_gpt2
+    kind(folder, gguf.LlamaFileType[sys.argv[1]], out, eager=True).write()
+"""
+
+
+def convert(pairs, format="ALL_F32"):
+    """Has llama.cpp's converter make a GGUF file of each folder, with GPT-2's kind of tokenizer."""
+    try:
+        root = download.fetch_converter()
+    except download.Unavailable as error:
+        pytest.skip(str(error))
+    paths = [str(path) for pair in pairs for path in pair]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(root), str(root / "gguf-py")])}
+    command = [sys.executable, "-c", _CONVERT, format, *paths]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
 
 
 def gguf_tensors(model):

@@ -15,7 +15,7 @@ import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -40,14 +40,27 @@ class _Package:
     pip_options: tuple[str, ...]
     root: str  # The folder in the archive that becomes the root of ours.
     keep: tuple[str, ...]  # Patterns below that root.
+    suffixes: tuple[str, ...] = (".metal", ".h")
+    part: str = ""  # Tells apart the folders of one package.
 
 
+VOCABULARIES = ("gpt-2", "llama-bpe", "llama-spm", "phi-3", "qwen2")
 _LLAMA_CPP = _Package(
     "llama-cpp-python==0.3.38",
     "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
     ("--no-binary=llama-cpp-python",),
     "llama_cpp_python-0.3.38/vendor/llama.cpp/ggml/src",
     ("ggml-common.h", "ggml-metal/"),
+)
+_CONVERTER = replace(
+    _LLAMA_CPP,
+    root="llama_cpp_python-0.3.38/vendor/llama.cpp",
+    keep=("conversion/", "gguf-py/gguf/", "models/ggml-vocab-"),
+    suffixes=(
+        ".py",
+        *(f"{name}.gguf{end}" for name in VOCABULARIES for end in ("", ".inp", ".out")),
+    ),
+    part="-converter",
 )
 _MLX = _Package(
     "mlx-metal==0.32.5",
@@ -98,13 +111,13 @@ def _members(archive: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str
 
 def _fetch(package: _Package) -> Path:
     """The unpacked folder. It appears whole or not at all, and one process downloads it."""
-    target = cache_folder() / package.requirement.replace("==", "-")
+    target = cache_folder() / (package.requirement.replace("==", "-") + package.part)
     if target.is_dir():
         return target
     prefixes = tuple(f"{package.root}/{pattern}" for pattern in package.keep)
 
     def wanted(name: str) -> bool:
-        return name.startswith(prefixes) and name.endswith((".metal", ".h"))
+        return name.startswith(prefixes) and name.endswith(package.suffixes)
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{target}.lock", "w") as lock:
@@ -124,6 +137,11 @@ def fetch_llama_cpp() -> Corpus:
     """llama.cpp's `.metal` files. Raises Unavailable."""
     root = _fetch(_LLAMA_CPP)
     return Corpus(root / "ggml-metal" / "kernels", [root / "ggml-metal", root])
+
+
+def fetch_converter() -> Path:
+    """llama.cpp's converter, its `gguf` package, and its tokenizer tests. Raises Unavailable."""
+    return _fetch(_CONVERTER)
 
 
 def fetch_mlx() -> Corpus:

@@ -5,14 +5,6 @@ from typing import NamedTuple
 import pytest
 
 import llm_models
-from metalcore.llm.kernels.target import Target
-
-# Features to add and to hide, so that a device runs the kernel variants of another.
-POSES = {
-    "sanitizer": ({"gpu"}, {"unified_memory"}),  # A discrete GPU.
-    "cuda": ({"unified_memory", "wrap"}, set()),  # A Mac.
-    "metal": (set(), {"simdgroup"}),  # A virtual Mac.
-}
 
 
 def pytest_configure(config):
@@ -23,31 +15,11 @@ def pytest_collection_modifyitems(config, items):
     def wanted(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
         name = params.get("device")
-        if params.get("variants") == "posed":
-            if name not in POSES:
-                return False
-            name = f"posed {name}"
         rare = any(name in marker.args for marker in item.iter_markers("rarely"))
         return not rare or config.getoption("--exhaustive")
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
-
-
-@pytest.fixture(params=["own", "posed"])
-def variants(request, device, monkeypatch):
-    """Runs a test with the device's own choice of kernels, and again as POSES says."""
-    if request.param == "own":
-        return
-    added, hidden = POSES[request.node.callspec.params["device"]]
-    construct = Target.__init__
-
-    def posed(self, device):
-        with monkeypatch.context() as patch:
-            patch.setattr(device, "features", (device.features | added) - hidden)
-            construct(self, device)
-
-    monkeypatch.setattr(Target, "__init__", posed)
 
 
 class Tiny(NamedTuple):
@@ -66,11 +38,13 @@ def tiny(tmp_path_factory):
 
     @functools.cache
     def make(name):
-        model = llm_models.tiny_model(**llm_models.TINY[name])
+        model = llm_models.tiny_model(**(llm_models.TINY | llm_models.CONVERTED)[name])
         folder = tmp_path_factory.mktemp("tiny") / f"modèle {name}"
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
-        path = llm_models.write_gguf(folder.with_name(f"modèle {name}.gguf"), model, tokenizer)
+        path = folder.with_name(f"modèle {name}.gguf")
+        if name in llm_models.TINY:
+            llm_models.write_gguf(path, model, tokenizer)
         return Tiny(model, tokenizer, folder, path)
 
     return make

@@ -14,6 +14,7 @@ from llm_models import TEXTS, change_json, put, reference_logits, write_gguf
 from metalcore.llm import Model, ModelError
 from metalcore.llm.files.gguf_file import read_gguf
 from metalcore.llm.files.locate import open_checkpoint
+from metalcore.llm.network import load_network
 
 IDS = [5, 80, 300]
 
@@ -52,7 +53,7 @@ def test_a_truncated_file_is_named_as_such(files, folder, tmp_path):
         for size in (3, 10, 100, 3000, len(data) // 2, len(data) - 1):
             path.unlink(missing_ok=True)
             path.write_bytes(data[:size])
-            with pytest.raises(ModelError, match=f"is truncated: expected .* got {size}"):
+            with pytest.raises(ModelError, match=f"is truncated.*: expected .* got {size}"):
                 load(path)
 
 
@@ -76,7 +77,7 @@ def test_what_is_not_a_model_is_refused(tmp_path, data, words):
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
-        (put({"general.architecture": "mamba"}), "one of lfm2, llama, qwen2, qwen3 .* got 'mamba'"),
+        (put({"general.architecture": "mamba"}), "one of gemma2, .* got 'mamba'"),
         (
             put({"llama.feed_forward_length": 64}),
             r"\(64, 160\) for tensor blk.0.ffn_gate.*\(96, 160\)",
@@ -87,7 +88,7 @@ def test_what_is_not_a_model_is_refused(tmp_path, data, words):
         (put({"llama.attention.head_count": 0}), "llama.attention.head_count, got 0"),
         (put({"llama.attention.head_count_kv": 3}), "KV heads that divide 4 heads, got 3"),
         (put({"llama.embedding_length": "wide"}), "type int for llama.embedding_length"),
-        (put({"llama.rope.scaling.type": "longrope"}), "none, linear or yarn"),
+        (put({"llama.rope.scaling.type": "dynamic"}), "none, linear, yarn or longrope"),
         (put({"llama.expert_count": 8}), "mixture of experts"),
         (put({"tokenizer.ggml.pre": "unheard-of"}), "tokenizer.ggml.pre, got 'unheard-of'"),
         (put({"tokenizer.ggml.model": "bert"}), "gpt2 or llama"),
@@ -102,10 +103,10 @@ def test_metadata_that_does_not_fit_is_named(files, tmp_path, edit, words):
 def test_an_unknown_quantisation_is_named(files, tmp_path):
     def edit(writer, tensors):
         del tensors["blk.0.attn_q.weight"]
-        blocks = np.zeros((160, 90), np.uint8)
-        writer.add_tensor("blk.0.attn_q.weight", blocks, raw_dtype=gguf.GGMLQuantizationType.IQ4_NL)
+        blocks = np.zeros((160, 66), np.uint8)
+        writer.add_tensor("blk.0.attn_q.weight", blocks, raw_dtype=gguf.GGMLQuantizationType.TQ2_0)
 
-    with pytest.raises(ModelError, match=r"Q6_K for tensor blk\.0\.attn_q\.weight, got IQ4_NL"):
+    with pytest.raises(ModelError, match=r"MXFP4 for tensor blk\.0\.attn_q\.weight, got TQ2_0"):
         load(write_gguf(tmp_path / "x.gguf", *files[:2], edit=edit))
 
 
@@ -203,7 +204,7 @@ def test_json_with_a_bom_and_crlf_loads(files, folder):
 @pytest.mark.parametrize(
     ("values", "words"),
     [
-        ({"model_type": "gpt2"}, "architecture among lfm2.*got 'gpt2'"),
+        ({"model_type": "mamba"}, "architecture among gemma2.*got 'mamba'"),
         ({"hidden_act": "gelu"}, "silu for hidden_act"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
         ({"vocab_size": 7}, r"\(7, 160\) for tensor token_embd"),
@@ -227,6 +228,19 @@ def test_bad_arguments_to_load_are_named(files, tmp_path):
         load(files.gguf, 0)
     with pytest.raises(ValueError, match="got 'q3'"):
         mc.llm.load(files.gguf, quantize="q3")
+
+
+def test_an_option_that_cannot_apply_is_refused(files, tmp_path):
+    for path in (files.gguf, files.folder):
+        with pytest.raises(ModelError, match=r"context of at most 1024, .* got 1025"):
+            load(path, 1025)
+    with pytest.raises(ModelError, match="quantize='q4_0', got some that are already in Q8_0"):
+        mc.llm.load(write_gguf(tmp_path / "x.gguf", *files[:2], "Q8_0"), "cpu", quantize="q4_0")
+    checkpoint, device = open_checkpoint(files.gguf, ["llama"]), mc.device("cpu")
+    with pytest.raises(ModelError, match="multiple of 32 elements for kv_cache='q8_0', got 40"):
+        load_network(checkpoint, device, kv_cache="q8_0")
+    with pytest.raises(ValueError, match="kv_cache='f16' or 'q8_0', got 'q4_0'"):
+        load_network(checkpoint, device, kv_cache="q4_0")
 
 
 def test_a_repository_of_gguf_files_gives_the_one_asked_for(files, monkeypatch):

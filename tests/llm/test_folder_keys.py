@@ -14,6 +14,7 @@ transformers = pytest.importorskip("transformers")
 
 IDS = list(range(40, 64))
 YARN = {"rope_type": "yarn", "rope_theta": 100.0, "factor": 4.0}
+WINDOW = {"sliding_window": 4, "layer_types": ...}
 SHORT = YARN | {"original_max_position_embeddings": 64}
 
 
@@ -50,6 +51,13 @@ def rope(values, **others):
         ("llama", {"sliding_window": 24, "rms_norm_eps": ..., "norm_eps": 0.5}),
         ("lfm2", {"rms_norm_eps": 0.5, "rope_parameters": ...}),
         ("lfm2", {"norm_eps": ..., "conv_L_cache": ...}),
+        ("qwen2", {"use_sliding_window": True, "max_window_layers": 1, **WINDOW}),
+        ("smollm3", {"use_sliding_window": True, "no_rope_layers": [0, 1, 1, 0], **WINDOW}),
+        ("gemma3", {"query_pre_attn_scalar": 9, "sliding_window_pattern": 2, **WINDOW}),
+        ("gemma3", {"rope_parameters": ..., "rope_scaling": YARN, "rope_local_base_freq": 30}),
+        ("gpt-oss", {"rope_parameters": ..., **WINDOW}),
+        ("qwen3-moe", {"norm_topk_prob": False}),
+        ("lfm2-moe", {"norm_topk_prob": False, "routed_scaling_factor": 2.5}),
     ],
 )
 def test_keys_give_the_logits_of_transformers(changed, name, values):
@@ -70,9 +78,12 @@ def test_keys_give_the_logits_of_transformers(changed, name, values):
         ("llama", {"mlp_bias": True}, "mlp_bias"),
         ("llama", {"attention_bias": True}, "attention_bias, got True"),
         ("llama3", {"attention_bias": False}, "attention_bias, got False"),
-        ("llama", {"sliding_window": 23}, "at most 23, the model's sliding_window"),
+        ("llama", {"sliding_window": 23}, "at most 23, which the model was made for"),
         ("llama", {"per_layer_config": {"0": {"rms_norm_eps": 1}}}, "per_layer_config"),
-        ("qwen2", {"use_sliding_window": True}, "use_sliding_window"),
+        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ("gpt-oss", {"swiglu_limit": 5.0}, "swiglu_limit"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+        ("qwen3-moe", {"num_experts_per_tok": 7}, "from 1 to 6 for num_experts_per_tok"),
         ("lfm2", {"conv_bias": True}, "conv_bias"),
         ("lfm2", {"tie_embedding": False}, "lm_head.weight, got none"),
     ],

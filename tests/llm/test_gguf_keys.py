@@ -115,11 +115,11 @@ def test_a_key_that_is_not_obeyed_is_refused_by_name(load, key, value):
         load({key: value}).tokenize("a")
 
 
-def test_a_sliding_window_bounds_the_context(load):
-    window = {"llama.attention.sliding_window": 16}
-    assert load(window).context == load(window, context=16).context == 16
-    with pytest.raises(ModelError, match=r"at most 16, .*llama\.attention\.sliding_window, got 17"):
-        load(window, context=17)
+def test_a_sliding_window_gives_the_logits_of_a_mistral_with_the_same_weights(tiny, load):
+    original = tiny_model(model_type="mistral", sliding_window=5, tie_word_embeddings=True)
+    original.load_state_dict(tiny("llama").reference.state_dict())
+    got = load({"llama.attention.sliding_window": 5}).logits(IDS)
+    assert_allclose(got, reference_logits(original, IDS), atol=0.02)
 
 
 @pytest.mark.parametrize("bos", [False, True])

@@ -50,6 +50,52 @@ MC_FN vec<unsigned, 8> repeat_bytes(const unsigned char* from) {
 }
 #endif
 
+// provides: lookup_bytes
+// METALCORE_INTEGER_DOT or METALCORE_WIDE_VECTORS. For each byte of `indices`, all below 16, that
+// byte of `table`.
+#if defined(MC_TARGET_CUDA)
+MC_FN unsigned lookup_bytes(vec<unsigned, 4> table, unsigned indices) {
+  const unsigned packed = __byte_perm(indices | indices >> 4, 0, 0x20);
+  return __byte_perm(__byte_perm(table.x, table.y, packed), __byte_perm(table.z, table.w, packed),
+                     0x3210 | (packed >> 1 & 0x4444));
+}
+#elif defined(MC_TARGET_CPU)
+MC_FN unsigned lookup_bytes(vec<unsigned, 4> table, unsigned indices) {
+  unsigned found = 0;
+  for (int i = 0; i < 32; i += 8) {
+    found |= (table[indices >> i >> 2 & 3] >> (indices >> i & 3) * 8 & 255) << i;
+  }
+  return found;
+}
+#endif
+#if defined(MC_TARGET_CUDA) || defined(MC_TARGET_CPU)
+template <int N>
+MC_FN vec<unsigned, N> lookup_bytes(vec<unsigned, 4> table, vec<unsigned, N> indices) {
+#if defined(__AVX2__)
+  if constexpr (N == 8) {
+    const mc_types::mc_native<unsigned, 8> twice = {table.x, table.y, table.z, table.w,
+                                                    table.x, table.y, table.z, table.w};
+    mc_types::mc_native<unsigned, 8> found;
+    asm("vpshufb %2, %1, %0" : "=x"(found) : "x"(twice), "x"(indices.lanes));
+    return vec<unsigned, 8>::mc_of(found);
+  }
+#endif
+  for (int i = 0; i < N; ++i) indices[i] = lookup_bytes(table, unsigned(indices[i]));
+  return indices;
+}
+#endif
+
+// provides: prefetch_bytes
+#if defined(MC_TARGET_CUDA)
+// METALCORE_INTEGER_DOT. From Hopper on, starts to bring a multiple of 16 bytes into the
+// second-level cache.
+MC_FN void prefetch_bytes(const void* address, unsigned count) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(count));
+#endif
+}
+#endif
+
 // provides: prefetch
 #if defined(MC_TARGET_CPU)
 // METALCORE_WIDE_VECTORS. Starts to bring a line into the cache. Any address is harmless.

@@ -3,7 +3,7 @@
 // By default they are as in a GGUF file. With REPACKED, the matrix starts on 16 bytes and each
 // field of a block is gathered into a plane of its own, so that wide loads are aligned: the field
 // at byte `offset` of a block has its plane at `offset * plane`, where `plane` is the number of
-// blocks rounded up to 8.
+// blocks rounded up to 16.
 #pragma once
 
 #include <metal_stdlib>
@@ -28,7 +28,7 @@ struct Blocks {
 };
 
 METAL_FUNC Blocks blocks_of(device const uchar* data, uint count) {
-  return {data, (count + 7) & ~7u};
+  return {data, (count + 15) & ~15u};
 }
 
 template <typename T>
@@ -36,14 +36,14 @@ METAL_FUNC T read(device const uchar* at) {
   return *reinterpret_cast<device const T*>(at);
 }
 
-// The `Count` halves, one or two, that start a block of at least 16 bytes. A CPU converts one half
-// in software, but eight in an instruction.
-template <uint Count>
-METAL_FUNC float2 leading_halves(device const uchar* at) {
+// `Count` halves, one or two, that lie `Before` bytes into 16 bytes of their block. A CPU converts
+// one half in software, but eight in an instruction.
+template <uint Count, uint Before = 0>
+METAL_FUNC float2 halves(device const uchar* at) {
 #ifdef METALCORE_WIDE_VECTORS
   if (!REPACKED) {
-    const vec<float, 8> wide(read<vec<half, 8>>(at));
-    return float2(wide[0], wide[1]);
+    const vec<float, 8> wide(read<vec<half, 8>>(at - Before));
+    return float2(wide[Before / 2], wide[Before / 2 + Count - 1]);
   }
 #endif
   if (Count == 1) return float2(float(read<half>(at)));
@@ -79,10 +79,47 @@ struct Words<uint4> {
   }
 };
 
+// The same from any byte.
+template <typename W>
+METAL_FUNC W load_anywhere(device const uchar* at) {
+  W words;
+#pragma unroll
+  for (uint i = 0; i < sizeof(W); ++i) reinterpret_cast<thread uchar*>(&words)[i] = at[i];
+  return words;
+}
+
 // Of 16 bytes whose low halves are columns 0 to 15 and whose high halves are 16 to 31.
 template <typename W>
-METAL_FUNC W nibbles(device const uchar* at, uint column) {
-  return Words<W>::load(at + (column & 15), REPACKED) >> (column >> 2 & 4) & 0x0f0f0f0fu;
+METAL_FUNC W nibbles(device const uchar* at, uint column, bool odd = false) {
+  at += column & 15;
+  const W both = odd && !REPACKED ? load_anywhere<W>(at) : Words<W>::load(at, REPACKED);
+  return both >> (column >> 2 & 4) & 0x0f0f0f0fu;
+}
+
+// For each byte of `indices`, all below 16, that byte of `table`.
+template <typename W>
+METAL_FUNC W looked_up(uint4 table, W indices) {
+#if defined(METALCORE_WIDE_VECTORS) || defined(METALCORE_INTEGER_DOT)
+  return lookup_bytes(table, indices);
+#else
+  // A tree of choices, made for all bytes at once. The table is known, so its leaves are sums.
+  W chosen[8];
+  const W odd = indices & 0x01010101u;
+#pragma unroll
+  for (uint i = 0; i < 8; ++i) {
+    const uint pair = table[i / 2] >> i % 2 * 16, first = pair & 255, second = pair >> 8 & 255;
+    chosen[i] = odd * (second - first) + first * 0x01010101u;
+  }
+#pragma unroll
+  for (uint bit = 1; bit < 4; ++bit) {
+    const W set = (indices >> bit & 0x01010101u) * 255u;
+#pragma unroll
+    for (uint i = 0; i < 4; ++i) {
+      if (i < 8u >> bit) chosen[i] = (chosen[2 * i] & ~set) | (chosen[2 * i + 1] & set);
+    }
+  }
+  return chosen[0];
+#endif
 }
 
 #ifdef METALCORE_WIDE_VECTORS
@@ -97,7 +134,7 @@ struct Words<uint8> {
 };
 
 template <>
-METAL_FUNC uint8 nibbles<uint8>(device const uchar* at, uint) {
+METAL_FUNC uint8 nibbles<uint8>(device const uchar* at, uint, bool) {
   const uint8 shifts(0u, 0u, 0u, 0u, 4u, 4u, 4u, 4u);
   return repeat_bytes(at) >> shifts & 0x0f0f0f0fu;
 }

@@ -3,6 +3,10 @@
 // check: FORMAT=Q4_K
 // check: FORMAT=Q6_K
 // check: FORMAT=BF16
+// check: FORMAT=Q2_K
+// check: FORMAT=Q3_K
+// check: FORMAT=IQ4_XS
+// check: FORMAT=MXFP4
 #include <metalcore/llm/formats.h>
 
 using llm::Format;
@@ -18,10 +22,10 @@ kernel void gather_rows(device const uchar* weights, device const uint* ids, dev
 }
 
 // Copies one field of every block into its plane: see blocks.h. `field` is its offset and size and
-// the size of a block, all in pairs of bytes. Grid: (blocks * field size).
-kernel void repack_field(device const ushort* blocks, device ushort* plane, constant uint3& field,
-                         uint i [[thread_position_in_grid]]) {
-  plane[i] = blocks[ulong(i / field.y) * field.z + field.x + i % field.y];
+// the size of a block. Grid: (field size, blocks).
+kernel void repack_field(device const uchar* blocks, device uchar* plane, constant uint3& field,
+                         uint2 at [[thread_position_in_grid]]) {
+  plane[ulong(at.y) * field.y + at.x] = blocks[ulong(at.y) * field.z + field.x + at.x];
 }
 
 // Rounds a dense matrix to Q4_0 or Q8_0, for `bits` of 4 or 8. One thread for each block of 32.

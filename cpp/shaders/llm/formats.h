@@ -49,7 +49,7 @@ struct Small {
   }
 
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint) {
-    const float2 pair = leading_halves<head / 2>(blocks.field<bytes, 0, head>(block));
+    const float2 pair = halves<head / 2>(blocks.field<bytes, 0, head>(block));
     return float2(pair.x, HasLeast ? pair.y : 0.0f);
   }
 };
@@ -77,7 +77,7 @@ struct Q8_0 {
   }
 
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint) {
-    return float2(leading_halves<1>(blocks.field<bytes, 0, 2>(block)).x, 0.0f);
+    return float2(halves<1>(blocks.field<bytes, 0, 2>(block)).x, 0.0f);
   }
 };
 
@@ -113,8 +113,7 @@ struct Super {
     const uint2 pair =
         (column & 128 ? last : first) >> (column >> 2 & 16) >> (column >> 2 & 8) & 63u;
 #ifdef METALCORE_WIDE_VECTORS
-    const float2 product =
-        leading_halves<2>(blocks.field<bytes, 0, bytes>(block)) * float2(int2(pair));
+    const float2 product = halves<2>(blocks.field<bytes, 0, bytes>(block)) * float2(int2(pair));
 #else
     const float2 product = float2(as_type<half2>(head.x)) * float2(pair);
 #endif
@@ -125,6 +124,77 @@ struct Super {
 using Q4_K = Super<4>;
 using Q5_K = Super<5>;
 
+// Of 16 bytes, one for each 16 columns: that of `column`, as the top of a word.
+METAL_FUNC uint byte_for(device const uchar* bytes, uint column) {
+  if (!REPACKED) return uint(bytes[column >> 4]) << 24;
+  // One load serves four runs.
+  const uint2 eight = read<uint2>(bytes + (column >> 7) * 8);
+  return (column & 64 ? eight.y : eight.x) << (24 - (column >> 1 & 24));
+}
+
+// Of 64 bytes, in which each 32 hold two bits for each of 128 columns.
+template <typename W>
+METAL_FUNC W bit_pairs(device const uchar* at, uint column) {
+  at += (column >> 7) * 32 + (column & 31);
+  return Words<W>::load(at, REPACKED) >> (column >> 4 & 6) & 0x03030303u;
+}
+
+// A 4-bit scale and least value for each 16 columns, pairs of bits, and two factors.
+struct Q2_K {
+  enum : uint {
+    dense = 0,
+    has_least = 1,
+    zero = 0,
+    size = 256,
+    bytes = 84,
+    span = 16,
+    runs = 4,
+    stride = 32
+  };
+
+  template <typename W>
+  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
+    return bit_pairs<W>(blocks.field<bytes, 16, 64>(block), column);
+  }
+
+  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
+    const uint both = byte_for(blocks.field<bytes, 0, 16>(block), column);
+    const float2 factors = halves<2, 12>(blocks.field<bytes, 80, 4>(block));
+    return float2(factors.x * float(both >> 24 & 15), -factors.y * float(both >> 28));
+  }
+};
+
+// Third bits, pairs of bits, sixteen 6-bit scales, and a factor.
+struct Q3_K {
+  enum : uint {
+    dense = 0,
+    has_least = 0,
+    zero = 4,
+    size = 256,
+    bytes = 110,
+    span = 16,
+    runs = 4,
+    stride = 32
+  };
+
+  template <typename W>
+  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
+    const W high = Words<W>::load(blocks.field<bytes, 0, 32>(block) + (column & 31), REPACKED);
+    return bit_pairs<W>(blocks.field<bytes, 32, 64>(block), column) |
+           (high >> (column >> 5) & 0x01010101u) << 2;
+  }
+
+  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
+    device const uchar* const at = blocks.field<bytes, 96, 12>(block);
+    const uint low = Words<uint>::load(at + (column >> 4 & 4), REPACKED) >> (column >> 5 & 4);
+    const uint high = Words<uint>::load(at + 8, REPACKED) >> (column >> 5 & 6);
+    const uint four = (low & 0x0f0f0f0fu) | (high & 0x03030303u) << 4;
+    const float scale = int(four >> (column >> 1 & 24) & 63) - 32;
+    return float2(scale * halves<1, 14>(blocks.field<bytes, 108, 2>(block)).x, 0.0f);
+  }
+};
+
+// Nibbles, pairs of high bits, a scale for each 16 columns, and a factor.
 struct Q6_K {
   enum : uint {
     dense = 0,
@@ -141,21 +211,95 @@ struct Q6_K {
   static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
     device const uchar* const low =
         blocks.field<bytes, 0, 128>(block) + (column >> 7) * 64 + (column & 63);
-    device const uchar* const high =
-        blocks.field<bytes, 128, 64>(block) + (column >> 7) * 32 + (column & 31);
     return (Words<W>::load(low, REPACKED) >> (column >> 4 & 4) & 0x0f0f0f0fu) |
-           (Words<W>::load(high, REPACKED) >> (column >> 4 & 6) & 0x03030303u) << 4;
+           bit_pairs<W>(blocks.field<bytes, 128, 64>(block), column) << 4;
   }
 
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
-    device const uchar* const scales = blocks.field<bytes, 192, 16>(block);
-    float scale = as_type<char>(scales[column >> 4]);
-    if (REPACKED) {
-      // One load then serves all four runs.
-      const uint2 eight = read<uint2>(scales + (column >> 7) * 8);
-      scale = as_type<int>((column & 64 ? eight.y : eight.x) << (24 - (column >> 1 & 24))) >> 24;
-    }
-    return float2(scale * float(read<half>(blocks.field<bytes, 208, 2>(block))), 0.0f);
+    const float scale = as_type<int>(byte_for(blocks.field<bytes, 192, 16>(block), column)) >> 24;
+    return float2(scale * halves<1, 14>(blocks.field<bytes, 208, 2>(block)).x, 0.0f);
+  }
+};
+
+// The sixteen levels of IQ4_NL and IQ4_XS, from -127 to 113, plus 128.
+template <typename W>
+METAL_FUNC W uneven_levels(W indices) {
+  return looked_up(uint4(0x3f2d1801u, 0x766a5d4fu, 0xa6998d81u, 0xf1d9c5b5u), indices);
+}
+
+// Q4_0 with those levels.
+struct IQ4_NL {
+  enum : uint {
+    dense = 0,
+    has_least = 0,
+    zero = 128,
+    size = 32,
+    bytes = 18,
+    span = 32,
+    runs = 2,
+    stride = 16
+  };
+
+  template <typename W>
+  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
+    return uneven_levels(Q4_0::codes<W>(blocks, block, column));
+  }
+
+  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
+    return Q4_0::affine(blocks, block, column);
+  }
+};
+
+// A factor, the high and the low bits of eight 6-bit scales, and nibbles that name those levels.
+struct IQ4_XS {
+  enum : uint {
+    dense = 0,
+    has_least = 0,
+    zero = 128,
+    size = 256,
+    bytes = 136,
+    span = 32,
+    runs = 2,
+    stride = 16
+  };
+
+  template <typename W>
+  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
+    device const uchar* const at = blocks.field<bytes, 8, 128>(block) + (column >> 5) * 16;
+    return uneven_levels(nibbles<W>(at, column));
+  }
+
+  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
+    device const uchar* const at = blocks.field<bytes, 0, 8>(block);
+    const uint2 head = read<uint2>(at);
+    const uint low = head.y >> (column >> 3 & 28) & 15, high = head.x >> (column >> 4 & 14) >> 16;
+    return float2(halves<1>(at).x * float(int(low | (high & 3) << 4) - 32), 0.0f);
+  }
+};
+
+// A power of two, and nibbles that are floats of a sign, two bits of exponent and one of fraction.
+// A code is twice such a float, plus 12.
+struct MXFP4 {
+  enum : uint {
+    dense = 0,
+    has_least = 0,
+    zero = 12,
+    size = 32,
+    bytes = 17,
+    span = 32,
+    runs = 2,
+    stride = 16
+  };
+
+  template <typename W>
+  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
+    return looked_up(uint4(0x0f0e0d0cu, 0x18141210u, 0x090a0b0cu, 0x00040608u),
+                     nibbles<W>(blocks.field<bytes, 1, 16>(block), column, true));
+  }
+
+  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint) {
+    const uint power = *blocks.field<bytes, 0, 1>(block);
+    return float2(as_type<float>(power < 2 ? 0x00200000u << power : (power - 1) << 23), 0.0f);
   }
 };
 

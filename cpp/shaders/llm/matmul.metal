@@ -1,40 +1,35 @@
 // Weights times many vectors, on the engines of gemm.h, with weights decoded as they are staged.
 //
-// weights: [rows, columns] in FORMAT, with `columns` a multiple of 8. x: [tokens, columns] of
-// ELEMENT, to which the weights are rounded too. The result goes to `out`, whose rows are `stride`
-// apart; `steps` may hold kBias and kAccumulate. The grid is the engine's, for blocks of ROWS
-// tokens and COLUMNS rows. By default that is 128 threads for each block of 64 x 64, in float16.
-// check: FORMAT=Q4_0
-#ifndef ENGINE
-#define ENGINE GEMM_TILES
-#define ELEMENT half
-#define ROWS 64
-#define COLUMNS 64
-#define DEPTH 32
-#define PART_ROWS 32
-#define PART_COLUMNS 32
-#define THREAD_BOUND 128
-#endif
-#define SUM float
-
+// weights: [product.columns, product.depth] in FORMAT, with a depth that is a multiple of 8.
+// x: [product.rows, product.depth] of ELEMENT, to which the weights are rounded too.
+//
+// With ROUTED, `weights` holds `routing.x` experts, and the product's rows are the places in the
+// tiles of `groups` (see routes.metal), each as high as a block. Place p takes row `p / routing.y`
+// of x, and gives row p of the result.
+// clang-format off
+// check: FORMAT=Q4_0 ELEMENT=half SUM=float RESULT=float RESULT_WIDTH=4 ENGINE=4 ROWS=64 COLUMNS=64 DEPTH=32 PART_ROWS=32 PART_COLUMNS=32 THREAD_BOUND=128
+// check: FORMAT=MXFP4 REPACKED=1 ROUTED=1 ELEMENT=half SUM=float RESULT=float RESULT_WIDTH=4 ENGINE=4 ROWS=64 COLUMNS=64 DEPTH=32 PART_ROWS=32 PART_COLUMNS=32 THREAD_BOUND=128
+// clang-format on
 #include <metalcore/gemm/gemm.h>
-#include <metalcore/llm/product.h>
+#include <metalcore/gemm/results.h>
+#include <metalcore/llm/formats.h>
 
-using Inputs = gemm::Strided<ELEMENT, true, 16 / sizeof(ELEMENT)>;
+using Vectors = gemm::Strided<ELEMENT, true, 16 / sizeof(ELEMENT)>;
 
 // An operand, as gemm/operands.h describes.
 struct Weights {
   using Element = ELEMENT;
   using Line = uint;
   using Step = uint;
-  enum : uint { along_depth = 1, width = Inputs::width };
+  enum : uint { along_depth = 1, width = Vectors::width };
 
   llm::Blocks blocks;
+  uint first;
   uint outers;
   uint depths;
 
   Line line(uint outer) const thread {
-    return min(outer, outers - 1) * (depths / llm::Format::size);
+    return (first + min(outer, outers - 1)) * (depths / llm::Format::size);
   }
   Step step(uint depth) const thread { return depth; }
 
@@ -51,29 +46,76 @@ struct Weights {
   }
 };
 
-struct Results {
-  enum : uint { width = 1 };
+#if ROUTED
 
-  device const float* bias;
-  device float* out;
-  uint stride;
-  uint steps;
+#if ENGINE == GEMM_TILES
+enum : uint { kThreads = THREAD_BOUND };
+#else
+enum : uint { kThreads = 1 };
+#endif
+
+// The places of one tile, by the product's row.
+struct Places {
+  device const uint* places;
+  uint top;
+  uint size;
+
+  uint at(uint row) const thread { return places[min(row - top, size - 1)]; }
+};
+
+struct Inputs : Vectors {
+  Places places;
+  uint share;
+
+  Line line(uint outer) const thread { return Vectors::line(places.at(outer) / share); }
+};
+
+template <typename Inner>
+struct Scattered {
+  enum : uint { width = Inner::width };
+
+  Inner inner;
+  Places places;
 
   bool rows_are_adjacent() const thread { return false; }
-  long row(uint index) const thread { return long(index) * stride; }
+  long row(uint index) const thread {
+    return places.at(index) == ~0u ? -1 : inner.row(places.at(index));
+  }
   void store(long row, uint column, const thread float* sums) const thread {
-    llm::store(sums[0], bias, out + row, column, steps);
+    if (row >= 0) inner.store(row, column, sums);
   }
 };
 
 GEMM_KERNEL void matmul(device const uchar* weights, device const ELEMENT* x,
-                        device const float* bias, device float* out, constant uint& rows,
-                        constant uint& columns, constant uint& tokens, constant uint& stride,
-                        constant uint& steps, uint3 position [[thread_position_in_grid]]) {
-  const Inputs left = {x, columns, 1, tokens, columns};
-  const Weights right = {llm::blocks_of(weights, rows * (columns / llm::Format::size)), rows,
-                         columns};
-  const Results results = {bias, out, stride, steps};
-  const gemm::Product product = {tokens, rows, columns, columns, ROWS, COLUMNS, {}};
-  GEMM_MULTIPLY(Inputs, Weights, left, right, results, product, position);
+                        device const uint* groups, constant uint3& routing,
+                        constant gemm::Product& product, GEMM_RESULT_PARAMETERS,
+                        GEMM_POSITION_PARAMETERS) {
+  const uint3 position = GEMM_POSITION;
+  const uint top = gemm::block_of(product, position.x / kThreads, 0).row;
+  groups += top + top / product.block_rows;
+  if (groups[0] == ~0u) return;
+  const Places places = {groups + 1, top, product.block_rows};
+  const uint rows = product.columns, depth = product.depth;
+  const Inputs left = {{x, depth, 1, routing.z, depth}, places, routing.y};
+  const Weights right = {llm::blocks_of(weights, routing.x * rows * (depth / llm::Format::size)),
+                         groups[0] * rows, rows, depth};
+  const auto inner = GEMM_RESULT(0, 0);
+  const Scattered<decltype(inner)> store = {inner, places};
+  GEMM_MULTIPLY(Inputs, Weights, left, right, store, product, position);
 }
+
+#else
+
+GEMM_KERNEL void matmul(device const uchar* weights, device const ELEMENT* x,
+                        constant gemm::Product& product, GEMM_RESULT_PARAMETERS,
+                        GEMM_POSITION_PARAMETERS) {
+  const uint3 position = GEMM_POSITION;
+  const uint rows = product.columns, depth = product.depth;
+  const Vectors left = {x, depth, 1, product.rows, depth};
+  const Weights right = {llm::blocks_of(weights, rows * (depth / llm::Format::size)), 0, rows,
+                         depth};
+  const auto store = GEMM_RESULT(position.y, 0);
+  GEMM_MULTIPLY(Vectors, Weights, left, right, store, product, position);
+}
+
+#endif

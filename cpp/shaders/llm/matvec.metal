@@ -2,8 +2,8 @@
 //
 // A threadgroup of up to 8 SIMD groups takes a strip of ROWS rows and BATCH tokens; ROWS * BATCH is
 // a power of two up to 32. Its threads share out the columns in pieces of PIECE, so that each loads
-// and prepares its part of x once for all the rows. `columns` is a multiple of PIECE.
-// Threadgroups: (strips, tokens / BATCH).
+// and prepares its part of x once for all the rows. `columns` is a multiple of PIECE. With
+// experts, BATCH is 1. Threadgroups: (strips, tokens / BATCH).
 // check: FORMAT=Q4_0 ROWS=8 BATCH=1 PIECE=16 REPACKED=1
 // check: FORMAT=Q5_K ROWS=8 BATCH=4 PIECE=16
 // check: FORMAT=F16 ROWS=4 BATCH=1 PIECE=8
@@ -47,12 +47,23 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
   }
 }
 
+// The last threadgroups start to fetch the next product's weights, so that memory is busy between
+// kernels too. `later` of the `groups` start after this one.
+METAL_FUNC void fetch_ahead(device const uchar* ahead, uint kibibytes, uint later, uint groups) {
+#ifdef METALCORE_INTEGER_DOT
+  const uint helpers = min(groups, 512u), each = kibibytes * 64 / helpers * 16;
+  if (each && later < helpers) prefetch_bytes(ahead + later * each, each);
+#endif
+}
+
 [[max_total_threads_per_threadgroup(256)]] kernel void matvec(
     LLM_PRODUCT(float), uint2 group [[threadgroup_position_in_grid]],
-    uint2 size [[dispatch_threads_per_threadgroup]], uint rank [[thread_index_in_threadgroup]]) {
+    uint2 size [[dispatch_threads_per_threadgroup]], uint2 groups [[threadgroups_per_grid]],
+    uint rank [[thread_index_in_threadgroup]]) {
   using Piece = llm::Piece<llm::Format, PIECE>;
-  const llm::Strip<ROWS> strip(first, second, third, rows, columns, steps, group.x);
   const uint first_token = group.y * BATCH;
+  const llm::Route route(routes, rows, first_token);
+  const llm::Strip<ROWS> strip(first, second, rows, columns, steps, group.x, route.expert);
 
   float sums[BATCH * ROWS] = {}, squares[BATCH] = {};
   for (uint index = rank; index < columns / PIECE; index += size.x) {
@@ -61,7 +72,7 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
     for (uint r = 0; r < ROWS; ++r) pieces[r].load(strip.blocks(r), strip.first_block(r), index);
 #pragma unroll
     for (uint t = 0; t < BATCH; ++t) {
-      device const float* const vector = x + ulong(min(first_token + t, tokens - 1)) * columns;
+      device const float* const vector = x + ulong(min(route.input + t, tokens - 1)) * columns;
       // Neighbouring lanes take their quads in different orders, to keep to different cache banks.
       const uint order = index / Piece::neighbours % (Piece::length / 4);
       float4 values[PIECE / 4], gains[PIECE / 4];
@@ -86,6 +97,11 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
     }
   }
 
+  if (rank == 0) {
+    fetch_ahead(ahead, steps / llm::kAhead, groups.x * (groups.y - group.y) - group.x - 1,
+                groups.x * groups.y);
+  }
+
   threadgroup float partial_sums[8][BATCH * ROWS];
   threadgroup float partial_squares[8][BATCH];
   const uint lane = rank % 32;
@@ -108,5 +124,6 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
   const float scale = steps & llm::kNorm ? rsqrt(square / float(columns) + eps) : 1.0f;
   value *= scale;
   if (steps & llm::kGate) value = llm::silu(value) * (other * scale);
-  llm::store(value, bias, out + ulong(first_token + token) * stride, strip.origin + row, steps);
+  const uint column = strip.origin + row;
+  llm::store_result(LLM_RESULTS, long(first_token + token) * stride + column, column, value);
 }

@@ -63,8 +63,9 @@ struct Bulk<F, true> {
 };
 
 kernel void serial_matvec(LLM_PRODUCT(float), uint2 position [[thread_position_in_grid]]) {
-  const llm::Strip<kRows> strip(first, second, third, rows, columns, steps, position.y);
-  x += ulong(position.x) * columns;
+  const llm::Route route(routes, rows, position.x);
+  const llm::Strip<kRows> strip(first, second, rows, columns, steps, position.y, route.expert);
+  x += ulong(route.input) * columns;
   float sums[kRows] = {};
   for (uint column = Bulk<Format>::sum(strip, x, columns, sums); column < columns; ++column) {
     for (uint r = 0; r < kRows; ++r) {
@@ -72,8 +73,5 @@ kernel void serial_matvec(LLM_PRODUCT(float), uint2 position [[thread_position_i
           llm::Decoder<Format>::one(strip.blocks(r), strip.first_block(r), column) * x[column];
     }
   }
-  for (uint r = 0; r < strip.results; ++r) {
-    const float value = steps & llm::kGate ? llm::silu(sums[r]) * sums[r + kRows / 2] : sums[r];
-    llm::store(value, bias, out + ulong(position.x) * stride, strip.origin + r, steps);
-  }
+  strip.store(LLM_RESULTS, long(position.x) * stride, sums, steps);
 }

@@ -68,24 +68,33 @@ def _load_npz(path: Path, device: On) -> dict[str, Array]:
     return arrays
 
 
-def _load_safetensors(path: Path, device: On) -> Array | dict[str, Array]:
-    safetensors, arrays = _package("load"), {}
+@contextmanager
+def open_safetensors(path: Path) -> Iterator[Any]:
+    """The package's reader, with ValueError for its errors. It reads and does not map, since a
+    mapped file that is cut short kills the process."""
+    safetensors = _package("load")
     try:
-        with safetensors.safe_open(path, framework="numpy") as tensors:
-            notes, names = tensors.metadata() or {}, tensors.keys()
-            paired = json.loads(notes.get(_PAIRED, "[]"))
-            for name in names:
-                if (stored := tensors.get_slice(name).get_dtype()) not in _STORED:
-                    raise ValueError(
-                        f"its dtypes must be among {', '.join(_STORED)}, and it has {stored} for "
-                        f"{name!r}"
-                    )
-                host = tensors.get_tensor(name)
-                if name in paired and stored == "F64" and host.shape[-1:] == (2,):
-                    host = host.view(np.complex128)[..., 0]
-                arrays[name] = asarray(host, device=device)
+        with safetensors.safe_open(path, framework="numpy", backend="pread") as tensors:
+            yield tensors
     except safetensors.SafetensorError as error:
         raise ValueError(error) from None
+
+
+def _load_safetensors(path: Path, device: On) -> Array | dict[str, Array]:
+    arrays = {}
+    with open_safetensors(path) as tensors:
+        notes, names = tensors.metadata() or {}, tensors.keys()
+        paired = json.loads(notes.get(_PAIRED, "[]"))
+        for name in names:
+            if (stored := tensors.get_slice(name).get_dtype()) not in _STORED:
+                raise ValueError(
+                    f"its dtypes must be among {', '.join(_STORED)}, and it has {stored} for "
+                    f"{name!r}"
+                )
+            host = tensors.get_tensor(name)
+            if name in paired and stored == "F64" and host.shape[-1:] == (2,):
+                host = host.view(np.complex128)[..., 0]
+            arrays[name] = asarray(host, device=device)
     return arrays[notes[_SINGLE]] if list(arrays) == [notes.get(_SINGLE)] else arrays
 
 

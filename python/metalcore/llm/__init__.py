@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["Generation", "Model", "ModelError", "load", "ops"]
 
 _MODULES = {"Generation": "generation", "Model": "model", "load": "model"}
-_EXTRA = ("gguf", "jinja2", "tokenizers")
+_EXTRA = ("gguf", "jinja2", "safetensors", "tokenizers")
 
 
 def __getattr__(name: str) -> Any:

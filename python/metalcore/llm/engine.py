@@ -1,181 +1,147 @@
-"""Runs a network over a context of tokens."""
+"""Runs steps of a network over one cache of pages."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
 
-from metalcore.llm.architectures import ARCHITECTURES
-from metalcore.llm.errors import not_finite
-from metalcore.llm.files.checkpoint import Checkpoint
-from metalcore.llm.formats import Format
-from metalcore.llm.kernels import attention, rows
-from metalcore.llm.kernels.matrix import gather_rows
-from metalcore.llm.kernels.products import project
-from metalcore.llm.kernels.target import Target, tail
-from metalcore.llm.layers import Attention, ShortConv, Step
-from metalcore.llm.weights import Weights
-from metalcore.runtime import Buffer, Device, Graph, OutOfMemoryError
+from metalcore.array import kernels
+from metalcore.array.core import Array
+from metalcore.array.elementwise import maximum, where
+from metalcore.graph import dtypes
+from metalcore.llm.batch import PAGE, Batch, Run, Sizes, pack, shapes
+from metalcore.llm.network import Network, free_bytes
+from metalcore.runtime import Buffer, Graph, OutOfMemoryError
+from metalcore.runtime.grids import divide_up, round_up
 
-_SINKS = 4
-"""A shift keeps this many first tokens, since attention leans on them."""
+__all__ = ["Engine", "Run"]
+
+_NARROWEST = 512 // PAGE
+"""Attention over tables of so few pages takes one launch."""
 
 
-def _check(weights: Weights, device: Device) -> None:
-    ARCHITECTURES[weights.config.architecture](weights)
-    if weights.unused:
-        raise weights.error(
-            f"expected only the tensors of {weights.config.architecture} with "
-            f"{len(weights.config.kv_heads)} layers, got {min(weights.unused)} too"
-        )
-    memory = device.memory()
-    room = max(min(memory.limit, memory.recommended or memory.limit) - memory.active, 0)
-    if weights.weight_bytes + weights.state_bytes > room:
-        raise OutOfMemoryError(
-            f"load: the model is larger than memory: expected at most {room / 1e6:,.1f} MB, which "
-            f"{device.name} has free, got {weights.weight_bytes / 1e6:,.1f} MB of weights and "
-            f"{weights.state_bytes / 1e6:,.1f} MB of KV cache for {weights.context} tokens. "
-            "Choose a smaller context or quantisation."
-        )
+def _power_of_two(count: int) -> int:
+    return 1 << (max(count, 1) - 1).bit_length()
 
 
-def _with_host_side(device: Device, count: int, dtype: DTypeLike) -> tuple[Buffer, Buffer]:
-    """A buffer for kernels and one for the host, which are the same where memory is unified."""
-    buffer = device.empty(count, dtype)
-    if buffer.storage == "shared":
-        return buffer, buffer
-    return buffer, device.empty(count, dtype, storage="shared")
+def _edges(sizes: Sizes) -> list[int]:
+    """Where the arrays of a batch lie in one block of words."""
+    return [0, *itertools.accumulate(round_up(math.prod(shape), 16) for shape in shapes(sizes))]
+
+
+class _Recorded(NamedTuple):
+    inputs: Buffer
+    graph: Graph
+    logits: Array
 
 
 class Engine:
-    """A network with its caches. One thread may use it at a time."""
+    """One thread may use it at a time."""
 
-    def __init__(
-        self, checkpoint: Checkpoint, device: Device, context: int, quantize: Format | None = None
-    ) -> None:
-        self.config = config = checkpoint.config
-        self.context = context
-        self.length = 0
-        """How many tokens the caches hold."""
-        self.target = target = Target(device)
-        _check(Weights(target, checkpoint, context, quantize, rehearse=True), device)
-        weights = Weights(target, checkpoint, context, quantize, rehearse=False)
-        self.network = ARCHITECTURES[config.architecture](weights)
-        self.weight_bytes, self.cache_bytes = weights.weight_bytes, weights.state_bytes
-        self.caches = [m.cache for m in self.network.mixers if isinstance(m, Attention)]
-        self._states = [m.state for m in self.network.mixers if isinstance(m, ShortConv)]
+    most_runs = 64
 
-        self._batch = batch = min(512 if target.gpu else 128, context)
-        self._hidden = device.empty(4 * config.width * batch)
-        # The first token's position, and then the ids.
-        self._inputs, self._host_inputs = _with_host_side(device, 1 + batch, np.uint32)
-        self._position, self._ids = self._inputs.slice(0, 4), self._inputs.slice(4, 4 * batch)
-        self._logits, self._host_logits = _with_host_side(device, config.vocabulary, np.float32)
-        self._best = device.empty(1, np.uint32, storage="shared")
-        pairs = len(config.rotary.frequencies)
-        self._frequencies = device.buffer(config.rotary.frequencies.astype(np.float32))
-        table = device.empty(8 * pairs * batch)
-        self._turns = attention.Turns(table, pairs, config.rotary.split, self._position)
-        for cache in self.caches:
-            splits = attention.splits_for(target, cache, config.heads, 1, context)
-            attention.partials_for(target, cache, config.heads, splits)
-        self._graphs: dict[int, Graph] = {}
+    def __init__(self, network: Network, pages: int) -> None:
+        self.network, self.device = network, network.device
+        self.cache_bytes = pages * network.page_bytes
+        if self.cache_bytes > (room := free_bytes(self.device)):
+            raise OutOfMemoryError(
+                f"load: the KV cache is larger than memory: expected at most {room / 1e6:,.1f} MB, "
+                f"which {self.device.name} has free, got {self.cache_bytes / 1e6:,.1f} MB for "
+                f"{pages * PAGE} tokens"
+            )
+        self._gpu = "gpu" in self.device.features
+        self.most_tokens = 512 if self._gpu else 128
+        """In a step."""
+        self.chosen = self.device.buffer(np.zeros(self.most_runs, np.int32))
+        """An id of `-1 - r` in a run stands for `chosen[r]`, as that is when the step runs."""
+        self._cache = network.new_cache(pages)
+        # Recorded steps name this memory, so the arrays must stay in it.
+        self._memory = [kernels.writing(each) for each in self._cache]
+        self._recorded: dict[Sizes, _Recorded] = {}
+        self._logits: dict[int, Buffer] = {}
 
-    def _forward(self, tokens: int, longest: int) -> None:
-        target, network, magnitude = self.target, self.network, self.config.rotary.magnitude
-        if self._host_inputs is not self._inputs:
-            rows.elementwise(target, "copy_words", 1 + tokens, self._host_inputs, self._inputs)
-        gather_rows(target, network.embedding, self._ids, self._hidden, tokens)
-        attention.rope_turns(target, self._frequencies, self._turns, tokens, magnitude)
-        step = Step(target, self._hidden, tokens, self._turns, longest)
-        for mixer, feed_forward in zip(network.mixers, network.feed_forwards, strict=True):
-            mixer(step)
-            feed_forward(step)
+    def _padded(self, tokens: int) -> int:
+        step = 128 if self._gpu else 16
+        return _power_of_two(tokens) if tokens <= step else round_up(tokens, step)
 
-    def _head(self, first: int, count: int, out: Buffer) -> None:
-        hidden = tail(self._hidden, first * self.config.width)
-        project(self.target, [self.network.head], hidden, out, count, norm=self.network.norm)
+    def _sizes(self, runs: Sequence[Run]) -> Sizes:
+        """One of a few, since each is traced and planned."""
+        longest = max(run.start + len(run.ids) for run in runs)
+        pages = _NARROWEST
+        while pages * PAGE < longest:
+            pages *= 4
+        tokens = self._padded(sum(len(run.ids) for run in runs))
+        if all(len(run.ids) == 1 for run in runs):
+            sequences = rows = tokens
+        else:
+            sequences = min(_power_of_two(len(runs)), tokens)
+            rows = self._padded(sum(run.logits for run in runs))
+        return Sizes(tokens, sequences, min(pages, divide_up(self.network.context, PAGE)), rows)
 
-    def _predict(self, token: int) -> None:
-        self._head(token, 1, self._logits)
-        rows.likeliest(self.target, self._logits, self._best, self.config.vocabulary)
+    def _forward(self, inputs: Buffer, sizes: Sizes) -> Array:
+        arrays = (
+            kernels.adopt(inputs.slice(4 * first, 4 * math.prod(shape)), dtypes.int32, shape)
+            for first, shape in zip(_edges(sizes), shapes(sizes), strict=False)
+        )
+        batch = Batch(*arrays)
+        chosen = kernels.adopt(self.chosen.view(None), dtypes.int32, self.most_runs)
+        ids = where(batch.ids < 0, chosen[maximum(-1 - batch.ids, 0)], batch.ids)
+        logits = self.network(batch._replace(ids=ids), self._cache, kernels.eval)
+        kernels.eval(logits)
+        return logits
 
-    def _give(self, ids: Sequence[int]) -> None:
-        """Waits until the device has read the last ones."""
-        assert 0 < len(ids) <= self.context - self.length
-        self._host_inputs.write(np.array([self.length, *ids], np.uint32))
-        self.length += len(ids)
+    def _record(self, sizes: Sizes) -> _Recorded:
+        inputs = self.device.empty(4 * _edges(sizes)[-1])
+        with self.device.record() as graph:
+            logits = self._forward(inputs, sizes)
+        own = kernels.reading(logits)
+        shared = self._logits.setdefault(sizes.rows, own)
+        if shared is not own:
+            graph.rebind(own, shared)
+        return _Recorded(inputs, graph, kernels.adopt(shared, logits.dtype, logits.shape))
 
-    def decode(self, id: int) -> None:
-        """Takes one token, in one graph replay, and predicts the next."""
-        self._give([id])
-        longest = attention.UNSPLIT if self.length <= attention.UNSPLIT else self.context
-        if longest not in self._graphs:
-            with self.target.device.record() as graph:
-                self._forward(1, longest)
-                self._predict(0)
-            self._graphs[longest] = graph
-        self._graphs[longest].replay()
+    def _step(self, runs: Sequence[Run], sizes: Sizes) -> Array:
+        edges = _edges(sizes)
+        words = np.zeros(edges[-1], np.int32)
+        for first, array in zip(edges, pack(runs, sizes), strict=False):
+            words[first : first + array.size] = array.ravel()
+        # New memory, since the last step may still be reading its own.
+        given = self.device.buffer(words, storage="shared").view(None)
+        if not sizes.tokens == sizes.sequences == sizes.rows <= self.most_runs:
+            inputs = self.device.empty(given.nbytes)
+            given.copy_to(inputs)
+            return self._forward(inputs, sizes)
+        if sizes not in self._recorded:
+            self._recorded[sizes] = self._record(sizes)
+        inputs, graph, logits = self._recorded[sizes]
+        given.copy_to(inputs)
+        graph.replay()
+        return logits
 
-    def prefill(self, ids: Sequence[int], logits: NDArray[np.float32] | None = None) -> None:
-        """Takes tokens, and predicts the next or fills a row of `logits` for each."""
-        for first in range(0, len(ids), self._batch):
-            part = ids[first : first + self._batch]
-            self._give(part)
-            self._forward(len(part), self.length)
-            if logits is not None:
-                shape = len(part), self.config.vocabulary
-                out = self.target.device.empty(shape, np.float32, pooled=False)
-                self._head(0, len(part), out)
-                logits[first : first + len(part)] = out.numpy()
-        if logits is None:
-            self._predict((len(ids) - 1) % self._batch)
+    def step(self, runs: Sequence[Run]) -> Array:
+        """Queues the runs' tokens. The logits that they want are the first rows of the result, which
+        is valid until the next step."""
+        assert 0 < len(runs) <= self.most_runs
+        assert sum(len(run.ids) for run in runs) <= self.most_tokens
+        return self._step(runs, self._sizes(runs))
 
-    def warm_up(self) -> None:
-        """Runs the kernels for a long prompt, a short one and a decode step, and empties the context."""
-        for tokens in (9, 2):
-            self.rewind(0)
-            self.prefill([0] * min(tokens, self.context))
-        self.rewind(0)
-        self.decode(0)
-        self.target.device.synchronize()
-        self.rewind(0)
+    def copy_page(self, source: int, target: int) -> None:
+        for array, memory in zip(self._cache, self._memory, strict=True):
+            size = array.nbytes // len(array)
+            memory.slice(source * size, size).copy_to(memory.slice(target * size, size))
 
-    def best(self) -> int:
-        """The likeliest next token."""
-        id = int(self._best.numpy()[0])
-        if id == rows.NO_TOKEN:
-            raise not_finite(float(self.next_logits().max()))
-        return id
-
-    def next_logits(self) -> NDArray[np.float32]:
-        """A view that the next step overwrites."""
-        if self._host_logits is not self._logits:
-            self._logits.copy_to(self._host_logits)
-        return self._host_logits.numpy()
-
-    def rewind(self, length: int) -> None:
-        """Forgets the tokens after the first `length`; or all, if a rolling state has seen them."""
-        if length < self.length or length == 0:
-            self.length = 0 if self._states else length
-            for state in self._states:
-                state.fill(0)
-
-    @staticmethod
-    def dropped(length: int) -> slice:
-        """What a shift drops: the older half of the context, but for its first tokens."""
-        keep = min(_SINKS, length // 4)
-        return slice(keep, keep + (length - keep + 1) // 2)
-
-    def shift(self) -> slice:
-        """Makes room in the context, and says which tokens went."""
-        gone = self.dropped(self.length)
-        keep, drop = gone.start, gone.stop - gone.start
-        self._position.write(np.array([drop], np.uint32))
-        attention.rope_turns(self.target, self._frequencies, self._turns, 1, 1.0)
-        for cache in self.caches:
-            attention.kv_shift(self.target, cache, self._turns, self.length, keep, drop)
-        self.length -= drop
-        return gone
+    def warm_up(self, progress: Callable[[int, int], object] | None = None) -> None:
+        """Compiles the kernels of prompts and of a decode step. It changes no page."""
+        lengths = (1, 4, 32, 64, 128, 512) if self._gpu else (1, 4, 16)
+        lengths = tuple(n for n in lengths if n < 2 * self.network.context)
+        for done, tokens in enumerate(lengths):
+            if progress:
+                progress(done, len(lengths))
+            self._step([], self._sizes([Run([0] * tokens, 0, [])]))
+            self.device.synchronize()
+        if progress:
+            progress(len(lengths), len(lengths))

@@ -9,7 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from metalcore.llm.engine import Engine
+import numpy as np
+from numpy.typing import NDArray
+
+from metalcore.llm.engine import Engine, Run
+from metalcore.llm.errors import not_finite
+from metalcore.llm.network import Network
 from metalcore.llm.sampling import Sampler
 from metalcore.llm.text.stream import TextStream
 from metalcore.llm.text.tokenizer import Tokenizer
@@ -17,11 +22,38 @@ from metalcore.llm.text.tokenizer import Tokenizer
 __all__ = ["Generation"]
 
 
+class OneSequence(Engine):
+    """An engine whose pages are all for one sequence."""
+
+    def __init__(self, network: Network) -> None:
+        self.context, self.length = network.context, 0
+        self._pages = range(-(-network.context // network.page_tokens))
+        super().__init__(network, len(self._pages))
+
+    def prefill(self, ids: list[int], logits: NDArray[np.float32] | None = None) -> None:
+        for first in range(0, len(ids), self.most_tokens):
+            part = ids[first : first + self.most_tokens]
+            wanted = 1 if logits is None else len(part)
+            self.last = self.step([Run(part, self.length, self._pages, wanted)])
+            self.length += len(part)
+            if logits is not None:
+                logits[first : first + wanted] = self.last.read()[:wanted]
+
+    def rewind(self, length: int) -> None:
+        if length < self.length:
+            self.length = length if self.network.rewinds else 0
+
+    @staticmethod
+    def dropped(length: int) -> slice:
+        keep = min(4, length // 4)
+        return slice(keep, keep + (length - keep + 1) // 2)
+
+
 @dataclass
 class Session:
     """An engine that several generations may take turns on."""
 
-    engine: Engine
+    engine: OneSequence
     lock: threading.Lock = field(default_factory=threading.Lock)
     held: list[int] | None = None
     """The context list of the generation whose tokens the engine holds."""
@@ -84,18 +116,19 @@ class Generation(Iterator[str]):
         session, engine = self._session, self._session.engine
         with session.lock:
             start = time.perf_counter()
-            decodes = session.held is self._context
+            decodes = session.held is self._context and engine.length < engine.context
             if decodes:
                 session.held = None  # Until the step is whole, in case of Ctrl-C.
-                if engine.length == engine.context:
-                    self._drop(engine.shift())
-                    session.reusable = engine.context
-                engine.decode(self._context[-1])
+                engine.prefill(self._context[-1:])
             else:
                 if len(self._context) > engine.context:
+                    session.held = None
                     self._drop(engine.dropped(engine.context))
                 self._prefill()
-            id = engine.best() if self._sampler.greedy else self._sampler(engine.next_logits())
+            logits = engine.last.read()[0]
+            if not np.isfinite(logits.max()):
+                raise not_finite(float(logits.max()))
+            id = int(logits.argmax()) if self._sampler.greedy else self._sampler(logits)
             self._context.append(id)
             session.held = self._context
         elapsed = time.perf_counter() - start

@@ -11,12 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from metalcore.llm.architectures import ARCHITECTURES
 from metalcore.llm.checks import utf8, whole_number
-from metalcore.llm.engine import Engine
-from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import Checkpoint, Config
 from metalcore.llm.files.locate import open_checkpoint
-from metalcore.llm.formats import FORMATS, Format
-from metalcore.llm.generation import Generation, Session
+from metalcore.llm.generation import Generation, OneSequence, Session
+from metalcore.llm.network import load_network
 from metalcore.llm.sampling import Sampler
 from metalcore.llm.text.chat import Chat
 from metalcore.llm.text.tokenizer import Tokenizer
@@ -27,7 +25,6 @@ __all__ = ["Model", "load"]
 
 Message = Mapping[str, object]
 
-_USUAL_CONTEXT = 4096
 _LONGEST_CONTEXT = 2**24
 
 
@@ -47,22 +44,8 @@ def load(
         raise TypeError(f"load: expected a path or a repository, got {type(path_or_repo).__name__}")
     if context is not None and whole_number("load", "context", context, 1) > _LONGEST_CONTEXT:
         raise ValueError(f"load: expected a context of at most {_LONGEST_CONTEXT}, got {context}")
-    if quantize is not None and str(quantize).lower() not in ("q4_0", "q8_0"):
-        raise ValueError(f"load: expected quantize='q4_0', 'q8_0' or None, got {quantize!r}")
-    format = None if quantize is None else FORMATS[quantize.upper()]
     chosen = device if isinstance(device, Device) else find_device(device)
-    return Model(open_checkpoint(path_or_repo, list(ARCHITECTURES)), chosen, context, format)
-
-
-def _context(checkpoint: Checkpoint, asked: int | None) -> int:
-    window = checkpoint.config.window
-    longest = _LONGEST_CONTEXT if window is None else window.tokens
-    if window is not None and asked is not None and asked > longest:
-        raise ModelError(
-            f"load: {checkpoint.name}: expected a context of at most {longest}, the model's "
-            f"{window.key}, got {asked}. Sliding windows are not supported."
-        )
-    return int(asked or min(checkpoint.config.trained_context, _USUAL_CONTEXT, longest))
+    return Model(open_checkpoint(path_or_repo, list(ARCHITECTURES)), chosen, context, quantize)
 
 
 class Model:
@@ -73,16 +56,17 @@ class Model:
         checkpoint: Checkpoint,
         device: Device,
         context: int | None = None,
-        quantize: Format | None = None,
+        quantize: str | None = None,
     ) -> None:
         self.config: Config = checkpoint.config
         self.device = device
-        self.context = _context(checkpoint, context)
+        network = load_network(checkpoint, device, context=context, quantize=quantize)
+        self.context = network.context
         """The most tokens that the model holds."""
         self._name = checkpoint.name
         self._make_tokenizer = checkpoint.tokenizer
-        self._session = Session(Engine(checkpoint, device, self.context, quantize))
-        self.weight_bytes = self._session.engine.weight_bytes
+        self._session = Session(OneSequence(network))
+        self.weight_bytes = network.weight_bytes
         self.cache_bytes = self._session.engine.cache_bytes
 
     @cached_property

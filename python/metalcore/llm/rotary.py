@@ -1,4 +1,4 @@
-"""The frequencies of rotary position embedding, and the ways in which models stretch them."""
+"""Rotary position embedding, and the ways in which models stretch its frequencies."""
 
 from __future__ import annotations
 
@@ -7,6 +7,31 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+from metalcore.array.core import Array
+from metalcore.array.elementwise import cos, sin
+from metalcore.array.joining import concat, stack
+from metalcore.graph import dtypes
+
+
+def turns_of(positions: Array, frequencies: Array, magnitude: float = 1) -> Array:
+    """[tokens, 3, pairs]: the cosine of each angle, its sine negated, and its sine."""
+    angles = positions.astype(dtypes.float32)[:, None] * frequencies
+    return stack([cos(angles), -sin(angles), sin(angles)], axis=1) * magnitude
+
+
+def rotated(x: Array, turns: Array, split: bool) -> Array:
+    """Turns the first pairs of each head of x: [tokens, heads, size]."""
+    (tokens, heads, size), count = x.shape, turns.shape[-1]
+    first = x[..., : 2 * count]
+    if split:
+        pairs = first.reshape(tokens, heads, 2, count)
+        turned = pairs * turns[:, None, :1] + pairs[:, :, ::-1] * turns[:, None, 1:]
+    else:
+        pairs, turns = first.reshape(tokens, heads, count, 2), turns.swapaxes(1, 2)[:, None]
+        turned = pairs * turns[..., :1] + pairs[..., ::-1] * turns[..., 1:]
+    turned = turned.reshape(first.shape)
+    return turned if 2 * count == size else concat([turned, x[..., 2 * count :]], axis=-1)
 
 
 def yarn_magnitude(factor: float, weight: float = 1) -> float:
@@ -21,6 +46,8 @@ class Rotary:
     split: bool
     """Whether element i pairs with i + pairs (NeoX), or with its neighbour."""
     magnitude: float = 1.0
+    beyond: tuple[int, Rotary] | None = None
+    """For LongRoPE: a length, and what takes this one's place in a longer context."""
 
     @classmethod
     def of(cls, base: float, size: int, split: bool) -> Rotary:
@@ -28,6 +55,15 @@ class Rotary:
 
     def divided(self, factors: float | NDArray[np.floating]) -> Rotary:
         return replace(self, frequencies=self.frequencies / factors)
+
+    def long(self, context: int, short: NDArray[np.floating], long: NDArray[np.floating]) -> Rotary:
+        """LongRoPE: a factor for each pair up to `context`, and another beyond it."""
+        return replace(self.divided(short), beyond=(context, self.divided(long)))
+
+    def for_context(self, tokens: int) -> Rotary:
+        if self.beyond is None or tokens <= self.beyond[0]:
+            return self
+        return replace(self.beyond[1], magnitude=self.magnitude)
 
     def _blend(self, factor: float, unchanged: NDArray[np.float64]) -> Rotary:
         share = np.clip(unchanged, 0, 1)

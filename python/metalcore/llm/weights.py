@@ -2,98 +2,105 @@
 
 from __future__ import annotations
 
-import ml_dtypes
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
+from metalcore.array.core import Array
+from metalcore.array.creation import asarray, empty
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Checkpoint, Tensor
+from metalcore.llm.files.checkpoint import Checkpoint
+from metalcore.llm.files.tensors import Tensor, joined
 from metalcore.llm.formats import FORMATS, Format
-from metalcore.llm.kernels import matrix as matrices
-from metalcore.llm.kernels.matrix import Matrix
-from metalcore.llm.kernels.target import Target
-from metalcore.runtime import Buffer
-
-_DTYPES = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+from metalcore.llm.kernels.matrix import Coding, Matrix, matrix_of, read_blocks
+from metalcore.runtime import Device
 
 
 class Weights:
     """With `rehearse` it checks and counts, but places nothing: so a fault is found at once."""
 
     def __init__(
-        self,
-        target: Target,
-        checkpoint: Checkpoint,
-        context: int,
-        quantize: Format | None,
-        rehearse: bool,
+        self, checkpoint: Checkpoint, device: Device, quantize: Format | None, rehearse: bool
     ) -> None:
         self.config = checkpoint.config
-        self.context = context
-        self.weight_bytes = 0
-        self.state_bytes = 0
+        self.device = device
+        self.nbytes = 0
         self.unused = set(checkpoint.tensors)
-        self._target = target
-        self._checkpoint = checkpoint
+        self._name = checkpoint.name
+        self._tensors = dict(checkpoint.tensors)
         self._quantize = quantize
-        self._nothing = target.device.buffer(0) if rehearse else None
+        self._nothing = empty(0, device=device) if rehearse else None
 
     def error(self, text: str) -> ModelError:
-        return ModelError(f"load: {self._checkpoint.name}: {text}")
+        return ModelError(f"load: {self._name}: {text}")
 
     def __contains__(self, name: str) -> bool:
-        return name in self._checkpoint.tensors
+        return name in self._tensors
 
     def _tensor(self, name: str, *shape: int) -> Tensor:
         if name not in self:
             raise self.error(f"expected a tensor {name}, got none")
-        tensor = self._checkpoint.tensors[name]
+        tensor = self._tensors[name]
         if [n for n in tensor.shape if n != 1] != [n for n in shape if n != 1]:
             raise self.error(
                 f"expected shape {shape} for tensor {name}, going by the metadata, got {tensor.shape}"
             )
         self.unused.discard(name)
-        return tensor
+        return tensor._replace(shape=shape)
 
-    def _format(self, name: str, tensor: Tensor, columns: int) -> Format:
-        if self._quantize is None or not tensor.format.dense or columns % self._quantize.size:
-            return tensor.format
-        # Errors in these two reach the logits directly.
-        return FORMATS["Q8_0"] if name.startswith(("token_embd.", "output.")) else self._quantize
+    def split(self, name: str, columns: int, parts: Mapping[str, int]) -> None:
+        """Cuts a linear layer into `parts` of so many rows, which then go by their own names."""
+        for suffix, rest in ((".weight", (columns,)), (".bias", ())):
+            if suffix == ".weight" or name + suffix in self:
+                whole, first = self._tensor(name + suffix, sum(parts.values()), *rest), 0
+                for part, rows in parts.items():
+                    self._tensors[part + suffix] = whole.rows(first, first + rows)
+                    first += rows
 
-    def matrix(self, name: str, rows: int, columns: int) -> Matrix:
-        tensor = self._tensor(name, rows, columns)
-        format = self._format(name, tensor, columns)
+    def format(self, name: str) -> Format | None:
+        """In the file."""
+        return self._tensors[name].format if name in self else None
+
+    def _rounded(self, name: str, coding: Coding) -> Format:
+        # A router's errors change which experts are taken.
+        if self._quantize is None or coding.columns % self._quantize.size or "_inp." in name:
+            return coding.format
+        # Errors in these reach the logits directly.
+        direct = name.startswith(("token_embd.", "position_embd.", "output."))
+        return FORMATS["Q8_0"] if direct else self._quantize
+
+    def matrix(self, rows: Mapping[str, int], columns: int, experts: int = 0) -> Matrix:
+        """Tensors of one format, each of so many rows, one below another."""
+        stack = (experts,) if experts else ()
+        tensor = joined([self._tensor(name, *stack, n, columns) for name, n in rows.items()], -2)
+        coding, name = Coding(tensor.format, sum(rows.values()), columns, experts), next(iter(rows))
         try:
-            matrices.check_size(f"tensor {name}", format, rows, columns)
+            coding.check(f"tensor {name}")
         except ValueError as error:
             raise self.error(str(error)) from None
-        self.weight_bytes += format.nbytes(rows * columns)
+        format = self._rounded(name, coding)
+        self.nbytes += format.nbytes(coding.size)
         if self._nothing is not None:
-            return Matrix(self._nothing, format, rows, columns)
-        target = self._target
-        matrix = matrices.from_file(target, tensor.read_into, tensor.format, rows, columns)
-        if format != tensor.format:
-            matrix = matrices.quantized(target, matrix, format)
-        matrix = matrices.arranged(target, matrix)
-        if format != tensor.format or target.repacks:
-            target.device.synchronize()  # Frees the file's form before the next matrix comes.
+            return Matrix(self._nothing, coding)
+        matrix = matrix_of(read_blocks(self.device, coding, tensor.read_into), coding, format)
+        self.device.synchronize()  # Frees the file's form before the next matrix comes.
         return matrix
 
-    def floats(self, *tensors: tuple[str, *tuple[int, ...]]) -> Buffer:
-        """Small tensors, each given by name and shape, end to end in float32."""
+    def floats(self, name: str, *shape: int) -> Array:
+        """A small tensor in float32."""
+        return self.joined_floats([(name, shape)])
+
+    def joined_floats(self, shapes: Sequence[tuple[str, tuple[int, ...]]]) -> Array:
+        """Several, end to end along their last axis."""
         parts = []
-        for name, *shape in tensors:
+        for name, shape in shapes:
             tensor = self._tensor(name, *shape)
             if not tensor.format.dense:
                 raise self.error(f"expected F32, F16 or BF16 for {name}, got {tensor.format.name}")
-            parts.append(tensor.read().view(_DTYPES[tensor.format.name]).astype(np.float32))
-        values = np.concatenate(parts)
-        self.weight_bytes += values.nbytes
-        return self._target.device.buffer(values) if self._nothing is None else self._nothing
+            parts.append(tensor.values().astype(np.float32))
+        values = np.concatenate(parts, -1)
+        self.nbytes += values.nbytes
+        return self.constant(values)
 
-    def state(self, nbytes: int, label: str) -> Buffer:
-        """Zeroed memory that lasts from token to token."""
-        self.state_bytes += nbytes
-        if self._nothing is not None:
-            return self._nothing
-        return self._target.device.buffer(nbytes, pooled=False, label=label)
+    def constant(self, values: np.ndarray) -> Array:
+        return asarray(values, device=self.device) if self._nothing is None else self._nothing

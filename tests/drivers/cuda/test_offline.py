@@ -36,7 +36,7 @@ def test_built_in_shader_compiles(nvrtc, shader, exhaustive):
 def other_gpus():
     """Only 7.5 is given other source than an H100, so the rest take just the shaders with tiles."""
     for shader in SHADERS:
-        tiled = shader in ("llm/attention_prefill.metal", "attention/tiles.metal")
+        tiled = shader in ("llm/matmul.metal", "attention/tiles.metal")
         for capability in 75, 86, 89, 120:
             marks = () if tiled or capability == 75 else pytest.mark.exhaustive
             yield pytest.param(shader, capability, marks=marks)

@@ -5,14 +5,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import metalcore as mc
 from metalcore.llm import ops
 
-pytestmark = pytest.mark.rarely("posed metal")
-
 LAYOUTS = pytest.mark.parametrize("layout", ["neox", "interleaved"])
 HEAD_SIZES = pytest.mark.parametrize(
     "size",
     [
         40,
-        pytest.param(128, marks=pytest.mark.rarely("cpu", "sanitizer", "posed sanitizer")),
+        pytest.param(128, marks=pytest.mark.rarely("cpu", "sanitizer")),
         *(pytest.param(size, marks=pytest.mark.exhaustive) for size in (8, 64, 80, 256)),
     ],
 )
@@ -52,7 +50,7 @@ def check_attention(device, tokens, heads, size, position, tolerance, splits=Non
 
 
 @LAYOUTS
-def test_rope_matches_complex_rotation(device, variants, layout):
+def test_rope_matches_complex_rotation(device, layout):
     for tokens, heads, size, position in [(1, 1, 2, 5), (5, 3, 70, 90), (2, 5, 128, 0)]:
         x = normal(tokens, heads, size)
         got = ops.rope(mc.asarray(x, device=device), position, base=100.0, layout=layout)
@@ -64,7 +62,7 @@ def test_rope_matches_complex_rotation(device, variants, layout):
 
 @LAYOUTS
 @pytest.mark.parametrize("tokens", [1, 5])
-def test_qk_norm_rope_fills_its_part_of_the_cache(device, variants, layout, tokens):
+def test_qk_norm_rope_fills_its_part_of_the_cache(device, layout, tokens):
     q, k, v = normal(tokens, 3, 70), normal(tokens, 2, 70, seed=1), normal(tokens, 2, 70, seed=2)
     q_norm, k_norm = normal(2, 70, seed=3)
     keys, values = (mc.asarray(np.full((2, 9, 70), 7, np.float16), device=device) for _ in "kv")
@@ -83,20 +81,20 @@ def test_qk_norm_rope_fills_its_part_of_the_cache(device, variants, layout, toke
 
 
 @HEAD_SIZES
-def test_decode_matches_numpy(device, variants, size):
+def test_decode_matches_numpy(device, size):
     for heads, position in [((1, 1), 0), ((6, 2), 36), ((2, 2), 290)]:
         check_attention(device, 1, heads, size, position, 2e-5)
     check_attention(device, 3, (2, 1), size, 9, 1e-3, splits=1, gain=200)
 
 
 @pytest.mark.parametrize("size", [40, pytest.param(256, marks=pytest.mark.exhaustive)])
-def test_split_decode_matches_numpy_even_when_splits_are_empty(device, variants, size):
+def test_split_decode_matches_numpy_even_when_splits_are_empty(device, size):
     for tokens, position, splits in [(1, 700, None), (1, 2, 4), (2, 130, 3)]:
         check_attention(device, tokens, (3, 1), size, position, 2e-5, splits)
 
 
 @HEAD_SIZES
-def test_prefill_is_causal_and_aligned_bottom_right(device, variants, size):
+def test_prefill_is_causal_and_aligned_bottom_right(device, size):
     for tokens, heads, position in [(2, (2, 2), 3), (67, (1, 1), 0), (19, (2, 1), 45)]:
         check_attention(device, tokens, heads, size, position, 4e-3)
 
@@ -130,7 +128,6 @@ def test_a_shifted_cache_is_one_made_without_the_dropped_tokens(device, layout, 
         (lambda c: ops.rope(normal(1, 1, 3)), "even size, got 3"),
         (lambda c: ops.rope(normal(1, 1, 4), layout="gptj"), "'neox' or 'interleaved'"),
         (lambda c: ops.kv_shift(c, c, 4, 3, keep=2), r"keep \+ drop <= length"),
-        (lambda c: ops.kv_shift(c[:, :3], c[:, :3], 3, 1), "contiguous keys"),
     ],
 )
 def test_bad_arguments_are_named(device, call, words):

@@ -9,17 +9,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import metalcore as mc
 from metalcore.llm import ops
+from metalcore.llm.kernels.products import project
+from metalcore.llm.kernels.routes import choose
 from metalcore.llm.kernels.target import Target
-
-pytestmark = pytest.mark.rarely("posed metal")
 
 DENSE = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 # Where a block's float16 factors are. Every other byte may be anything.
 FACTORS = {
     **{"Q4_0": [0], "Q4_1": [0, 2], "Q5_0": [0], "Q5_1": [0, 2], "Q8_0": [0]},
-    **{"Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208]},
+    **{"Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208], "Q2_K": [80, 82], "Q3_K": [108]},
+    **{"IQ4_NL": [0], "IQ4_XS": [0], "MXFP4": []},
 }
-SANITIZERS = ("sanitizer", "posed sanitizer")
 
 
 def formats(everywhere, unsanitized=()):
@@ -28,7 +28,11 @@ def formats(everywhere, unsanitized=()):
     def marks(name):
         if name in everywhere:
             return []
-        return [pytest.mark.rarely(*SANITIZERS) if name in unsanitized else pytest.mark.exhaustive]
+        return [
+            pytest.mark.rarely("sanitizer", "metal")
+            if name in unsanitized
+            else pytest.mark.exhaustive
+        ]
 
     cases = [pytest.param(name, marks=marks(name)) for name in [*FACTORS, *DENSE]]
     return pytest.mark.parametrize("format", cases)
@@ -46,6 +50,8 @@ def random_weights(device, format, rows, columns, seed=0):
         for at in FACTORS[format]:
             factors = rng.uniform(-0.01, 0.01, (*data.shape[:2], 1))
             data[..., at : at + 2] = factors.astype(np.float16).view(np.uint8)
+        if format == "MXFP4":
+            data[..., 0] = data[..., 0] % 8 + 118
         data = data.reshape(rows, -1)
     return ops.Weights(data, kind, device=device), gguf.dequantize(data, kind).astype(np.float64)
 
@@ -53,7 +59,7 @@ def random_weights(device, format, rows, columns, seed=0):
 def widths(format):
     if format in DENSE:
         return [8, 72, 2120]
-    return [256, 768, 4352] if format.endswith("K") else [32, 96, 4128]
+    return [256, 768, 4352] if format.endswith(("K", "XS")) else [32, 96, 4128]
 
 
 def normal(*shape, seed=1):
@@ -73,11 +79,11 @@ def check(product, weights, matrix, x, tolerance, **options):
 
 
 def matmul_tolerance(device):
-    return 3e-3 if Target(device).cooperative else 3e-4
+    return 3e-3 if Target.of(device).cooperative else 3e-4
 
 
-@formats(["Q4_0", "Q6_K"], [*FACTORS, *DENSE])
-def test_matvec_matches_numpy(device, variants, format):
+@formats(["Q4_0", "Q6_K"], ["Q2_K", "Q4_K", "Q8_0", "IQ4_XS", "MXFP4", "F32", "F16"])
+def test_matvec_matches_numpy(device, format):
     for rows, columns in zip([1, 37, 19], widths(format), strict=True):
         weights, matrix = random_weights(device, format, rows, columns)
         assert (weights.shape, weights.format) == ((rows, columns), format)
@@ -85,14 +91,14 @@ def test_matvec_matches_numpy(device, variants, format):
 
 
 @formats(["Q8_0"], ["Q5_K"])
-def test_matvec_takes_small_batches(device, variants, format):
+def test_matvec_takes_small_batches(device, format):
     weights, matrix = random_weights(device, format, 21, widths(format)[1])
     for batch in [(2,), (5,), (2, 3)]:
         check(ops.matvec, weights, matrix, normal(*batch, matrix.shape[1]), 3e-4)
 
 
 @formats(["Q4_0"], ["Q4_K", "Q6_K", "Q8_0", "F32"])
-def test_matmul_matches_numpy(device, variants, format):
+def test_matmul_matches_numpy(device, format):
     tolerance = matmul_tolerance(device)
     for tokens, rows, columns in zip(
         [70, 1, 33], [67, 7, 13], [*widths(format)[:2], 512], strict=True
@@ -130,7 +136,7 @@ def test_a_gpu_without_simd_groups_multiplies_too(device, monkeypatch):
 
 
 @pytest.mark.parametrize(("product", "batch"), [(ops.matvec, ()), (ops.matmul, (35,))])
-def test_fused_steps_match_the_steps_in_numpy(device, variants, product, batch):
+def test_fused_steps_match_the_steps_in_numpy(device, product, batch):
     (up, ups), (gate, gates) = (random_weights(device, "Q4_0", 29, 160, seed) for seed in (2, 3))
     x, norm, bias = 7 * normal(*batch, 160), 1 + normal(160, seed=4) / 4, normal(29, seed=5)
     residual = normal(*batch, 29, seed=6)
@@ -181,12 +187,51 @@ def test_integer_products_are_right_on_older_processors(device, run_python, flag
     run_python(script, METALCORE_CXX=f"{cxx} {flags}")
 
 
-@formats(["Q4_0"], ["Q5_1", "Q5_K", "Q6_K", "BF16"])
-def test_rows_are_decoded_as_gguf_does(device, variants, format):
+@formats(["Q4_0"], [*FACTORS, "BF16"])
+def test_rows_are_decoded_exactly_as_gguf_does(device, format):
     weights, matrix = random_weights(device, format, 5, widths(format)[1])
-    assert_close(ops.dequantize(weights), matrix, 1e-6)
+    assert_array_equal(ops.dequantize(weights).read(), matrix)
     rows = ops.embed(weights, [[4, 0], [-1, 2**32]])
     assert_close(rows, [matrix[[4, 0]], np.zeros_like(matrix[:2])], 1e-6)
+
+
+@pytest.mark.devices("cpu")
+def test_every_power_of_mxfp4_is_decoded_exactly(device):
+    blocks = np.random.default_rng(0).integers(256, size=(256, 17), dtype=np.uint8)
+    blocks[:, 0] = np.arange(256)
+    got = ops.dequantize(ops.Weights(blocks, "MXFP4", device=device)).read()
+    with np.errstate(over="ignore"):
+        expected = gguf.dequantize(blocks, gguf.GGMLQuantizationType.MXFP4)
+    first = 0 if "denormals" in device.features else 2
+    assert_array_equal(got[first:], expected[first:])
+
+
+@pytest.mark.parametrize("tokens", [2, 45])
+@formats(["Q4_0"], ["F32"])
+def test_each_route_takes_its_expert(device, format, tokens):
+    columns, rng = widths(format)[1], np.random.default_rng(0)
+    (up, ups), (gate, gates) = (random_weights(device, format, 5 * 13, columns, n) for n in (2, 3))
+    up, gate = (
+        w._matrix._replace(coding=w._matrix.coding._replace(rows=13, experts=5)) for w in (up, gate)
+    )
+    routes = rng.choice(5, (tokens, 3), p=[0.6, 0, 0.05, 0.35, 0]).astype(np.int32)
+    for x in normal(tokens, columns), normal(tokens, 3, columns):
+        rows = np.broadcast_to(x.reshape(tokens, -1, columns), (tokens, 3, columns))
+        values, gating = (
+            np.einsum("tnc,tnrc->tnr", rows, w.reshape(5, 13, -1)[routes]) for w in (ups, gates)
+        )
+        given, taken = mc.asarray(x, device=device), mc.asarray(routes, device=device)
+        assert_close(project(up, given, routes=taken), values, matmul_tolerance(device))
+    expected = gating / (1 + np.exp(-gating)) * values
+    assert_close(project(up, given, gate=gate, routes=taken), expected, matmul_tolerance(device))
+
+
+def test_the_routes_are_those_of_a_stable_sort(device):
+    scores = normal(6, 70).round(1)
+    scores[0, 3], scores[1], scores[2, :68], scores[3] = np.inf, np.nan, -np.inf, 0
+    scores[3, ::2] = -0.0
+    got = choose(mc.asarray(scores, device=device), 5).read()
+    assert_array_equal(got, np.argsort(-scores, kind="stable")[:, :5])
 
 
 @pytest.mark.parametrize("format", ["Q4_0", "Q8_0"])

@@ -5,8 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import metalcore as mc
 from metalcore.llm import ops
 
-pytestmark = pytest.mark.rarely("posed metal")
-
 SHAPES = [(1,), (33,), (3, 100), (2, 3, 24), (2, 4999)]
 
 
@@ -14,7 +12,7 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def test_rms_norm_matches_numpy_with_and_without_a_residual(device, variants):
+def test_rms_norm_matches_numpy_with_and_without_a_residual(device):
     for shape in SHAPES:
         x, residual, weight = normal(*shape), normal(*shape, seed=1), normal(shape[-1], seed=2)
 
@@ -28,7 +26,7 @@ def test_rms_norm_matches_numpy_with_and_without_a_residual(device, variants):
         assert_allclose(normed.read(), expected(x + residual), rtol=1e-5)
 
 
-def test_softmax_matches_numpy_and_never_overflows(device, variants):
+def test_softmax_matches_numpy_and_never_overflows(device):
     for shape in SHAPES:
         x = 5 * normal(*shape) + 1000
         powers = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
@@ -39,7 +37,7 @@ def test_softmax_matches_numpy_and_never_overflows(device, variants):
     assert_array_equal(got, [[0, 0, 0], [0.5, 0, 0.5]])
 
 
-def test_argmax_takes_the_first_largest_and_ignores_nan(device, variants):
+def test_argmax_takes_the_first_largest_and_ignores_nan(device):
     for shape in SHAPES:
         x = normal(*shape).round() - 9
         x[..., 1::7] = np.nan

@@ -163,9 +163,10 @@ class Schedule:
         to: Destination,
         epilogue: str = "",
         transposed: bool = False,
+        tiles: tiling.Tiling | None = None,
     ) -> None:
         rows, columns, depth, batches = problem[:4]
-        tiles = tiling.choose(device, problem)
+        tiles = tiles or tiling.choose(device, problem)
         blocks = divide_up(rows, tiles.block[0]) * divide_up(columns, tiles.block[1])
         if max(rows, columns, depth, batches, blocks * tiles.threads // 2) > LARGEST_AXIS:
             raise ValueError(

@@ -48,6 +48,8 @@ class Problem(NamedTuple):
     """Whether the left operand is not a plain matrix, which the skinny engines need."""
     rival: int = 0
     """Which of the `rivals` to take in place of the cost model's choice, counting from 1."""
+    decoded: bool = False
+    """Whether the right operand is computed as it is loaded. Nothing can then copy it unseen."""
 
 
 class Shape(NamedTuple):
@@ -111,6 +113,13 @@ STAGED_TILES = (
     Shape(TILES, 64, 64, 32, 32, 32, 4, 650, stages=3),
 )
 HALF_TILES = (Shape(TILES, 64, 64, 32, 32, 32, 4, 650),)
+DECODED_TILES = (
+    Shape(TILES, 128, 128, 64, 64, 32, 1, 800),
+    Shape(TILES, 128, 64, 32, 64, 32, 3, 650),
+    Shape(TILES, 64, 64, 32, 32, 32, 4, 500),
+    Shape(TILES, 32, 64, 64, 32, 16, 4, 300),
+    Shape(TILES, 16, 64, 64, 16, 16, 4, 170),
+)
 FLOAT_TILES = (Shape(TILES, 64, 64, 16, 32, 32, 4, 120),)
 WORD_REGISTERS = (
     Shape(REGISTERS, 128, 128, 8, 16, 8, 2, 175),
@@ -203,6 +212,8 @@ def _panels(device: Device, problem: Problem) -> Tiling:
 def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
     if problem.software_sums and problem.sum_bytes == 8:
         return EMULATED_SUMS
+    if problem.decoded:
+        return DECODED_TILES
     if problem.float_sums and "simdgroup_matrix" in device.features:
         if problem.element_bytes == 2:
             in_runs = min(problem.left.width, problem.right.width) > 1

@@ -1,9 +1,9 @@
-"""Llama, and models of its shape such as SmolLM2."""
+"""Llama, and the models that differ from it only in their config: Mistral has a sliding window, and
+SmolLM3 has layers with no rotary embedding."""
 
-from metalcore.llm.layers import Attention, Network
+from metalcore.llm.layers import Attention, Block, Decoder, GatedFeedForward
 from metalcore.llm.weights import Weights
 
 
-def build(weights: Weights) -> Network:
-    layers = range(len(weights.config.kv_heads))
-    return Network(weights, [Attention(weights, layer) for layer in layers])
+def build(weights: Weights) -> Decoder:
+    return Decoder(weights, lambda layer: Block(weights, layer, Attention, GatedFeedForward))

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-
 from metalcore.llm.errors import ModelError
-from metalcore.llm.formats import Format
+from metalcore.llm.files.tensors import Tensor
 from metalcore.llm.rotary import Rotary
 from metalcore.llm.text.tokenizer import Tokenizer
 
@@ -21,33 +18,23 @@ T = TypeVar("T")
 MOST_LAYERS = 1024
 
 
-class Tensor(NamedTuple):
-    shape: tuple[int, ...]
-    """In NumPy's order: rows first."""
-    format: Format
-    read_into: Callable[[NDArray[np.uint8]], None]
-    """Fills an array of `nbytes`."""
+class Routing(NamedTuple):
+    """Of a mixture of experts."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.format.nbytes(math.prod(self.shape))
-
-    def read(self) -> NDArray[np.uint8]:
-        data = np.empty(self.nbytes, np.uint8)
-        self.read_into(data)
-        return data
-
-
-class Window(NamedTuple):
-    """How far back attention looks. It changes nothing in a context that is no longer."""
-
-    tokens: int
-    key: str
+    count: int
+    taken: int
+    """By each token."""
+    inner: int
+    """An expert's feed-forward width."""
+    layers: frozenset[int]
+    normalized: bool = True
+    """Whether the shares of those taken add up to 1."""
+    scale: float = 1.0
 
 
 @dataclass(frozen=True)
 class Config:
-    """A model's sizes."""
+    """A model's sizes. Each tuple has an item for each layer."""
 
     architecture: str
     vocabulary: int
@@ -55,14 +42,26 @@ class Config:
     feed_forward: int
     heads: int
     kv_heads: tuple[int, ...]
-    """For each layer; 0 where it has no attention."""
+    """0 where there is no attention."""
     head_size: int
     trained_context: int
     eps: float
-    rotary: Rotary
+    rotaries: tuple[Rotary | None, ...]
+    windows: tuple[int | None, ...]
+    """How many tokens attention sees, if not all."""
+    attention_scale: float | None = None
+    attention_cap: float | None = None
+    logit_cap: float | None = None
     taps: int = 0
     """Of a short convolution."""
-    window: Window | None = None
+    routing: Routing | None = None
+
+    @property
+    def layers(self) -> int:
+        return len(self.kv_heads)
+
+    def is_routed(self, layer: int) -> bool:
+        return self.routing is not None and layer in self.routing.layers
 
 
 @dataclass(frozen=True)
@@ -119,6 +118,16 @@ class Settings:
             if self.values.get(self.prefix + key) not in (None, *values):
                 raise self.error(key, f"nothing or {values[0]}")
 
-    def window(self, *keys: str) -> Window | None:
-        given = (key for key in keys if self.values.get(self.prefix + key))
-        return min((Window(self.count(key), self.prefix + key) for key in given), default=None)
+    def optional(self, key: str) -> float | None:
+        """A positive number, for which 0 and null stand for none."""
+        return self.number(key) if self.values.get(self.prefix + key) else None
+
+    def window(self, key: str) -> int | None:
+        return self.count(key) if self.values.get(self.prefix + key) else None
+
+    def each(self, key: str, count: int, allowed: tuple[T, ...], default: list[T]) -> list[T]:
+        """A list with one of `allowed` for each of `count` layers."""
+        items: list[T] = self.get(key, list, default)
+        if len(items) != count or not all(item in allowed for item in items):
+            raise self.error(key, f"{count} layers of {' or '.join(map(str, allowed))}")
+        return items

@@ -4,101 +4,54 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from metalcore.llm.files.checkpoint import MOST_LAYERS, Config, Settings
+from metalcore.llm.files.checkpoint import MOST_LAYERS, Config, Routing, Settings
+from metalcore.llm.files.folder_rotary import longest_context, rotary_of
 from metalcore.llm.files.json_file import read_settings
-from metalcore.llm.rotary import Rotary, yarn_magnitude
+from metalcore.llm.files.model_types import MODEL_TYPES, ModelType
+from metalcore.llm.rotary import Rotary
 
-# What a key that is left out means. A key that is null may mean something else.
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "lfm2": {"num_key_value_heads": 8, "norm_eps": 1e-5, "rope_theta": 1e6, "conv_L_cache": 3},
-    "llama": {"attention_bias": False},
-    "qwen2": {"num_key_value_heads": 32},
-    "qwen3": {"attention_bias": False, "num_key_value_heads": 32, "head_dim": 128},
-}
+_FULL, _SLIDING, _CONV = "full_attention", "sliding_attention", "conv"
 # Keys that ask for what is not supported, unless they have one of these values.
 _ONLY: dict[str, tuple[object, ...]] = {
     "hidden_act": ("silu", "swish"),
     "is_causal": (True,),
-    "mlp_bias": (False,),
+    "use_bidirectional_attention": (False,),
     "conv_bias": (False,),
-    "use_sliding_window": (False,),
-    "quantization_config": ({},),
     "per_layer_config": ({},),
 }
 
 
-def _rope_settings(config: Settings) -> Settings:
-    """The RoPE keys, which are in three places."""
-    current, older = config.get("rope_parameters", dict, {}), config.get("rope_scaling", dict, {})
-    group, values = ("rope_scaling", older) if older else ("rope_parameters", current)
-    if any(isinstance(value, dict) for value in values.values()):
-        raise config.error(group, "one set of values for all layers")
-    values = {
-        "rope_type": values.get("type"),
-        "rope_theta": config.number("rope_theta", 1e4),
-        "partial_rotary_factor": config.values.get("partial_rotary_factor"),
-        **values,
-    }
-    # rope_scaling hides all of rope_parameters, which whoever adds it to a file does not expect.
-    if current.get("rope_theta", values["rope_theta"]) != values["rope_theta"]:
-        raise config.error(group, f"the rope_theta of rope_parameters, {current['rope_theta']},")
-    if "original_max_position_embeddings" in config.values:
-        values["original_max_position_embeddings"] = config.count(
-            "original_max_position_embeddings"
-        )
-    return Settings(config.path, values)
+def _layer_types(config: Settings, kind: ModelType, layers: int) -> list[str]:
+    if kind.architecture.startswith("lfm2"):
+        attending = config.get("full_attn_idxs", list, list(range(layers)))
+        usual = [_FULL if layer in attending else _CONV for layer in range(layers)]
+        return config.each("layer_types", layers, (_FULL, _CONV), usual)
+    if kind.slides is None or not config.values.get("use_sliding_window", True):
+        return config.each("layer_types", layers, (_FULL,), [_FULL] * layers)
+    usual = [_SLIDING if kind.slides(config, layer) else _FULL for layer in range(layers)]
+    return config.each("layer_types", layers, (_FULL, _SLIDING), usual)
 
 
-def _yarn(rotary: Rotary, rope: Settings, context: int, longest: int) -> Rotary:
-    factor = rope.number("factor", longest / context)
-    slow, fast = rope.nonzero("beta_slow", 1), rope.nonzero("beta_fast", 32)
-    whole = bool(rope.values.get("truncate", True))
-    rotary = rotary.yarn(factor, context, slow, fast, whole)
-    if rope.values.get("mscale") and rope.values.get("mscale_all_dim"):
-        above, below = (
-            yarn_magnitude(factor, rope.number(k)) for k in ("mscale", "mscale_all_dim")
-        )
-        rotary = replace(rotary, magnitude=above / below)
-    return replace(rotary, magnitude=rope.number("attention_factor", rotary.magnitude))
-
-
-def _rotary(config: Settings, size: int) -> Rotary:
-    rope = _rope_settings(config)
-    # In these architectures transformers turns the whole head whatever this says, or fails.
-    rope.only({"partial_rotary_factor": (1,)})
-    rotary = Rotary.of(rope.number("rope_theta"), size, split=True)
-    kind = rope.get("rope_type", str, "default")
-    if kind == "default":
-        return rotary
-    if kind == "linear":
-        return rotary.divided(rope.number("factor"))
-    if kind not in ("llama3", "yarn"):
-        raise rope.error("rope_type", "default, linear, llama3 or yarn")
-    longest = config.count("max_position_embeddings")
-    context = rope.count("original_max_position_embeddings", longest)
-    if kind == "yarn":
-        return _yarn(rotary, rope, context, longest)
-    low, high = rope.number("low_freq_factor"), rope.number("high_freq_factor")
-    if high < low:
-        raise rope.error("high_freq_factor", f"at least low_freq_factor, {low},")
-    return rotary.llama3(rope.number("factor"), context, low, high)
-
-
-def _kv_heads(config: Settings, heads: int) -> tuple[int, ...]:
-    layers = config.count("num_hidden_layers", most=MOST_LAYERS)
-    attending = config.get("full_attn_idxs", list, list(range(layers)))
-    usual = ["full_attention" if layer in attending else "conv" for layer in range(layers)]
-    kinds = config.get("layer_types", list, usual)
-    if len(kinds) != layers or not all(kind in ("full_attention", "conv") for kind in kinds):
-        raise config.error("layer_types", f"{layers} layers of full_attention or conv")
-    return tuple(
-        0 if kind == "conv" else config.count("num_key_value_heads", heads) for kind in kinds
-    )
+def _rotaries(
+    config: Settings, kind: ModelType, types: list[str], size: int
+) -> tuple[Rotary | None, ...]:
+    if kind.architecture == "gpt2":
+        return (None,) * len(types)
+    by_type = kind.architecture == "gemma3"
+    made = {t: rotary_of(config, size, t if by_type else None) for t in {*types} if by_type}
+    usual = None if by_type else rotary_of(config, size, None)
+    turning = [1] * len(types)
+    if kind.architecture == "smollm3":
+        every = config.count("no_rope_layer_interval")
+        turning = [int((layer + 1) % every != 0) for layer in range(len(types))]
+        turning = config.each("no_rope_layers", len(types), (0, 1), turning)
+    return tuple(made.get(t, usual) if on else None for t, on in zip(types, turning, strict=True))
 
 
 def _feed_forward(config: Settings) -> int:
+    if config.get("model_type", str) == "gpt2":
+        return config.count("n_inner", 4 * config.count("hidden_size"))
     if config.get("model_type", str) != "lfm2":
         return config.count("intermediate_size")
     size = config.count("block_ff_dim" if "block_ff_dim" in config.values else "intermediate_size")
@@ -109,30 +62,84 @@ def _feed_forward(config: Settings) -> int:
     return -(-size // multiple) * multiple
 
 
+def _routing(config: Settings, layers: int) -> Routing | None:
+    kind = config.get("model_type", str)
+    if kind not in ("qwen3_moe", "lfm2_moe", "gpt_oss"):
+        return None
+    count = config.count(
+        "num_local_experts" if "num_local_experts" in config.values else "num_experts"
+    )
+    inner = config.count("intermediate_size" if kind == "gpt_oss" else "moe_intermediate_size")
+    taken = config.count("num_experts_per_tok", most=count)
+    routing = Routing(count, taken, inner, frozenset(range(layers)))
+    if kind == "gpt_oss":
+        return routing
+    routing = routing._replace(normalized=config.get("norm_topk_prob", bool))
+    if kind == "lfm2_moe":
+        routed = range(max(config.get("num_dense_layers", int), 0), layers)
+        return routing._replace(
+            layers=frozenset(routed), scale=config.number("routed_scaling_factor")
+        )
+    step, dense = config.count("decoder_sparse_step"), config.get("mlp_only_layers", list, [])
+    return routing._replace(
+        layers=frozenset(n for n in range(step - 1, layers, step) if n not in dense)
+    )
+
+
+def _settings(given: Settings, architectures: list[str]) -> tuple[Settings, ModelType]:
+    """The keys of the text model, by their usual names and with their defaults."""
+    values, name = dict(given.values), given.get("model_type", str)
+    if name == "gemma3":
+        name, values = "gemma3_text", values | given.get("text_config", dict)
+    known = [each for each, kind in MODEL_TYPES.items() if kind.architecture in architectures]
+    if name not in known:
+        raise given.error("model_type", f"an architecture among {', '.join(known)}")
+    kind = MODEL_TYPES[name]
+    values |= {usual: values[own] for own, usual in kind.synonyms.items() if own in values}
+    if name == "gpt2":
+        values |= {"num_key_value_heads": None, "head_dim": None}
+    config = Settings(given.path, {**kind.defaults, **values, "model_type": name})
+    config.only({**_ONLY, **kind.only})
+    if (
+        config.get("quantization_config", dict, {}).get("quant_method", "")
+        not in kind.quantisations
+    ):
+        raise config.error("quantization_config", "nothing")
+    return config, kind
+
+
 def read_config(path: Path, architectures: list[str]) -> tuple[Config, Settings]:
     """The model's sizes, and the file's keys with their defaults."""
-    given = read_settings(path)
-    architecture = given.get("model_type", str)
-    if architecture not in architectures:
-        raise given.error("model_type", f"an architecture among {', '.join(architectures)}")
-    config = Settings(path, {**_DEFAULTS[architecture], **given.values})
-    config.only(_ONLY)
+    config, kind = _settings(read_settings(path), architectures)
     width, heads = config.count("hidden_size"), config.count("num_attention_heads")
     head_size = config.count("head_dim", width // heads, most=2**12)
-    # Qwen's files have a window that only use_sliding_window turns on.
-    windows = [] if architecture.startswith("qwen") else ["sliding_window", "attention_chunk_size"]
+    layers = config.count("num_hidden_layers", most=MOST_LAYERS)
+    types, window = _layer_types(config, kind, layers), config.window("sliding_window")
+    # Such a model has no window, and yet its cache in transformers would forget.
+    bounds = [config.window("attention_chunk_size"), window if kind.slides is None else None]
     sizes = Config(
-        architecture=architecture,
+        architecture=kind.architecture,
         vocabulary=config.count("vocab_size"),
         width=width,
         feed_forward=_feed_forward(config),
         heads=heads,
-        kv_heads=_kv_heads(config, heads),
+        kv_heads=tuple(
+            0 if t == _CONV else config.count("num_key_value_heads", heads) for t in types
+        ),
         head_size=head_size,
-        trained_context=config.count("max_position_embeddings"),
-        eps=config.number("norm_eps" if architecture == "lfm2" else "rms_norm_eps", 1e-6),
-        rotary=_rotary(config, head_size),
+        trained_context=min(filter(None, [longest_context(config), *bounds])),
+        eps=config.number(kind.eps, 1e-6),
+        rotaries=_rotaries(config, kind, types, head_size),
+        windows=tuple(window if each == _SLIDING else None for each in types),
         taps=config.get("conv_L_cache", int, 0),
-        window=config.window(*windows),
+        routing=_routing(config, layers),
     )
+    if kind.architecture.startswith("gemma"):
+        capped = kind.architecture == "gemma2"  # Gemma 3 has the key, and makes no use of it.
+        sizes = replace(
+            sizes,
+            attention_scale=config.number("query_pre_attn_scalar") ** -0.5,
+            attention_cap=config.optional("attn_logit_softcapping") if capped else None,
+            logit_cap=config.optional("final_logit_softcapping"),
+        )
     return sizes, config

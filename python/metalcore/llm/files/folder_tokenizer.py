@@ -25,9 +25,13 @@ FILES = (
 # The tokens that a tokenizer's class names, where its files do not.
 _CLASSES = {
     "GPT2Tokenizer": dict.fromkeys(["bos_token", "eos_token", "unk_token"], "<|endoftext|>"),
+    "GemmaTokenizer": {
+        f"{name}_token": f"<{name}>" for name in ("bos", "eos", "unk", "pad", "mask")
+    },
     "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
     "Qwen2Tokenizer": dict.fromkeys(["eos_token", "pad_token", "unk_token"], "<|endoftext|>"),
 }
+_USUAL = {"qwen": "Qwen2Tokenizer", "gpt2": "GPT2Tokenizer", "gemma": "GemmaTokenizer"}
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 
@@ -104,7 +108,8 @@ class TokenizerFiles:
 
     def _settings(self) -> Settings:
         own = self._json("tokenizer_config.json")
-        usual = "Qwen2Tokenizer" if self._config.get("model_type", str).startswith("qwen") else ""
+        model = self._config.get("model_type", str)
+        usual = next((kind for start, kind in _USUAL.items() if model.startswith(start)), "")
         kind = own.get("tokenizer_class", str, usual).removesuffix("Fast")
         is_current = "added_tokens_decoder" in own.values
         older = {} if is_current else self._json("special_tokens_map.json").values

@@ -14,8 +14,9 @@ import numpy as np
 from gguf import GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFValueType
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Settings, Tensor
+from metalcore.llm.files.checkpoint import Settings
 from metalcore.llm.files.tensor_file import TensorFile
+from metalcore.llm.files.tensors import Tensor
 from metalcore.llm.formats import FORMATS
 
 _SCALARS: dict[int, str] = {

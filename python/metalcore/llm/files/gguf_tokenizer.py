@@ -15,17 +15,44 @@ from metalcore.llm.text.tokenizer import Tokenizer
 from metalcore.llm.text.turn_ends import INFILL_ROLES, turn_ends
 
 # A file names its way of cutting text into words, and does not spell it out.
-_WORDS = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}%s"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+_ENDINGS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+
+
+def _words(digits: int) -> str:
+    return (
+        rf"{_ENDINGS}|{_LEAD}\p{{L}}+|\p{{N}}{{1,{digits}}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_SPACES}"
+    )
+
+
+def _cased_words(digits: int, ending: str) -> str:
+    """A capital starts a new word."""
+    return (
+        rf"{_LEAD}{_UPPER}*{_LOWER}+{ending}|{_LEAD}{_UPPER}+{_LOWER}*{ending}"
+        rf"|\p{{N}}{{1,{digits}}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
+    )
+
+
+_WORDS = {
+    **dict.fromkeys(["llama3", "cl100k"], _words(3)),
+    "qwen2": _words(1),
+    "o200k": _cased_words(3, f"{_ENDINGS}?"),
+    "tekken": _cased_words(1, ""),
+}
 _STYLES = {
     "default": "default",
-    "gpt-2": "gpt2",
+    **dict.fromkeys(["gpt-2", "phi-2"], "gpt2"),
     **dict.fromkeys(["smollm", "starcoder"], "smollm"),
     **dict.fromkeys(["llama3", "llama-v3", "llama-bpe", "falcon3", "lfm2"], "llama3"),
     **dict.fromkeys(["qwen2", "deepseek-r1-qwen"], "qwen2"),
+    **dict.fromkeys(["dbrx", "smaug-bpe"], "cl100k"),
+    "gpt-4o": "o200k",
+    **dict.fromkeys(["tekken", "pixtral"], "tekken"),
 }
+# In these, a word that is a token is not built up by merges, and a text has a start token.
+_WHOLE_WORDS = ("llama3", "tekken")
 # The cuts that llama.cpp makes, one after another, for a file that names no style.
 _DEFAULT_CUTS = (
     r"[\p{P}$+<=>^~|]+",
@@ -57,15 +84,14 @@ def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:
         if first not in ids or second not in ids or first + second not in ids:
             raise settings.error("ggml.merges", "pairs of tokens that make tokens")
         merges.append((sys.intern(first), sys.intern(second)))  # There may be 300,000.
-    pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=style == "llama3"))
+    pipeline = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=style in _WHOLE_WORDS))
     steps: list[Any] = []
     if style == "smollm":
         steps.append(pre_tokenizers.Digits(individual_digits=True))
     elif style == "default":
         steps += [pre_tokenizers.Split(Regex(cut), "isolated") for cut in _DEFAULT_CUTS]
     elif style != "gpt2":
-        words = Regex(_WORDS % ("{1,3}" if style == "llama3" else ""))
-        steps.append(pre_tokenizers.Split(words, "isolated"))
+        steps.append(pre_tokenizers.Split(Regex(_WORDS[style]), "isolated"))
     steps.append(
         pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=style in ("gpt2", "smollm"))
     )
@@ -118,7 +144,7 @@ def _added(settings: Settings, roles: Mapping[str, int], role: str, usual: bool)
     return [roles[role]]
 
 
-def tokenizer_of(settings: Settings) -> Tokenizer:
+def tokenizer_of(settings: Settings, architecture: str = "") -> Tokenizer:
     """`settings` is the metadata under `tokenizer.`."""
     model = settings.get("ggml.model", str, "none")
     if model not in ("gpt2", "llama"):
@@ -135,14 +161,21 @@ def tokenizer_of(settings: Settings) -> Tokenizer:
         _byte_level(settings, ids) if model == "gpt2" else _sentence_piece(settings, ids, kinds)
     )
     kinds = [TokenType.CONTROL if id in spelled else kind for id, kind in enumerate(kinds)]
+    # The files do not record that Phi-3's added tokens take the spaces after them.
+    strips = architecture == "phi3" and model == "llama"
     pipeline.add_tokens(
         [
-            AddedToken(token, normalized=False, special=kind != TokenType.USER_DEFINED)
+            AddedToken(
+                token,
+                normalized=False,
+                special=kind != TokenType.USER_DEFINED,
+                rstrip=strips and token not in ("<unk>", "<s>", "<|endoftext|>"),
+            )
             for token, kind in zip(tokens, kinds, strict=True)
             if kind in (TokenType.CONTROL, TokenType.UNKNOWN, TokenType.USER_DEFINED)
         ]
     )
-    usual = model == "llama" or _STYLES[settings.get("ggml.pre", str, "default")] == "llama3"
+    usual = model == "llama" or _STYLES[settings.get("ggml.pre", str, "default")] in _WHOLE_WORDS
     prefix = _added(settings, roles, "bos", usual)
     return Tokenizer(
         pipeline,

@@ -2,82 +2,66 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from numpy.typing import NDArray
+
+from metalcore.array.files import open_safetensors
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Checkpoint, Settings, Tensor
+from metalcore.llm.files.checkpoint import Checkpoint, Settings
 from metalcore.llm.files.folder_config import read_config
+from metalcore.llm.files.folder_tensors import as_in_gguf
 from metalcore.llm.files.folder_tokenizer import TokenizerFiles
-from metalcore.llm.files.json_file import read_settings, settings_of
+from metalcore.llm.files.json_file import read_settings
+from metalcore.llm.files.model_types import MODEL_TYPES
 from metalcore.llm.files.tensor_file import TensorFile
-from metalcore.llm.formats import FORMATS
+from metalcore.llm.files.tensors import DTYPES, Tensor
+from metalcore.llm.formats import FORMATS, Format
 
-# Each name in a GGUF file, and what `transformers` calls it.
-_NAMES = {
-    "token_embd": "embed_tokens",
-    "output": "lm_head",
-    "output_norm": "norm",
-    "token_embd_norm": "embedding_norm",
-    "attn_norm": "input_layernorm operator_norm",
-    "attn_q": "self_attn.q_proj",
-    "attn_k": "self_attn.k_proj",
-    "attn_v": "self_attn.v_proj",
-    "attn_output": "self_attn.o_proj self_attn.out_proj",
-    "attn_q_norm": "self_attn.q_norm self_attn.q_layernorm",
-    "attn_k_norm": "self_attn.k_norm self_attn.k_layernorm",
-    "ffn_norm": "post_attention_layernorm",
-    "ffn_gate": "mlp.gate_proj feed_forward.w1",
-    "ffn_up": "mlp.up_proj feed_forward.w3",
-    "ffn_down": "mlp.down_proj feed_forward.w2",
-    "shortconv.in_proj": "conv.in_proj",
-    "shortconv.conv": "conv.conv",
-    "shortconv.out_proj": "conv.out_proj",
+_BYTES = Format("U8", 1, (1,))
+# Keys that say whether there is a tensor, and how its name ends.
+_PROMISES = {
+    "attention_bias": ("attn_q.bias", "attn_output.bias"),
+    "mlp_bias": ("ffn_up.bias",),
+    "use_expert_bias": ("exp_probs_b.bias",),
 }
-_GGUF_NAMES = {theirs: ours for ours, names in _NAMES.items() for theirs in names.split()}
-_NAME = re.compile(r"(?:model\.)?(?:layers\.(\d+)\.)?(.+)\.(weight|bias)")
-_LARGEST_HEADER = 100 << 20
 
 
-def _gguf_name(name: str) -> str:
-    match = _NAME.fullmatch(name)
-    if match is None:
-        return name
-    layer = "" if match[1] is None else f"blk.{match[1]}."
-    return f"{layer}{_GGUF_NAMES.get(match[2], match[2])}.{match[3]}"
+@contextmanager
+def _opened(file: TensorFile) -> Iterator[Any]:
+    with file.reading():
+        try:
+            with open_safetensors(file.path) as tensors:
+                yield tensors
+        except ModelError:
+            raise
+        except ValueError as error:
+            raise ModelError(
+                f"load: {file.path} is truncated or not a safetensors file: expected a header and "
+                f"the tensors that it lists, got {file.size} bytes ({error}). Download or copy it "
+                "again. A Git clone needs `git lfs pull`."
+            ) from None
+
+
+def _values(file: TensorFile, name: str) -> NDArray[Any]:
+    with _opened(file) as tensors:
+        values: NDArray[Any] = tensors.get_tensor(name)
+    return values
 
 
 def _tensors(path: Path) -> dict[str, Tensor]:
-    file = TensorFile(path)
-    with file.reading() as stream:
-        first = stream.read(8)
-        start = 8 + int.from_bytes(first, "little")
-        if start > _LARGEST_HEADER:
-            raise ModelError(
-                f"load: {path} is not a safetensors file: expected the size of a header, got "
-                f"{first!r}. A Git clone needs `git lfs pull`."
-            )
-        file.need(start, "its header")
-        header = settings_of(path, stream.read(start - 8))
-    tensors = {}
-    for name in header.values:
-        if name == "__metadata__" or name.endswith("rotary_emb.inv_freq"):
-            continue
-        entry = Settings(
-            path, {f"{name}.{k}": v for k, v in header.get(name, dict).items()}, f"{name}."
-        )
-        if (dtype := entry.get("dtype", str)) not in ("F32", "F16", "BF16"):
-            raise entry.error("dtype", "F32, F16 or BF16")
-        shape, span = entry.get("shape", list), entry.get("data_offsets", list)
-        if len(span) != 2 or not all(isinstance(n, int) and n >= 0 for n in (*shape, *span)):
-            raise header.error(name, "a shape and two offsets")
-        tensor = file.tensor(name, tuple(shape), FORMATS[dtype], start + span[0])
-        if span[1] - span[0] != tensor.nbytes:
-            raise entry.error("data_offsets", f"{tensor.nbytes} bytes, for shape {tensor.shape},")
-        tensors[_gguf_name(name)] = tensor
-    file.check_apart()
-    return tensors
+    file, found = TensorFile(path), {}
+    with _opened(file) as tensors:
+        for name in tensors.keys():  # noqa: SIM118
+            entry = tensors.get_slice(name)
+            dtype = entry.get_dtype()
+            format = FORMATS[dtype] if dtype in DTYPES else _BYTES._replace(name=dtype)
+            found[name] = Tensor.of(tuple(entry.get_shape()), format, partial(_values, file, name))
+    return found
 
 
 def _weight_files(folder: Path) -> list[Path]:
@@ -98,10 +82,10 @@ def _check_tensors(config: Settings, names: Collection[str]) -> None:
             f"load: {config.path}: with tie_word_embeddings false, expected a tensor "
             "lm_head.weight, got none"
         )
-    if config.get("model_type", str) in ("llama", "qwen3"):
-        biased = any(name.endswith(("attn_q.bias", "attn_output.bias")) for name in names)
-        if bool(config.values["attention_bias"]) != biased:
-            raise config.error("attention_bias", f"{biased}, going by the tensors,")
+    for key in _PROMISES.keys() & MODEL_TYPES[config.get("model_type", str)].defaults.keys():
+        there = any(name.endswith(_PROMISES[key]) for name in names)
+        if bool(config.values[key]) != there:
+            raise config.error(key, f"{there}, going by the tensors,")
 
 
 def open_folder(folder: Path, architectures: list[str]) -> Checkpoint:
@@ -109,5 +93,6 @@ def open_folder(folder: Path, architectures: list[str]) -> Checkpoint:
     tensors: dict[str, Tensor] = {}
     for path in _weight_files(folder):
         tensors |= _tensors(path)
+    tensors = as_in_gguf(folder, config, tensors)
     _check_tensors(settings, tensors)
     return Checkpoint(str(folder), config, tensors, TokenizerFiles(folder, settings))

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Tensor
+from metalcore.llm.files.tensors import Tensor
 from metalcore.llm.formats import Format
 
 

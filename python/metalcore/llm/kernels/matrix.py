@@ -2,96 +2,141 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metalcore.array.core import Array
+from metalcore.array.kernels import adopt
+from metalcore.graph import dtypes
+from metalcore.graph.layout import Layout
+from metalcore.graph.primitives import Launcher, Library
 from metalcore.llm.formats import Format
 from metalcore.llm.kernels.target import Target
-from metalcore.runtime import Buffer, Kernel
-from metalcore.runtime.grids import divide_up
+from metalcore.runtime import Buffer, Device
+from metalcore.runtime.grids import round_up
 
 MOST_WEIGHTS = 2**32 - 1
 MOST_COLUMNS = 2**16
+_CONVERT = "llm/convert.metal"
 
 
-class Matrix(NamedTuple):
-    data: Buffer
+class Coding(NamedTuple):
+    """All that a kernel must know of a matrix."""
+
     format: Format
     rows: int
     columns: int
+    experts: int = 0
+    """If not 0, there are this many matrices, one after another."""
     repacked: bool = False
     """Whether the blocks are in planes, as shaders/llm/blocks.h describes, or as in a file."""
 
-    def kernel(self, target: Target, shader: str, name: str, **defines: object) -> Kernel:
-        """A kernel that reads this format and layout."""
-        layout = {"FORMAT": self.format.name, "REPACKED": int(self.repacked)}
-        return target.kernel(shader, name, **layout, **defines)
+    @property
+    def size(self) -> int:
+        return max(self.experts, 1) * self.rows * self.columns
+
+    @property
+    def nbytes(self) -> int:
+        return self.format.nbytes(self.size)
+
+    @property
+    def defines(self) -> dict[str, object]:
+        return {"FORMAT": self.format.name, "REPACKED": int(self.repacked)}
+
+    def check(self, operation: str) -> None:
+        if self.columns % self.format.size:
+            raise ValueError(
+                f"{operation}: expected rows of whole {self.format.name} blocks of "
+                f"{self.format.size} weights, got {self.columns} columns"
+            )
+        if not 0 < self.columns <= MOST_COLUMNS or self.size > MOST_WEIGHTS:
+            raise ValueError(
+                f"{operation}: expected 1 to {MOST_COLUMNS} columns and fewer than 2^32 weights, "
+                f"got {max(self.experts, 1) * self.rows} x {self.columns}"
+            )
 
 
-def check_size(operation: str, format: Format, rows: int, columns: int) -> None:
-    if columns % format.size:
-        raise ValueError(
-            f"{operation}: expected rows of whole {format.name} blocks of {format.size} weights, "
-            f"got {columns} columns"
-        )
-    if not 0 < columns <= MOST_COLUMNS or rows * columns > MOST_WEIGHTS:
-        raise ValueError(
-            f"{operation}: expected 1 to {MOST_COLUMNS} columns and fewer than 2^32 weights, "
-            f"got {rows} x {columns}"
-        )
+class Matrix(NamedTuple):
+    data: Array
+    """Its bytes."""
+    coding: Coding
+
+    def take(self, ids: Array) -> Array:
+        """Rows `ids`, which are 32-bit integers, in float32. An id with no row gives zeros."""
+        shape = (*ids.shape, self.coding.columns)
+        return Array._node(ids.device, Rows(self.coding), shape, dtypes.float32, self.data, ids)
 
 
-def from_file(
-    target: Target,
-    read_into: Callable[[NDArray[np.uint8]], None],
-    format: Format,
-    rows: int,
-    columns: int,
-) -> Matrix:
-    """Reads the blocks straight into the device's memory, if the host can reach it."""
-    data = target.device.empty(format.nbytes(rows * columns), np.uint8, pooled=False)
+@dataclass(frozen=True, slots=True)
+class Rows(Library):
+    coding: Coding
+    name: ClassVar[str] = "decode_rows"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        gather = device.builtin(_CONVERT, "gather_rows", **self.coding.defines)
+        rows, grid = self.coding.rows, (self.coding.columns, inputs[1].size)
+        return lambda buffers, _: gather(*buffers, rows, grid=grid)
+
+
+@dataclass(frozen=True, slots=True)
+class Quantize(Library):
+    """The bytes of a dense matrix, rounded to Q4_0 or Q8_0, as in a file."""
+
+    coding: Coding
+    format: Format
+    name: ClassVar[str] = "quantize"
+
+    def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
+        quantize = device.builtin(_CONVERT, "quantize", **self.coding.defines)
+        bits, blocks = self.format.fields[1] // 4, self.coding.size // self.format.size
+        return lambda buffers, _: quantize(*buffers, bits, grid=blocks)
+
+
+def _lasting(device: Device, nbytes: int) -> Buffer:
+    return device.empty(nbytes, pooled=False)
+
+
+def read_blocks(
+    device: Device, coding: Coding, read_into: Callable[[NDArray[np.uint8]], None]
+) -> Buffer:
+    """Straight into the device's memory, if the host can reach it."""
+    data = _lasting(device, coding.nbytes)
     if data.storage == "shared":
-        read_into(data.numpy())
+        read_into(data.view(np.uint8).numpy())
     else:
         blocks = np.empty(data.nbytes, np.uint8)
         read_into(blocks)
         data.write(blocks)
-    return Matrix(data.view(None), format, rows, columns)
+    return data
 
 
-def arranged(target: Target, matrix: Matrix) -> Matrix:
-    """Repacks a matrix that starts on 16 bytes, on a device that wants it so."""
-    format = matrix.format
-    if not target.repacks or matrix.repacked:
-        return matrix
-    if len(format.fields) == 1:
-        return matrix._replace(repacked=True)
-    blocks = matrix.rows * matrix.columns // format.size
-    plane = divide_up(blocks, 8) * 8
-    data = target.device.empty(plane * format.block_bytes, pooled=False)
-    repack = target.kernel("convert", "repack_field")
-    offset = 0
+def _repacked(blocks: Buffer, coding: Coding) -> Buffer:
+    format, device = coding.format, blocks.device
+    count = coding.size // format.size
+    plane = round_up(count, 16)
+    data = _lasting(device, plane * format.block_bytes)
+    repack, offset = device.builtin(_CONVERT, "repack_field"), 0
     for size in format.fields:
-        field = (offset // 2, size // 2, format.block_bytes // 2)
-        repack(
-            matrix.data, data.slice(offset * plane, size * plane), field, grid=blocks * size // 2
-        )
+        field = offset, size, format.block_bytes
+        repack(blocks, data.slice(offset * plane, size * plane), field, grid=(size, count))
         offset += size
-    return matrix._replace(data=data, repacked=True)
+    return data
 
 
-def quantized(target: Target, matrix: Matrix, format: Format) -> Matrix:
-    """A dense matrix rounded to Q4_0 or Q8_0, as in a file."""
-    weights = matrix.rows * matrix.columns
-    data = target.device.empty(format.nbytes(weights), pooled=False)
-    bits = format.fields[1] // 4
-    matrix.kernel(target, "convert", "quantize")(matrix.data, data, bits, grid=weights // 32)
-    return Matrix(data, format, matrix.rows, matrix.columns)
-
-
-def gather_rows(target: Target, matrix: Matrix, ids: Buffer, out: Buffer, count: int) -> None:
-    gather = matrix.kernel(target, "convert", "gather_rows")
-    gather(matrix.data, ids, out, matrix.rows, grid=(matrix.columns, count))
+def matrix_of(blocks: Buffer, coding: Coding, format: Format | None = None) -> Matrix:
+    """Takes over a file's blocks, rounds them to `format` if given, and lays them out for the
+    device."""
+    device, data = blocks.device, blocks
+    if format not in (None, coding.format):
+        assert format is not None
+        data = _lasting(device, format.nbytes(coding.size))
+        Quantize(coding, format).launcher(device, ())([blocks, data], bytearray())
+        coding = coding._replace(format=format)
+    if Target.of(device).gpu:
+        data = _repacked(data, coding) if len(coding.format.fields) > 1 else data
+        coding = coding._replace(repacked=True)
+    return Matrix(adopt(data, dtypes.uint8, data.nbytes), coding)

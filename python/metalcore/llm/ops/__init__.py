@@ -1,4 +1,4 @@
-"""The language-model kernels, on arrays. Activations are float32, and KV caches float16."""
+"""The steps of a language model, one at a time. Activations are float32, and KV caches float16."""
 
 from metalcore.llm.ops.attention import attention, kv_shift, qk_norm_rope, rope
 from metalcore.llm.ops.products import Weights, dequantize, embed, matmul, matvec, quantize

@@ -6,32 +6,29 @@ from typing import Literal
 
 import numpy as np
 
+from metalcore import nn
 from metalcore.array.core import Array
-from metalcore.array.joining import concat
+from metalcore.array.creation import asarray, empty
+from metalcore.graph import dtypes
 from metalcore.llm.checks import whole_number
-from metalcore.llm.kernels import attention as kernels
-from metalcore.llm.kernels.attention import Cache, HeadNorms, Turns
-from metalcore.llm.ops.call import Call, copied, memory
-from metalcore.llm.rotary import Rotary
-from metalcore.runtime import Buffer
+from metalcore.llm.ops.call import Call
+from metalcore.llm.rotary import Rotary, rotated, turns_of
 
 Layout = Literal["neox", "interleaved"]
 
 _LAST_POSITION = 2**24
-_MOST_SPLITS = 1024
+_LARGEST_HEAD = 256
 
 
-def _position(call: Call, position: int, tokens: int, capacity: int) -> Buffer:
+def _positions(call: Call, position: int, tokens: int, capacity: int) -> Array:
     if whole_number(call.name, "position", position) + tokens > capacity:
         raise ValueError(
             f"{call.name}: expected positions below {capacity}, got {tokens} tokens from {position}"
         )
-    return call.device.buffer(np.array([position], np.uint32))
+    return asarray(np.arange(position, position + tokens, dtype=np.int32), device=call.device)
 
 
-def _turns(
-    call: Call, start: Buffer, tokens: int, size: int, base: float | Array, layout: Layout
-) -> Turns:
+def _turns(call: Call, positions: Array, size: int, base: float | Array, layout: Layout) -> Array:
     if layout not in ("neox", "interleaved"):
         raise ValueError(f"{call.name}: expected layout 'neox' or 'interleaved', got {layout!r}")
     if size == 0 or size % 2:
@@ -48,15 +45,12 @@ def _turns(
     pairs = frequencies.size
     if not 0 < pairs <= size // 2:
         raise ValueError(f"{call.name}: expected 1 to {size // 2} frequencies, got {pairs}")
-    table = call.device.empty(8 * pairs * max(tokens, 1))
-    turns = Turns(table, pairs, layout == "neox", start)
-    kernels.rope_turns(call.target, memory(frequencies), turns, tokens, 1.0)
-    return turns
+    return turns_of(positions, frequencies)
 
 
-def _changed_cache(call: Call, keys: Array, values: Array, size: int | str) -> Cache:
-    buffer = call.changed("keys", keys, ("kv_heads", "capacity", size), np.float16)
-    return Cache(buffer, call.changed("values", values, keys.shape, np.float16), *keys.shape)
+def _changed_cache(call: Call, keys: Array, values: Array, size: int | str) -> tuple[int, ...]:
+    call.changed("keys", keys, ("kv_heads", "capacity", size), np.float16)
+    return call.changed("values", values, keys.shape, np.float16).shape
 
 
 def rope(
@@ -69,16 +63,8 @@ def rope(
     """
     call = Call("rope", x, base)
     x = call.array("x", x, ("tokens", "heads", "size"))
-    tokens, heads, size = x.shape
-    turns = _turns(
-        call, _position(call, position, tokens, _LAST_POSITION), tokens, size, base, layout
-    )
-    out, buffer = copied(x)
-    if out.size:
-        unused = call.device.empty(4)
-        cache = Cache(unused, unused, 0, 0, size)
-        kernels.qk_norm_rope(call.target, buffer, cache, turns, None, tokens, heads)
-    return out
+    positions = _positions(call, position, len(x), _LAST_POSITION)
+    return rotated(x, _turns(call, positions, x.shape[2], base, layout), layout == "neox")
 
 
 def qk_norm_rope(
@@ -95,29 +81,23 @@ def qk_norm_rope(
     base: float | Array = 10000.0,
     layout: Layout = "neox",
 ) -> Array:
-    """In one kernel: `rms_norm` on each head of `q` and `k` if given weights, then `rope`.
+    """`rms_norm` on each head of `q` and `k` if given weights, then `rope`.
 
     q is [tokens, heads, size], and k and v [tokens, kv_heads, size]. It writes k and v into the
     cache from `position` on, and returns the new q.
     """
     call = Call("qk_norm_rope", q, k, v, keys, values, q_norm, k_norm, base)
     q = call.array("q", q, ("tokens", "heads", "size"))
-    tokens, heads, size = q.shape
-    cache = _changed_cache(call, keys, values, size)
-    new = [call.array(name, x, (tokens, cache.heads, size)) for name, x in (("k", k), ("v", v))]
-    norms = None
+    tokens, _, size = q.shape
+    kv_heads, capacity, _ = _changed_cache(call, keys, values, size)
+    k, v = (call.array(name, x, (tokens, kv_heads, size)) for name, x in (("k", k), ("v", v)))
     if q_norm is not None or k_norm is not None:
-        query, key = call.read("q_norm", q_norm, (size,)), call.read("k_norm", k_norm, (size,))
-        norms = HeadNorms(query, key, eps)
-    turns = _turns(
-        call, _position(call, position, tokens, cache.capacity), tokens, size, base, layout
-    )
-    qkv = concat([q, *new], axis=1)
-    if qkv.size:
-        buffer = call.changed("q", qkv, qkv.shape, np.float32)
-        kernels.qk_norm_rope(call.target, buffer, cache, turns, norms, tokens, heads)
-    result: Array = qkv[:, :heads]
-    return result
+        q = nn.rms_norm(q, size, call.array("q_norm", q_norm, (size,)), eps)
+        k = nn.rms_norm(k, size, call.array("k_norm", k_norm, (size,)), eps)
+    turns = _turns(call, _positions(call, position, tokens, capacity), size, base, layout)
+    keys[:, position : position + tokens] = rotated(k, turns, layout == "neox").swapaxes(0, 1)
+    values[:, position : position + tokens] = v.swapaxes(0, 1)
+    return rotated(q, turns, layout == "neox")
 
 
 def attention(
@@ -131,39 +111,31 @@ def attention(
 ) -> Array:
     """Causal attention of q: [tokens, heads, size], whose token t sees entries 0 to `position + t`.
 
-    One token takes the flash-decode kernel, split along a long context; more take the prefill
-    kernel. `splits` insists on decoding in that many parts. `scale` is 1 / sqrt(size) by default.
+    `scale` is 1 / sqrt(size) by default. `splits` is only a hint, since the kernel is chosen by the
+    shapes. This copies the cache into a page for `nn.paged_attention`: to avoid that, keep it in one.
     """
     call = Call("attention", q, keys, values)
     q = call.array("q", q, ("tokens", "heads", "size"))
     tokens, heads, size = q.shape
     keys = call.array("keys", keys, ("kv_heads", "capacity", size), np.float16)
-    cache = Cache(memory(keys), call.read("values", values, keys.shape, np.float16), *keys.shape)
-    if not cache.heads or heads % cache.heads:
+    values = call.array("values", values, keys.shape, np.float16)
+    kv_heads, capacity, _ = keys.shape
+    if not kv_heads or heads % kv_heads:
+        raise ValueError(f"attention: expected KV heads that divide {heads} heads, got {kv_heads}")
+    if size % 8 or not 0 < size <= _LARGEST_HEAD:
         raise ValueError(
-            f"attention: expected KV heads that divide {heads} heads, got {cache.heads}"
+            f"attention: expected a head size of 8 to {_LARGEST_HEAD}, in steps of 8, got {size}"
         )
-    if size % 8 or not 0 < size <= kernels.LARGEST_HEAD:
-        raise ValueError(
-            f"attention: expected a head size of 8 to {kernels.LARGEST_HEAD}, in steps of 8, got {size}"
-        )
-    if splits is not None and whole_number("attention", "splits", splits, 1) > _MOST_SPLITS:
-        raise ValueError(f"attention: expected at most {_MOST_SPLITS} splits, got {splits}")
-    start = _position(call, position, tokens, cache.capacity)
-    out, buffer = call.result(q.shape)
-    if not out.size:
-        return out
-    if splits is None and tokens == 1:
-        splits = kernels.splits_for(call.target, cache, heads, 1, position + 1)
-    kernels.attend(
-        *(call.target, memory(q), cache, start, buffer),
-        tokens=tokens,
-        heads=heads,
-        stride=heads * size,
-        scale=size**-0.5 if scale is None else scale,
-        splits=splits,
+    if splits is not None:
+        whole_number("attention", "splits", splits, 1)
+    positions = _positions(call, position, tokens, capacity)
+    length = 1 << (position + tokens).bit_length()
+    page = empty((1, 2, kv_heads, length, size), dtype=dtypes.float16, device=call.device)
+    page[0, 0, :, :capacity], page[0, 1, :, :capacity] = keys[:, :length], values[:, :length]
+    table, starts = (
+        asarray(np.array(x, np.int32), device=call.device) for x in ([[0]], [0, tokens])
     )
-    return out
+    return nn.paged_attention(q, nn.Pages(page), nn.Batch(table, starts, positions), scale)
 
 
 def kv_shift(
@@ -182,14 +154,18 @@ def kv_shift(
     length.
     """
     call = Call("kv_shift", keys, values, base)
-    cache = _changed_cache(call, keys, values, "size")
+    _, capacity, size = _changed_cache(call, keys, values, "size")
     for name, value in (("length", length), ("drop", drop), ("keep", keep)):
         whole_number("kv_shift", name, value)
-    if not keep + drop <= length <= cache.capacity:
+    if not keep + drop <= length <= capacity:
         raise ValueError(
-            f"kv_shift: expected keep + drop <= length <= {cache.capacity}, the capacity, got "
+            f"kv_shift: expected keep + drop <= length <= {capacity}, the capacity, got "
             f"keep={keep}, drop={drop} and length={length}"
         )
-    turns = _turns(call, _position(call, drop, 0, cache.capacity), 1, cache.size, base, layout)
-    kernels.kv_shift(call.target, cache, turns, length, keep, drop)
-    return length - drop
+    turns = _turns(
+        call, asarray(np.array([-drop], np.int32), device=call.device), size, base, layout
+    )
+    kept, end = slice(keep + drop, length), length - drop
+    keys[:, keep:end] = rotated(keys[:, kept], turns, layout == "neox")
+    values[:, keep:end] = values[:, kept]
+    return end

@@ -1,4 +1,4 @@
-"""Checks the arguments of one operation, and gives their memory."""
+"""Checks the arguments of one operation."""
 
 from __future__ import annotations
 
@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from metalcore.array import kernels
 from metalcore.array.core import Array
-from metalcore.array.creation import asarray, empty
-from metalcore.llm.kernels.target import Target
-from metalcore.runtime import Buffer, Device
+from metalcore.array.creation import asarray
+from metalcore.runtime import Device
 
 Pattern = tuple[int | str, ...]
 """A shape, in which a name stands for any size."""
@@ -25,7 +23,6 @@ class Call:
             raise ValueError(f"{name}: expected arguments on one device, got {got}")
         self.name = name
         self.device = device or next(iter(devices), None) or asarray(()).device
-        self.target = Target(self.device)
 
     def array(
         self, name: str, value: Any, shape: Pattern | None = None, dtype: DTypeLike = np.float32
@@ -52,34 +49,11 @@ class Call:
             )
         return value if isinstance(value, Array) else asarray(value, device=self.device)
 
-    def read(self, name: str, value: Any, shape: Pattern, dtype: DTypeLike = np.float32) -> Buffer:
-        return memory(self.array(name, value, shape, dtype))
-
-    def changed(self, name: str, value: Any, shape: Pattern, dtype: DTypeLike) -> Buffer:
-        """The memory of an argument that is updated in place."""
+    def changed(self, name: str, value: Any, shape: Pattern, dtype: DTypeLike) -> Array:
+        """An argument that is updated in place."""
         if not isinstance(value, Array):
             raise TypeError(
                 f"{self.name}: expected an mc.Array for {name}, which is updated in place, "
                 f"got {type(value).__name__}"
             )
-        if not self.array(name, value, shape, dtype).contiguous:
-            raise ValueError(
-                f"{self.name}: expected a contiguous {name}, got strides {value.strides}"
-            )
-        return kernels.writing(value)
-
-    def result(self, shape: tuple[int, ...], dtype: Any = np.float32) -> tuple[Array, Buffer]:
-        out = empty(shape, dtype=dtype, device=self.device)
-        return out, kernels.writing(out)
-
-
-def memory(x: Array) -> Buffer:
-    return kernels.reading(x, align=16)
-
-
-def copied(x: Array) -> tuple[Array, Buffer]:
-    """A copy for a kernel to change."""
-    out = empty(x.shape, dtype=x.dtype, device=x.device)
-    buffer = kernels.writing(out)
-    kernels.reading(x).copy_to(buffer)
-    return out, buffer
+        return self.array(name, value, shape, dtype)

@@ -4,30 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from metalcore.array import kernels
 from metalcore.array.core import Array
-from metalcore.array.creation import asarray
+from metalcore.array.creation import arange, asarray, zeros
+from metalcore.graph import dtypes
 from metalcore.llm.formats import FORMATS, format_of
-from metalcore.llm.kernels import matrix as matrices
-from metalcore.llm.kernels.matrix import Matrix
-from metalcore.llm.kernels.products import Norm, project
-from metalcore.llm.ops.call import Call, copied, memory
+from metalcore.llm.kernels.matrix import Coding, Quantize, matrix_of
+from metalcore.llm.kernels.products import Normalized, project
+from metalcore.llm.ops.call import Call
 from metalcore.runtime import Device
 
-_DENSE = {
-    np.dtype(np.float32): "F32",
-    np.dtype(np.float16): "F16",
-    np.dtype(ml_dtypes.bfloat16): "BF16",
-}
+_DENSE = {"float32": "F32", "float16": "F16", "bfloat16": "BF16"}
 
 
-def _matrix(call: Call, data: Any, format: object) -> Matrix:
-    """As in a file, in memory of its own."""
+def _coding(call: Call, data: Any, format: object) -> Coding:
     if not isinstance(data, Array | np.ndarray):
         raise TypeError(f"{call.name}: expected an array of weights, got {type(data).__name__}")
-    own = _DENSE.get(data.dtype)
+    own = _DENSE.get(data.dtype.name) if data.dtype.isnative else None
     chosen = (
         None
         if format is None and own is None
@@ -45,13 +40,9 @@ def _matrix(call: Call, data: Any, format: object) -> Matrix:
         )
     rows = data.shape[0]
     columns = data.shape[1] * data.dtype.itemsize // chosen.block_bytes * chosen.size
-    matrices.check_size(call.name, chosen, rows, columns)
-    if isinstance(data, Array):
-        buffer = call.device.empty(chosen.nbytes(rows * columns), pooled=False)
-        memory(data).copy_to(buffer)
-    else:
-        buffer = call.device.buffer(data, pooled=False).view(None)
-    return Matrix(buffer, chosen, rows, columns)
+    coding = Coding(chosen, rows, columns)
+    coding.check(call.name)
+    return coding
 
 
 class Weights:
@@ -63,15 +54,21 @@ class Weights:
 
     def __init__(self, data: Any, format: object = None, *, device: Device | None = None) -> None:
         call = Call("Weights", data, device=device)
-        self._matrix = matrices.arranged(call.target, _matrix(call, data, format))
+        coding = _coding(call, data, format)
+        if isinstance(data, Array):
+            blocks = call.device.empty(coding.nbytes, pooled=False)
+            kernels.reading(data).copy_to(blocks)
+        else:
+            blocks = call.device.buffer(data, pooled=False).view(None)
+        self._matrix = matrix_of(blocks, coding)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self._matrix.rows, self._matrix.columns
+        return self._matrix.coding.rows, self._matrix.coding.columns
 
     @property
     def format(self) -> str:
-        return self._matrix.format.name
+        return self._matrix.coding.format.name
 
     @property
     def device(self) -> Device:
@@ -93,11 +90,11 @@ def quantize(x: Array, format: str) -> Array:
     chosen = format_of("quantize", format)
     if chosen not in (FORMATS["Q4_0"], FORMATS["Q8_0"]):
         raise ValueError(f"quantize: expected Q4_0 or Q8_0, got {chosen.name}")
-    source = _matrix(call, x, None)
-    matrices.check_size("quantize", chosen, source.rows, source.columns)
-    out, buffer = call.result((source.rows, chosen.nbytes(source.columns)), np.uint8)
-    matrices.quantized(call.target, source, chosen).data.copy_to(buffer)
-    return out
+    source = _coding(call, x, None)
+    source._replace(format=chosen).check("quantize")
+    shape = source.rows, chosen.nbytes(source.columns)
+    x = asarray(x, device=call.device)
+    return Array._node(call.device, Quantize(source, chosen), shape, dtypes.uint8, x)
 
 
 def embed(weights: Weights, ids: Any) -> Array:
@@ -108,16 +105,13 @@ def embed(weights: Weights, ids: Any) -> Array:
         raise TypeError(f"embed: expected integer ids, got {ids.dtype}")
     if ids.dtype.itemsize > 4:
         ids = ids.clip(None if ids.dtype.kind == "u" else -1, weights.shape[0])
-    indices = asarray(ids.astype(np.uint32), device=call.device)
-    out, buffer = call.result((*ids.shape, weights.shape[1]))
-    matrices.gather_rows(call.target, weights._matrix, memory(indices), buffer, ids.size)
-    return out
+    return weights._matrix.take(asarray(ids.astype(np.uint32), device=call.device))
 
 
 def dequantize(weights: Weights) -> Array:
     """The whole matrix in float32."""
     _call("dequantize", weights)
-    return embed(weights, np.arange(weights.shape[0], dtype=np.uint32))
+    return embed(weights, arange(weights.shape[0], dtype=dtypes.uint32, device=weights.device))
 
 
 def _product(
@@ -142,23 +136,13 @@ def _product(
         if bias is not None or residual is not None:
             raise ValueError(f"{name}: expected no bias or residual with a gate, got one")
     shape = (*x.shape[:-1], rows)
-    scaled = None if norm is None else Norm(call.read("norm", norm, (columns,)), eps)
-    added = None if bias is None else call.read("bias", bias, (rows,))
-    out, buffer = (
-        call.result(shape) if residual is None else copied(call.array("residual", residual, shape))
-    )
-    if out.size:
-        project(
-            call.target,
-            [weights._matrix] if gate is None else [gate._matrix, weights._matrix],
-            *(memory(x), buffer, x.size // columns),
-            norm=scaled,
-            bias=added,
-            gate=gate is not None,
-            accumulate=residual is not None,
-            many=name == "matmul",
-        )
-    return out
+    given = x if norm is None else Normalized(x, call.array("norm", norm, (columns,)), eps)
+    addends = {"bias": (bias, (rows,)), "residual": (residual, shape)}
+    added = [call.array(key, *each) for key, each in addends.items() if each[0] is not None]
+    if 0 in shape:
+        return zeros(shape, dtypes.float32, device=call.device)
+    gating = None if gate is None else gate._matrix
+    return sum(added, project(weights._matrix, given, gate=gating, many=name == "matmul"))
 
 
 def matvec(

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from metalcore import nn
 from metalcore.array.core import Array
-from metalcore.llm.kernels import rows
-from metalcore.llm.ops.call import Call, copied, memory
+from metalcore.array.elementwise import isnan, where
+from metalcore.array.joining import concat
+from metalcore.graph import dtypes
+from metalcore.llm.ops.call import Call
+
+_MOST_TAPS = 16
 
 
-def _sizes(x: Array) -> tuple[int, int]:
-    return x.size // x.shape[-1], x.shape[-1]
+def _normalized(call: Call, x: Array, weight: Array, eps: float) -> Array:
+    return nn.rms_norm(x, x.shape[-1], call.array("weight", weight, x.shape[-1:]), eps)
 
 
 def rms_norm(x: Array, weight: Array, eps: float = 1e-5) -> Array:
     """`x / sqrt(mean(x**2) + eps) * weight` along the last axis: of a vector, tokens or heads."""
     call = Call("rms_norm", x, weight)
-    x = call.array("x", x)
-    weights = call.read("weight", weight, x.shape[-1:])
-    out, buffer = call.result(x.shape)
-    rows.rms_norm(call.target, memory(x), weights, buffer, *_sizes(x), eps)
-    return out
+    return _normalized(call, call.array("x", x), weight, eps)
 
 
 def add_rms_norm(
@@ -30,77 +29,66 @@ def add_rms_norm(
 ) -> tuple[Array, Array]:
     """`rms_norm(x + residual)`, and that sum."""
     call = Call("add_rms_norm", x, residual, weight)
-    x = call.array("x", x)
-    weights = call.read("weight", weight, x.shape[-1:])
-    total, totals = copied(call.array("residual", residual, x.shape))
-    out, buffer = call.result(x.shape)
-    rows.add_rms_norm(call.target, memory(x), totals, weights, buffer, *_sizes(x), eps)
-    return out, total
+    total = call.array("x", x) + call.array("residual", residual, x.shape)
+    return _normalized(call, total, weight, eps), total
 
 
 def softmax(x: Array) -> Array:
     """Along the last axis. A row that is all `-inf` gives zeros."""
-    call = Call("softmax", x)
-    x = call.array("x", x)
-    out, buffer = call.result(x.shape)
-    rows.softmax(call.target, memory(x), buffer, *_sizes(x))
-    return out
+    x = Call("softmax", x).array("x", x)
+    return where(x.max(-1, keepdims=True) == -np.inf, 0, nn.softmax(x))
 
 
 def argmax(x: Array) -> Array:
     """The uint32 index of the first largest value along the last axis, ignoring NaN."""
-    call = Call("argmax", x)
-    x = call.array("x", x)
-    out, buffer = call.result(x.shape[:-1], np.uint32)
-    rows.argmax(call.target, memory(x), buffer, *_sizes(x))
-    return out
+    x = Call("argmax", x).array("x", x)
+    return where(isnan(x), -np.inf, x).argmax(-1).astype(dtypes.uint32)
 
 
-def _elementwise(name: str, dtype: Any, **values: Array) -> Array:
+def _alike(name: str, **values: Array) -> list[Array]:
     call = Call(name, *values.values())
     shape = np.shape(next(iter(values.values())))
-    inputs = [call.read(key, value, shape) for key, value in values.items()]
-    out, buffer = call.result(shape, dtype)
-    if out.size:
-        rows.elementwise(call.target, name, out.size, *inputs, buffer)
-    return out
+    return [call.array(key, value, shape) for key, value in values.items()]
 
 
 def swiglu(gate: Array, up: Array) -> Array:
     """`silu(gate) * up`, for arrays of one shape."""
-    return _elementwise("swiglu", np.float32, gate=gate, up=up)
+    gate, up = _alike("swiglu", gate=gate, up=up)
+    return nn.silu(gate) * up
 
 
 def add(a: Array, b: Array) -> Array:
     """`a + b`, for arrays of one shape."""
-    return _elementwise("add", np.float32, a=a, b=b)
+    a, b = _alike("add", a=a, b=b)
+    return a + b
 
 
 def multiply(a: Array, b: Array) -> Array:
     """`a * b`, for arrays of one shape."""
-    return _elementwise("multiply", np.float32, a=a, b=b)
+    a, b = _alike("multiply", a=a, b=b)
+    return a * b
 
 
 def to_half(x: Array) -> Array:
     """`x` rounded to float16."""
-    return _elementwise("to_half", np.float16, x=x)
+    return _alike("to_half", x=x)[0].astype(dtypes.float16)
 
 
 def _convolve(name: str, parts: int, x: Array, taps: Array, state: Array) -> Array:
     call = Call(name, x, taps, state)
     taps = call.array("taps", taps, ("channels", "taps"))
     channels, count = taps.shape
-    if not 2 <= count <= rows.MOST_TAPS:
-        raise ValueError(f"{name}: expected 2 to {rows.MOST_TAPS} taps, got {count}")
+    if not 2 <= count <= _MOST_TAPS:
+        raise ValueError(f"{name}: expected 2 to {_MOST_TAPS} taps, got {count}")
     x = call.array("x", x)
     x = call.array("x", x, ("tokens", parts * channels)[x.ndim == 1 :])
-    inputs, weights = memory(x), memory(taps)
-    rolling = call.changed("state", state, (count - 1, channels), np.float32)
-    out, buffer = call.result((*x.shape[:-1], channels))
-    if out.size:
-        shape = (out.size // channels, channels, count)
-        rows.short_conv(call.target, inputs, weights, rolling, buffer, shape, gated=parts == 3)
-    return out
+    state = call.changed("state", state, (count - 1, channels), np.float32)
+    rows = x.reshape(-1, parts, channels)
+    inputs = concat([state, rows[:, 0] * rows[:, 2] if parts == 3 else rows[:, 0]])
+    terms = [inputs[tap : tap + len(rows)] * taps[:, tap] for tap in range(count)]
+    total = sum(terms[1:], terms[0])
+    state[...] = inputs[len(rows) :]
+    return (rows[:, 1] * total if parts == 3 else total).reshape(*x.shape[:-1], channels)
 
 
 def short_conv(x: Array, taps: Array, state: Array) -> Array:

@@ -123,7 +123,11 @@ def _write(*given: Any) -> None:
         arguments.require_shape(name, field, x, (batch.positions.size, heads, size), "this batch")
     if not keys.size:
         return
-    rows = _rows(pages, batch)
+    write_rows(pages, keys, values, rows_of(pages, batch))
+
+
+def write_rows(pages: Pages, keys: Array, values: Array, rows: Array) -> None:
+    """`write_pages` with no checks, for layers that share one `rows_of`."""
     both = stack([keys, values], axis=1)
     if pages.scales is None:
         return _put(pages.entries, rows, both)
@@ -140,7 +144,7 @@ def _checked(index: Array, axis: int, extent: int) -> Array:
     return Array._node(index.device, Place(axis, extent, -1), index.shape, dtypes.int64, index)
 
 
-def _rows(pages: Pages, batch: Batch) -> Array:
+def rows_of(pages: Pages, batch: Batch) -> Array:
     """For each token, the number of the row of its first head's key; negative if it has none."""
     count, _, heads, page_size, _ = pages.entries.shape
     sequences, width = batch.table.shape
