@@ -11,8 +11,11 @@ from pathlib import Path
 import metalcore as mc
 from bench import from_tests
 
-# Kernel, rows of a SIMD group, SIMD groups, and rows of a threadgroup, as its host code has them.
-_KERNELS = {"Q4_0": ("q4_0", 4, 2, 8), "Q8_0": ("q8_0", 2, 4, 2), "Q6_K": ("q6_K", 2, 2, 4)}
+# The rows of a SIMD group, as its host code has them. Two groups make a threadgroup, but for Q8_0.
+_SIMD_ROWS = dict.fromkeys(["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K"], 4) | {"Q5_K": 1}
+# SmolLM2's rows of 576 are no whole blocks of 256, so its Q4_K_M is mostly Q5_0. The other has
+# random weights in eight layers of Qwen3-0.6B's sizes, and its Q4_K_M is Q4_K and Q6_K.
+MODELS = ("SmolLM2-135M", "Seeded-176M")
 
 
 def matvec(
@@ -24,7 +27,8 @@ def matvec(
         corpus = download.fetch_llama_cpp()
     except download.Unavailable:
         return None
-    name, simd_rows, simdgroups, group_rows = _KERNELS[format]
+    name, simd_rows = format.lower().replace("_k", "_K"), _SIMD_ROWS.get(format, 2)
+    simdgroups, group_rows = (4, 2) if format == "Q8_0" else (2, 2 * simd_rows)
     library = x.device.compile(
         corpus.kernels / "mul_mv.metal", include_dirs=corpus.include_dirs, fast_math=True
     )
@@ -50,14 +54,21 @@ def installed() -> bool:
     return all(map(shutil.which, ("llama-bench", "llama-quantize")))
 
 
-def model_file(format: str) -> Path:
-    """SmolLM2-135M as `llama-quantize` makes it, kept with the tests' downloads."""
-    path: Path = from_tests("corpus.download").cache_folder() / f"SmolLM2-135M-{format}.gguf"
+def model_file(name: str, format: str) -> Path:
+    """One of MODELS as `llama-quantize` makes it, kept with the tests' downloads."""
+    path: Path = from_tests("corpus.download").cache_folder() / f"{name}-{format}.gguf"
     if not path.is_file():
         models, transformers = from_tests("llm_models"), importlib.import_module("transformers")
         path.parent.mkdir(parents=True, exist_ok=True)
         whole, rounded = path.with_suffix(".f16"), path.with_suffix(".part")
-        model = transformers.AutoModelForCausalLM.from_pretrained(models.REAL)
+        if name == MODELS[0]:
+            model = transformers.AutoModelForCausalLM.from_pretrained(models.REAL)
+        else:
+            sizes = {"vocab_size": 49152, "hidden_size": 1024, "intermediate_size": 3072}
+            sizes |= {"num_hidden_layers": 8, "num_attention_heads": 16, "num_key_value_heads": 8}
+            model = models.tiny_model(
+                model_type="qwen3", head_dim=128, tie_word_embeddings=True, **sizes
+            )
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(models.REAL)
         models.write_gguf(whole, model, tokenizer, "F16", pre="smollm")
         subprocess.run(["llama-quantize", whole, rounded, format], check=True, capture_output=True)

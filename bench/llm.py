@@ -1,176 +1,162 @@
-"""Quantised mat-vec and a 7B-shaped model on a GPU; a real small model beside llama.cpp on a CPU.
+"""On a GPU, each format's mat-vec and models of real shapes; on a CPU, models beside llama.cpp.
 
 The CPU's peer is the `llama-bench` on PATH. Build it with `-DGGML_NATIVE=ON`: packaged builds may
 use no more than SSE3.
 """
 
+import itertools
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 from numpy.testing import assert_allclose
-from numpy.typing import NDArray
 
 import metalcore as mc
-from bench import Result, copy_bandwidth, llama_cpp, optional, seconds
+from bench import Result, copy_bandwidth, llama_cpp, optional, replayed, seconds, seeded_models
+from bench.seeded_models import seven_billion
+from metalcore.llm import ops
+from metalcore.llm.architectures import ARCHITECTURES
+from metalcore.llm.batch import PAGE
+from metalcore.llm.engine import Engine, Run
+from metalcore.llm.files.checkpoint import Checkpoint
 from metalcore.llm.formats import FORMATS
-from metalcore.llm.kernels.matrix import Matrix, arranged
-from metalcore.llm.kernels.products import project
-from metalcore.llm.kernels.target import Target
-from metalcore.llm.rotary import Rotary
+from metalcore.llm.network import load_network
 
-_PATTERN = 256
-"""Random rows repeat after this many."""
+POSES_ITSELF = True
+
 _PROMPT, _WRITTEN = 128, 32
 
 
-def _random_rows(format: str, columns: int) -> NDArray[np.uint8]:
-    rng, described = np.random.default_rng(0), FORMATS[format]
-    blocks = rng.integers(
-        256, size=(_PATTERN, columns // described.size, described.block_bytes), dtype=np.uint8
-    )
-    at = 208 if format == "Q6_K" else 0
-    blocks[..., at : at + 2] = (
-        rng.uniform(-5e-3, 5e-3, (*blocks.shape[:2], 1)).astype(np.float16).view(np.uint8)
-    )
-    return blocks.reshape(_PATTERN, -1)
+class OneSequence:
+    def __init__(self, checkpoint: Checkpoint, device: mc.Device, context: int) -> None:
+        self.engine = Engine(load_network(checkpoint, device, context=context), context // PAGE)
+        self.length, self._pages = 0, range(context // PAGE)
+
+    def add(self, ids: range) -> mc.Array:
+        for first in range(0, len(ids), self.engine.most_tokens):
+            part = ids[first : first + self.engine.most_tokens]
+            logits = self.engine.step([Run(part, self.length, self._pages)])
+            self.length += len(part)
+        return logits
+
+    def prefill(self, tokens: int) -> mc.Array:
+        self.length = 0
+        return self.add(range(tokens))
+
+    def decode(self) -> mc.Array:
+        return self.add(range(self.length, self.length + 1))
+
+    def check(self) -> None:
+        """The kernels for a prompt and those for one token must agree."""
+        expected = self.prefill(17).read()
+        self.prefill(16)
+        assert np.isfinite(expected).all()
+        assert_allclose(self.decode().read(), expected, atol=0.05 * np.abs(expected).max())
+
+    def step_seconds(self, start: int) -> float:
+        """Each step is queued while the last one runs, as when text is generated."""
+        self.prefill(start)
+        return seconds(self.decode, self.engine.device.synchronize, calls=32, repeats=4)
 
 
-def _matvec(device: mc.Device, format: str, copy: float) -> Iterator[Result]:
-    gguf, target, rows, columns = optional("gguf"), Target(device), 65536, 8192
-    pattern = _random_rows(format, columns)
-    source, data = device.buffer(pattern), device.empty(pattern.nbytes * rows // _PATTERN)
-    for offset in range(0, data.nbytes, source.nbytes):
-        source.copy_to(data.slice(offset, source.nbytes))
+def matvec_rates(device: mc.Device, format: str) -> dict[str, float]:
+    """In GB/s: ours, and if it can be had, that of llama.cpp's shader."""
+    gguf, rows, columns = optional("gguf"), 32768, 8192
+    pattern = seeded_models.random_rows(format, columns)
+    blocks = np.tile(pattern, (rows // len(pattern), 1))
     vector = np.random.default_rng(1).standard_normal(columns, np.float32)
-    expected = np.tile(
-        gguf.dequantize(pattern, gguf.GGMLQuantizationType[format]) @ vector, rows // _PATTERN
-    )
-    x, out = device.buffer(vector), device.empty(rows, np.float32)
+    sums = gguf.dequantize(pattern, gguf.GGMLQuantizationType[format]) @ vector
+    check = partial(assert_allclose, desired=np.resize(sums, rows), atol=1e-3 * abs(sums).max())
 
-    raw = Matrix(data, FORMATS[format], rows, columns)
-    calls = {
-        "ours": partial(project, target, [arranged(target, raw)], x, out, 1),
-        "raw": partial(project, target, [raw], x, out, 1),
-        "theirs": llama_cpp.matvec(format, data, x, out),
-    }
-    rates = {}
-    for name, call in calls.items():
-        if call is not None:
-            out.fill(0)
-            call()
-            assert_allclose(out.numpy(), expected, atol=1e-3 * np.abs(expected).max())
-            rates[name] = data.nbytes / seconds(call, device.synchronize, calls=20, repeats=5) / 1e9
-    yield Result(f"{format} mat-vec", rates["ours"], "GB/s", "copy", copy, at_least=0.75)
-    peer = "llama.cpp's shader" if "theirs" in rates else None
-    if peer:
+    weights, x = ops.Weights(blocks, format, device=device), mc.asarray(vector, device=device)
+    check(ops.matvec(weights, x).read())
+    times = {"ours": replayed(device, partial(ops.matvec, weights, x))}
+    out = device.empty(rows, np.float32)
+    if theirs := llama_cpp.matvec(format, device.buffer(blocks), device.buffer(vector), out):
+        theirs()
+        check(out.read())
+        times["theirs"] = replayed(device, theirs)
+    return {name: blocks.nbytes / time / 1e9 for name, time in times.items()}
+
+
+def matvecs(device: mc.Device) -> Iterator[Result]:
+    posed = device if device.driver == "metal" else mc.device(device, pose="apple")
+    for format in (name for name, each in FORMATS.items() if not each.dense):
+        rates = matvec_rates(posed, format)
+        peer = "llama.cpp's shader" if "theirs" in rates else None
         yield Result(
-            f"{format} mat-vec, beside llama.cpp",
-            rates["ours"],
-            "GB/s",
-            peer,
-            rates["theirs"],
-            at_least=1,
-        )
-    if target.repacks:
-        yield Result(
-            f"{format} mat-vec, a Mac's variant", rates["raw"], "GB/s", peer, rates.get("theirs")
+            f"{format} mat-vec" + ", Apple pose" * (posed is not device),
+            *(rates["ours"], "GB/s", peer, rates.get("theirs")),
+            at_least=1.1 if peer else None,
         )
 
 
-def _seven_billion(device: mc.Device, copy: float) -> Iterator[Result]:
-    """Llama 2 7B's shape, all in Q4_0. The limit is for every byte that a step reads."""
-    from metalcore.llm.engine import Engine
-    from metalcore.llm.files.checkpoint import Checkpoint, Config, Tensor
-
-    def matrix(rows: int, columns: int) -> Tensor:
-        data = np.tile(_random_rows("Q4_0", columns).ravel(), rows // _PATTERN)
-        return Tensor((rows, columns), FORMATS["Q4_0"], partial(np.copyto, src=data))
-
-    def no_tokenizer() -> NoReturn:
-        raise NotImplementedError
-
-    ones = Tensor((4096,), FORMATS["F32"], lambda out: out.view(np.float32).fill(1))
-    square, up, words = matrix(4096, 4096), matrix(11008, 4096), matrix(32000, 4096)
-    layer = dict.fromkeys(["attn_q", "attn_k", "attn_v", "attn_output"], square)
-    layer |= {
-        "attn_norm": ones,
-        "ffn_norm": ones,
-        "ffn_gate": up,
-        "ffn_up": up,
-        "ffn_down": matrix(4096, 11008),
-    }
-    tensors = {f"blk.{i}.{name}.weight": t for i in range(32) for name, t in layer.items()}
-    tensors |= {"token_embd.weight": words, "output_norm.weight": ones}
-    config = Config(
-        "llama", 32000, 4096, 11008, 32, (32,) * 32, 128, 4096, 1e-5, Rotary.of(1e4, 128, False)
-    )
+def dense_model(device: mc.Device, copy: float) -> Iterator[Result]:
+    """The limit is for every byte that a step reads."""
     device.trim()
     before = device.memory().active
-    engine = Engine(Checkpoint("random", config, tensors, no_tokenizer), device, 4096)
-
-    def prefill(tokens: int) -> None:
-        engine.rewind(0)
-        engine.prefill(range(tokens))
-
-    prefill(17)
-    expected = engine.next_logits().copy()
-    prefill(16)
-    engine.decode(16)
-    assert_allclose(engine.next_logits(), expected, atol=0.05 * np.abs(expected).max())
-
-    yield Result(
-        "7B Q4_0 prefill, 512 tokens",
-        512 / seconds(partial(prefill, 512), engine.best, repeats=3),
-        "tokens/s",
-    )
-    for start, goal in ((16, 0.55), (2048, None)):
-        prefill(start)
-        step = seconds(lambda: engine.decode(engine.best()), engine.best, calls=32, repeats=4)
-        read = engine.weight_bytes + engine.cache_bytes * (start + 64) / engine.context
-        name = f"7B Q4_0 decode, from {start} tokens"
+    sequence = OneSequence(seven_billion(), device, 4096)
+    engine, network = sequence.engine, sequence.engine.network
+    sequence.check()
+    prefill = seconds(partial(sequence.prefill, 512), device.synchronize, repeats=3)
+    yield Result("7B Q4_0 prefill, 512 tokens", 512 / prefill, "tokens/s")
+    for start, goal in ((16, 0.75), (2048, None)):
+        read = network.weight_bytes + network.page_bytes * (start + 64) / PAGE
         yield Result(
-            name, 1 / step, "tokens/s", "bandwidth limit", copy * 1e9 / read, at_least=goal
+            f"7B Q4_0 decode, from {start} tokens",
+            *(1 / sequence.step_seconds(start), "tokens/s", "bandwidth limit", copy * 1e9 / read),
+            at_least=goal,
         )
     memory = device.memory()
-    extra = memory.active + memory.cached - before - engine.weight_bytes - engine.cache_bytes
+    extra = memory.active + memory.cached - before - network.weight_bytes - engine.cache_bytes
     yield Result("7B device memory over weights and cache", extra / 1e6, "MB", at_most=200)
 
 
-def _real_model(device: mc.Device, format: str) -> Iterator[Result]:
+MIXTURES = {
+    "gpt-oss-20b": seeded_models.gpt_oss,
+    "LFM2-8B-A1B": seeded_models.lfm2_moe,
+    "Qwen3-30B-A3B": seeded_models.qwen3_moe,
+}
+
+
+def mixture(device: mc.Device, copy: float, name: str) -> Iterator[Result]:
+    checkpoint = MIXTURES[name]()
+    sequence = OneSequence(checkpoint, device, 1024)
+    sequence.check()
+    limit = copy * 1e9 / seeded_models.active_bytes(checkpoint)
+    rate = 1 / sequence.step_seconds(16)
+    yield Result(f"{name} decode", rate, "tokens/s", "bandwidth limit", limit, at_least=0.5)
+    prefill = seconds(partial(sequence.prefill, 512), device.synchronize, repeats=3)
+    yield Result(f"{name} prefill, 512 tokens", 512 / prefill, "tokens/s")
+
+
+def beside_llama_cpp(device: mc.Device, name: str, format: str, turns: int = 3) -> Iterator[Result]:
     """The same work as llama-bench: a prompt, and then tokens from an empty context."""
-    path = llama_cpp.model_file(format)
-    model = mc.llm.load(path, device, 512)
-    question = {"role": "user", "content": "What is the capital of France?"}
-    assert "Paris" in "".join(model.chat([question], 12, temperature=0))
-    engine = model._session.engine
+    from metalcore.llm.files.locate import open_checkpoint
+
+    path = llama_cpp.model_file(name, format)
+    sequence = OneSequence(open_checkpoint(path, list(ARCHITECTURES)), device, 512)
+    sequence.check()
 
     def timed(tokens: int, decodes: bool) -> float:
-        engine.rewind(0)
-        start = time.perf_counter()
-        for id in range(tokens) if decodes else ():
-            engine.decode(id)
-            engine.best()
-        if not decodes:
-            engine.prefill(range(tokens))
-            engine.best()
+        sequence.length, start = 0, time.perf_counter()
+        for _ in range(tokens if decodes else 1):
+            sequence.decode() if decodes else sequence.prefill(tokens)
+            device.synchronize()
         return tokens / (time.perf_counter() - start)
 
     ours, theirs = [], []
-    for _ in range(3):
+    for _ in range(turns):
         ours += [(timed(_PROMPT, False), timed(_WRITTEN, True)) for _run in range(2)]
         theirs.append(llama_cpp.speeds(path, device.limits.compute_units, _PROMPT, _WRITTEN))
-    for stage, goal, our, their in zip(
-        ("prefill", "decode"), (0.5, 0.8), np.max(ours, 0), np.max(theirs, 0), strict=True
+    for stage, our, their in zip(
+        ("prefill", "decode"), np.max(ours, 0), np.max(theirs, 0), strict=True
     ):
-        yield Result(
-            f"SmolLM2-135M {format} {stage}", our, "tokens/s", "llama.cpp", their, at_least=goal
-        )
+        yield Result(f"{name} {format} {stage}", our, "tokens/s", "llama.cpp", their, at_least=1.1)
 
 
 _FILL_THE_CONTEXT = """
@@ -192,15 +178,16 @@ def measure(device: mc.Device) -> Iterator[Result]:
     if not all(map(optional, ("gguf", "jinja2", "tokenizers"))):
         print("  skipped: needs the llm extra")
     elif "gpu" in device.features:
+        yield from matvecs(device)
         copy = copy_bandwidth(device)
-        for format in ("Q4_0", "Q8_0", "Q6_K"):
-            yield from _matvec(device, format, copy)
         if device.limits.recommended_memory > 8e9:
-            yield from _seven_billion(device, copy)
+            yield from dense_model(device, copy)
+        for name in MIXTURES if device.limits.recommended_memory > 14e9 else ():
+            yield from mixture(device, copy, name)
     elif llama_cpp.installed():
-        for format in ("Q4_0", "Q8_0"):
-            yield from _real_model(device, format)
+        for name, format in itertools.product(llama_cpp.MODELS, ("Q4_K_M", "Q8_0")):
+            yield from beside_llama_cpp(device, name, format)
         if sys.platform == "linux":
-            yield _peak_memory(device, llama_cpp.model_file("Q4_0"))
+            yield _peak_memory(device, llama_cpp.model_file("SmolLM2-135M", "Q4_K_M"))
     else:
         print("  skipped: needs llama-bench and llama-quantize on PATH")
