@@ -33,7 +33,8 @@ add_custom_command(OUTPUT embedded.cpp
   DEPENDS ${embedded_paths} cmake/embed.cmake
   COMMENT "Embedding shaders" VERBATIM)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${cpp}/core/*.cpp" "${cpp}/drivers/*.cpp" "${cpp}/msl/*.cpp")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${cpp}/core/*.cpp" "${cpp}/drivers/*.cpp" "${cpp}/msl/*.cpp"
+  "${cpp}/program/*.cpp")
 list(FILTER sources EXCLUDE REGEX "/cpp/drivers/metal/[^/]*$")
 add_library(metalcore SHARED ${sources} embedded.cpp)
 add_library(metalcore::metalcore ALIAS metalcore)
@@ -52,6 +53,7 @@ target_include_directories(metalcore
   PUBLIC "$<BUILD_INTERFACE:${cpp}/include>"
   PRIVATE "${cpp}")
 target_link_libraries(metalcore PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+include(cmake/json.cmake)
 if(APPLE)
   include(cmake/metal.cmake)
 endif()

@@ -90,3 +90,32 @@ def test_the_examples_of_gradients_improve_their_figure(device, tmp_path, name, 
     output = output_of(*command, METALCORE_DEVICE=device.id)
     assert float(re.search(r"\d+\.\d", output)[0]) > least
     assert np.asarray(Image.open(tmp_path / "out.png")).std() > 0
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_a_c_program_steps_an_exported_solver(device, embed, tmp_path):
+    path, where = tmp_path / "heat.mcx", {"METALCORE_DEVICE": device.id}
+    output_of(sys.executable, EXAMPLES / "embed/export_heat.py", "--out", path, **where)
+    plate = np.zeros((128, 128))
+    plate[56:72, 56:72] = 100
+    for _ in range(500):
+        plate[1:-1, 1:-1] = (
+            plate[:-2, 1:-1] + plate[2:, 1:-1] + plate[1:-1, :-2] + plate[1:-1, 2:]
+        ) / 4
+    last = output_of(embed.with_name("heat"), path, **where).splitlines()[-1]
+    assert float(re.fullmatch(r"step 500: at most (.*) degrees", last)[1]) == pytest.approx(
+        plate.max(), abs=1e-3
+    )
+
+
+@pytest.mark.exhaustive
+@pytest.mark.devices("cpu", "cuda")
+def test_a_cpp_program_classifies_a_photo_with_an_exported_resnet(device, embed, tmp_path):
+    pytest.importorskip("transformers")
+    Image.fromarray(pytest.importorskip("sklearn.datasets").load_sample_image("flower.jpg")).save(
+        tmp_path / "in é.ppm"
+    )
+    path, where = tmp_path / "resnet.mcx", {"METALCORE_DEVICE": device.id}
+    output_of(sys.executable, EXAMPLES / "embed/export_resnet.py", "--out", path, **where)
+    files = path, path.with_suffix(".txt"), tmp_path / "in é.ppm"
+    assert "daisy" in output_of(embed.with_name("classify"), *files, **where)

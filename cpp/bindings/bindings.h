@@ -22,6 +22,8 @@ void bind_kernel(nb::module_& module);
 void bind_gemm(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_capture(nb::module_& module);
+void bind_program(nb::module_& module);
 void bind_device(nb::module_& module);
 void bind_msl(nb::module_& module);
 

@@ -5,11 +5,12 @@
 
 #include "bindings/bindings.h"
 #include "metalcore/error.h"
+#include "metalcore/program.h"
 
 namespace metalcore::bindings {
 namespace {
 
-PyObject *error, *compile_error, *kernel_error, *out_of_memory_error;
+PyObject *error, *compile_error, *kernel_error, *format_error, *out_of_memory_error;
 
 PyObject* add_exception(nb::module_& module, const std::string& name, const char* doc,
                         nb::handle bases) {
@@ -24,6 +25,7 @@ PyObject* python_type_of(const Error& thrown) {
   if (dynamic_cast<const CompileError*>(&thrown)) return compile_error;
   if (dynamic_cast<const KernelError*>(&thrown)) return kernel_error;
   if (dynamic_cast<const OutOfMemoryError*>(&thrown)) return out_of_memory_error;
+  if (dynamic_cast<const FormatError*>(&thrown)) return format_error;
   if (dynamic_cast<const IndexError*>(&thrown)) return PyExc_IndexError;
   if (dynamic_cast<const TypeError*>(&thrown)) return PyExc_TypeError;
   if (dynamic_cast<const ValueError*>(&thrown)) return PyExc_ValueError;
@@ -85,6 +87,8 @@ void bind_host(nb::module_& module) {
   error = add_exception(module, "Error", "The base of metalcore's own errors.", PyExc_RuntimeError);
   compile_error = add_exception(module, "CompileError", "Source that does not compile.", error);
   kernel_error = add_exception(module, "KernelError", "A failure on the device.", error);
+  format_error = add_exception(module, "FormatError", "A file that is not a program to be loaded.",
+                               nb::make_tuple(nb::handle(error), nb::handle(PyExc_ValueError)));
   out_of_memory_error =
       add_exception(module, "OutOfMemoryError", "An allocation that does not fit.",
                     nb::make_tuple(nb::handle(error), nb::handle(PyExc_MemoryError)));

@@ -15,5 +15,7 @@ NB_MODULE(_core, module) {
   bind_device(module);
   bind_buffer_shortcut(module);
   bind_tensors(module);
+  bind_capture(module);
+  bind_program(module);
   bind_msl(module);
 }

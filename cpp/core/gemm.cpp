@@ -1,4 +1,4 @@
-#include "metalcore/gemm.h"
+#include "core/gemm.h"
 
 #include <cstring>
 
@@ -50,7 +50,8 @@ core::Operand matrices(const char* name, const Buffer& buffer, Scalar element,
 
 }  // namespace
 
-void vendor_gemm(const Gemm& gemm, const Buffer& left, const Buffer& right, const Buffer& result) {
+std::array<core::Operand, 4> core::gemm_operands(const Gemm& gemm, const Buffer& left,
+                                                 const Buffer& right, const Buffer& result) {
   core::Device& device = *result.lease().device;
   device.require_usable();
   const DeviceInfo& info = device.driver->info;
@@ -67,16 +68,23 @@ void vendor_gemm(const Gemm& gemm, const Buffer& left, const Buffer& right, cons
     throw ValueError("gemm: expected a writable result, got wrapped read-only memory");
   }
   const Gemm::Layout dense{.pitch = gemm.columns, .batch_stride = gemm.rows * gemm.columns};
-  const core::Operand operands[] = {
+  const std::array<core::Operand, 4> operands = {
       matrices("left operand", left, gemm.element, gemm.left, gemm.batches, gemm.rows, gemm.depth,
                false),
       matrices("right operand", right, gemm.element, gemm.right, gemm.batches, gemm.depth,
                gemm.columns, false),
       matrices("result", result, gemm.result, dense, gemm.batches, gemm.rows, gemm.columns, true),
-      {nullptr, 0, sizeof gemm, false}};
+      Operand{nullptr, 0, sizeof gemm, false}};
   if (core::overlap(operands[0], operands[2]) || core::overlap(operands[1], operands[2])) {
     throw ValueError("gemm: expected a result apart from the operands, got an overlap");
   }
+  return operands;
+}
+
+void vendor_gemm(const Gemm& gemm, const Buffer& left, const Buffer& right, const Buffer& result) {
+  const auto operands = core::gemm_operands(gemm, left, right, result);
+  core::Device& device = *result.lease().device;
+  const DeviceInfo& info = device.driver->info;
   if (!info.features.contains("vendor_gemm")) {
     fail<ValueError>("gemm: expected a device with the vendor_gemm feature, got ", info.name);
   }

@@ -106,6 +106,13 @@ bool Graph::conflicts(const Operand& access) {
   return false;
 }
 
+std::vector<Work> Graph::recorded(std::size_t first) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Work> works;
+  for (std::size_t i = first; i < nodes_.size(); ++i) works.push_back(nodes_[i].work());
+  return works;
+}
+
 void Graph::end() {
   device_->require_usable();
   const std::lock_guard lock(mutex_);

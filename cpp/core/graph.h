@@ -23,6 +23,9 @@ class Graph {
   /// Whether `access` would need a barrier after the commands recorded so far.
   bool conflicts(const Operand& access);
 
+  /// The commands recorded so far, from number `first` on. They point into the graph.
+  std::vector<Work> recorded(std::size_t first);
+
   void end();
   std::vector<metalcore::Graph::Command> commands();
   void replay();

@@ -136,10 +136,11 @@ std::string flags(Family family, BuildOptions options) {
     case Family::clang:
       text += "-Wno-c++11-narrowing ";
   }
+  if (options.level) text += "-march=" + options.level->name + " ";
 #ifdef __x86_64__
-  text += "-march=native -fcf-protection=none ";
+  text += options.level ? "-fcf-protection=none " : "-march=native -fcf-protection=none ";
 #elif !defined(__APPLE__)
-  text += "-mcpu=native ";
+  if (!options.level) text += "-mcpu=native ";
 #endif
 #ifndef __APPLE__
   text += "-fstack-clash-protection ";
@@ -158,9 +159,7 @@ std::string libraries([[maybe_unused]] Family family) {
 #endif
 }
 
-}  // namespace
-
-Binary build(const std::string& kernel, const std::string& text, BuildOptions options) {
+Binary run_compiler(const std::string& kernel, const std::string& text, BuildOptions options) {
   static const std::string processor = processor_signature();
   Words command = find_compiler();
   std::string every_flag;
@@ -192,6 +191,21 @@ Binary build(const std::string& kernel, const std::string& text, BuildOptions op
   if (symbols.empty()) throw CompileError("the sanitizer needs a compiler that runs dsymutil");
   disk_cache::store(symbols_key, symbols);
   return {library, symbols};
+}
+
+}  // namespace
+
+Binary build(const std::string& kernel, const std::string& text, BuildOptions options) {
+  PortableCode* const code = PortableCode::current;
+  if (!code || !options.level || options.sanitize) return run_compiler(kernel, text, options);
+  const std::string key = disk_cache::key({flags(Family::gcc, options), text});
+  std::unique_lock lock(code->mutex);
+  if (code->libraries.contains(key)) return {code->libraries[key]};
+  lock.unlock();
+  Binary binary = run_compiler(kernel, text, options);
+  lock.lock();
+  code->libraries[key] = binary.library;
+  return binary;
 }
 
 }  // namespace metalcore::driver::cpu

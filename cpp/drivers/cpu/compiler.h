@@ -3,13 +3,16 @@
 
 #include <string>
 
+#include "drivers/cpu/portable.h"
+
 namespace metalcore::driver::cpu {
 
 struct BuildOptions {
   bool fast_math = false;
-  bool contract = false;    ///< `a * b + c` may be fused.
-  bool sanitize = false;    ///< Every access calls a hook that the text must define.
-  bool many_cases = false;  ///< It has a long `switch`.
+  bool contract = false;         ///< `a * b + c` may be fused.
+  bool sanitize = false;         ///< Every access calls a hook that the text must define.
+  bool many_cases = false;       ///< It has a long `switch`.
+  const Level* level = nullptr;  ///< With none, it is built for this processor alone.
 };
 
 struct Binary {

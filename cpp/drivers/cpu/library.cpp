@@ -10,11 +10,16 @@ namespace {
 
 constexpr std::string_view kMatrixMarker = "MC_TARGET_MATRIX";
 
-std::map<std::string, std::string> target_macros(OpenOptions options) {
+std::map<std::string, std::string> target_macros(OpenOptions options, const Level* level) {
   if (options.like_apple_gpu) return {};
   return {{"METALCORE_NATIVE_DOUBLE", "1"},
           {"METALCORE_LIMB_BITS", "64"},
-          {"METALCORE_WIDE_VECTORS", std::to_string(vector_bytes())}};
+          {"METALCORE_WIDE_VECTORS", std::to_string(level ? level->vector_bytes : vector_bytes())}};
+}
+
+const Level* level_of(const msl::Source& source) {
+  const auto named = source.options.defines.find(kLevelDefine);
+  return named == source.options.defines.end() ? nullptr : find_level(named->second);
 }
 
 std::string part(const std::string& name) {
@@ -63,7 +68,8 @@ std::string translation_unit(const msl::Lowered& lowered, bool sanitize) {
 }  // namespace
 
 Library::Library(const msl::Source& source, OpenOptions options)
-    : module_(source, target_macros(options)),
+    : level_(level_of(source)),
+      module_(source, target_macros(options, level_)),
       options_(options),
       fast_math_(source.options.fast_math) {}
 
@@ -77,6 +83,7 @@ std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kern
                       : lowered.contraction == msl::Contraction::on,
       .sanitize = options_.sanitize,
       .many_cases = lowered.cases > 8,
+      .level = level_,
   };
   const auto make = [kernel, options](const msl::Lowered& code, const std::string& macros) {
     return std::make_unique<Pipeline>(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/cpu/portable.h"
 #include "drivers/driver.h"
 #include "msl/module.h"
 
@@ -20,6 +21,7 @@ class Library final : public driver::Library {
       const std::string& kernel, std::span<const ConstantValue> constants) override;
 
  private:
+  const Level* const level_;
   const msl::Module module_;
   const OpenOptions options_;
   const bool fast_math_;

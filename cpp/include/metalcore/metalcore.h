@@ -11,4 +11,5 @@
 #include "metalcore/kernel.h"
 #include "metalcore/library.h"
 #include "metalcore/profile.h"
+#include "metalcore/program.h"
 #include "metalcore/texture.h"

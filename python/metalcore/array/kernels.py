@@ -52,4 +52,5 @@ def strided(x: Array) -> tuple[Buffer, int, Shape]:
 
 def adopt(buffer: Buffer, dtype: Any, shape: Any) -> Array:
     """An array in the memory of a buffer that nothing else will write."""
+    _core.needs_values()  # A recipe would keep what the buffer holds now.
     return Array._holding(buffer, dense(shape_of("adopt", shape)), dtypes.canonical(dtype))

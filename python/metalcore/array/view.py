@@ -50,7 +50,7 @@ class View(_core.View):
         dtype = dtypes.canonical(host.dtype)
         data = bytes_of(np.asarray(host, dtype, order="C"))
         memory = device._allocate(data.nbytes, "auto", True, None, False)
-        if device._handle.recording():
+        if device._handle.recording() and not _core.is_tracing():
             # Each replay must start from these values, whatever the last one made of them.
             device.buffer(data).copy_to(memory)
         else:

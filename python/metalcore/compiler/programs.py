@@ -148,7 +148,8 @@ class Planner:
         outputs = [(self.slot(n), n.nbytes, slots.get(n, -1)) for n in group.outputs]
         if body is None:
             return Step(None, outputs)
-        sized = not body.small and (self.graph.target.hot or body.points >= SIZED_FROM)
+        large = body.points >= SIZED_FROM and not self.graph.target.generic
+        sized = not body.small and (self.graph.target.hot or large)
         forms = [partial(self._generated, body, donors, outputs, sized, form) for form in FORMS]
         usual = forms[0]()
         # A trial would report a bad index a second time.

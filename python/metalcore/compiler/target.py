@@ -39,6 +39,8 @@ class Target:
     """How many operations one on float64 is worth."""
     hot: bool
     """Whether the program has run often enough to be worth kernels of its own."""
+    generic: bool = False
+    """Whether even large kernels take their sizes as arguments, so that many shapes share them."""
 
     @classmethod
     def of(cls, device: Device, hot: bool = False) -> Target:

@@ -1,6 +1,6 @@
 """Devices, buffers and kernels."""
 
-from metalcore._core import STATUS, CompileError, Error, KernelError, OutOfMemoryError
+from metalcore._core import STATUS, CompileError, Error, FormatError, KernelError, OutOfMemoryError
 from metalcore.runtime.arguments import Parameter
 from metalcore.runtime.autotune import Tuned, autotune
 from metalcore.runtime.buffer import Buffer
@@ -19,6 +19,7 @@ __all__ = [
     "Counters",
     "Device",
     "Error",
+    "FormatError",
     "Graph",
     "Kernel",
     "KernelError",

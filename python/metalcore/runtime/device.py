@@ -17,7 +17,7 @@ from metalcore.runtime import checks, deferral, texture
 from metalcore.runtime.buffer import RAW, Buffer, Shape, bytes_of, element_of, host_array
 from metalcore.runtime.graph import Graph
 from metalcore.runtime.kernel import Kernel
-from metalcore.runtime.library import Library
+from metalcore.runtime.library import Library, Origin
 from metalcore.runtime.profile import Profile
 from metalcore.runtime.texture import Access, Texture, TextureType
 
@@ -216,15 +216,18 @@ class Device:
             include_dirs = [include_dirs]
         folders = [Path(folder) for folder in include_dirs]
         options = macros(defines), folders, bool(fast_math)
+        given = tuple(options[0].items()), tuple(map(Path.absolute, folders)), options[2]
         if isinstance(source, os.PathLike):
-            return Library(self, self._handle.compile_file(Path(source), *options))
+            handle = self._handle.compile_file(Path(source), *options)
+            return Library(self, handle, Origin(Path(source).absolute(), *given))
         if not isinstance(source, str):
             raise TypeError(f"compile: expected source text or a Path, got {type(source).__name__}")
         if source.endswith(".metal") and "\n" not in source:
             raise TypeError(
                 f"compile: expected source text, got a file name. Pass Path({source!r})."
             )
-        return Library(self, self._handle.compile(source.encode(errors="replace"), *options))
+        handle = self._handle.compile(source.encode(errors="replace"), *options)
+        return Library(self, handle, Origin(source, *given))
 
     def builtin(self, shader: str, name: str, /, **defines: object) -> Kernel:
         """A kernel of a built-in shader, such as `builtin("probe/memory.metal", "saxpy")`."""
@@ -237,6 +240,9 @@ class Device:
             library = self.compile(f"#include <metalcore/{shader}>\n", defines=defines)
             self._builtins[key] = library[name]
         return self._builtins[key]
+
+    def _vendor_gemm(self, *arguments: Any) -> None:
+        _core.vendor_gemm(*arguments)
 
     def synchronize(self) -> None:
         """Waits for all queued work, and raises the first of its faults that no read has raised."""

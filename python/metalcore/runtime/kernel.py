@@ -37,6 +37,8 @@ class Kernel(_core.Kernel):
     """
 
     device: Device
+    _code: tuple[Any, str, tuple[tuple[str | int, Any], ...]]
+    """Its library's `Origin`, its name and its constants, from which `export` makes it again."""
 
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:

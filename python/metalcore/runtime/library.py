@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from metalcore import _core
 from metalcore.runtime import arguments
@@ -20,13 +21,23 @@ class UnknownKernelError(KeyError, ValueError):
         return str(self.args[0])
 
 
+class Origin(NamedTuple):
+    """What a library was compiled from."""
+
+    source: str | Path
+    defines: tuple[tuple[str, str], ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+    fast_math: bool = False
+
+
 class Library:
     """The kernels of one source, from `Device.compile`.
 
     Each kernel is built when it is first asked for, and that is when errors in its body appear.
     """
 
-    def __init__(self, device: Device, handle: _core.Library) -> None:
+    def __init__(self, device: Device, handle: _core.Library, origin: Origin) -> None:
+        self._origin = origin
         self.device = device
         self._handle = handle
         self._kernels: dict[str, Kernel] = {}
@@ -54,6 +65,7 @@ class Library:
                 raise
             raise UnknownKernelError(*error.args) from None
         kernel.device = self.device
+        kernel._code = self._origin, name, tuple(values)
         return kernel
 
     def __getitem__(self, name: str) -> Kernel:

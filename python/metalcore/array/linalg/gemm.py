@@ -92,7 +92,7 @@ def by_vendor(
         _core.scalars.index(_VENDOR_SCALARS[numbers.element]),
         _core.scalars.index(_VENDOR_SCALARS[numbers.result]),
     )
-    return lambda a, a_offset, b, b_offset, out: _core.vendor_gemm(
+    return lambda a, a_offset, b, b_offset, out: device._vendor_gemm(
         types, (*sizes, batches), a, (a_offset, *first), b, (b_offset, *second), out[0]
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 import metalcore as mc
-from metalcore import Array, Device
+from metalcore import Array, Device, _core
 from metalcore.graph.memo import memoized
 from metalcore.integrations.torch import tensors
 from metalcore.integrations.torch.decompositions import decompositions
@@ -134,7 +135,8 @@ class Converted:
                     {a for a, n in enumerate(x.shape) if any(s[i][a] != n > 1 for s, _ in alike)}
                     for i, x in enumerate(arrays)
                 ]
-                found = self._exported(_Flat(self._model, leaves, tree), arrays, free)
+                flat = _Flat(self._model, leaves, tree)
+                found = _core.untraced(partial(self._exported, flat, arrays, free))
                 self._programs = [*self._programs[1 - _KEPT :], (kind, key[1], found)]
             if len(self._chosen) > _KEPT**2:
                 self._chosen.clear()

@@ -1,0 +1,72 @@
+"""Programs run by C and C++, with no Python in the process."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import metalcore as mc
+from exporting import native
+from exporting.files import SAMPLES
+
+
+@pytest.fixture(scope="module")
+def runner(tmp_path_factory):
+    return native.built(native.HERE / "run.cpp", tmp_path_factory.mktemp("run"))
+
+
+@pytest.mark.not_on("sanitizer")
+def test_the_c_api(device, tmp_path):
+    program = native.built(native.HERE / "api.c", tmp_path)
+    native.output_of(device, program, SAMPLES / "version1-apple.mcx")
+
+
+def test_the_c_header_is_a_module_for_clang_and_so_for_swift(tmp_path):
+    ziglang = pytest.importorskip("ziglang")
+    zig = ziglang.__path__[0]
+    source = (
+        "@import MetalCore;\nmc_error* open_best(mc_device** d) { return mc_device_open(0, d); }"
+    )
+    options = "-fmodules", f"-fmodules-cache-path={tmp_path}", "-fsyntax-only", "-ffreestanding"
+    headers = "-nostdinc", f"-I{native.PREFIX}/include", f"-isystem{zig}/lib/include"
+    command = f"{zig}/zig", "clang", *options, *headers, "-xobjective-c", "-"
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+def _real(name):
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    kind, repository, shape = REAL[name]
+    try:
+        model = getattr(transformers, kind).from_pretrained(repository, dtype=torch.float32)
+    except OSError as error:
+        pytest.skip(f"{repository} could not be downloaded: {error}")
+    torch.manual_seed(0)
+    x = torch.randint(1000, 20000, shape) if len(shape) == 2 else torch.randn(shape)
+    return (model.encoder if name == "whisper" else model).eval(), x
+
+
+REAL = {
+    "bert": ("BertModel", "google-bert/bert-base-uncased", (1, 16)),
+    "gpt2": ("GPT2LMHeadModel", "openai-community/gpt2", (1, 16)),
+    "vit": ("ViTForImageClassification", "google/vit-base-patch16-224", (1, 3, 224, 224)),
+    "resnet": ("ResNetForImageClassification", "microsoft/resnet-50", (1, 3, 224, 224)),
+    "whisper": ("WhisperModel", "openai/whisper-tiny", (1, 80, 3000)),
+}
+
+
+@pytest.mark.exhaustive
+@pytest.mark.timeout(3600)
+@pytest.mark.not_on("sanitizer")
+@pytest.mark.parametrize("name", REAL)
+def test_a_real_model_matches_pytorch_from_cpp(device, runner, tmp_path, name):
+    model, x = _real(name)
+    from metalcore.integrations.torch import convert
+
+    expected = model(x)[0].detach().numpy()
+    converted = convert(model, x, device=device)
+    mc.export(lambda x: converted(x)[0], tmp_path / "f.mcx", x.numpy())
+    run = native.run(runner, device, tmp_path / "f.mcx", [x.numpy()], expected)
+    (tmp_path / "f.mcx").unlink()
+    print(f"{name}: off by {np.abs(run.output - expected).max() / np.abs(expected).max():.1e}")
+    assert_allclose(run.output, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
