@@ -4,6 +4,7 @@
 
 #include "bindings/bindings.h"
 #include "graph/evaluate.h"
+#include "graph/layout.h"
 #include "graph/trace.h"
 
 namespace metalcore::graph {
@@ -90,16 +91,6 @@ nb::object new_view(nb::handle type, Cell& cell, nb::handle layout, nb::handle d
 }
 
 namespace {
-
-template <class Function>
-PyObject* guarded(Function function) noexcept {
-  try {
-    return function().release().ptr();
-  } catch (...) {
-    bindings::set_python_error();
-    return nullptr;
-  }
-}
 
 Cell& cell_of(PyObject* object) { return *reinterpret_cast<Cell*>(object); }
 
@@ -224,6 +215,7 @@ PyObject* make_view(PyTypeObject* type, PyObject* arguments, PyObject* keywords)
   }
   if (!PyArg_ParseTuple(arguments, "OOO|i", &cell, &layout, &dtype, &flags)) return nullptr;
   return guarded([&] {
+    require_layout(layout);
     return new_view(reinterpret_cast<PyObject*>(type), cell_of(cell), layout, dtype, flags);
   });
 }
@@ -246,14 +238,14 @@ PyMemberDef view_members[] = {
     {},
 };
 
+}  // namespace
+
 PyTypeObject* add_type(nb::module_& module, const char* name, PyType_Spec spec) {
   PyObject* type = PyType_FromSpec(&spec);
   if (!type) throw nb::python_error();
   module.attr(name) = nb::handle(type);
   return reinterpret_cast<PyTypeObject*>(type);
 }
-
-}  // namespace
 
 void bind_cells(nb::module_& module) {
   PyType_Slot cell_slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(free_cell)},

@@ -1,6 +1,7 @@
 // An array is a view of a cell, and a cell holds the current node.
 #pragma once
 
+#include "bindings/bindings.h"
 #include "graph/context.h"
 
 namespace metalcore::graph {
@@ -50,6 +51,19 @@ inline nb::handle copy_op;
 inline View* as_view(PyObject* object) {
   return PyObject_TypeCheck(object, view_type) ? reinterpret_cast<View*>(object) : nullptr;
 }
+
+/// For a function that Python calls directly.
+template <class Function>
+PyObject* guarded(Function function) noexcept {
+  try {
+    return function().release().ptr();
+  } catch (...) {
+    bindings::set_python_error();
+    return nullptr;
+  }
+}
+
+PyTypeObject* add_type(nb::module_& module, const char* name, PyType_Spec spec);
 
 CellRef new_cell(Context& context, Ref node);
 nb::object new_view(nb::handle type, Cell& cell, nb::handle layout, nb::handle dtype, int flags);

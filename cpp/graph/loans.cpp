@@ -140,6 +140,15 @@ bool may_defer(std::span<const CellRef> used, Vector<Ref> before) {
   return true;
 }
 
+Borrowed::Borrowed(std::span<Cell* const> cells) {
+  for (Cell* cell : cells) {
+    if (this_thread.trace || !cell->lent()) continue;
+    catch_up(*cell);
+    lent_.emplace_back(cell);
+  }
+  for (const CellRef& cell : lent_) before_.push_back(cell->node);
+}
+
 void drop_shadow(Context& context, Home& home) {
   if (!home.shadow) return;
   home.shadow.reset();

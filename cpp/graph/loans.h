@@ -18,6 +18,17 @@ void catch_up(Context& context);
 /// stay pending; if not, `finish` it.
 bool may_defer(std::span<const CellRef> used, Vector<Ref> before);
 
+/// Both, around an operation on these cells.
+class Borrowed {
+ public:
+  explicit Borrowed(std::span<Cell* const> cells);
+  bool is_urgent() { return !lent_.empty() && !may_defer(lent_, std::move(before_)); }
+
+ private:
+  Vector<CellRef> lent_;
+  Vector<Ref> before_;
+};
+
 /// For a home that no pending work depends on.
 void drop_shadow(Context& context, Home& home);
 

@@ -6,6 +6,8 @@
 #include <bit>
 
 #include "bindings/bindings.h"
+#include "graph/formula.h"
+#include "graph/layout.h"
 #include "graph/recipe.h"
 
 namespace metalcore::graph {
@@ -16,11 +18,13 @@ struct Memo {
   PyObject *function, *dictionary;
   std::uint64_t serial;
   unsigned long passed;  ///< A bit for each position where a number is a kernel's argument.
-  int captures;
+  int captures, elementwise;
+  mutable std::uint32_t short_recipes;  ///< How many it has made since its last long one.
 };
 
 /// In steps, where a recipe counts for a few more than it has.
 Cache<Recipe>& recipes = *new Cache<Recipe>(1 << 16);
+Cache<Formula>& formulas = *new Cache<Formula>(1 << 12);
 /// NumPy's scalar types, the base of its dtypes, and that of our names for them.
 PyObject *scalar_type, *dtype_type, *named_dtype_type;
 
@@ -38,6 +42,7 @@ struct Signature {
   Key key;
   Vector<Cell*> cells;
   Vector<PyObject*> arrays, numbers;
+  bool loose = false;  ///< For a formula: it leaves out where the arrays lie, and their shapes.
 
   bool read(const Memo& memo, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
     key.clear(), cells.clear(), arrays.clear(), numbers.clear();
@@ -69,6 +74,13 @@ struct Signature {
       int overflow;
       key.add(kInteger), key.add_wide(PyLong_AsLongLongAndOverflow(object, &overflow));
       return !overflow;
+    }
+    if (const View* view = as_view(object); view && loose) {
+      cells.push_back(view->cell), arrays.push_back(object);
+      key.add(kArray | view->flags << 8 | !as_layout(view->layout).rank() << 16);
+      key.add(nb::handle(object).type()), key.add(view->dtype);
+      // A result with four axes notes whether its operands had their channels last.
+      return depth == 0 && as_layout(view->layout).rank() != 4;
     }
     if (const View* view = as_view(object)) {
       const std::uint64_t number = std::ranges::find(cells, view->cell) - cells.begin();
@@ -177,6 +189,35 @@ std::shared_ptr<Recipe> traced(const Memo& memo, std::span<Cell* const> cells,
   }
 }
 
+/// Null in the same case.
+std::shared_ptr<Formula> formula_for(const Memo& memo, std::span<PyObject* const> arguments) {
+  try {
+    Trace trace(false);
+    nb::list passed;
+    for (const nb::handle argument : arguments) {
+      const bool is_passed = memo.passed >> passed.size() & 1 && is_number(argument.ptr());
+      passed.append(is_passed                 ? trace.pass(argument.type())
+                    : as_view(argument.ptr()) ? Formula::model_of(argument, trace)
+                                              : nb::borrow(argument));
+    }
+    return std::make_shared<Formula>(trace, nb::handle(memo.function)(*passed));
+  } catch (const nb::python_error& raised) {
+    if (raised.matches(untraceable)) return std::make_shared<Formula>();
+    if (!raised.matches(PyExc_Exception)) throw;
+    return nullptr;
+  }
+}
+
+/// A trace costs a few calls, which a loop over ever new slices would never win back. So a short
+/// function that has met many signatures is traced only for one that keeps coming.
+bool is_worth_tracing(const Memo& memo, const Key& key) {
+  static std::array<std::pair<std::uint64_t, int>, 1 << 12> sightings;
+  if (memo.captures || memo.short_recipes < 256) return true;
+  auto& [hash, count] = sightings[mixed(key.hash, 0) % sightings.size()];
+  count = std::exchange(hash, key.hash) == key.hash ? count + 1 : 1;
+  return count >= 8;
+}
+
 /// Lends a signature whose vectors have room already.
 class Scratch {
  public:
@@ -197,8 +238,9 @@ class Scratch {
 };
 
 nb::object by_recipe(const Memo& memo, PyObject* const* arguments, Py_ssize_t count,
-                     PyObject* keywords) {
+                     PyObject* keywords, bool loose) {
   const Scratch signature;
+  signature->loose = loose;
   if (!signature->read(memo, arguments, count, keywords)) return {};
   std::optional<Untraced> untraced;
   if (beside_trace(signature->cells)) untraced.emplace();
@@ -211,14 +253,25 @@ nb::object by_recipe(const Memo& memo, PyObject* const* arguments, Py_ssize_t co
   } held{signature->arrays};
   for (PyObject* array : held.arrays) Py_INCREF(array);
 
+  if (loose) {
+    auto formula = formulas.find(signature->key);
+    if (!formula) {
+      if (this_thread.recording) return {};
+      OwnedKey key(signature->key);
+      if (!(formula = formula_for(memo, {arguments, arguments + count}))) return {};
+      formulas.insert(std::move(key), formula, 1);
+    }
+    return formula->follow(held.arrays, signature->numbers);
+  }
   auto recipe = recipes.find(signature->key);
   if (!recipe) {
     // What is uploaded in a recording has its values only when that is replayed.
-    if (this_thread.recording) return {};
+    if (this_thread.recording || !is_worth_tracing(memo, signature->key)) return {};
     OwnedKey key(signature->key);
     if (!(recipe = traced(memo, signature->cells, arguments, count, keywords))) return {};
     const std::size_t weight = recipe->size() + key.words.size() / 16 + 4;
     recipes.insert(std::move(key), recipe, weight);
+    memo.short_recipes = recipe->size() <= 16 ? memo.short_recipes + 1 : 0;
   }
   return recipe->follow(signature->cells, held.arrays, signature->numbers);
 }
@@ -227,7 +280,11 @@ PyObject* call_memo(PyObject* self, PyObject* const* arguments, std::size_t flag
                     PyObject* keywords) {
   const Memo& memo = *reinterpret_cast<Memo*>(self);
   try {
-    nb::object result = by_recipe(memo, arguments, PyVectorcall_NARGS(flagged_count), keywords);
+    const Py_ssize_t count = PyVectorcall_NARGS(flagged_count);
+    nb::object result;
+    if (memo.elementwise && !keywords && count < 32)
+      result = by_recipe(memo, arguments, count, nullptr, true);
+    if (!result.is_valid()) result = by_recipe(memo, arguments, count, keywords, false);
     if (result.is_valid()) return result.release().ptr();
   } catch (...) {
     bindings::set_python_error();
@@ -239,8 +296,9 @@ PyObject* call_memo(PyObject* self, PyObject* const* arguments, std::size_t flag
 PyObject* make_memo(PyTypeObject* type, PyObject* arguments, PyObject*) {
   PyObject* function;
   unsigned long passed;
-  int captures;
-  if (!PyArg_ParseTuple(arguments, "Okp", &function, &passed, &captures)) return nullptr;
+  int captures, elementwise;
+  if (!PyArg_ParseTuple(arguments, "Okpp", &function, &passed, &captures, &elementwise))
+    return nullptr;
   auto* memo = reinterpret_cast<Memo*>(type->tp_alloc(type, 0));
   if (!memo) return nullptr;
   memo->call = call_memo;
@@ -248,6 +306,7 @@ PyObject* make_memo(PyTypeObject* type, PyObject* arguments, PyObject*) {
   memo->serial = next_serial();
   memo->passed = passed;
   memo->captures = captures;
+  memo->elementwise = elementwise;
   return reinterpret_cast<PyObject*>(memo);
 }
 
@@ -284,7 +343,7 @@ PyObject* by_name(PyObject* self, PyObject*) {
 
 }  // namespace
 
-void forget_recipes() { recipes.clear(); }
+void forget_recipes() { recipes.clear(), formulas.clear(); }
 
 void bind_memo(nb::module_& module) {
   static PyMemberDef members[] = {

@@ -5,6 +5,8 @@
 
 #include "bindings/bindings.h"
 #include "graph/evaluate.h"
+#include "graph/formula.h"
+#include "graph/layout.h"
 #include "graph/loans.h"
 #include "graph/memo.h"
 #include "graph/stepwise.h"
@@ -14,8 +16,9 @@ namespace metalcore::graph {
 namespace {
 
 Kind kind_of(Role role, nb::handle op, nb::handle layout, nb::handle dtype) {
-  const auto nbytes = nb::cast<std::uint64_t>(layout.attr("size")) *
-                      nb::cast<std::uint64_t>(dtype.attr("itemsize"));
+  static PyObject* const itemsize = PyUnicode_InternFromString("itemsize");
+  const auto nbytes = require_layout(layout).size *
+                      nb::cast<std::uint64_t>(nb::getattr(dtype, nb::handle(itemsize)));
   return {role, nb::borrow(op), nb::borrow(layout), nb::borrow(dtype), nbytes};
 }
 
@@ -40,22 +43,14 @@ class Operands {
     for (const nb::handle operand : given) {
       if (const View* view = as_view(operand.ptr())) {
         const nb::handle layout = view->layout;
-        const nb::object dense = layout.attr("_dense");
         items_.push_back(
-            {view,
-             kind_of(Role::computed, layout, dense.is_none() ? layout : dense, view->dtype),
-             {}});
+            {view, kind_of(Role::computed, layout, dense_like(layout), view->dtype), {}});
       } else {
         items_.push_back({nullptr, {}, number(operand)});
       }
     }
     keep_bounds(context);
-    for (Cell* cell : cells_) {
-      if (this_thread.trace || !cell->lent()) continue;
-      catch_up(*cell);
-      lent_.emplace_back(cell);
-    }
-    for (const CellRef& cell : lent_) before_.push_back(cell->node);
+    borrowed_.emplace(cells_);
   }
 
   /// Runs no Python.
@@ -70,7 +65,7 @@ class Operands {
   }
 
   /// After the operation: whether lent memory keeps it from staying pending.
-  bool urgent() { return !lent_.empty() && !may_defer(lent_, std::move(before_)); }
+  bool urgent() { return borrowed_->is_urgent(); }
 
  private:
   Ref number(nb::handle operand) const {
@@ -97,8 +92,7 @@ class Operands {
   Context& context_;
   std::optional<Untraced> untraced_;
   Vector<Cell*> cells_;
-  Vector<CellRef> lent_;
-  Vector<Ref> before_;
+  std::optional<Borrowed> borrowed_;
   std::vector<Item> items_;
 };
 
@@ -206,6 +200,8 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   using namespace metalcore::graph;
   using namespace nb::literals;
   bind_cells(module);
+  bind_formulas(module);
+  bind_layouts(module);
   bind_memo(module);
   bind_steps(module);
   bind_tape(module);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bindings/bindings.h"
+#include "graph/layout.h"
 #include "metalcore/kernel.h"
 
 namespace metalcore::graph {
@@ -18,7 +19,7 @@ constexpr std::size_t kMostOperands = 5;
 /// From `compiler/stepwise.py`.
 struct Stepping {
   nb::handle view, empty, convert, apply, update, reduce, map_kernel, fold_kernel, settings;
-  nb::handle shape, strides, offset, region, axes;  ///< Names of attributes.
+  nb::handle shape, region, axes;  ///< Names of attributes.
 } stepping;
 
 /// As in `shaders/array/walks.h`.
@@ -27,8 +28,6 @@ struct Walk {
   std::int64_t strides[kMostOperands][4]{};
   std::uint32_t extents[4]{1, 1, 1, 1};
 };
-
-using Integers = Vector<std::int64_t>;
 
 Integers integers_of(nb::handle object, nb::handle name) {
   Integers found;
@@ -51,7 +50,7 @@ struct Frame {
     layout = is_a(node, stepping.update)   ? nb::getattr(node.op, stepping.region)
              : is_a(node, stepping.reduce) ? node.inputs[0]->layout
                                            : node.layout;
-    shape = integers_of(layout, stepping.shape);
+    shape = as_layout(layout).shape();
     axes.assign(shape.size(), -1);
     int kept = is_a(node, stepping.reduce) ? 1 : 0, terms = 0;
     for (std::size_t axis = shape.size(); axis--;) {
@@ -64,16 +63,16 @@ struct Frame {
 
   /// Of an operand that is broadcast to these points.
   void describe(Walk& walk, std::size_t operand, nb::handle place) const {
-    const Integers own = integers_of(place, stepping.shape);
-    const Integers strides = integers_of(place, stepping.strides);
-    walk.offsets[operand] = nb::cast<std::int64_t>(nb::getattr(place, stepping.offset));
+    const Axes own = as_layout(place).shape(), strides = as_layout(place).strides();
+    walk.offsets[operand] = as_layout(place).offset;
     for (std::size_t back = 1; back <= std::min(own.size(), axes.size()); ++back) {
       if (own.end()[-back] > 1) walk.strides[operand][axes.end()[-back]] = strides.end()[-back];
     }
   }
 
   nb::object layout;
-  Integers shape, axes;
+  Axes shape;
+  Integers axes;
   std::int64_t points = 1;
   bool fits;
 };
@@ -241,9 +240,8 @@ void bind_steps(nb::module_& module) {
   module.def("know_steps", [](const nb::args& given) {
     auto take = [&, place = 0]() mutable { return nb::object(given[place++]).release(); };
     const auto name = [](const char* text) { return PyUnicode_InternFromString(text); };
-    stepping = {take(),          take(),         take(),         take(),      take(),
-                take(),          take(),         take(),         take(),      name("shape"),
-                name("strides"), name("offset"), name("region"), name("axes")};
+    stepping = {take(), take(), take(), take(),        take(),         take(),
+                take(), take(), take(), name("shape"), name("region"), name("axes")};
   });
 }
 

@@ -59,7 +59,7 @@ def _apply(operation: Operation, *operands: Any) -> Array:
     return result
 
 
-apply = memoized(_apply, passed=(1, 2, 3))
+apply = memoized(_apply, passed=(1, 2, 3), elementwise=True)
 
 
 def accepts(value: object) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import partial
-from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,13 @@ from metalcore.array import exchange, indexing, inspection, namespace, printing,
 from metalcore.array.core import accepts, apply
 from metalcore.array.ndarray import Array, Binary, Method, as_scalar
 from metalcore.array.outputs import deliver
-from metalcore.array.view import View
+from metalcore.array.view import READ_ONLY, View
 from metalcore.array.writes import assign, require_writable
 from metalcore.graph import dtypes
-from metalcore.graph.layout import selected
+from metalcore.graph.layout import Layout, selected
 from metalcore.graph.memo import memoized
 from metalcore.graph.operations import OPERATIONS
 from metalcore.runtime import Buffer, Device
-
-_PLAIN = frozenset([int, NoneType, EllipsisType])
-_BOUNDS = frozenset([int, NoneType])
 
 
 def _operator(name: str, swap: bool = False) -> Binary:
@@ -36,7 +32,7 @@ def _operator(name: str, swap: bool = False) -> Binary:
     def reflected(self: Array, other: Any, /) -> Any:
         return apply(operation, other, self) if accepts(other) else NotImplemented
 
-    return memoized(reflected if swap else plain, passed=[1])
+    return memoized(reflected if swap else plain, passed=[1], elementwise=True)
 
 
 def _operators(name: str) -> tuple[Binary, Binary, Binary]:
@@ -60,11 +56,15 @@ def _operators(name: str) -> tuple[Binary, Binary, Binary]:
         assign(self, result)
         return self
 
-    return _operator(name), _operator(name, swap=True), memoized(in_place, passed=[1])
+    return (
+        _operator(name),
+        _operator(name, swap=True),
+        memoized(in_place, passed=[1], elementwise=True),
+    )
 
 
 def _unary(name: str) -> Callable[[Array], Array]:
-    return memoized(lambda self, /: apply(OPERATIONS[name], self))
+    return memoized(lambda self, /: apply(OPERATIONS[name], self), elementwise=True)
 
 
 def _method(function: Callable[..., Any]) -> Method:
@@ -78,15 +78,16 @@ def _method(function: Callable[..., Any]) -> Method:
     return memoized(method)
 
 
-def _basic(key: Any) -> tuple[Any, ...] | None:
-    """A key in the form that `selected` takes, or `None` if it has arrays or bools."""
+def _converted(layout: Layout, key: Any) -> Layout | None:
+    """`selected`, for a key with other integers than Python's. `None` if it has arrays or bools."""
     items: list[Any] = []
     for item in key if type(key) is tuple else (key,):
         if type(item) is slice:
-            start, stop, step = item = item.start, item.stop, item.step
-            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
-                item = tuple(None if bound is None else operator.index(bound) for bound in item)
-        elif type(item) not in _PLAIN:
+            bounds = item.start, item.stop, item.step
+            item = slice(
+                *(None if bound is None else int(operator.index(bound)) for bound in bounds)
+            )
+        elif item is not None and item is not ...:
             if isinstance(item, View):
                 # A graph cannot read an index on the host.
                 if not item._scalar or item.dtype.kind not in "iu" or _core.is_recording():
@@ -97,7 +98,12 @@ def _basic(key: Any) -> tuple[Any, ...] | None:
                 return None
             item = operator.index(item)
         items.append(item)
-    return tuple(items)
+    return selected(layout, tuple(items))
+
+
+@partial(memoized, elementwise=True)
+def _scalar_of(element: Array) -> Array:
+    return as_scalar(element.astype(element.dtype))
 
 
 class Methods:
@@ -157,7 +163,7 @@ class Methods:
     trace = _method(namespace.trace)
     var = _method(namespace.var)
 
-    @memoized
+    @partial(memoized, elementwise=True)
     def __pow__(self: Any, other: Any, /) -> Any:
         return namespace.pow(self, other) if accepts(other) else NotImplemented
 
@@ -179,21 +185,24 @@ class Methods:
 
     @memoized
     def __getitem__(self: Any, key: Any, /) -> Array:
-        basic = _basic(key)
-        if basic is None:
+        whole = namespace.asarray(self) if self._flags and self._scalar else self
+        layout = selected(whole._layout, key) or _converted(whole._layout, key)
+        if layout is None:
             return indexing.gather(self, key)
-        whole = namespace.asarray(self) if self._scalar else self
-        part = whole._as(selected(whole._layout, basic))
-        return part if part._layout.shape or ... in basic else as_scalar(part.copy())
+        part = type(whole)(whole._cell, layout, whole.dtype, whole._flags & READ_ONLY)
+        if layout.size != 1 or layout.shape or key is ...:
+            return part  # type: ignore[no-any-return]
+        return part if type(key) is tuple and id(...) in map(id, key) else _scalar_of(part)
 
     @partial(memoized, passed=[2])
     def __setitem__(self: Any, key: Any, value: Any, /) -> None:
-        require_writable("assignment", self)
-        basic = _basic(key)
-        if basic is None:
+        if self._flags or self._layout.repeats():
+            require_writable("assignment", self)
+        layout = selected(self._layout, key) or _converted(self._layout, key)
+        if layout is None:
             indexing.scatter(self, key, value)
         else:
-            assign(self._as(selected(self._layout, basic)), value)
+            assign(Array(self._cell, layout, self.dtype), value)
 
     @memoized
     def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from numpy.exceptions import ComplexWarning
@@ -182,7 +183,7 @@ class Array(View):
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).any())
 
-    @memoized
+    @partial(memoized, elementwise=True)
     def astype(self, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe") -> Array:
         """The elements converted to `dtype`. `copy=False` gives this array if it has that dtype."""
         target: DType = self.dtype if dtype is self.dtype else dtypes.canonical(dtype)

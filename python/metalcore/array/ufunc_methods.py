@@ -284,7 +284,7 @@ def as_ufunc(function: Callable[..., Any], name: str, passes_numbers: bool = Fal
 
     call.__name__ = call.__qualname__ = name
     call.__module__, call.__doc__ = "metalcore", f"`numpy.{name}`, on the device."
-    made: Any = memoized(call, passed=range(nin * passes_numbers))
+    made: Any = memoized(call, passed=range(nin * passes_numbers), elementwise=True)
     for attribute in ("nin", "nout", "nargs", "identity"):
         setattr(made, attribute, getattr(model, attribute))
     for method in _METHODS:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from metalcore.array import conversion, nodes
 from metalcore.array.view import View
 from metalcore.graph.layout import Layout, broadcast, layout_of
+from metalcore.graph.memo import memoized
 from metalcore.graph.primitives import Update
 
 
@@ -31,6 +33,7 @@ def fitted(name: str, value: View, layout: Layout) -> View:
     return value
 
 
+@partial(memoized, passed=[1], elementwise=True)
 def assign(target: View, value: Any) -> None:
     """`target[...] = value`."""
     require_writable("assignment", target)

@@ -2,73 +2,23 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.exceptions import AxisError
+
+from metalcore import _core
 
 Shape = tuple[int, ...]
 MAX_RANK = 64
 _CACHED = 1 << 12
 
 
-class Layout:
-    """Strides and offset count elements. Equal layouts from `layout_of` are mostly one object, so
-    caches key on identity."""
-
-    __slots__ = ("_dense", "contiguous", "offset", "shape", "size", "strides")
-
-    def __init__(self, shape: Shape, strides: Shape, offset: int) -> None:
-        if len(shape) > MAX_RANK:
-            raise ValueError(f"array: expected at most {MAX_RANK} dimensions, got {len(shape)}")
-        self.shape = shape
-        self.strides = strides
-        self.size = math.prod(shape)
-        if self.size >= 1 << 55:
-            raise ValueError(f"array: expected fewer than 2**55 elements, got shape {shape}")
-        self.offset = offset if self.size else 0
-        self.contiguous = self.size == 0 or all(
-            extent == 1 or stride == wanted
-            for extent, stride, wanted in zip(shape, strides, _dense_strides(shape), strict=True)
-        )
-        plain = not offset and strides == _dense_strides(shape)
-        self._dense = None if plain else dense(shape)
-        """For the core: the layout of a copy, unless that is this one."""
-
-    def span(self) -> tuple[int, int]:
-        """The first element of the storage that it touches, and one past the last."""
-        if not self.size:
-            return 0, 0
-        reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
-        return (
-            self.offset + sum(reach for reach in reaches if reach < 0),
-            self.offset + sum(reach for reach in reaches if reach > 0) + 1,
-        )
-
-    def repeats(self) -> bool:
-        """Whether it is broadcast, so that positions share an element."""
-        pairs = zip(self.shape, self.strides, strict=True)
-        return self.size > 0 and any(extent > 1 and stride == 0 for extent, stride in pairs)
-
-
-layout_of = lru_cache(_CACHED)(Layout)
-
-
-def _dense_strides(shape: Shape) -> Shape:
-    strides, stride = [], 1
-    for extent in reversed(shape):
-        strides.append(stride)
-        stride *= extent or 1
-    return tuple(reversed(strides))
-
-
-@lru_cache(_CACHED)
-def dense(shape: Shape) -> Layout:
-    """C order, from the start of the storage."""
-    return layout_of(shape, _dense_strides(shape), 0)
+Layout: TypeAlias = _core.Layout
+"""Strides and offset count elements. Equal layouts are one object, so caches key on identity."""
+layout_of, dense, selected = _core.layout_of, _core.dense, _core.selected
 
 
 def integers(operation: str, what: str, given: Any) -> Shape:
@@ -149,7 +99,7 @@ def picked(layout: Layout, axes: Sequence[int]) -> Layout:
 def reshaped(layout: Layout, shape: Shape) -> Layout | None:
     """The same elements under a shape of the same size, if strides can say that."""
     if layout.contiguous:
-        return layout_of(shape, _dense_strides(shape), layout.offset)
+        return layout_of(shape, dense(shape).strides, layout.offset)
     runs: list[list[int]] = []
     for extent, stride in zip(layout.shape, layout.strides, strict=True):
         if runs and runs[-1][1] == extent * stride:
@@ -181,40 +131,3 @@ def reinterpreted(layout: Layout, width: int, new_width: int) -> Layout:
         )
     last, offset, *outer = (n // new_width for n in counts)
     return layout_of((*shape[:-1], last), (*outer, 1), offset)
-
-
-@lru_cache(_CACHED)
-def selected(layout: Layout, key: tuple[Any, ...]) -> Layout:
-    """Basic indexing. `key` has ints, `None`, `...`, and slices as (start, stop, step)."""
-    ndim = len(layout.shape)
-    used = len(key) - key.count(None) - key.count(...)
-    if key.count(...) > 1:
-        raise IndexError("index: expected at most one ellipsis")
-    if used > ndim:
-        raise IndexError(f"index: expected at most {ndim} indices for {layout.shape}, got {used}")
-    shape: list[int] = []
-    strides: list[int] = []
-    offset, axis = layout.offset, 0
-    for item in key if ... in key else (*key, ...):
-        if item is None:
-            shape.append(1)
-            strides.append(0)
-        elif item is ...:
-            shape += layout.shape[axis : axis + ndim - used]
-            strides += layout.strides[axis : axis + ndim - used]
-            axis += ndim - used
-        else:
-            extent, stride = layout.shape[axis], layout.strides[axis]
-            if isinstance(item, tuple):
-                chosen = range(*slice(*item).indices(extent))
-                shape.append(len(chosen))
-                strides.append(stride * chosen.step if len(chosen) > 1 else stride)
-                offset += chosen.start * stride
-            elif -extent <= item < extent:
-                offset += item % extent * stride
-            else:
-                raise IndexError(
-                    f"index {item} is out of bounds for axis {axis} with size {extent}"
-                )
-            axis += 1
-    return layout_of(tuple(shape), tuple(strides), offset)

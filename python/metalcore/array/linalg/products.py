@@ -23,11 +23,13 @@ from metalcore.array.linalg.schedule import (
     results,
 )
 from metalcore.array.manipulation import broadcast_to, moveaxis, permute_dims, reshape
+from metalcore.array.nodes import contexts
+from metalcore.array.view import SCALAR
 from metalcore.graph import dtypes, layout
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Launcher, Summing
+from metalcore.graph.primitives import Launcher, Reduce, Summing, interned
 from metalcore.runtime import Device
 
 __all__ = ["dot", "inner", "matmul", "tensordot", "vdot", "vecdot"]
@@ -37,6 +39,7 @@ _SHORT = 4
 _LAUNCH, _BEHIND_VENDOR = 1e7, 0.01
 """In the time that a byte takes to move: a second kernel, and what our multiply-add takes longer
 than the vendor's."""
+_TOTAL, _ONE = interned(Reduce("sum", (0,))), layout.dense(())
 _Problem = tuple[Numbers, tuple[int, int, int], Shape, Operand, Operand]
 
 
@@ -163,9 +166,25 @@ def _shape(a: Shape, b: Shape) -> Shape:
     return batch + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
 
 
+def _are_vectors(a: Any, b: Any) -> bool:
+    """Of one length and one dtype, in which they are also summed. Loops over slices take many."""
+    if type(a) is not Array or type(b) is not Array or a.dtype is not b.dtype:
+        return False
+    shape = a._layout.shape
+    return len(shape) == 1 and shape == b._layout.shape != (0,) and a.dtype.itemsize >= 4
+
+
+def _sum_of_products(a: Array, b: Array) -> Array:
+    terms = a * b
+    total = contexts[a._cell.device].make(_TOTAL, _ONE, a.dtype, (terms,))
+    return Array(total, _ONE, a.dtype, SCALAR)
+
+
 @memoized
 def matmul(x1: Any, x2: Any, /) -> Array:
     """The matrix product, over leading axes that broadcast. 16-bit floats are summed in float32."""
+    if _are_vectors(x1, x2):
+        return _sum_of_products(x1, x2)
     a, b = promoted("matmul", x1, x2)
     shape = _shape(a.shape, b.shape)
     product = multiply(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
@@ -211,6 +230,8 @@ def tensordot(x1: Any, x2: Any, /, axes: Any = 2) -> Array:
 @memoized
 def dot(a: Any, b: Any) -> Array:
     """NumPy's `dot`: a sum over the last axis of `a` and the last but one, or only, axis of `b`."""
+    if _are_vectors(a, b):
+        return _sum_of_products(a, b)
     x, y = promoted("dot", a, b)
     if not x.ndim or not y.ndim:
         return x * y
