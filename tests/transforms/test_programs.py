@@ -1,11 +1,13 @@
-"""Random programs with in-place writes. They are piecewise linear, and their values have few bits,
-so NumPy's finite differences are exact."""
+"""Random programs with in-place writes, against PyTorch and NumPy's finite differences. They are
+piecewise linear, and their values have few bits, so the differences are exact."""
 
 import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import close
+import torch_arrays
+from derivative_oracle import close, torch
+from metalcore.transforms import saving, stretches
 from random_programs import Program
 
 STEP = 2.0**-32
@@ -33,16 +35,26 @@ def check(seed, device, length):
     def f(*arrays):
         return run(mc, *arrays)
 
+    def theirs(*tensors):
+        return tuple(x.tensor for x in run(torch_arrays, *map(torch_arrays.array, tensors)))
+
+    def by_pytorch(derivative, vectors):
+        return derivative(theirs, *(tuple(map(torch.tensor, each)) for each in (starts, vectors)))
+
     results = run(np, *starts)
     ts, gs = ([rng.integers(-3, 4, x.shape) * 1.0 for x in each] for each in (starts, results))
-    close(mc.jvp(f, up(starts), up(ts)), [results, slopes(ts)], 1e-12, f"jvp {seed}")
+    pushed = mc.jvp(f, up(starts), up(ts))
+    close(pushed, [results, slopes(ts)], 1e-12, f"jvp {seed}")
+    close(pushed, by_pytorch(torch.autograd.functional.jvp, ts), 1e-12, f"PyTorch's jvp {seed}")
     expected = np.zeros((3, *starts[0].shape))
     for place in np.ndindex(expected.shape):
         unit = np.zeros_like(expected)
         unit[place] = 1
         expected[place] = sum((g * s).sum() for g, s in zip(gs, slopes(unit), strict=True))
     pullback = mc.vjp(mc.checkpoint(f) if seed % 2 else f, *up(starts))[1]
-    close(pullback(up(gs)), list(expected), 1e-12, f"vjp {seed}")
+    pulled = pullback(up(gs))
+    close(pulled, list(expected), 1e-12, f"vjp {seed}")
+    close(pulled, by_pytorch(torch.autograd.functional.vjp, gs)[1], 1e-12, f"PyTorch's vjp {seed}")
     others = [x[::-1] + 1 for x in starts]
     batch = mc.vmap(f)(*up(map(np.stack, zip(starts, others, strict=True))))
     close(
@@ -57,5 +69,8 @@ def test_a_random_program(device):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(2, 42))
-def test_random_programs(device, seed):
+def test_random_programs(device, seed, monkeypatch):
+    """Some are walked as large arrays are, and some as long loops are."""
+    monkeypatch.setattr(saving, "SMALLEST", saving.SMALLEST if seed % 3 else 0)
+    monkeypatch.setattr(stretches, "LONGEST", stretches.LONGEST if seed % 5 else 0)
     check(seed, device, 6)

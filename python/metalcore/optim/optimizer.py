@@ -45,6 +45,7 @@ class Optimizer:
     moments: tuple[str, ...] = ()
 
     def __init__(self, params: Any, lr: float | Schedule) -> None:
+        _core.needs_values()  # A recipe would go on with this one at every call.
         self._name = type(self).__name__
         self._params = params.module if isinstance(params, Parameters) else params
         if not callable(lr):
