@@ -48,3 +48,17 @@ def tiny(tmp_path_factory):
         return Tiny(model, tokenizer, folder, path)
 
     return make
+
+
+@pytest.fixture
+def say(monkeypatch):
+    """Makes every reply these tokens, over and over, through the sampler's way to score a token."""
+    from metalcore.llm.batching import sampler, scheduler
+
+    def script(ids):
+        def draw(rule, place, unread):
+            return sampler.Draw(rule, place, unread, ids[place % len(ids)])
+
+        monkeypatch.setattr(scheduler, "Draw", draw)
+
+    return script

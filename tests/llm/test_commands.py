@@ -38,8 +38,22 @@ def test_generate_prints_the_text_and_then_the_speed(command, path):
         assert re.search(SPEED, err)
 
 
+def test_a_terminal_is_shown_the_progress_of_compiling(command, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert re.search(r"\r\[compiling kernels.* 1 of \d+ stages\]", command("generate", "a")[2])
+
+
+def test_options_that_cannot_apply_are_refused(command):
+    for words, reason in (
+        (("generate", "a", "--revision", "main"), "a repository with a revision"),
+        (("chat", "--template-option", "enable_thinking=false"), "The template has: none"),
+    ):
+        status, _, err = command(*words)
+        assert status == 1 and reason in err
+
+
 def test_profile_lists_the_kernels(command):
-    assert re.search(r"serial_attention_decode +\d+", command("generate", "", "--profile")[2])
+    assert re.search(r"\nsample +\d+", command("generate", "", "--profile")[2])
 
 
 def test_chat_keeps_the_conversation_until_it_is_cleared(command, path):
@@ -48,10 +62,10 @@ def test_chat_keeps_the_conversation_until_it_is_cleared(command, path):
     first = "".join(model.chat(messages, 5, seed=1))
     messages += [{"role": "assistant", "content": first}, {"role": "user", "content": "two"}]
     second = "".join(model.chat(messages, 5, seed=1))
-    lines = "one\r\n\ntwo\n/clear\none\n/exit\nunread\n"
+    lines = "one\r\n\n/help\ntwo\n/clear\none\n/exit\nunread\n"
     status, out, err = command("chat", "--system", "Be brief", stdin=lines)
     assert (status, out) == (0, f"{first}\n{second}\n{first}\n")
-    assert re.search(SPEED, err)
+    assert re.search(SPEED, err) and "/clear   forget" in err
 
 
 def test_chat_outlives_its_context_and_a_line_that_is_too_long(command):

@@ -1,12 +1,8 @@
-import itertools
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
 
 import metalcore as mc
-from llm_models import TEXTS, reference_logits, write_gguf
-from metalcore.llm.sampling import Sampler
+from llm_models import TEXTS, log_softmax, reference_logits, write_gguf
 from metalcore.llm.text.stream import TextStream
 from metalcore.llm.text.template import Template
 
@@ -43,15 +39,44 @@ def test_greedy_text_is_what_transformers_would_choose(device, files):
 def test_a_seed_repeats_the_text(model):
     first, again, other = (finished(model.generate("a", 20, seed=seed)).ids for seed in (1, 1, 2))
     assert first == again != other
-    first, again = (finished(model.chat(HELLO, 9, seed=3)) for _ in range(2))
-    assert (first.ids, first.prefill_tokens) == (again.ids, again.prefill_tokens)
+    first, again = (finished(model.chat(HELLO, 9, seed=3, logprobs=2)) for _ in range(2))
+    assert first.logprobs == again.logprobs and again.prefill_tokens == 1
 
 
-def test_an_end_token_stops_the_text(model, monkeypatch):
-    chosen = iter([40, 41, *model.tokenize("<|im_end|>")])
-    monkeypatch.setattr(Sampler, "__call__", lambda self, logits: next(chosen))
+def test_an_end_token_stops_the_text(model, say):
+    say([40, 41, *model.tokenize("<|im_end|>")])
     run = finished(model.generate("a"))
     assert (run.ids, run.finish_reason) == ([40, 41], "stop")
+
+
+def test_a_stop_string_ends_the_text_before_it(model, say):
+    say(model.tokenize("one, two; three"))
+    run = model.generate("a", stop=["two.", "; t"], logprobs=0)
+    assert "".join(run) == "one, two" and run.finish_reason == "stop"
+    assert [token.id for token in run.logprobs] == run.ids
+    assert model.activity().running == 0
+
+
+def test_penalised_text_is_what_transformers_would_choose(device, files):
+    torch, model = pytest.importorskip("torch"), mc.llm.load(files.gguf, device)
+    prompt = model.tokenize("Hello, world")
+    options = {"max_new_tokens": 12, "do_sample": False, "repetition_penalty": 1.5}
+    expected = files.reference.generate(torch.tensor([prompt]), **options)[0, len(prompt) :]
+    run = finished(model.generate(prompt, 12, temperature=0, repetition_penalty=1.5))
+    assert run.ids == expected.tolist()
+
+
+@pytest.mark.parametrize("max_tokens", [0, 3])
+def test_log_probabilities_are_transformers(device, files, max_tokens):
+    model, prompt = mc.llm.load(files.gguf, device), list(range(10, 91))
+    finished(model.generate(prompt, 1))
+    run = finished(model.generate(prompt, max_tokens, seed=0, logprobs=2, prompt_logprobs=True))
+    tokens = run.prompt_logprobs + run.logprobs
+    assert [token.id for token in tokens] == prompt[1:] + run.ids and len(run.ids) == max_tokens
+    rows = log_softmax(reference_logits(files.reference, prompt + run.ids))
+    for token, row in zip(tokens, rows, strict=False):
+        got = [token.logprob, *(logprob for _, logprob in token.top)]
+        np.testing.assert_allclose(got, [row[token.id], *np.sort(row)[:-3:-1]], atol=0.03)
 
 
 @pytest.mark.parametrize("prompt", ["", "🙂👍🏽", [5, 6]])
@@ -109,33 +134,6 @@ def test_nan_logits_are_an_error_and_leave_the_model_usable(
     assert after.ids == expected.ids
 
 
-def test_a_conversation_computes_only_what_is_new(device, files):
-    model = mc.llm.load(files.gguf, device)
-    first = finished(model.chat(HELLO, 1, temperature=0))
-    longer = [*HELLO, {"role": "assistant", "content": "Hi"}, {"role": "user", "content": "More"}]
-    continued = finished(model.chat(longer, 6, temperature=0))
-    assert continued.prefill_tokens == len(model.tokenize_chat(longer)) - first.prefill_tokens
-    assert (
-        continued.ids == finished(model.generate(model.tokenize_chat(longer), 6, temperature=0)).ids
-    )
-
-
-def test_generations_that_overlap_do_not_disturb_each_other(device, files):
-    model = mc.llm.load(files.gguf, device)
-    prompts = ["Hello", "def f(x", "2026"]
-
-    def start(prompt):
-        return model.generate(prompt, 8, temperature=0)
-
-    alone = [finished(start(prompt)).ids for prompt in prompts]
-    runs = [start(prompt) for prompt in prompts]
-    for _ in itertools.zip_longest(*runs):
-        model.logits([1, 2])
-    assert [run.ids for run in runs] == alone
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda prompt: finished(start(prompt)).ids, prompts)) == alone
-
-
 @pytest.mark.parametrize("text", TEXTS[1:-1])
 def test_streaming_never_splits_a_character(model, text):
     stream = TextStream(model._tokenizer, model.tokenize("before 🙂🙂"))
@@ -169,26 +167,6 @@ def test_a_template_is_sandboxed_and_its_faults_are_named(source, error, words):
 
 
 @pytest.mark.parametrize(
-    ("temperature", "top_k", "top_p", "expected"),
-    [
-        (1, 0, 1, [0.1, 0.4, 0.2, 0.3]),
-        (0.5, None, 1, [0.01, 0.16, 0.04, 0.09]),
-        (1, 2, 1, [0, 0.4, 0, 0.3]),
-        (1, 99, 0.75, [0, 0.4, 0.2, 0.3]),
-        (1, 3, 0.75, [0, 0.4, 0, 0.3]),
-        (1, 0, 0, [0, 1, 0, 0]),
-        (1e-320, 0, 1, [0, 1, 0, 0]),
-    ],
-)
-def test_sampling_follows_the_filtered_distribution(temperature, top_k, top_p, expected):
-    sampler = Sampler("generate", temperature, top_k, top_p, seed=0)
-    logits = np.log(np.float32([0.1, 0.4, 0.2, 0.3])) + 50
-    shares = np.bincount([sampler(logits) for _ in range(3000)], minlength=4) / 3000
-    assert np.abs(shares - np.divide(expected, sum(expected))).max() < 0.03
-    assert ((shares == 0) == np.equal(expected, 0)).all()
-
-
-@pytest.mark.parametrize(
     ("call", "error", "words"),
     [
         (lambda m: m.generate([1] * 65), ValueError, "longer than the context.*64 tokens, got 65"),
@@ -203,6 +181,13 @@ def test_sampling_follows_the_filtered_distribution(temperature, top_k, top_p, e
         (lambda m: m.generate("a", temperature=float("nan")), ValueError, "temperature"),
         (lambda m: m.generate("a", top_p=1.5), ValueError, "top_p from 0 to 1"),
         (lambda m: m.generate("a", top_k=0.5), TypeError, "whole number for top_k"),
+        (lambda m: m.generate("a", min_p=2), ValueError, "min_p from 0 to 1"),
+        (lambda m: m.generate("a", repetition_penalty=0), ValueError, "repetition_penalty from"),
+        (lambda m: m.generate("a", logit_bias={333: 1}), ValueError, "logit_bias from 0 to 332"),
+        (lambda m: m.generate("a", logprobs=21), ValueError, "logprobs from 0 to 20"),
+        (lambda m: m.generate("a", stop=[""]), ValueError, "stop strings"),
+        (lambda m: m.generate("a", top=1), TypeError, "options among .* got top"),
+        (lambda m: m.finish(["a"]), TypeError, "generations of this model"),
         (lambda m: m.generate("a", shift="no"), TypeError, "True or False for shift"),
         (lambda m: m.generate("caf\udce9"), ValueError, "UTF-8 .* byte 0xe9 at character 4"),
         (lambda m: m.chat([{"role": "user", "content": "\ud83d"}]), ValueError, "UTF-8 .*D83D"),

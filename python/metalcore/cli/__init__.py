@@ -18,6 +18,7 @@ _COMMANDS = {
     "generate": "continue a prompt with a language model",
     "chat": "talk with a language model",
     "inspect": "list an exported program's inputs, outputs, kernels and memory",
+    "serve": "serve a language model over OpenAI's API",
     "selftest": "check the built-in kernels against NumPy, and print a report",
     "prove": "make a Groth16 proof from a .zkey and a .wtns",
     "verify": "verify a Groth16 proof from snarkjs",

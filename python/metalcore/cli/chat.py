@@ -1,6 +1,6 @@
 """Talks with a language model, a line at a time.
 
-Ctrl-C stops a reply, /clear forgets the conversation, and /exit or Ctrl-D ends it.
+Ctrl-C stops a reply, and /help lists the commands.
 """
 
 from __future__ import annotations
@@ -19,14 +19,21 @@ if TYPE_CHECKING:
 
 Messages = list[dict[str, str]]
 
+_HELP = """\
+/clear   forget the conversation
+/exit    leave; so do /quit and Ctrl-D
+/help    show this
+Ctrl-C stops a reply. Any other line is a message."""
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    writing.add_model(parser, max_tokens=1024)
+    writing.add_writing(parser, max_tokens=1024)
 
 
 def _lines() -> Iterator[str]:
     interactive = sys.stdin.isatty()
     if interactive:
+        writing.note("/help lists the commands")
         with suppress(ImportError):
             importlib.import_module("readline")  # Gives `input` editing and history.
     while True:
@@ -37,6 +44,9 @@ def _lines() -> Iterator[str]:
             return
         if line in ("/exit", "/quit"):
             return
+        if line in ("/help", "/?"):
+            print(_HELP, file=sys.stderr)
+            continue
         try:
             line = writing.decoded("a message", line)
         except ValueError as error:
@@ -57,10 +67,11 @@ def _fitted(model: Model, opening: Messages, turns: Messages) -> Messages:
 
 def run(args: argparse.Namespace) -> int:
     writing.set_streams()
-    opening, sampling = writing.opening(args), writing.sampling(args)
+    opening, sampling = writing.opening(args), writing.generation_options(args)
     model = writing.load(args)
     # This computes nothing, but refuses bad options, or a model with no template, before any typing.
     model.chat([*opening, {"role": "user", "content": ""}], **sampling)
+    writing.warm_up(model)
     turns: Messages = []
     with writing.reporting(args, model) as runs:
         for line in _lines():

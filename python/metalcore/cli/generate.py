@@ -7,7 +7,7 @@ from metalcore.cli import writing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    writing.add_model(parser, max_tokens=256)
+    writing.add_writing(parser, max_tokens=256)
     parser.add_argument("prompt", metavar="PROMPT", help="- reads it from stdin")
     parser.add_argument(
         "--chat", action="store_true", help="answer the prompt as a user's message instead"
@@ -18,12 +18,13 @@ def run(args: argparse.Namespace) -> int:
     writing.set_streams()
     opening = writing.opening(args)
     prompt = writing.decoded("the prompt", sys.stdin.read() if args.prompt == "-" else args.prompt)
-    model = writing.load(args)
-    if args.chat or opening:
+    model, options = writing.load(args), writing.generation_options(args)
+    if args.chat or opening or args.template_option:
         messages = [*opening, {"role": "user", "content": prompt}]
-        generation = model.chat(messages, **writing.sampling(args))
+        generation = model.chat(messages, **options)
     else:
-        generation = model.generate(prompt, **writing.sampling(args))
+        generation = model.generate(prompt, **options)
+    writing.warm_up(model)
     with writing.reporting(args, model) as runs:
         runs.append(generation)
         writing.show(args, model, generation)

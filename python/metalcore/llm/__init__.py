@@ -9,12 +9,20 @@ from metalcore.llm.errors import ModelError
 
 if TYPE_CHECKING:
     from metalcore.llm import ops
+    from metalcore.llm.batching.sampler import Token
+    from metalcore.llm.batching.scheduler import Activity
     from metalcore.llm.generation import Generation
     from metalcore.llm.model import Model, load
 
-__all__ = ["Generation", "Model", "ModelError", "load", "ops"]
+__all__ = ["Activity", "Generation", "Model", "ModelError", "Token", "load", "ops"]
 
-_MODULES = {"Generation": "generation", "Model": "model", "load": "model"}
+_MODULES = {
+    "Activity": "batching.scheduler",
+    "Token": "batching.sampler",
+    "Generation": "generation",
+    "Model": "model",
+    "load": "model",
+}
 _EXTRA = ("gguf", "jinja2", "safetensors", "tokenizers")
 
 

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from metalcore.llm import generation
 from metalcore.llm.architectures import ARCHITECTURES
-from metalcore.llm.checks import utf8, whole_number
+from metalcore.llm.batching import sequence
+from metalcore.llm.batching.sampler import Rule
+from metalcore.llm.batching.scheduler import Activity, Scheduler
+from metalcore.llm.batching.turns import Turns
+from metalcore.llm.checks import boolean, utf8, whole_number
+from metalcore.llm.errors import ContextError
 from metalcore.llm.files.checkpoint import Checkpoint, Config
 from metalcore.llm.files.locate import open_checkpoint
-from metalcore.llm.generation import Generation, OneSequence, Session
-from metalcore.llm.network import load_network
-from metalcore.llm.sampling import Sampler
+from metalcore.llm.generation import Generation
+from metalcore.llm.network import Network, free_bytes, load_network
+from metalcore.llm.options import NAMES, Options
 from metalcore.llm.text.chat import Chat
+from metalcore.llm.text.replies import Reply
+from metalcore.llm.text.stream import token_bytes
 from metalcore.llm.text.tokenizer import Tokenizer
 from metalcore.runtime import Device
 from metalcore.runtime import device as find_device
+from metalcore.runtime.grids import divide_up
 
 __all__ = ["Model", "load"]
 
-Message = Mapping[str, object]
-
-_LONGEST_CONTEXT = 2**24
+_AUTO_CONTEXTS = 16
 
 
 def load(
@@ -34,22 +43,42 @@ def load(
     context: int | None = None,
     *,
     quantize: str | None = None,
+    kv_cache: str = "f16",
+    cache_tokens: int | Literal["auto"] | None = None,
+    revision: str | None = None,
 ) -> Model:
-    """Opens a GGUF file, a Hugging Face folder, or a repository such as `"owner/name"`.
+    """Opens a GGUF file, a Hugging Face folder, or a repository such as `"owner/name"` or its URL.
 
-    `context` is the most tokens that the model holds: by default 4,096, or what it was trained on
-    if that is less. `quantize`, `"q4_0"` or `"q8_0"`, rounds weights that are not yet quantised.
+    `context` is the most tokens in one text: by default 4,096, or what the model was trained on if
+    that is less. `quantize`, `"q4_0"` or `"q8_0"`, rounds weights that are not yet quantised.
+    All texts share a cache of `cache_tokens`, by default one context; `"auto"` is 16, as far as half
+    the free memory holds them. `kv_cache="q8_0"` nearly halves its bytes.
     """
     if not isinstance(path_or_repo, str | os.PathLike):
         raise TypeError(f"load: expected a path or a repository, got {type(path_or_repo).__name__}")
-    if context is not None and whole_number("load", "context", context, 1) > _LONGEST_CONTEXT:
-        raise ValueError(f"load: expected a context of at most {_LONGEST_CONTEXT}, got {context}")
+    if context is not None:
+        whole_number("load", "context", context, 1)
+    if cache_tokens not in (None, "auto"):
+        whole_number("load", "cache_tokens", cache_tokens, 1)
     chosen = device if isinstance(device, Device) else find_device(device)
-    return Model(open_checkpoint(path_or_repo, list(ARCHITECTURES)), chosen, context, quantize)
+    checkpoint = open_checkpoint(path_or_repo, list(ARCHITECTURES), revision)
+    return Model(checkpoint, chosen, context, quantize, kv_cache, cache_tokens)
+
+
+def _pages(network: Network, tokens: int | Literal["auto"] | None) -> int:
+    if tokens == "auto":
+        fitting = free_bytes(network.device) // 2 // network.page_bytes * network.page_tokens
+        tokens = max(min(_AUTO_CONTEXTS * network.context, fitting), network.context)
+    elif tokens is not None and tokens < network.context:
+        raise ValueError(
+            f"load: expected cache_tokens of at least the context, {network.context}, got {tokens}"
+        )
+    # One more keeps the end of a prompt while its reply is written.
+    return divide_up(int(tokens or network.context), network.page_tokens) + 1
 
 
 class Model:
-    """From `load`. Any thread may use it; generations that overlap take turns on its one context."""
+    """From `load`. Any thread may use it, and generations that overlap share its steps."""
 
     def __init__(
         self,
@@ -57,23 +86,33 @@ class Model:
         device: Device,
         context: int | None = None,
         quantize: str | None = None,
+        kv_cache: str = "f16",
+        cache_tokens: int | Literal["auto"] | None = None,
     ) -> None:
-        self.config: Config = checkpoint.config
-        self.device = device
-        network = load_network(checkpoint, device, context=context, quantize=quantize)
+        network = load_network(
+            checkpoint, device, context=context, quantize=quantize, kv_cache=kv_cache
+        )
+        self.config: Config = network.config
+        self.device = network.device
         self.context = network.context
-        """The most tokens that the model holds."""
+        """The most tokens in one text."""
+        self.page_tokens = network.page_tokens
+        """The cache is handed out in pages of this many."""
         self._name = checkpoint.name
         self._make_tokenizer = checkpoint.tokenizer
-        self._session = Session(OneSequence(network))
+        self._turns = Turns(Scheduler(network, _pages(network, cache_tokens)))
         self.weight_bytes = network.weight_bytes
-        self.cache_bytes = self._session.engine.cache_bytes
+        self.cache_bytes = self._turns.scheduler.engine.cache_bytes
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         tokenizer = self._make_tokenizer()
-        del self._make_tokenizer  # It holds the vocabulary a second time.
+        self._make_tokenizer = lambda: tokenizer  # The first holds the vocabulary a second time.
         return tokenizer
+
+    @cached_property
+    def _chat(self) -> Chat:
+        return Chat(self._tokenizer)
 
     def _ids(self, operation: str, ids: ArrayLike | Iterable[int]) -> list[int]:
         array = np.asarray(ids)
@@ -90,7 +129,7 @@ class Model:
     def _prompt(self, operation: str, ids: ArrayLike) -> list[int]:
         checked = self._ids(operation, ids)
         if len(checked) > self.context:
-            raise ValueError(
+            raise ContextError(
                 f"{operation}: the prompt is longer than the context: expected at most "
                 f"{self.context} tokens, got {len(checked)}. Load the model with a larger context."
             )
@@ -107,79 +146,106 @@ class Model:
         ids = tokenizer.encode(utf8(operation, "the text", text))
         return tokenizer.prefix + ids + tokenizer.suffix
 
-    def tokenize_chat(self, messages: Sequence[Message]) -> list[int]:
-        """The prompt that `chat` makes of `messages`."""
-        return Chat(self._tokenizer).prompt(messages, None, None, {}).ids
+    def tokenize_chat(
+        self,
+        messages: Sequence[Mapping[str, object]],
+        *,
+        tools: Sequence[Mapping[str, object]] | None = None,
+        tool_choice: str | Mapping[str, object] | None = None,
+        **template_options: object,
+    ) -> list[int]:
+        """The prompt that `chat` makes of these."""
+        return self._chat.prompt(messages, tools, tool_choice, template_options).ids
 
     def detokenize(self, ids: ArrayLike) -> str:
         """The text of `ids`, with special tokens spelled out."""
         return self._tokenizer.decode(self._ids("detokenize", ids))
 
+    def token_bytes(self, id: int) -> bytes:
+        """What one token adds to a text, in UTF-8. It may be a part of a character."""
+        return token_bytes(self._tokenizer, *self._ids("token_bytes", [id]))
+
     def logits(self, ids: ArrayLike) -> NDArray[np.float32]:
         """[tokens, vocabulary]: row i scores what follows `ids[: i + 1]`, from an empty context."""
         prompt = self._prompt("logits", ids)
-        rows = np.empty((len(prompt), self.config.vocabulary), np.float32)
-        with self._session.lock:
-            self._session.held = None
-            self._session.engine.rewind(0)
-            self._session.engine.prefill(prompt, rows)
-        return rows
+        with self._turns.alone() as scheduler:
+            return scheduler.logits(prompt)
 
-    def warm_up(self) -> None:
-        """Compiles the kernels now, which otherwise happens during the first tokens."""
-        with self._session.lock:
-            self._session.held = None
-            self._session.engine.warm_up()
+    def warm_up(self, progress: Callable[[int, int], object] | None = None) -> None:
+        """Compiles the kernels now, which otherwise happens during the first tokens.
+
+        `progress` is told how many of its stages are done, and how many there are.
+        """
+        with self._turns.alone() as scheduler:
+            scheduler.warm_up(progress)
+
+    def activity(self) -> Activity:
+        """How many generations run and wait, and how much of the cache they hold."""
+        with self._turns.alone() as scheduler:
+            scheduler.sweep()
+            return scheduler.activity()
 
     def _start(
-        self, operation: str, ids: ArrayLike, max_tokens: int | None, sampler: Sampler, shift: bool
+        self, operation: str, ids: ArrayLike, options: Options, reply: Reply | None, one_call: bool
     ) -> Generation:
-        if max_tokens is not None:
-            max_tokens = whole_number(operation, "max_tokens", max_tokens)
-        if not isinstance(shift, bool | np.bool_):
-            raise TypeError(f"{operation}: expected True or False for shift, got {shift!r}")
         tokenizer = self._tokenizer
         prompt = self._prompt(operation, ids) or self._prompt(operation, [tokenizer.start])
-        is_chat = operation == "chat"
-        return Generation(self._session, tokenizer, prompt, max_tokens, sampler, is_chat, shift)
+        room = math.inf if options.shift else self.context - len(prompt)
+        most = room if options.max_tokens is None else min(options.max_tokens, room)
+        rule = Rule(options, prompt, self.config.vocabulary)
+        written = sequence.Sequence(prompt, rule, most, tokenizer.stops, options)
+        return Generation(self._turns, written, options, tokenizer, reply, one_call)
 
     def generate(
-        self,
-        prompt: str | ArrayLike,
-        max_tokens: int | None = 256,
-        *,
-        temperature: float = 0.8,
-        top_k: int | None = 40,
-        top_p: float = 0.95,
-        seed: int | None = None,
-        shift: bool = False,
+        self, prompt: str | ArrayLike, max_tokens: int | None = 256, **options: Any
     ) -> Generation:
         """Continues a text or a list of ids, to its end, to `max_tokens`, or to a full context.
 
-        A temperature of 0 always takes the likeliest token. `top_k=0` and `top_p=1` keep every
-        token. With `shift`, a full context drops its older half, even the prompt's, and goes on.
+        The options are `temperature=0.8` (0 always takes the likeliest token), `top_k=40`,
+        `top_p=0.95`, `min_p=0`, `repetition_penalty=1`, `presence_penalty=0`, `frequency_penalty=0`,
+        `logit_bias`, `seed`, `stop`, `logprobs`, `prompt_logprobs`, `cache_salt`, and `shift`, with
+        which a full context drops its older half, even the prompt's, and goes on.
         """
-        sampler = Sampler("generate", temperature, top_k, top_p, seed)
+        if unknown := options.keys() - NAMES:
+            raise TypeError(
+                f"generate: expected options among {', '.join(NAMES)}, got {min(unknown)}"
+            )
+        checked = Options("generate", self.config.vocabulary, max_tokens, **options)
         ids = self._encode("generate", prompt) if isinstance(prompt, str) else prompt
-        return self._start("generate", ids, max_tokens, sampler, shift)
+        return self._start("generate", ids, checked, None, False)
 
     def chat(
         self,
-        messages: Sequence[Message],
+        messages: Sequence[Mapping[str, object]],
         max_tokens: int | None = 256,
         *,
-        temperature: float = 0.8,
-        top_k: int | None = 40,
-        top_p: float = 0.95,
-        seed: int | None = None,
-        shift: bool = False,
+        tools: Sequence[Mapping[str, object]] | None = None,
+        tool_choice: str | Mapping[str, object] | None = None,
+        parallel_tool_calls: bool = True,
+        split_reasoning: bool = False,
+        **options: Any,
     ) -> Generation:
-        """Replies to messages such as `{"role": "user", "content": "Hi"}`, sampling as `generate`.
+        """Replies to messages such as `{"role": "user", "content": "Hi"}`.
 
-        If they continue the last conversation, only the new part is computed.
+        Messages and the arguments about tools are in OpenAI's forms. With `split_reasoning`, what
+        the model thinks first goes to `reasoning` and not to the text. The options are `generate`'s,
+        and those of the model's template, such as `enable_thinking`.
         """
-        sampler = Sampler("chat", temperature, top_k, top_p, seed)
-        return self._start("chat", self.tokenize_chat(messages), max_tokens, sampler, shift)
+        sampling = {name: options.pop(name) for name in NAMES if name in options}
+        checked = Options("chat", self.config.vocabulary, max_tokens, **sampling)
+        one_call = not boolean("chat", "parallel_tool_calls", parallel_tool_calls)
+        splits = boolean("chat", "split_reasoning", split_reasoning)
+        ids, reply = self._chat.prompt(messages, tools, tool_choice, options, splits)
+        return self._start("chat", ids, checked, reply, one_call)
+
+    def finish(self, generations: Iterable[Generation]) -> list[Generation]:
+        """Runs generations of this model to their ends, all at once, and returns them."""
+        given = list(generations)
+        for each in given:
+            if not isinstance(each, Generation) or each._turns is not self._turns:
+                raise TypeError(f"finish: expected generations of this model, got {each!r:.60}")
+        generation.finish(given)
+        return given
 
     def __repr__(self) -> str:
         return (

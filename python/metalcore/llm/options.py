@@ -33,6 +33,7 @@ class Options:
     seed: int | None = None
     stop: Sequence[str] = ()
     logprobs: int | None = None
+    prompt_logprobs: bool = False
     shift: bool = False
     cache_salt: str = ""
 
@@ -54,7 +55,10 @@ class Options:
             self.logprobs = whole_number(operation, "logprobs", self.logprobs, 0, MOST_ALTERNATIVES)
         self.logit_bias = _biases(operation, self.logit_bias, vocabulary)
         self.stop = _stops(operation, self.stop)
-        self.shift = boolean(operation, "shift", self.shift)
+        for name in ("prompt_logprobs", "shift"):
+            setattr(self, name, boolean(operation, name, getattr(self, name)))
+        if self.prompt_logprobs and self.logprobs is None:
+            self.logprobs = 0
         if not isinstance(self.cache_salt, str):
             raise TypeError(
                 f"{operation}: expected a str for cache_salt, got {self.cache_salt!r:.60}"

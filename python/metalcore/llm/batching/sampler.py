@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from metalcore.llm.errors import ModelError, not_finite
 from metalcore.llm.options import MOST_ALTERNATIVES, Options
-from metalcore.runtime import Buffer, Device
+from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.grids import divide_up
 from metalcore.runtime.structs import ShaderStruct
 
@@ -111,6 +111,9 @@ class Sampler:
             self._scratch[name] = self._device.empty(nbytes, pooled=False)
         return self._scratch[name]
 
+    def compile(self) -> Kernel:
+        return self._device.builtin(_SHADER, "sample", SERIAL=int(not self._teams))
+
     def __call__(self, logits: Buffer, draws: Sequence[Draw], chosen: Buffer) -> Outcomes:
         """Queues a draw from each of the first rows of float32 `logits` into int32 `chosen`."""
         device, rows = self._device, len(draws)
@@ -126,7 +129,7 @@ class Sampler:
             notes += rule.notes.values()
             adjusts |= bool(notes) or unnoted >= 0
         outcomes = device.empty(rows * _OUTCOME.packing.size, storage="shared")
-        kernel = device.builtin(_SHADER, "sample", SERIAL=int(not self._teams))
+        kernel = self.compile()
         groups = min(divide_up(self._width, 128), kernel.max_threads_per_threadgroup // 32)
         kernel(
             logits,

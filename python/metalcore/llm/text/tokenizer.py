@@ -13,6 +13,8 @@ from metalcore.llm.text.template import Template
 # Noncharacters. Special tokens are found before normalisation, which removes these: so a token's
 # spelling with them inside is encoded as plain text.
 _BREAK = "\ufdd0\ufdd1\ufdd2"
+_LONG_TEXT = 1 << 13
+"""Only the call for batches lets other threads run meanwhile, but it starts a pool of its own."""
 
 
 class Tokenizer:
@@ -47,6 +49,8 @@ class Tokenizer:
 
     def encode(self, text: str) -> list[int]:
         """Adds no token of its own."""
+        if len(text) > _LONG_TEXT:
+            return list(self._pipeline.encode_batch_fast([text], add_special_tokens=False)[0].ids)
         return list(self._pipeline.encode(text, add_special_tokens=False).ids)
 
     def decode(self, ids: Sequence[int], special: bool = True) -> str:
