@@ -32,7 +32,7 @@ def _tokenizer(size: int) -> "Tokenizer":
 
 
 def seven_billion_model(device: mc.Device) -> "Model":
-    from bench.llm import seven_billion
+    from bench.seeded_models import seven_billion
     from metalcore.llm import Model
 
     checkpoint = replace(seven_billion(), tokenizer=lambda: _tokenizer(32000))
