@@ -1,7 +1,8 @@
 """Five models from `transformers`, beside `torch.compile` with its default backend.
 
 The weights are seeded, and take as long as trained ones. Texts have 128 tokens. On a GPU the dtype
-is float16 and the peer uses CUDA graphs. Both sides get ResNet with its channels last.
+is float16, and both backends run in the mode "reduce-overhead", which replays CUDA graphs; a
+converted function is recorded and replayed too. Both sides get ResNet with its channels last.
 """
 
 import statistics
@@ -11,6 +12,7 @@ from typing import Any
 
 import metalcore as mc
 from bench import Result, Torch, optional, seconds, torch_for
+from metalcore.compiler import background, tuning
 
 SLOW = POSES_ITSELF = True
 MODELS = "BERT-base", "GPT-2", "ViT-B/16", "ResNet-50", "Whisper-tiny's encoder"
@@ -53,21 +55,31 @@ def compare(device: mc.Device, peer: Torch, name: str, batch: int) -> Iterator[R
     want, calls = model(x), 20 if gpu and batch == 1 else 3 if gpu else 1
     torch.compiler.reset()
 
-    def timed(function: Callable[[Any], Any], argument: Any, wait: Callable[[], None]) -> float:
-        for _ in range(70 if gpu else 3):
-            got = torch.from_dlpack(function(argument))
-        _check(got.to(want.device), want)
+    def timed(function: Callable[[Any], Any]) -> float:
+        for _ in range(5 if gpu else 2):
+            got = function(x)
+        _check(got, want)
         time.sleep(0.05)  # Its threads spin for a while, and would take the cores from the next.
-        return seconds(lambda: function(argument), wait, calls=calls)
+        return seconds(lambda: function(x), peer.wait, calls=calls)
 
     with torch.no_grad():
-        compiled = torch.compile(model, backend="metalcore", options={"device": device})
+        mode = "reduce-overhead" if gpu else None
+        compiled = torch.compile(
+            model, backend="metalcore", options={"device": device, "mode": mode}
+        )
         converted = mc.jit(convert(model, x, device=device))
         array = mc.asarray(x.cpu().numpy(), device=device)
         if x.ndim == 4 and not x.is_contiguous():
             array = array.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
-        ours = timed(compiled, x, peer.wait), timed(converted, array, device.synchronize)
-        theirs = timed(torch.compile(model, mode="reduce-overhead" if gpu else None), x, peer.wait)
+        with tuning.at_once():
+            converted(array)
+            background.wait()
+            with device.record() as graph:
+                result = converted(array)
+        graph.replay()
+        _check(torch.from_numpy(result.read()), want.cpu())
+        ours = timed(compiled), seconds(graph.replay, device.synchronize, calls=calls)
+        theirs = timed(torch.compile(model, mode=mode))
     for way, elapsed in zip(_WAYS, ours, strict=True):
         label = f"{name}, batch {batch}, by {way}"
         yield Result(label, batch / elapsed, "inputs/s", "Inductor", batch / theirs)

@@ -25,10 +25,16 @@ def _seeded_and_forgetful():
 
 @pytest.fixture
 def compiled(device):
-    def make(function, **how):
-        return torch.compile(function, backend="metalcore", options={"device": device}, **how)
+    def make(function, mode=None, **how):
+        options = {"device": device, "mode": mode}
+        return torch.compile(function, backend="metalcore", options=options, **how)
 
     return make
+
+
+@pytest.fixture
+def place(device):
+    return "cuda" if device.driver == "cuda" and torch.cuda.is_available() else "cpu"
 
 
 def assert_close(got, want, share=1e-4):
@@ -82,14 +88,21 @@ def test_a_model_with_its_real_weights_matches(compiled, name):
         assert_close(compiled(model, fullgraph=True)(**inputs)[0], model(**inputs)[0])
 
 
-def test_steps_of_training_follow_pytorch(compiled):
-    ours = nn.Linear(32, 32)
-    theirs, x = copy.deepcopy(ours), torch.randn(24, 32)
-    for model, run in (ours, compiled(ours)), (theirs, theirs):
-        for _ in range(3):
-            gradients(model, lambda run=run: run(x).square())
-            model.weight.data -= 0.1 * model.weight.grad  # This way leaves no mark on the tensor.
-    assert_close(ours.weight, theirs.weight)
+@pytest.mark.parametrize("mode", [None, pytest.param("reduce-overhead", marks=slow)])
+def test_steps_of_training_follow_pytorch(compiled, place, mode):
+    ours = nn.Linear(32, 32, device=place)
+    theirs, (x, other) = copy.deepcopy(ours), torch.randn(2, 24, 32, device=place)
+
+    def results(model, run):
+        for step, batch in enumerate([x, x, x, other, x, other]):
+            yield (y := run(batch)).detach()
+            model.zero_grad()
+            y.square().mean().backward()
+            model.weight.data -= model.weight.grad  # This way leaves no mark on the tensor.
+            if step == 3:
+                model.bias.data = model.bias.data + 1
+
+    torch.testing.assert_close([*results(ours, compiled(ours, mode))], [*results(theirs, theirs)])
 
 
 @slow
@@ -137,12 +150,13 @@ def test_results_share_memory_as_in_pytorch(compiled):
 
 
 @slow
-def test_compiled_with_free_sizes(compiled):
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_compiled_with_free_sizes(compiled, mode):
     def function(x):
         return F.softmax(x.T.reshape(2, -1), -1)[:, 1:] * x.shape[0]
 
-    run = compiled(function, dynamic=True)
-    for shape in (4, 6), (7, 10):
+    run = compiled(function, mode, dynamic=True)
+    for shape in (4, 6), (4, 6), (7, 10), (7, 10), (4, 6):
         x = torch.randn(shape, requires_grad=True)
         got, want = (torch.autograd.grad(f(x).square().sum(), x)[0] for f in (run, function))
         assert_close(got, want)
@@ -198,13 +212,16 @@ def test_other_dtypes(compiled, dtype):
 
 
 @slow
-def test_an_index_out_of_range_is_an_error_and_the_next_call_works(compiled):
-    table = nn.Embedding(5, 4)
-    run = compiled(table)
-    for wrong in 5, -1:
+@pytest.mark.parametrize("mode", [None, "reduce-overhead"])
+def test_an_index_out_of_range_is_an_error_and_the_next_call_works(compiled, place, mode):
+    table = nn.Embedding(5, 4, device=place).requires_grad_(False)
+    run, right = compiled(table, mode), torch.tensor([1, 4], device=place)
+    for wrong in 5, -1, 7:
         with pytest.raises(IndexError):
-            run(torch.tensor([1, wrong]))
-    assert_close(run(torch.tensor([1, 4])), table.weight[[1, 4]])
+            run(torch.tensor([1, wrong], device=place))
+            run(right)
+        for _ in range(2):
+            assert_close(run(right), table.weight[right])
 
 
 def test_a_missing_operation_is_named(device):

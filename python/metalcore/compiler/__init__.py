@@ -60,7 +60,9 @@ def _orders_of_sums(scheduled: Schedule) -> set[Hashable]:
 
 def compiled(device: Device, listing: Listing) -> Program:
     trials = math.inf if tuning.mode() == "now" else 0
-    return offsets.program_for(device, listing, partial(_compiled, device, listing, False, trials))
+    return offsets.program_for(
+        device, listing, partial(_compiled, device, listing, bool(trials), trials)
+    )
 
 
 def _compiled(
@@ -72,10 +74,11 @@ def _compiled(
     rounds: int = _ROUNDS_OF_TRIALS,
 ) -> Program:
     """Up to `trials` of its steps time their forms, the first time that it runs."""
+    hot = hot and not shifted
     tuner = tuning.Tuner(device, trials, lambda step: _build(device, [step], False))
     tuned = not shifted and tuning.mode() != "off"
     program, scheduled = planned(device, listing, hot, shifted, tuner if tuned else None)
-    _build(device, program.steps, parallel=not hot)
+    _build(device, program.steps, parallel=not hot or trials == math.inf)
     generic = any(
         step.source and "p.s" in step.source.text
         for step in program.steps

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
 import metalcore as mc
 from metalcore import Array, Device
@@ -19,6 +20,10 @@ from metalcore.integrations.torch import tensors
 from metalcore.integrations.torch.decompositions import attention_kept_whole, decompositions
 from metalcore.integrations.torch.graphs import Graph, base_of
 from metalcore.integrations.torch.operations.movement import as_stored
+from metalcore.integrations.torch.replaying import OutOfReachError, Recording
+
+_RECORDINGS = 8
+"""Of one graph, each for other sizes."""
 
 
 class _Borrowed(NamedTuple):
@@ -31,7 +36,13 @@ class Compiled:
     """Computes the tensors that the outputs are views of, with the strides that PyTorch would have
     given them. PyTorch then takes the views, so outputs share memory just as they would have."""
 
-    def __init__(self, module: GraphModule, examples: Sequence[Any], device: Device | None) -> None:
+    def __init__(
+        self,
+        module: GraphModule,
+        examples: Sequence[Any],
+        device: Device | None,
+        records: bool = False,
+    ) -> None:
         self._boxed_call = True  # It takes a list, and empties it.
         values = (node.meta.get("val") for node in module.graph.nodes)
         places = {x.device for x in values if isinstance(x, Tensor)} or {torch.device("cpu")}
@@ -43,6 +54,11 @@ class Compiled:
         self._homes = [node.meta["val"].device for node in self._bases]
         self._known: dict[int, _Borrowed] = {}
         self._run = mc.jit(self._trace, pure=True)
+        self._records = records and len(places) == 1 and not graph.waits
+        self._free = [n for n, x in enumerate(graph.inputs, 1) if has_free_symbols(x.meta["val"])]
+        self._moving: set[int] = set()
+        self._seen: dict[Any, dict[int, int]] = {}
+        self._recordings: dict[Any, Recording] = {}
 
     def _trace(self, seed: Array | None, *args: Any) -> tuple[list[Array], list[Any]]:
         """The bases as vectors, and for each output a number, `None`, or where it lies: among the
@@ -78,18 +94,47 @@ class Compiled:
         self._known[number] = _Borrowed(weakref.ref(tensor, forget), place, array)
         return array
 
+    def _recording(self, args: Sequence[Any]) -> Recording | None:
+        """From the second call with the same sizes."""
+        key = tuple(_sizes(args[number]) for number in self._free)
+        addresses = self._seen.pop(key, None)
+        recording = self._recordings.get(key)
+        if recording is None:
+            now = {n: x.data_ptr() for n, x in enumerate(args) if isinstance(x, Tensor)}
+            if addresses is None:
+                self._seen = {key: now}
+                return None
+            moved = {number for number in now if now[number] != addresses[number]}
+        elif not (moved := recording.moved(args)):
+            return recording
+        self._moving |= moved
+        try:
+            recording = Recording(self._run, args, self._moving, self._device, self._place)
+        except OutOfReachError:
+            self._records = False
+            return None
+        self._recordings = dict([*self._recordings.items(), (key, recording)][-_RECORDINGS:])
+        return recording
+
     def __call__(self, args: list[Any]) -> list[Any]:
-        device, seed = self._device, None
-        arrays = [self._array(n, x) if isinstance(x, Tensor) else x for n, x in enumerate(args)]
-        if self._graph.random:
-            drawn = torch.randint(2**63 - 1, (), device=self._place)
-            seed = tensors.copied(drawn, device).astype(mc.uint64)
-        if self._place.type == "cuda" and device is tensors.device_for(self._place):
-            device._handle.follow(torch.cuda.current_stream(self._place).cuda_stream)
-        stored, outputs = self._run(seed, *arrays)
-        owners = [*map(tensors.as_tensor, stored, self._homes), *args]
+        seed = torch.randint(2**63 - 1, (), device=self._place) if self._graph.random else None
+        given = [seed, *args]
         args.clear()
+        if self._records and (recording := self._recording(given)):
+            owners, outputs = recording(given), recording.outputs
+        else:
+            arrays = [
+                self._array(n, x) if isinstance(x, Tensor) else x for n, x in enumerate(given)
+            ]
+            tensors.follow(self._device, self._place)
+            stored, outputs = self._run(*arrays)
+            owners = list(map(tensors.as_tensor, stored, self._homes))
+        owners += given[1:]
         return [_view(owners[out[0]], out[1]) if type(out) is tuple else out for out in outputs]
+
+
+def _sizes(argument: Any) -> Any:
+    return (argument.shape, argument.stride()) if isinstance(argument, Tensor) else argument
 
 
 def _is_tensor(output: Any) -> bool:
@@ -104,19 +149,29 @@ def _view(owner: Tensor, view: tuple[Any, Any, int] | None) -> Tensor:
 
 
 def backend(
-    module: GraphModule, examples: Sequence[Any], *, options: Mapping[str, Any] | None = None
+    module: GraphModule,
+    examples: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="metalcore")` calls.
 
     Tensors on a CUDA GPU are computed on that GPU, and others on the default device, unless
-    `options={"device": ...}` names one.
+    `options={"device": ...}` names one. The modes in which Inductor uses CUDA graphs replay a
+    recording. PyTorch takes no mode beside options, so it may be one of them.
     """
     options = dict(options or {})
+    mode = options.pop("mode", mode)
     device = mc.device(options.pop("device")) if "device" in options else None
     if options:
-        raise ValueError(f"metalcore: expected no option but 'device', got {', '.join(options)}")
+        raise ValueError(
+            f"metalcore: expected no options but 'device' and 'mode', got {', '.join(options)}"
+        )
     compiler = aot_autograd(
-        fw_compiler=partial(Compiled, device=device),
+        fw_compiler=partial(
+            Compiled, device=device, records=mode in ("reduce-overhead", "max-autotune")
+        ),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
     )

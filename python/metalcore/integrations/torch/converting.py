@@ -119,7 +119,7 @@ class Converted:
         program = self._program(leaves, tree, arrays)
         seed = None
         if program.random:
-            seed = mc.random.randint(2**63 - 1, size=(), device=device).astype(mc.uint64)
+            seed = mc.random.randint(2**63 - 1, size=(), device=device)
         return pytree.tree_unflatten(program.run(seed, *arrays), program.tree)
 
     def _program(self, leaves: Sequence[Any], tree: Any, arrays: Sequence[Array]) -> _Program:

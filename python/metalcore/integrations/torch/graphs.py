@@ -66,6 +66,13 @@ def is_random(node: Node) -> bool:
     return row is not None and row.kind == "random"
 
 
+def _needs_values(node: Node) -> bool:
+    if name_of(node) == "aten::index_put":
+        indices: Any = node.args[1]
+        return any(each is not None and each.meta["val"].dtype is torch.bool for each in indices)
+    return isinstance(node.target, HigherOrderOperator) or bool(node.meta.get("unbacked_bindings"))
+
+
 def _nodes(module: GraphModule) -> Iterator[Node]:
     for part in module.modules():
         if isinstance(part, GraphModule):
@@ -117,6 +124,8 @@ class Graph:
         self.inputs = [node for node in self.nodes if node.op == "placeholder"]
         self.outputs: Sequence[Any] = self.nodes[-1].args[0]
         self.random = any(map(is_random, _nodes(module)))
+        self.waits = any(map(_needs_values, self.nodes))
+        """Whether its shapes or its path depend on the values of tensors."""
         self.constants: dict[Node, Any] = {}
         for node in module.graph.find_nodes(op="get_attr"):
             value = operator.attrgetter(node.target)(module)

@@ -36,6 +36,15 @@ def device_for(place: torch.device) -> Device:
     return mc.device(f"cuda:{place.index or 0}") if place.type == "cuda" else mc.device()
 
 
+def follow(device: Device, place: torch.device) -> int | None:
+    """Puts the device's next work after PyTorch's, if they share a GPU, and gives the stream."""
+    if place.type != "cuda" or device is not device_for(place):
+        return None
+    stream: int = torch.cuda.current_stream(place).cuda_stream
+    device._handle.follow(stream)
+    return stream
+
+
 def copied(tensor: Tensor, device: Device) -> Array:
     """An array of its own, with the axes in the same order in memory."""
     order = order_of(tensor.shape, tensor.stride())

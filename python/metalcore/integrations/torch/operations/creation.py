@@ -16,11 +16,13 @@ Bits = Callable[[Sequence[int]], Array]
 
 
 def random_bits(seed: Array, stream: int) -> Bits:
-    """SplitMix64, from a uint64. Being elementwise, it fuses and can be memoized."""
+    """SplitMix64, from a 64-bit integer. Being elementwise, it fuses and can be memoized."""
 
     def bits(shape: Sequence[int]) -> Array:
         count = mc.arange(math.prod(shape), device=seed.device).astype(mc.uint64)
-        z: Array = seed + (count.reshape(shape) + (stream << 40)) * 0x9E3779B97F4A7C15
+        z: Array = (
+            seed.astype(mc.uint64) + (count.reshape(shape) + (stream << 40)) * 0x9E3779B97F4A7C15
+        )
         z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
         z = (z ^ (z >> 27)) * 0x94D049BB133111EB
         return z ^ (z >> 31)

@@ -18,8 +18,7 @@ define(mm=mc.matmul, bmm=mc.matmul, matmul=mc.matmul)
 
 @implements("addmm", "baddbmm")
 def _add_product(term: Array, a: Array, b: Array, beta: float = 1, alpha: float = 1) -> Any:
-    sums = multiply(a, b, unrounded=True)
-    sums = sums if alpha == 1 else sums * alpha
+    sums = widened(multiply(a, b)) if alpha == 1 else multiply(a, b, unrounded=True) * alpha
     return sums if beta == 0 else sums + (widened(term) if beta == 1 else widened(term) * beta)
 
 
