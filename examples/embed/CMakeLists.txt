@@ -13,3 +13,6 @@ target_link_libraries(classify PRIVATE metalcore::metalcore)
 
 add_executable(heat heat.c)
 target_link_libraries(heat PRIVATE metalcore::metalcore)
+
+add_executable(generate generate.cpp)
+target_link_libraries(generate PRIVATE metalcore::metalcore)

@@ -28,9 +28,11 @@ def built(source, folder):
     return program
 
 
-def output_of(device, *command):
+def output_of(device, *command, stdin=""):
     environment = os.environ | {"METALCORE_DEVICE": device.id}
-    result = subprocess.run([*map(str, command)], env=environment, capture_output=True, text=True)
+    result = subprocess.run(
+        [*map(str, command)], env=environment, input=stdin, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 

@@ -17,6 +17,7 @@ _COMMANDS = {
     "check": "find what Apple's compiler would refuse in .metal files",
     "generate": "continue a prompt with a language model",
     "chat": "talk with a language model",
+    "export": "write a language model as a program for an app",
     "inspect": "list an exported program's inputs, outputs, kernels and memory",
     "serve": "serve a language model over OpenAI's API",
     "selftest": "check the built-in kernels against NumPy, and print a report",

@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from metalcore.llm import ops
     from metalcore.llm.batching.sampler import Token
     from metalcore.llm.batching.scheduler import Activity
+    from metalcore.llm.exporting import export
     from metalcore.llm.generation import Generation
     from metalcore.llm.model import Model, load
 
-__all__ = ["Activity", "Generation", "Model", "ModelError", "Token", "load", "ops"]
+__all__ = ["Activity", "Generation", "Model", "ModelError", "Token", "export", "load", "ops"]
 
 _MODULES = {
     "Activity": "batching.scheduler",
     "Token": "batching.sampler",
     "Generation": "generation",
     "Model": "model",
+    "export": "exporting",
     "load": "model",
 }
 _EXTRA = ("gguf", "jinja2", "safetensors", "tokenizers")

@@ -56,6 +56,10 @@ class Tokenizer:
     def decode(self, ids: Sequence[int], special: bool = True) -> str:
         return str(self._pipeline.decode(ids, skip_special_tokens=not special))
 
+    def to_json(self) -> str:
+        """A `tokenizer.json`."""
+        return str(self._pipeline.to_str())
+
     def id_of(self, spelling: str) -> int | None:
         id: int | None = self._pipeline.token_to_id(spelling)
         return id
