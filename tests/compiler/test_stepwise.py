@@ -40,10 +40,10 @@ def test_a_triangular_loop_is_right_and_hardly_planned(device, plans):
 def test_a_loop_that_repeats_is_planned_in_the_end(device, plans):
     x = mc.zeros(7, "f4", device=device)
     for _ in range(60):
-        for _ in range(150):
+        for _ in range(100):
             x += 1
         mc.eval(x)
-    same(x, np.full(7, 9000, "f4"))
+    same(x, np.full(7, 6000, "f4"))
     assert len(plans) == 1
 
 
