@@ -26,7 +26,7 @@ nav:
   - Kernels: [tutorial.md, runtime.md, textures.md, msl.md, sanitizer.md, check.md]
   - Arrays: [arrays.md, numpy.md, float64.md, linalg.md, fft.md, random.md, sorting.md, integrations.md]
   - Libraries: [gradients.md, nn.md, normalization.md, llm.md, generation.md, serving.md, zk.md]
-  - In an app: [embedding.md, program-format.md]
+  - In an app: [pytorch.md, embedding.md, program-format.md]
   - Coming from: [from/mlx.md, from/cupy.md, from/jax.md, from/pyobjc.md]
   - performance.md
   - Inside: [architecture.md, drivers.md, drivers/cpu.md, drivers/cuda.md]

@@ -54,6 +54,7 @@ FIVE = {
 OTHERS = {
     "llama": _of("Llama", text, "ForCausalLM", **_DECODER),
     "gemma2": _of("Gemma2", text, "ForCausalLM", **_DECODER, head_dim=16, sliding_window=4),
+    "mixtral": _of("Mixtral", text, "ForCausalLM", **_DECODER, num_local_experts=4),
     "t5": _of("T5", _pairs, d_model=32, d_kv=16, d_ff=64, num_layers=1, num_heads=2, **_WORDS),
     "bart": _of("Bart", _pairs, **_SEQ2SEQ, **_WORDS),
     "roberta": _of("Roberta", text, **_TEXT, **_WORDS),

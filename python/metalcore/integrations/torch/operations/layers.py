@@ -29,6 +29,20 @@ def _linear(x: Array, weight: Array, bias: Array | None) -> Any:
     return x @ weight.T if bias is None else x @ weight.T + bias
 
 
+@implements("_grouped_mm", "transformers.grouped_mm_fallback")
+def _grouped_product(a: Array, b: Array, ends: Array | None, *rest: Any) -> Any:
+    """Each run of rows by its own matrix, as in a mixture of experts."""
+    if ends is None:
+        return a @ b
+    if (a.ndim, b.ndim) != (2, 3):
+        raise NotImplementedError(
+            f"grouped_mm: expected rows and a stack of matrices, got {a.shape} and {b.shape}"
+        )
+    groups = (mc.arange(len(a), device=a.device)[:, None] >= ends).sum(1)
+    chosen = widened(b.mT)[mc.minimum(groups, len(b) - 1)]
+    return mc.where(groups[:, None] < len(b), (widened(a)[:, None] * chosen).sum(2), 0)
+
+
 @implements("scaled_dot_product_attention", "metalcore.attention")
 def _attention(*args: Any, **options: Any) -> Array:
     return nn.scaled_dot_product_attention(*args, **options)
