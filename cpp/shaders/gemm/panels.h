@@ -8,6 +8,39 @@
 
 namespace gemm {
 
+// Packs a panel in squares of eight, if it is of a plain matrix whose runs lie along the depth.
+// Returns how much of the depth it packed.
+template <uint Outers, typename Sum, typename Operand>
+METAL_FUNC uint pack_transposed(thread Sum*, const thread Operand&, uint, typename Operand::Step,
+                                uint) {
+  return 0;
+}
+
+#ifdef METALCORE_WIDE_VECTORS
+template <uint Outers, typename T, uint Width>
+METAL_FUNC uint pack_transposed(thread float* to, const thread Strided<T, true, Width>& operand,
+                                uint outer, typename Strided<T, true, Width>::Step step,
+                                uint depth) {
+  using Eight = vec<float, 8>;
+  const uint whole = Width > 1 ? depth / 8 * 8 : 0;
+  for (uint side = 0; side < Outers; side += 8) {
+    device const T* lines[8];
+    for (uint i = 0; i < 8; ++i) lines[i] = operand.address(operand.line(outer + side + i), step);
+    for (ulong k = 0; k < whole; k += 8) {
+      Eight square[8];
+#pragma unroll
+      for (uint i = 0; i < 8; ++i)
+        square[i] = Eight(*reinterpret_cast<device const vec<T, 8>*>(lines[i] + k));
+      transpose_vectors(square);
+#pragma unroll
+      for (uint i = 0; i < 8; ++i)
+        *reinterpret_cast<thread Eight*>(to + (k + i) * Outers + side) = square[i];
+    }
+  }
+  return whole;
+}
+#endif
+
 template <typename Left, typename Right, typename Sum, uint Rows, uint Columns, uint Depth>
 struct Panels {
   using Lanes = typename Panel<Sum>::type;
@@ -15,8 +48,6 @@ struct Panels {
     count = Panel<Sum>::count,
     panel_columns = Panel<Sum>::columns,
     panels = Columns / panel_columns,
-    // Padded, so that the rows of different panels fall in different sets of the cache.
-    panel_size = (Depth + 1) * panel_columns,
     strip_rows = Left::along_depth ? uint(kMicroRows) : 24u,
     row_stride = Left::along_depth ? Depth + 16 : 1u,
     depth_stride = Left::along_depth ? 1u : uint(strip_rows),
@@ -64,6 +95,29 @@ struct Panels {
     for (uint k = 0; k < depth / depth_step; ++k) steps[k] = operand.step(begin + k * depth_step);
   }
 
+  static METAL_FUNC void pack_panel(thread Lanes* to, const thread Right& right, uint column,
+                                    const thread typename Right::Step* steps, uint depth) {
+    thread Sum* const sums = reinterpret_cast<thread Sum*>(to);
+    const uint done = pack_transposed<panel_columns>(sums, right, column, steps[0], depth);
+    pack<panel_columns, 1, panel_columns>(sums + done * panel_columns, right, column,
+                                          steps + done / (Right::along_depth ? Right::width : 1),
+                                          depth - done);
+  }
+
+  // A few rows of sums, as [used, kMicroRows, panel_columns].
+  template <typename Epilogue>
+  static METAL_FUNC void store_band(const thread Lanes* band, Block block, uint top, uint rows,
+                                    uint columns, const thread Epilogue& epilogue) {
+    for (uint i = 0; i < min(uint(kMicroRows), rows - top); ++i) {
+      const auto place = epilogue.row(block.row + top + i);
+      const thread Sum* const row = reinterpret_cast<const thread Sum*>(band) + i * panel_columns;
+      for (uint j = 0; j < columns; j += Epilogue::width) {
+        epilogue.store(place, block.column + j,
+                       row + j / panel_columns * kMicroRows * panel_columns + j % panel_columns);
+      }
+    }
+  }
+
   template <typename Epilogue>
   static METAL_FUNC void multiply(Left left, Right right, Epilogue epilogue, Product product,
                                   uint3 position) {
@@ -74,6 +128,7 @@ struct Panels {
 
     // Sums are [rows / kMicroRows, used, kMicroRows, panel_columns].
     alignas(64) Lanes sums[Rows * panels * count];
+    // Panels are padded, so that their rows fall in different sets of the cache.
     alignas(64) Lanes packed[panels * (Depth + 1) * count];
     alignas(64) Sum strip[strip_rows * (Depth + 16)];
     typename Left::Step left_steps[Depth];
@@ -81,15 +136,15 @@ struct Panels {
 
     for (uint begin = block.begin; begin < block.end; begin += Depth) {
       const uint depth = min(Depth, block.end - begin);
+      const bool first = begin == block.begin, last = begin + depth == block.end;
       find_steps(left_steps, left, begin, depth);
       find_steps(right_steps, right, begin, depth);
       // Eight rows at a time, where they run across panels: few enough for the prefetcher.
       const uint slab = Right::along_depth ? Depth : 8;
       for (uint k = 0; k < depth; k += slab) {
         for (uint p = 0; p < used; ++p) {
-          pack<panel_columns, 1, panel_columns>(
-              reinterpret_cast<thread Sum*>(packed) + p * panel_size + k * panel_columns, right,
-              block.column + p * panel_columns, right_steps + k, min(slab, depth - k));
+          pack_panel(packed + (p * (Depth + 1) + k) * count, right,
+                     block.column + p * panel_columns, right_steps + k, min(slab, depth - k));
         }
       }
       for (uint top = 0; top < rows; top += kMicroRows) {
@@ -101,19 +156,10 @@ struct Panels {
         for (uint p = 0; p < used; ++p) {
           multiply_panel<count, row_stride, depth_stride>(
               band + p * kMicroRows * count, strip + top % strip_rows * row_stride,
-              packed + p * (Depth + 1) * count, depth, begin == block.begin);
+              packed + p * (Depth + 1) * count, depth, first);
         }
-        if (begin + depth < block.end || epilogue.rows_are_adjacent()) continue;
-        for (uint i = 0; i < min(uint(kMicroRows), rows - top); ++i) {
-          const auto place = epilogue.row(block.row + top + i);
-          const thread Sum* const row =
-              reinterpret_cast<const thread Sum*>(band) + i * panel_columns;
-          for (uint j = 0; j < columns; j += Epilogue::width) {
-            epilogue.store(
-                place, block.column + j,
-                row + j / panel_columns * kMicroRows * panel_columns + j % panel_columns);
-          }
-        }
+        if (last && !epilogue.rows_are_adjacent())
+          store_band(band, block, top, rows, columns, epilogue);
       }
     }
     if (epilogue.rows_are_adjacent()) {

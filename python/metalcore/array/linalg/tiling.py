@@ -190,7 +190,7 @@ def _panels(device: Device, problem: Problem) -> Tiling:
     cores = device.limits.compute_units or 1
     # Packing an element costs as much as this many multiply-adds.
     left_cost = 8 if left.width > 1 else 24
-    right_cost = 8 if right.width > 1 and not right.along_depth else 24
+    right_cost = 8 if right.width > 1 and (problem.float_sums or not right.along_depth) else 24
 
     def sizes(extent: int, most: int, step: int) -> set[int]:
         fewest = divide_up(extent, most)

@@ -10,7 +10,7 @@ from typing import Any
 import metalcore as mc
 from metalcore import Array, nn
 from metalcore.array.linalg.products import multiply
-from metalcore.integrations.torch.operations.order import converted, in_order, widened
+from metalcore.integrations.torch.operations.order import converted, in_order, wide, widened
 from metalcore.integrations.torch.operations.table import define, implements
 
 define(mm=mc.matmul, bmm=mc.matmul, matmul=mc.matmul)
@@ -41,6 +41,11 @@ def _grouped_product(a: Array, b: Array, ends: Array | None, *rest: Any) -> Any:
     groups = (mc.arange(len(a), device=a.device)[:, None] >= ends).sum(1)
     chosen = widened(b.mT)[mc.minimum(groups, len(b) - 1)]
     return mc.where(groups[:, None] < len(b), (widened(a)[:, None] * chosen).sum(2), 0)
+
+
+@implements("transformers.grouped_mm_fallback_backward")
+def _grouped_product_backward(a: Array, b: Array, ends: Array, g: Array) -> Any:
+    return mc.vjp(lambda a, b: _grouped_product(a, b, ends), a, b)[1](g.astype(wide(g.dtype)))
 
 
 @implements("scaled_dot_product_attention", "metalcore.attention")
@@ -142,6 +147,13 @@ def _encoder_layer(x: Array, *args: Any) -> Any:
         )
         x = x + block(norm(x)) if norm_first else norm(x + block(x))
     return x
+
+
+@implements("_weight_norm_interface_backward")
+def _weight_norm_backward(g: Array, v: Array, size: Array, norm: Array, dim: int) -> Any:
+    g, unit = widened(g), widened(v) / widened(norm)
+    along = (g * unit).sum(tuple(a for a in range(v.ndim) if a != dim), keepdims=True)
+    return widened(size) / widened(norm) * (g - unit * along), along.reshape(size.shape)
 
 
 @implements("native_group_norm")
