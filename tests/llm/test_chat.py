@@ -80,7 +80,9 @@ def test_openais_forms_of_message_are_the_plain_ones(prompt):
 def test_a_template_that_knows_no_tools_still_shows_them(original, prompt):
     ids = prompt(called('{"city": "Oslo"}'), TOOLS, template=llm_models.TEMPLATE).ids
     user, assistant, result, _ = original.decode(ids).split("<|im_start|>")[1:]
-    assert json.dumps(TOOLS[1]["function"]) in user and user.endswith("Hi<|im_end|>\n")
+    assert (
+        json.dumps(SCHEMA) in user and "get-time. Looks" in user and user.endswith("Hi<|im_end|>\n")
+    )
     assert '{"name": "weather", "arguments": {"city": "Oslo"}}' in assistant
     assert result.startswith("user\n<tool_response>\nRain")
 
@@ -100,7 +102,7 @@ def test_no_text_of_a_tool_makes_a_special_token(prompt):
     ("choice", "start", "rest"),
     [
         ("required", '{"name": "', 'get-time", "arguments": {"city": "A"}}'),
-        (TOOLS[1], '{"name": "get-time", "arguments": {"city', '": "A"}}'),
+        (TOOLS[1], '{"name": "get-time", "arguments": {"city": "', 'A"}}'),
     ],
 )
 def test_a_call_that_is_required_is_started(original, prompt, template, choice, start, rest):
@@ -194,6 +196,15 @@ def test_each_familys_calls_are_read(text):
 )
 def test_what_is_no_call_stays_text(text):
     assert read(lambda: TaggedReply(read_tools(TOOLS), True), text) == (text, "", [])
+
+
+def test_what_follows_a_call_is_kept():
+    text = '{"name": "weather", "parameters": {}}; {"name": "weather"} and so on'
+    assert read(lambda: TaggedReply(read_tools(TOOLS), True), text) == (
+        "and so on",
+        "",
+        [("weather", {})] * 2,
+    )
 
 
 def test_reasoning_is_split_off_only_when_asked():

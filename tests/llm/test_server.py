@@ -16,7 +16,7 @@ import pytest
 
 import metalcore as mc
 from bench import crowd
-from llm_models import log_softmax, reference_logits
+from llm_models import log_softmax, real_folder, reference_logits
 from metalcore.cli import main
 from metalcore.llm.engine import Engine
 
@@ -312,3 +312,20 @@ def test_the_command_refuses_a_taken_port_and_an_open_server_with_no_key(
     monkeypatch.setattr(socket, "socket", None)  # Nothing may be opened.
     assert main(["serve", "unread.gguf", "--host=0.0.0.0"]) == 1
     assert "expected --api-key" in capsys.readouterr().err
+
+
+@pytest.mark.exhaustive
+def test_a_real_model_calls_a_tool_and_uses_its_result():
+    asked = [{"role": "user", "content": "What is the weather in Paris?"}]
+    city = {"type": "string", "description": "A city, such as Oslo"}
+    function = {"name": "weather", "description": "Tells the weather in a city."}
+    tool = TOOLS[0] | {"function": function | {"parameters": CITY | {"properties": {"city": city}}}}
+    with closing(Served(mc.llm.load(real_folder(), "cpu", quantize="q8_0"))) as running:
+        options = {"tools": [tool], "temperature": 0, "max_tokens": 24}
+        (choice,) = running.chat(asked, tool_choice=TOOLS[0], **options).choices
+        (call,) = choice.message.tool_calls
+        assert json.loads(call.function.arguments) == {"city": "Paris"}
+        asked += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": "Snow"}]
+        chunks = running.chat(asked, tool_choice="none", stream=True, **options)
+        text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        assert "snow" in text.lower()

@@ -234,6 +234,7 @@ class Model:
         sampling = {name: options.pop(name) for name in NAMES if name in options}
         checked = Options("chat", self.config.vocabulary, max_tokens, **sampling)
         one_call = not boolean("chat", "parallel_tool_calls", parallel_tool_calls)
+        one_call |= tool_choice not in (None, "auto", "required")
         splits = boolean("chat", "split_reasoning", split_reasoning)
         ids, reply = self._chat.prompt(messages, tools, tool_choice, options, splits)
         return self._start("chat", ids, checked, reply, one_call)

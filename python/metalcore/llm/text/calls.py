@@ -7,17 +7,26 @@ import json
 import re
 import secrets
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal, TypedDict
 
 from metalcore.llm.text.messages import TOOL_NAME, Tool
 
 _Call = tuple[object, object]
-_NAMED = re.compile(rf"({TOOL_NAME})(?:\[CALL_ID\]\w*)?\[ARGS\](.*)", re.DOTALL)
+_NAMED = re.compile(rf"({TOOL_NAME})(?:\[CALL_ID\]\w*)?\[ARGS\]\s*")
 _ELEMENT = re.compile(r"<function=([^>]*)>(.*?)</function>", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^>]*)>\n?(.*?)\n?</parameter>", re.DOTALL)
 _JSON = json.JSONDecoder(strict=False)
+_MALFORMED = (
+    AttributeError,
+    LookupError,
+    MemoryError,
+    RecursionError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
 _CONSTANTS = {"true": True, "false": False, "null": None}
 
 
@@ -34,14 +43,11 @@ class ToolCall(TypedDict):
     function: Function
 
 
-def _from_json(text: str) -> Iterator[_Call]:
-    """Objects with a name and arguments, in a row or in a list."""
-    while text:
-        value, end = _JSON.raw_decode(text)
-        for call in value if isinstance(value, list) else [value]:
-            arguments = call.get("arguments", call.get("parameters", {}))
-            yield call.get("name"), _JSON.decode(arguments) if type(arguments) is str else arguments
-        text = text[end:].lstrip(string.whitespace + ";,")
+def _from_json(value: Any) -> Iterator[_Call]:
+    """An object with a name and arguments, or a list of them."""
+    for call in value if isinstance(value, list) else [value]:
+        arguments = call.get("arguments", call.get("parameters", {}))
+        yield call.get("name"), _JSON.decode(arguments) if type(arguments) is str else arguments
 
 
 class _JsonConstants(ast.NodeTransformer):
@@ -60,28 +66,30 @@ def _from_python(text: str) -> Iterator[_Call]:
         yield ast.unparse(item).partition("(")[0].replace(" - ", "-"), values
 
 
-def _from_elements(text: str, tools: Mapping[str, Tool]) -> Iterator[_Call]:
+def _from_element(name: str, body: str, tools: Mapping[str, Tool]) -> _Call:
     """`<function=name><parameter=key>value</parameter></function>`. The schema says what is text."""
-    for name, body in _ELEMENT.findall(text):
-        schemas = tools[name]["function"]["parameters"].get("properties", {})
-        arguments: dict[str, Any] = dict(_PARAMETER.findall(body))
-        for key, value in arguments.items():
-            if "string" not in schemas.get(key, {}).get("type", ""):
-                with suppress(ValueError):
-                    python = value in ("True", "False")
-                    arguments[key] = _JSON.decode(value.lower() if python else value)
-        yield name, arguments
+    schemas = tools[name]["function"]["parameters"].get("properties", {})
+    arguments: dict[str, Any] = dict(_PARAMETER.findall(body))
+    for key, value in arguments.items():
+        if "string" not in schemas.get(key, {}).get("type", ""):
+            with suppress(ValueError):
+                arguments[key] = _JSON.decode(
+                    value.lower() if value in ("True", "False") else value
+                )
+    return name, arguments
 
 
-def _calls(text: str, tools: Mapping[str, Tool]) -> Iterator[_Call]:
-    if named := _NAMED.fullmatch(text):
-        yield named[1], _JSON.decode(named[2])
-    elif text.startswith("<"):
-        yield from _from_elements(text, tools)
-    elif text.lstrip("[" + string.whitespace).startswith("{"):
-        yield from _from_json(text)
-    else:
-        yield from _from_python(text)
+def _first(text: str, tools: Mapping[str, Tool]) -> tuple[Iterable[_Call], int]:
+    """The calls that `text` starts with, and where they end."""
+    if named := _NAMED.match(text):
+        arguments, end = _JSON.raw_decode(text, named.end())
+        return [(named[1], arguments)], end
+    if element := _ELEMENT.match(text):
+        return [_from_element(element[1], element[2], tools)], element.end()
+    if text.lstrip("[" + string.whitespace).startswith("{"):
+        value, end = _JSON.raw_decode(text)
+        return _from_json(value), end
+    return _from_python(text), len(text)
 
 
 def _call(name: object, arguments: object, tools: Mapping[str, Tool]) -> ToolCall:
@@ -94,17 +102,13 @@ def _call(name: object, arguments: object, tools: Mapping[str, Tool]) -> ToolCal
     return {"id": id, "type": "function", "function": {"name": name, "arguments": text}}
 
 
-def read_calls(text: str, tools: Mapping[str, Tool]) -> list[ToolCall]:
-    """None, unless all of `text` is calls of these tools."""
-    try:
-        return [_call(name, arguments, tools) for name, arguments in _calls(text.strip(), tools)]
-    except (
-        AttributeError,
-        LookupError,
-        MemoryError,
-        RecursionError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ):
-        return []
+def read_calls(text: str, tools: Mapping[str, Tool]) -> tuple[list[ToolCall], str]:
+    """The calls of these tools that `text` starts with, and what follows them."""
+    calls: list[ToolCall] = []
+    text = text.strip()
+    with suppress(*_MALFORMED):
+        while text:
+            found, end = _first(text, tools)
+            calls += [_call(name, arguments, tools) for name, arguments in found]
+            text = text[end:].lstrip(string.whitespace + ";,")
+    return calls, text

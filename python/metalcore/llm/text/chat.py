@@ -15,23 +15,17 @@ from metalcore.llm.text.replies import CALLS, THOUGHTS, ChannelReply, Reply, Tag
 from metalcore.llm.text.tokenizer import Tokenizer
 
 _DEEPEST = 64
-_NAME, _KEY, _RESULT = "probe_name", "probe_key", "probe_result"
+_NAME, _KEY, _VALUE, _RESULT = "probe_name", "probe_key", "probe_value", "probe_result"
 _CALL = {
     "id": "012345678",
     "type": "function",
-    "function": {"name": _NAME, "arguments": {_KEY: "?"}},
+    "function": {"name": _NAME, "arguments": {_KEY: _VALUE}},
 }
 _CALLING = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
 _ANSWERING = {"role": "tool", "content": _RESULT, "tool_call_id": _CALL["id"]}
 _OPENINGS = "|".join(map(re.escape, [*CALLS, " to=", '{"name"']))
 _CALL_START = re.compile(f"({_OPENINGS}).*", re.DOTALL)
-_ABOUT_TOOLS = """You can call these tools:
-{tools}
-
-To call one, reply in this form, and its result will follow:
-<tool_call>
-{{"name": "the tool's name", "arguments": {{"a parameter": "its value"}}}}
-</tool_call>"""
+_ABOUT_TOOLS = "You can call these tools. Reply with a call, and its result will follow."
 
 
 class Prompt(NamedTuple):
@@ -42,6 +36,20 @@ class Prompt(NamedTuple):
 
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _tagged(call: Mapping[str, Any]) -> str:
+    return f"<tool_call>\n{_json(call)}\n</tool_call>"
+
+
+def _described(tool: Tool) -> str:
+    """With an example, since a small model would copy the schema."""
+    name, about, schema = (tool["function"][key] for key in ("name", "description", "parameters"))
+    example = {
+        "name": name,
+        "arguments": dict.fromkeys(map(str, schema.get("required", [])), "..."),
+    }
+    return f"Tool {name}. {about}\nIts arguments: {_json(schema)}\nA call:\n{_tagged(example)}"
 
 
 def _python(call: Mapping[str, Any]) -> str:
@@ -86,7 +94,7 @@ class Chat:
     def _written_calls(self, message: Message) -> Message:
         calls = [call["function"] for call in message["tool_calls"]]
         if self._tokenizer.id_of("<|tool_call_start|>") is None:
-            text = "\n".join(f"<tool_call>\n{_json(call)}\n</tool_call>" for call in calls)
+            text = "\n".join(map(_tagged, calls))
         else:
             text = f"<|tool_call_start|>[{', '.join(map(_python, calls))}]<|tool_call_end|>"
         rest = {key: value for key, value in message.items() if key != "tool_calls"}
@@ -107,7 +115,7 @@ class Chat:
                 message = self._written_calls(message)
             written.append(message)
         if tools and not knows_tools:
-            about = _ABOUT_TOOLS.format(tools="\n".join(_json(t["function"]) for t in tools))
+            about = "\n\n".join([_ABOUT_TOOLS, *map(_described, tools)])
             parts = [about, written[0]["content"]]
             order = -1 if written[0]["role"] == "system" else 1
             written[0] = written[0] | {"content": "\n\n".join(parts[::order])}
@@ -121,8 +129,8 @@ class Chat:
         """The conversation with a call, cut where the model has to go on; and the call so far."""
         called = [*messages, _CALLING]
         text = self._render(called, tools, **variables, add_generation_prompt=False)
-        head = text[: text.rindex(_KEY)]
-        at = head.rindex(_NAME)
+        head, _, rest = text.rpartition(_KEY)
+        at = head.rfind(_NAME)
         start = _CALL_START.search(head, max(at - 40, 0), at)
         if start is None:
             raise ModelError(
@@ -131,9 +139,13 @@ class Chat:
             )
         call = start[0]
         if tool is not None:
-            required = tool["function"]["parameters"].get("required")
             call += tool["function"]["name"]
-            call += f"{head[at + len(_NAME) :]}{required[0]}" if required else ""
+            schema = tool["function"]["parameters"]
+            for key in map(str, schema.get("required", [])[:1]):
+                call += head[at + len(_NAME) :] + key
+                about = schema.get("properties", {}).get(key)
+                if isinstance(about, Mapping) and about.get("type") == "string":
+                    call += rest.partition(_VALUE)[0]
         return head[: start.start()] + call, call
 
     def prompt(

@@ -116,10 +116,11 @@ class TaggedReply(_Sections):
     def _end(self, mark: str) -> None:
         section, body, self._body = self._section, self._body, ""
         if section == "bare" or section in CALLS:
-            calls = read_calls(body, self._tools)
+            calls, rest = read_calls(body, self._tools)
             self.calls += calls
             if calls:
                 self._space, self._after_mark = "", True
+                self._write(rest)
             else:
                 self._write(section * (section in CALLS) + body + mark * (mark != section))
         else:
@@ -159,9 +160,9 @@ class ChannelReply(_Sections):
     def _end(self, mark: str) -> None:
         section, body, self._body, self._section = self._section, self._body, "", "header"
         if section == "call":
-            calls = read_calls(f"{self._recipient}[ARGS]{body}", self._tools)
+            calls, rest = read_calls(f"{self._recipient}[ARGS]{body}", self._tools)
             self.calls += calls
-            self.text += "" if calls else body
+            self.text += rest if calls else body
         elif section == "header" and not mark:
             self.text += "" if "<|" in body else body
         elif section == "header":
