@@ -15,7 +15,9 @@ from metalcore.transforms.values import is_inexact
 
 
 def described(x: Any) -> str:
-    return f"{x.dtype}{list(x.shape)}" if isinstance(x, Array) else type(x).__name__
+    if isinstance(x, Array):
+        return f"{x.dtype}{list(x.shape)}"
+    return "NumPy's " * isinstance(x, np.generic | np.ndarray) + type(x).__name__
 
 
 def check_function(operation: str, function: Any) -> None:
