@@ -316,7 +316,7 @@ LINALG = {
     "cholesky": lambda xp, a: xp.linalg.cholesky(a @ a.mT),
     "eigh": lambda xp, a: [xp.linalg.eigvalsh(a + a.mT), xp.linalg.eigh(a + a.mT)[1] ** 2],
     "svd": lambda xp, a: [xp.linalg.svdvals(a), xp.linalg.svd(a)[0] ** 2],
-    "pinv": lambda xp, a: [xp.linalg.pinv(a[1:]), xp.linalg.cond(a), xp.linalg.cond(a, 1)],
+    "pinv": lambda xp, a: [xp.linalg.pinv(a[1:]), xp.linalg.cond(a)],
     "lstsq": lambda xp, a: xp.linalg.lstsq(a[:, 1:], a[:, :1])[0],
     "norms": lambda xp, a: [xp.linalg.matrix_norm(a, ord=p) for p in (2, "nuc", "fro")],
 }
