@@ -151,6 +151,8 @@ PyObject* copied_from(PyObject* self, PyObject*) {
     const Cell& cell = cell_of(self);
     const Node* node = cell.node.get();
     check_use_on_tapes(cell, "host");
+    // While work is being queued, data may have no values yet.
+    if (cell.context->depth) return nb::none();
     if (cell.trace || !node->op.is(copy_op) || node->role != Role::computed) return nb::none();
     const Node* source = node->inputs[0].get();
     if (!source->layout.is(node->layout) || !source->dtype.is(node->dtype)) return nb::none();
@@ -195,7 +197,14 @@ nb::handle is_pending(Cell& cell) { return cell.pending ? Py_True : Py_False; }
 
 nb::handle was_scattered(Cell& cell) { return cell.scattered ? Py_True : Py_False; }
 
+PyObject* version_of(PyObject* self, void*) {
+  const Cell& cell = cell_of(self);
+  return PyLong_FromUnsignedLongLong(cell.home || this_thread.recording ? 0 : cell.node->serial);
+}
+
 PyGetSetDef cell_attributes[] = {
+    {"version", version_of, nullptr, "Changes with its value. 0 if others can change that.",
+     nullptr},
     {"scattered", attribute<was_scattered>, nullptr, nullptr, nullptr},
     {"device", attribute<device_of>, nullptr, nullptr, nullptr},
     {"layout", attribute<layout_of>, nullptr, nullptr, nullptr},

@@ -163,3 +163,19 @@ def test_gathers_and_scatters_that_solvers_use(device):
         x[[0, 1]] = x[1::-1]
         x.T.flat[::7] = 0
     same(array, host)
+
+
+@pytest.mark.devices("cpu")
+def test_a_mask_is_counted_once_until_it_changes(device):
+    host = np.arange(24.0).reshape(2, 4, 3)[::-1]
+    x = mc.asarray(host[::-1], device=device)[::-1]
+    for xp, a in (np, host), (mc, x):
+        mask = xp.asarray([False, True])
+        with device.profile() as profile:
+            a[mask] = a[mask] * 2 + a[mask]
+        mask[0] = True
+        a[mask] += 1
+        np.asarray(mask)[1] = False
+        a[mask] = a[1]
+    assert [record.name for record in profile.records].count("count_true") == 1
+    np.testing.assert_array_equal(x.read(), host)

@@ -1,3 +1,4 @@
+import functools
 import signal
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ import pytest
 
 import metalcore as mc
 from array_oracle import dispatches, same
+from metalcore.graph.memo import memoized
 
 either = pytest.mark.parametrize("pure", [False, True])
 
@@ -243,3 +245,25 @@ def test_a_scalar_counts_by_its_value_as_a_bound_or_a_key(device):
         x[bound:], a[n:] = n, n
         same(x, a)
         same(lookup({1: x, bound: x[::-1]}), a[::-1] if n == 1 else a)
+
+
+@pytest.mark.devices("cpu")
+def test_one_trace_of_an_elementwise_function_serves_every_shape(device):
+    calls = []
+
+    @functools.partial(memoized, elementwise=True)
+    def add_twice(target, x):
+        calls.append(x.shape)
+        target += 2 * x
+
+    host = np.arange(36.0).reshape(6, 6)
+    x = mc.asarray(host, device=device)
+    for n in range(1, 6):
+        add_twice(x[1 : n + 1, n::-1], x[0, : n + 1])
+        host[1 : n + 1, n::-1] += 2 * host[0, : n + 1]
+    assert len(calls) == 1
+    with pytest.raises(ValueError, match="broadcast"):
+        add_twice(x[0], x)
+    with pytest.raises(ValueError, match="read-only"):
+        add_twice(mc.broadcast_to(x[0], (2, 6)), x[0])
+    assert x.tolist() == host.tolist()

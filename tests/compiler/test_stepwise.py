@@ -83,3 +83,16 @@ def test_a_sum_has_the_bits_of_a_planned_one(device, monkeypatch, plans, shape, 
         assert got.tobytes() == wanted.tobytes()
     assert not plans
     np.testing.assert_allclose(planned[1], (host * host).sum(axis), 2e-2 if dtype == "f2" else 1e-5)
+
+
+def test_many_arrays_and_long_steps_share_few_launches(device, monkeypatch, plans):
+    monkeypatch.setattr(compiler.settings, "stepwise", True)
+    hosts = [np.arange(3000.0 if n == 7 else 30) + n for n in range(20)]
+    arrays = [mc.asarray(host, device=device) for host in hosts]
+    with device.profile() as profile:
+        for each in hosts, arrays:
+            for n in range(40):
+                each[n % 20][n // 2 :] += (each[n // 2][:9] * each[-n // 3][9:18]).sum() / 2**20
+    for got, expected in zip(arrays, hosts, strict=True):
+        same(got, expected, ulps=8)
+    assert not plans and len(profile.records) < 30

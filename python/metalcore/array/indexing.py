@@ -14,6 +14,7 @@ from metalcore.array import conversion, kernels, nodes
 from metalcore.array.claims import MOST_OFFSETS, LastOfEach
 from metalcore.array.core import Array, apply, as_scalar, is_scalar, read_only
 from metalcore.array.creation import arange, asarray, empty, full
+from metalcore.array.masks import masked
 from metalcore.array.writes import assign, fitted, require_writable
 from metalcore.graph import dtypes
 from metalcore.graph.layout import (
@@ -162,6 +163,9 @@ def places_of(pick: _Pick, otherwise: int) -> Index:
 
 def gather(x: Array, key: Any) -> Array:
     """`x[key]`."""
+    if (found := masked(x, key)) and found.places.size:
+        shape = found.places.size, *found.rows.shape[1:]
+        return Array._node(x.device, Gather(0), shape, x.dtype, x._as(found.rows), found.places)
     result = _gathered(x, key)
     items = key if isinstance(key, tuple) else (key,)
     if not result.ndim and not any(item is ... for item in items):
@@ -218,14 +222,23 @@ def scatter(x: Array, key: Any, value: Any) -> None:
     """`x[key] = value`. Where places repeat, the last value stays."""
     if isinstance(value, Array):
         conversion.device_of("assignment", (x, value))
-    masked = isinstance(key, Array) and key.dtype is dtypes.bool
+    by_mask = isinstance(key, Array) and key.dtype is dtypes.bool
     single = type(value) in dtypes.NUMBERS or not np.ndim(value)
-    if masked and single and key.shape == x.shape[: key.ndim]:
+    if by_mask and single and key.shape == x.shape[: key.ndim]:
         value = full((), value, x.dtype, device=x.device)
         mask = key[..., *[None] * (x.ndim - key.ndim)]
         return assign(x, apply(OPERATIONS["where"], mask, value, x))
 
-    selection = select(x, key)
+    if found := masked(x, key):
+        (_, *row), (stride, *strides), count = (
+            found.rows.shape,
+            found.rows.strides,
+            found.places.size,
+        )
+        rest = layout_of((count, *row), (0, *strides), 0)
+        selection = _Selection([], (count,), len(row), rest)
+    else:
+        selection = select(x, key)
     rest = selection.rest
     values = conversion.assigned(value, x)
     if isinstance(values, Array):
@@ -233,7 +246,10 @@ def scatter(x: Array, key: Any, value: Any) -> None:
     else:
         values = nodes.number(values, x.dtype)
     if math.prod(selection.picked):
-        offsets = _offsets(selection, x.device)[..., *[None] * selection.after]
+        offsets = (
+            found.places * stride + found.rows.offset if found else _offsets(selection, x.device)
+        )
+        offsets = offsets[..., *[None] * selection.after]
         if rest.size:
             nodes.write(x, Scatter(layout_of(rest.shape, rest.strides, 0)), values, offsets)
     return None

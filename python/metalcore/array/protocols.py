@@ -20,6 +20,12 @@ from metalcore.graph import dtypes
 _RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
 _MADE_LIKE = {"arange", "asanyarray", "asarray", "ascontiguousarray", "empty", "eye", "full"}
 _MADE_LIKE |= {"identity", "ones", "zeros"}
+_OWN = dtypes.NUMBERS | {Array}
+_UFUNCS: dict[np.ufunc, Any] = {
+    theirs: getattr(namespace, theirs.__name__)
+    for theirs in vars(np).values()
+    if isinstance(theirs, np.ufunc) and hasattr(namespace, theirs.__name__)
+}
 _HOST_ONLY = ("order", "subok")
 """Options that choose a memory order or a class, and no value."""
 
@@ -31,13 +37,16 @@ def _is_foreign(kind: type, protocol: str) -> bool:
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    # A NumPy scalar to the left of an operator comes here, so this way is short.
+    if method == "__call__" and not options and _OWN.issuperset(map(type, inputs)):
+        ours = _UFUNCS.get(ufunc)
+        return NotImplemented if ours is None else ours(*inputs)
     outputs = options.pop("out", (None,))
     name = ufunc.__name__
     if any(_is_foreign(type(each), "__array_ufunc__") for each in (*inputs, *outputs)):
         return NotImplemented
-    if not hasattr(namespace, name) or getattr(np, name, None) is not ufunc:
+    if (ours := _UFUNCS.get(ufunc)) is None:
         return NotImplemented
-    ours = getattr(namespace, name)
     if ufunc.signature:
         with conversion.meeting(outputs):
             return deliver(name, ours(*inputs, **options), outputs[0])

@@ -1,4 +1,4 @@
-"""Kernels for one node at any shape, with which the core runs small graphs that are not worth a plan.
+"""Kernels that compute nodes of any shapes in turn, for small graphs that are not worth a plan.
 
 `cpp/graph/stepwise.cpp` says when. Their results have the same bits as a planned program's.
 """
@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -20,49 +21,95 @@ from metalcore.compiler.simplify import is_in_turn
 from metalcore.compiler.target import SIMD_WIDTH, Target, settings
 from metalcore.compiler.values import Value
 from metalcore.graph.dtypes import DType
-from metalcore.graph.layout import Layout, Shape
+from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, NUMBER
 from metalcore.graph.primitives import CONVERT, Apply, Convert, Empty, Fold, Reduce, Update
 from metalcore.runtime import Device, Kernel
 
+_READ, _WRITTEN = 8, 8
+"""The buffers of a launch, as in `stepwise.cpp`."""
+_THREADS = 256
+_BARRIER = (
+    "metal::threadgroup_barrier(metal::mem_flags::mem_device | metal::mem_flags::mem_threadgroup);"
+)
+_MOST_CARRIED = 16
+"""A new kernel also serves the kinds of the last one, if they are no more than this together."""
 
-@lru_cache(1 << 9)
-def map_kernel(
-    device: Device, op: Apply | None, dtype: DType, numbers: int, *given: DType
-) -> Kernel:
-    """A copy where `op` is `None`. `numbers` has a bit for each input that is a number."""
-    inputs = [Node(None, (), each, ()) for each in given]
-    for place, node in enumerate(inputs):
-        node.facts = NUMBER if numbers >> place & 1 else DATA
+Kind = tuple[Apply | Fold | None, int, DType, tuple[DType, ...]]
+"""What a step does. `None` is a copy. The number has a bit for each input that is a number, and for
+a fold is its `team_of`. Then come the dtypes of the result and the inputs."""
+
+
+@lru_cache(1 << 12)
+def team_of(device: Device, op: Reduce, layout: Layout) -> int:
+    """The threads that share a fold's result, or 0 where one thread takes its terms in blocks."""
+    if is_in_turn(layout.shape, op.axes):
+        return 1
+    return small_team(math.prod(layout.shape[axis] for axis in op.axes)) * _is_gpu(device)
+
+
+def _is_gpu(device: Device) -> bool:
+    return "gpu" in device.features
+
+
+@lru_cache(1 << 4)
+def _recent(device: Device) -> deque[tuple[Kernel, dict[Kind, int]]]:
+    return deque(maxlen=64)
+
+
+def kernel_for(
+    device: Device, given: Sequence[tuple[Apply | Reduce | None, int, DType, tuple[DType, ...]]]
+) -> tuple[Kernel, int, list[int]]:
+    """A kernel that takes steps of these kinds, its threads in a group, and each kind's number."""
+    kinds: list[Kind] = [(op.fold if isinstance(op, Reduce) else op, *k) for op, *k in given]  # type: ignore[misc]
+    recent, threads = _recent(device), _THREADS if _is_gpu(device) else 1
+    for kernel, known in list(recent):
+        numbers = [known.get(kind, -1) for kind in kinds]
+        if -1 not in numbers:
+            return kernel, threads, numbers
+    carried = {*kinds, *(recent[0][1] if recent else ())}
+    served = sorted(carried if len(carried) <= _MOST_CARRIED else set(kinds), key=repr)
+    known = {kind: number for number, kind in enumerate(served)}
+    recent.appendleft((kernel := _compiled(device, served, threads), known))
+    return kernel, threads, [known[kind] for kind in kinds]
+
+
+def _map(device: Device, op: Apply | None, dtype: DType, inputs: Sequence[Node]) -> list[str]:
     lowering = Lowering(Target.of(device), lambda node: node.op is None)
     value = lowering.element(Node(op or CONVERT, (), dtype, inputs), ())
     stored = scalars.to_memory(lowering, value, dtype)
-    lines = [*_statements(stored, inputs, {}), f"y[walk.place(0, at)] = v{stored.number};"]
-    name = f"step_{op.name if op else 'copy'}"
-    return _compiled(device, name, dtype, inputs, ["const uint4 at = uint4(point, 0);", *lines])
+    if _is_gpu(device):
+        loops = [
+            "for (uint i = own; i < extents.x * extents.y * extents.z; i += threads) {",
+            "const uint4 at = point_of(extents, i);",
+        ]
+    else:
+        loops = [
+            "for (uint line = 0; line < extents.y * extents.z; ++line) {",
+            "const uint4 start = line_of(extents, line);",
+            "for (uint i = 0; i < extents.x; ++i) {",
+            "const uint4 at = uint4(i, start.y, start.z, 0);",
+        ]
+    body = [*_statements(stored, inputs, {}), f"y[place.at(at)] = v{stored.number};"]
+    return [*loops, *body, "}" * (len(loops) // 2)]
 
 
-def fold_kernel(
-    device: Device, op: Reduce, shape: Shape, dtype: DType, given: DType
-) -> tuple[Kernel, int]:
-    """Also gives the threads that share a result."""
-    in_turn = is_in_turn(shape, op.axes)
-    terms = math.prod(shape[axis] for axis in op.axes)
-    team = small_team(terms) if not in_turn and Target.of(device).gpu else 1
-    return _fold_kernel(device, op.fold, dtype, given, team, not in_turn and team == 1), team
-
-
-@lru_cache(1 << 7)
-def _fold_kernel(
-    device: Device, fold: Fold, dtype: DType, given: DType, team: int, blocks: bool
-) -> Kernel:
-    x = Node(None, (), given, ())
-    lowering = Lowering(Target.of(device), lambda _: True)
+def _fold(device: Device, fold: Fold, dtype: DType, x: Node, sharing: int) -> list[str]:
+    lowering, team = Lowering(Target.of(device), lambda _: True), max(sharing, 1)
     term = lowering.element(x, ())
     kind = f"fold::{fold}<{term.type}>"
-    compute = ["const uint4 at = walk.term(i, point);", *_statements(term, [x], {})]
-    lines = ["const uint terms = walk.terms();", f"{kind}::Total total = {kind}::start(point.x);"]
-    if blocks:
+    compute = ["const uint4 at = term_of(extents, i, line);", *_statements(term, [x], {})]
+    lines = [
+        f"threadgroup {kind}::Total shared[{team // SIMD_WIDTH}];" * (team > SIMD_WIDTH),
+        f"const uint terms = extents.x * extents.w, lane = own % {team};",
+        f"for (uint n = own / {team}; n < extents.y * extents.z; n += threads / {team}) {{",
+        "const uint4 line = line_of(extents, n);",
+        f"{kind}::Total total = {kind}::start(lane);",
+    ]
+    if sharing:
+        lines += [f"for (uint i = lane; i < terms; i += {team}) {{", *compute]
+        lines.append(f"total = {kind}::extend(total, v{term.number}, i);")
+    else:
         lines += [
             f"for (uint first = 0; first < terms; first += {BLOCK}) {{",
             f"const uint count = metal::min(terms - first, {BLOCK}u);",
@@ -73,21 +120,16 @@ def _fold_kernel(
             "}",
             f"total = block_total({kind}(), total, block, first, count);",
         ]
-    else:
-        lines += [f"for (uint i = point.x; i < terms; i += {team}) {{", *compute]
-        lines.append(f"total = {kind}::extend(total, v{term.number}, i);")
     lines.append("}")
     if team > SIMD_WIDTH:
-        lines.append(f"threadgroup {kind}::Total shared[{team // SIMD_WIDTH}];")
-        lines.append(f"total = team_total<{kind}, {team}>(total, shared, point.x);")
+        lines += [f"total = team_total<{kind}, {team}>(total, shared, lane);", _BARRIER]
     elif team > 1:
         lines.append(f"total = team_total<{kind}, {team}>(total);")
     result = lowering.make("total", "long" if fold.startswith("arg") else term.type, fold)
     stored = scalars.to_memory(lowering, result, dtype)
     lines.append(f"const {result.type} v{result.number} = {kind}::result(total);")
     lines += _statements(stored, [], {result: ""})
-    lines.append(f"if (point.x == 0) y[walk.place(0, uint4(point, 0))] = v{stored.number};")
-    return _compiled(device, f"step_{fold}", dtype, [x], lines, team)
+    return [*lines, f"if (lane == 0) y[place.at(line)] = v{stored.number};", "}"]
 
 
 def _statements(root: Value, inputs: Sequence[Node], known: Mapping[Value, str]) -> list[str]:
@@ -97,27 +139,56 @@ def _statements(root: Value, inputs: Sequence[Node], known: Mapping[Value, str])
             text = f"x{inputs.index(value.detail)}"
         elif value.kind == "load":
             place = inputs.index(value.detail[0])
-            text = f"x{place}[walk.place({place + 1}, at)]"
+            text = f"x{place}[place{place}.at(at)]"
         else:
             text = value.text.format(*(f"v{a.number}" for a in value.args if isinstance(a, Value)))
         lines.append(f"const {value.type} v{value.number} = {text};")
     return lines
 
 
-def _compiled(
-    device: Device, name: str, dtype: DType, inputs: Sequence[Node], lines: list[str], team: int = 1
-) -> Kernel:
-    parameters = [f"device {scalars.memory_type(dtype)}* y"]
-    for place, node in enumerate(inputs):
+def _case(device: Device, kind: Kind) -> list[str]:
+    op, detail, dtype, given = kind
+    inputs = [Node(None, (), each, ()) for each in given]
+    y = f"device {scalars.memory_type(dtype)}*"
+    lines = [f"{y} y = ({y})(written[place.binding] + place.offset);"]
+    for n, node in enumerate(inputs):
+        node.facts = NUMBER if not isinstance(op, str) and detail >> n & 1 else DATA
         if node.facts & NUMBER:
-            parameters.append(f"constant {scalars.value_type(node.dtype)}& x{place}")
+            x = scalars.value_type(node.dtype)
+            lines.append(f"const {x} x{n} = *(constant {x}*)&walk.places[{n + 1}].strides;")
         else:
-            parameters.append(f"const device {scalars.memory_type(node.dtype)}* x{place}")
-    parameters += ["constant Walk& given", "uint3 point [[thread_position_in_grid]]"]
-    bound = f"[[max_total_threads_per_threadgroup({team})]] " * (team > 1)
-    head = f"{bound}kernel void {name}({', '.join(parameters)}) {{"
-    text = "\n".join([head, "const Walk walk = given;", *lines, "}"])
-    return device.compile(with_headers(text))[name]
+            x = f"const device {scalars.memory_type(node.dtype)}*"
+            lines.append(f"const Place place{n} = walk.places[{n + 1}];")
+            lines.append(f"{x} x{n} = ({x})(memory[place{n}.binding] + place{n}.offset);")
+    if isinstance(op, str):
+        return lines + _fold(device, op, dtype, inputs[0], detail)
+    return lines + _map(device, op, dtype, inputs)
 
 
-_core.know_steps(Layout, Empty, Convert, Apply, Update, Reduce, map_kernel, fold_kernel, settings)
+def _compiled(device: Device, kinds: Sequence[Kind], threads: int) -> Kernel:
+    """Several threadgroups may share a launch only if it has one step."""
+    names = [f"b{n}" for n in range(_WRITTEN + _READ)]
+    parameters = [
+        *(f"{'const ' * (n >= _WRITTEN)}device uchar* {name}" for n, name in enumerate(names)),
+        "constant Walks& walks",
+        "uint own [[thread_position_in_grid]]",
+        "uint threads [[threads_per_grid]]",
+    ]
+    lines = [
+        f"[[max_total_threads_per_threadgroup({threads})]]",
+        f"kernel void steps({', '.join(parameters)}) {{",
+        f"device uchar* const written[] = {{{', '.join(names[:_WRITTEN])}}};",
+        f"const device uchar* const memory[] = {{{', '.join(names)}}};",
+        "for (uint step = 0; step < walks.count; ++step) {",
+        "constant Walk& walk = walks.steps[step];",
+        "const Place place = walk.places[0];",
+        "const uint4 extents = walk.extents;",
+        "switch (place.kind) {",
+    ]
+    for number, kind in enumerate(kinds):
+        lines += [f"case {number}: {{", *_case(device, kind), "break;", "}"]
+    lines += ["}", _BARRIER * (threads > 1), "}", "}"]
+    return device.compile(with_headers("\n".join(lines)))["steps"]
+
+
+_core.know_steps(Layout, Empty, Convert, Apply, Update, Reduce, kernel_for, team_of, settings)

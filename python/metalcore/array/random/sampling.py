@@ -14,7 +14,8 @@ from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import arange, asarray
 from metalcore.array.indexing import take, take_along_axis
 from metalcore.array.outputs import deliver
-from metalcore.array.random.distributions import Distributions, require
+from metalcore.array.random.calls import require
+from metalcore.array.random.distributions import Distributions
 from metalcore.array.random.generator import Size, Where, device_for
 from metalcore.array.scan import cumsum
 from metalcore.array.sorting import argsort, searchsorted

@@ -4,6 +4,7 @@ copy. None waits for the device."""
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -132,56 +133,27 @@ def _quantile(name: str, a: Any, q: Any, axis: Any, method: str, keepdims: bool)
     return as_scalar(moveaxis(result, -1, 0).reshape((*fractions.shape, *kept)))
 
 
-def quantile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    *,
-    overwrite_input: bool = False,
-    method: str = "linear",
-    keepdims: bool = False,
-) -> Array:
-    """The values below which the fractions `q` lie, by any of NumPy's 13 methods."""
-    return _quantile("quantile", a, q, axis, method, keepdims)
+def _quantiles(name: str, meaning: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        q: Any,
+        axis: Any = None,
+        *,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Array:
+        return _quantile(name, a, q, axis, method, keepdims)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = meaning
+    return function
 
 
-def percentile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    *,
-    overwrite_input: bool = False,
-    method: str = "linear",
-    keepdims: bool = False,
-) -> Array:
-    """`quantile`, with `q` from 0 to 100."""
-    return _quantile("percentile", a, q, axis, method, keepdims)
-
-
-def nanquantile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    *,
-    overwrite_input: bool = False,
-    method: str = "linear",
-    keepdims: bool = False,
-) -> Array:
-    """`quantile` of what is not NaN."""
-    return _quantile("nanquantile", a, q, axis, method, keepdims)
-
-
-def nanpercentile(
-    a: Any,
-    q: Any,
-    axis: Any = None,
-    *,
-    overwrite_input: bool = False,
-    method: str = "linear",
-    keepdims: bool = False,
-) -> Array:
-    """`percentile` of what is not NaN."""
-    return _quantile("nanpercentile", a, q, axis, method, keepdims)
+quantile = _quantiles("quantile", "The values below which the fractions `q` lie, by 13 methods.")
+percentile = _quantiles("percentile", "`quantile`, with `q` from 0 to 100.")
+nanquantile = _quantiles("nanquantile", "`quantile` of what is not NaN.")
+nanpercentile = _quantiles("nanpercentile", "`percentile` of what is not NaN.")
 
 
 def _check_places(name: str, x: Array, kth: Any, axis: int | None, kind: str) -> None:
