@@ -87,7 +87,7 @@ def test_a_sum_has_the_bits_of_a_planned_one(device, monkeypatch, plans, shape, 
 
 def test_many_arrays_and_long_steps_share_few_launches(device, monkeypatch, plans):
     monkeypatch.setattr(compiler.settings, "stepwise", True)
-    hosts = [np.arange(3000.0 if n == 7 else 30) + n for n in range(20)]
+    hosts = [np.arange(3000.0 if n == 7 else 30.0) + n for n in range(20)]
     arrays = [mc.asarray(host, device=device) for host in hosts]
     with device.profile() as profile:
         for each in hosts, arrays:
