@@ -12,8 +12,8 @@ import metalcore as mc
 import torch_models as models
 from metalcore.integrations.torch import UnsupportedOperationError, convert
 
-pytestmark = pytest.mark.devices("cpu", "cuda")
-slow = pytest.mark.exhaustive
+pytestmark = pytest.mark.not_on("sanitizer")
+slow, quick = pytest.mark.exhaustive, pytest.mark.devices("cpu", "cuda")
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +54,7 @@ def gradients(model, run):
 @pytest.mark.parametrize(
     "name", [*models.FIVE, *(pytest.param(name, marks=slow) for name in models.OTHERS)]
 )
+@quick
 def test_a_compiled_model_matches(compiled, name):
     model, inputs = models.small(name)
     with torch.no_grad():
@@ -88,7 +89,9 @@ def test_a_model_with_its_real_weights_matches(compiled, name):
         assert_close(compiled(model, fullgraph=True)(**inputs)[0], model(**inputs)[0])
 
 
-@pytest.mark.parametrize("mode", [None, pytest.param("reduce-overhead", marks=slow)])
+@pytest.mark.parametrize(
+    "mode", [pytest.param(None, marks=quick), pytest.param("reduce-overhead", marks=slow)]
+)
 def test_steps_of_training_follow_pytorch(compiled, place, mode):
     ours = nn.Linear(32, 32, device=place)
     theirs, (x, other) = copy.deepcopy(ours), torch.randn(2, 24, 32, device=place)
@@ -127,12 +130,31 @@ def test_pytorchs_own_transformer(compiled, device, training):
 
 
 @slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_attention_with_shared_heads(compiled, device, dtype):
+    def function(q, k):
+        return F.scaled_dot_product_attention(q, k, k, is_causal=True, enable_gqa=True)
+
+    q, k = (torch.randn(2, n, 5, 16, dtype=dtype, requires_grad=True) for n in (4, 2))
+    run = compiled(function, dynamic=True)
+    got, want = (torch.autograd.grad(f(q, k).square().sum(), (q, k)) for f in (run, function))
+    torch.testing.assert_close(got, want)
+    converted = convert(function, (q, k), device=device)
+    assert_close(converted(q, k), function(q, k))
+    kernels = mc.explain(
+        converted, *(mc.asarray(x.detach(), device=device) for x in (q, k))
+    ).kernels
+    assert ("attention" in [each.name for each in kernels]) == (dtype is torch.float32)
+
+
+@slow
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_recurrent_layers_convert(device, kind):
     model, x = kind(8, 16, 2, bidirectional=True), torch.randn(4, 2, 8)
     assert_close(convert(model, x, device=device)(x)[0], model(x)[0])
 
 
+@quick
 def test_results_share_memory_as_in_pytorch(compiled):
     def function(x):
         x += 1
@@ -162,6 +184,7 @@ def test_compiled_with_free_sizes(compiled, mode):
         assert_close(got, want)
 
 
+@quick
 def test_a_converted_function_takes_other_sizes_and_keeps_their_branches(device):
     def function(x):
         return x + 1 if len(x) % 3 else (x + 1)[1:]
@@ -171,6 +194,7 @@ def test_a_converted_function_takes_other_sizes_and_keeps_their_branches(device)
         assert_close(run(np.arange(size, dtype=np.float32)), function(torch.arange(size * 1.0)))
 
 
+@quick
 def test_a_converted_module_keeps_its_state_and_only_makes_nodes(device):
     class Total(nn.Module):
         def __init__(self):
@@ -224,6 +248,7 @@ def test_an_index_out_of_range_is_an_error_and_the_next_call_works(compiled, pla
             assert_close(run(right), table.weight[right])
 
 
+@quick
 def test_a_missing_operation_is_named(device):
     with pytest.raises(UnsupportedOperationError, match=r"aten\.special_zeta"):
         convert(lambda x: torch.special.zeta(x, x), torch.ones(2), device=device)

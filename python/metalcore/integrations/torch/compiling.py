@@ -54,7 +54,7 @@ class Compiled:
         self._homes = [node.meta["val"].device for node in self._bases]
         self._known: dict[int, _Borrowed] = {}
         self._run = mc.jit(self._trace, pure=True)
-        self._records = records and len(places) == 1 and not graph.waits
+        self._records = records and not graph.waits and {*self._homes} <= {self._place}
         self._free = [n for n, x in enumerate(graph.inputs, 1) if has_free_symbols(x.meta["val"])]
         self._moving: set[int] = set()
         self._seen: dict[Any, dict[int, int]] = {}

@@ -15,6 +15,8 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from metalcore.integrations.torch.operations import row_of
 
 aten = torch.ops.aten
+_SDPA = aten.scaled_dot_product_attention.default
+_COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 _BEYOND_CORE = """_addmm_activation _batch_norm_no_update _batch_norm_with_update_functional
 _euclidean_dist _native_batch_norm_legit _native_batch_norm_legit_functional
 _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d adaptive_max_pool2d
@@ -36,13 +38,33 @@ def _batch_norm_at_rest(
     return result.to(x.dtype), mean.new_zeros(0), mean.new_zeros(0)
 
 
+def _attention_by_definition(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Any = None,
+    dropout: float = 0,
+    *rest: Any,
+    **options: Any,
+) -> Any:
+    """Only where our kernel does not serve."""
+    learned = mask is not None and mask.requires_grad and torch.is_grad_enabled()
+    if not (dropout or learned or q.dtype is torch.float64):
+        return NotImplemented
+    if mask is not None and mask.dtype is torch.bool:
+        mask = torch.where(mask, 0, -torch.inf).to(q.dtype)
+    return aten._scaled_dot_product_attention_math(q, k, v, mask, dropout, *rest, **options)[0]
+
+
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's own, but for the operations that the table has whole."""
     found: dict[Any, Callable[..., Any]] = dict(core_aten_decompositions().items())
     found |= get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
     found[aten._native_batch_norm_legit_no_training.default] = _batch_norm_at_rest
-    return {op: rule for op, rule in found.items() if row_of(op) is None}
+    return {op: rule for op, rule in found.items() if row_of(op) is None} | {
+        _SDPA: _attention_by_definition
+    }
 
 
 # Autograd sees attention only once it is a kernel of PyTorch's, of which each device has several.
@@ -58,7 +80,9 @@ torch.library.define(
 
 @torch.library.register_fake("metalcore::attention")
 def _attention_shape(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> Tensor:
-    return q.new_empty((*q.shape[:-1], v.shape[-1]))
+    shared = [(*x.shape[:-3], 1) if rest[-1] else x.shape[:-2] for x in (k, v)]
+    leading = torch.broadcast_shapes(q.shape[:-2], *shared)  # type: ignore[no-untyped-call]
+    return q.new_empty((*leading, q.shape[-2], v.shape[-1]))
 
 
 @torch.library.register_fake("metalcore::attention_backward")
@@ -93,22 +117,13 @@ def _attention(
     options = {"scale": scale, "enable_gqa": enable_gqa}
     with disable_proxy_modes_tracing(), torch.no_grad():
         eager = _SDPA._op_dk(_COMPOSITE, *args, **options)
-    learned = attn_mask is not None and attn_mask.requires_grad and torch.is_grad_enabled()
-    if dropout_p or learned or query.dtype is torch.float64 or eager.shape[:-1] != query.shape[:-1]:
-        if attn_mask is not None and attn_mask.dtype is torch.bool:
-            attn_mask = torch.where(attn_mask, 0, -torch.inf).to(query.dtype)
-        by_definition = aten._scaled_dot_product_attention_math
-        result = by_definition(query, key, value, attn_mask, dropout_p, is_causal, **options)[0]
-    else:
+    result = _attention_by_definition(*args, **options)
+    if result is NotImplemented:
         result = torch.ops.metalcore.attention(*args, scale, enable_gqa)
     # The program may take views that only the eager strides allow.
     order = list(eager.dim_order())
     moved: Tensor = result.permute(order).contiguous()
     return moved.permute([order.index(axis) for axis in range(len(order))])
-
-
-_SDPA = aten.scaled_dot_product_attention.default
-_COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 
 
 @contextmanager

@@ -40,7 +40,8 @@ class Recording:
     def _in_place(self, tensor: Tensor) -> Array:
         if not tensor.numel():
             return tensors.copied(tensor, self._device)
-        if (array := tensors.borrowed(tensor, self._device)) is None:
+        array = tensors.borrowed(tensor, self._device)
+        if array is None or tensor.device != self._place:
             raise OutOfReachError
         return array
 

@@ -36,7 +36,7 @@ define(
     neg=mc.negative,
     polar=lambda size, angle: size * mc.exp(angle * 1j),
     pow=mc.pow,
-    relu=lambda x: mc.maximum(x, 0),
+    relu=lambda x: nn.relu(x) if x.dtype == mc.float32 else mc.maximum(x, 0),
     rsqrt=lambda x: 1 / mc.sqrt(x),
     sigmoid=lambda x: nn.sigmoid(x) if x.dtype == mc.float32 else special.expit(x),
     sign=lambda x: (x > 0).astype(mc.int8) - (x < 0).astype(mc.int8),
