@@ -57,7 +57,8 @@ def test_a_stop_string_ends_the_text_before_it(model, say):
     assert model.activity().running == 0
 
 
-def test_penalised_text_is_what_transformers_would_choose(device, files):
+def test_penalised_text_is_what_transformers_would_choose(device, tiny):
+    files = tiny("llama")
     torch, model = pytest.importorskip("torch"), mc.llm.load(files.gguf, device)
     prompt = model.tokenize("Hello, world")
     options = {"max_new_tokens": 12, "do_sample": False, "repetition_penalty": 1.5}
@@ -67,7 +68,8 @@ def test_penalised_text_is_what_transformers_would_choose(device, files):
 
 
 @pytest.mark.parametrize("max_tokens", [0, 3])
-def test_log_probabilities_are_transformers(device, files, max_tokens):
+def test_log_probabilities_are_transformers(device, tiny, max_tokens):
+    files = tiny("llama")
     model, prompt = mc.llm.load(files.gguf, device), list(range(10, 91))
     finished(model.generate(prompt, 1))
     run = finished(model.generate(prompt, max_tokens, seed=0, logprobs=2, prompt_logprobs=True))

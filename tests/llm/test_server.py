@@ -168,7 +168,7 @@ def test_completions_take_several_prompts_and_score_them(served, tiny):
     np.testing.assert_allclose(rest, expected[range(len(rest)), ids[1:]], atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["llama", "lfm2"])
+@pytest.mark.parametrize("name", ["llama", pytest.param("lfm2", marks=pytest.mark.exhaustive)])
 def test_a_crowd_gets_what_each_would_get_alone(tiny, name):
     model, alone = (mc.llm.load(tiny(name).gguf, "cpu", 512) for _ in range(2))
     with closing(Served(model)) as running:

@@ -134,6 +134,14 @@ class Engine:
             size = array.nbytes // len(array)
             memory.slice(source * size, size).copy_to(memory.slice(target * size, size))
 
+    def recover(self) -> None:
+        """After a fault on the device, which would follow the cache and the recorded steps' memory
+        into every later step. What the pages hold is lost."""
+        self._recorded.clear()
+        self._logits.clear()
+        for memory in (*self._memory, self.chosen):
+            memory._forgive()
+
     def warm_up(self, progress: Callable[[int, int], object] | None = None) -> None:
         """Compiles the kernels of prompts and of a decode step. It changes no page."""
         lengths = (1, 4, 32, 64, 128, 512) if self._gpu else (1, 4, 16)

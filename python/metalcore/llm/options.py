@@ -9,7 +9,7 @@ from dataclasses import InitVar, dataclass, field, fields
 from metalcore.llm.checks import boolean, number, utf8, whole_number
 
 MOST_ALTERNATIVES = 20
-_MOST_STOPS, _LONGEST_STOP = 64, 1024
+_MOST_STOPS, _LONGEST_STOP = 16, 256
 _LARGEST_CHANGE = 1e6
 """Of a logit, so that a penalised one stays finite."""
 

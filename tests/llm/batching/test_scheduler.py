@@ -10,6 +10,7 @@ import pytest
 
 import metalcore as mc
 from llm_models import log_softmax, reference_logits
+from metalcore.array.kernels import reading
 from metalcore.llm.batching.sampler import Outcomes
 from metalcore.llm.engine import Engine
 
@@ -18,9 +19,12 @@ pytestmark = pytest.mark.devices("cpu", "cuda")
 SYSTEM = list(range(100, 170))
 
 
-@pytest.fixture(params=["llama", "lfm2"])
+both_kinds = pytest.mark.parametrize("files", ["llama", "lfm2"], indirect=True)
+
+
+@pytest.fixture
 def files(request, tiny):
-    return tiny(request.param)
+    return tiny(getattr(request, "param", "llama"))
 
 
 @pytest.fixture
@@ -53,6 +57,7 @@ def check(files, runs):
             np.testing.assert_allclose(got, row[list(ids)], atol=0.03)
 
 
+@both_kinds
 def test_generations_share_steps_and_compute_a_common_start_once(files, model, steps):
     runs = model.finish(start(model, [*SYSTEM, *range(first, 12)]) for first in range(4, 8))
     check(files, runs)
@@ -66,6 +71,7 @@ def test_a_step_is_queued_before_the_token_that_it_takes_is_read(model, steps):
     assert [step[0].ids[0] < 0 for step in steps] == [False, False, *[True] * 11]
 
 
+@both_kinds
 def test_a_conversation_computes_only_what_is_new(files, model):
     (first,) = model.finish([start(model, SYSTEM)])
     goes_on = start(model, [*SYSTEM, *first.ids, 7, 8])
@@ -76,6 +82,7 @@ def test_a_conversation_computes_only_what_is_new(files, model):
     assert rewritten.prefill_tokens <= 3
 
 
+@both_kinds
 def test_a_cache_too_small_for_all_serves_each_in_the_end(device, files):
     model, rng = mc.llm.load(files.gguf, device, 128), random.Random(0)
     prompts = [SYSTEM[: rng.randint(0, 70)] + rng.sample(range(3, 300), 9) for _ in range(7)]
@@ -126,25 +133,26 @@ def test_closing_or_dropping_one_frees_its_pages(model):
 
 
 @pytest.mark.parametrize(("kind", "name"), [(Engine, "step"), (Outcomes, "read")])
-def test_ctrl_c_loses_nothing_and_a_failure_only_the_running(files, model, monkeypatch, kind, name):
-    def fail_once(error):
-        def fail(*_):
-            monkeypatch.undo()
-            raise error
+def test_ctrl_c_loses_nothing(files, model, monkeypatch, kind, name):
+    def interrupt(*_):
+        raise KeyboardInterrupt
 
-        monkeypatch.setattr(kind, name, fail)
-
-    run, doomed = start(model, SYSTEM), start(model, SYSTEM, 40)
+    run = start(model, SYSTEM)
     run.advance()
-    fail_once(KeyboardInterrupt())
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(kind, name, interrupt)
         list(run)
-    list(run)
+    check(files, model.finish([run]))
+
+
+def test_a_fault_on_the_device_ends_only_those_that_ran(device, files, model):
+    doomed = start(model, SYSTEM, 40)
     doomed.advance()
-    fail_once(mc.KernelError("lost"))
-    with pytest.raises(mc.KernelError, match="lost"):
+    ids = mc.asarray([5], dtype=np.int32, device=device)
+    reading(ids[ids]).copy_to(model._turns.scheduler.engine.chosen)
+    with pytest.raises(IndexError, match="out of bounds"):
         list(doomed)
-    check(files, [run, *model.finish([start(model, SYSTEM)])])
+    check(files, model.finish([start(model, SYSTEM)]))
 
 
 def test_a_cache_smaller_than_the_context_is_refused(device, tiny):

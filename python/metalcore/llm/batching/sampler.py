@@ -48,16 +48,21 @@ class Rule:
         self._biases = options.logit_bias
         self._prompt = set(prompt) if options.repetition_penalty != 1 else set()
         self._counts: dict[int, int] = {}
-        self.notes = {id: self._note(id) for id in (*self._prompt, *self._biases)}
+        self._places: dict[int, int] = {}
+        self.notes = bytearray()
+        for id in (*self._prompt, *self._biases):
+            self._note(id)
 
-    def _note(self, id: int) -> bytes:
-        return _NOTE.pack(id, id in self._prompt, self._counts.get(id, 0), self._biases.get(id, 0))
+    def _note(self, id: int) -> None:
+        note = _NOTE.pack(id, id in self._prompt, self._counts.get(id, 0), self._biases.get(id, 0))
+        at = self._places.setdefault(id, len(self.notes))
+        self.notes[at : at + len(note)] = note
 
     def count(self, id: int) -> None:
         """Notes a token of the reply."""
         if self.penalises:
             self._counts[id] = self._counts.get(id, 0) + 1
-            self.notes[id] = self._note(id)
+            self._note(id)
 
 
 class Draw(NamedTuple):
@@ -118,15 +123,15 @@ class Sampler:
         """Queues a draw from each of the first rows of float32 `logits` into int32 `chosen`."""
         device, rows = self._device, len(draws)
         packed: list[bytes] = []
-        notes: list[bytes] = []
+        notes, size = bytearray(), _NOTE.packing.size
         adjusts = False
         for rule, place, unread, given in draws:
             unnoted = unread if rule.penalises else -1
-            noted = len(notes), len(rule.notes), unnoted
+            noted = len(notes) // size, len(rule.notes) // size, unnoted
             packed.append(
                 _DRAW.pack(*rule.seed, place, *rule.settings, *noted, rule.alternatives, given)
             )
-            notes += rule.notes.values()
+            notes += rule.notes
             adjusts |= bool(notes) or unnoted >= 0
         outcomes = device.empty(rows * _OUTCOME.packing.size, storage="shared")
         kernel = self.compile()
@@ -134,7 +139,7 @@ class Sampler:
         kernel(
             logits,
             b"".join(packed),
-            device.buffer(b"".join(notes), storage="shared") if notes else self._nothing,
+            device.buffer(notes, storage="shared") if notes else self._nothing,
             self._earlier if adjusts else self._nothing,
             self._rows("scores", rows * adjusts),
             self._rows("lists", rows),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from metalcore.llm.batching.sampler import MOST_ROWS, Draw, Outcomes, Sampler
 from metalcore.llm.batching.sequence import Sequence
 from metalcore.llm.engine import Engine, Run
 from metalcore.llm.network import Network
+from metalcore.runtime import Error
 
 
 class Activity(NamedTuple):
@@ -87,10 +89,10 @@ class Scheduler:
             running = [sequence for sequence in self._sequences if sequence.table is not None]
             for sequence in running or self._sequences:
                 sequence.fail(error)
-            self.restart()
+            self._recover()
         except BaseException:
             if not waiting:  # Ctrl-C may have come between any two lines.
-                self.restart()
+                self._restart()
             raise
 
     def sweep(self) -> None:
@@ -104,13 +106,19 @@ class Scheduler:
                 self._evict(sequence)
             self._sequences = [each for each in self._sequences if each not in ended]
 
-    def restart(self) -> None:
+    def _restart(self) -> None:
         """Forgets the cache and the queued draws. Sequences go on from the tokens that they have."""
         self._flights.clear()
         self._pages.clear()
         for sequence in self._sequences:
             sequence.table = None
             sequence.drawn, sequence.scored = sequence.known, len(sequence.scores)
+
+    def _recover(self) -> None:
+        self._restart()
+        with suppress(Error):  # A device that is lost fails the next step too.
+            self._sampler = Sampler(self.engine.device, self._vocabulary)
+            self.engine.recover()
 
     def _evict(self, sequence: Sequence) -> None:
         if sequence.table is not None:
@@ -263,7 +271,10 @@ class Scheduler:
                 logits = self.engine.step([Run(part, start, table.pages, len(part))])
                 rows[start : start + len(part)] = logits[: len(part)].read()
             pages.close(table, [])
+        except Exception:
+            self._recover()
+            raise
         except BaseException:
-            self.restart()
+            self._restart()
             raise
         return rows

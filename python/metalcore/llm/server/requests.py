@@ -21,6 +21,7 @@ from metalcore.llm.server.errors import Refusal
 Body = dict[str, Any]
 
 MOST_CHOICES = 16
+_MOST_BIASES = 4096
 _BODY_SECONDS = 30
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _SAMPLING = tuple(name for name in NAMES if name not in ("prompt_logprobs", "shift"))
@@ -150,6 +151,9 @@ def _job(model: Model, body: Body, chat: bool, defaults: Mapping[str, Any], call
     operation = "chat" if chat else "generate"
     options = {**defaults, **{name: body[name] for name in _SAMPLING if name in body}}
     biases = _object(body, "logit_bias").items()
+    if len(biases) > _MOST_BIASES:
+        words = f"expected at most {_MOST_BIASES} ids in logit_bias, got {len(biases)}"
+        raise Refusal(400, words, param="logit_bias")
     options["logit_bias"] = {
         int(id) if id.isdecimal() else id: number(operation, "a logit_bias", bias, -100, 100)
         for id, bias in biases
