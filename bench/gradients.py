@@ -74,6 +74,9 @@ def _jax_gradients(jax: Any, where: Any, n: int, steps: int) -> Iterator[Callabl
 
 def yee(device: mc.Device, n: int, steps: int, their_steps: int, goal: float) -> Result:
     """JAX is quickest with a checkpoint at every step, which fits only where the steps are few."""
+    ours, name = _our_gradient(device, n, steps), f"Gradient of {steps} Yee steps, {n}³"
+    ours().read()
+    rate = n**3 * steps / 1e6 / seconds(ours, device.synchronize, repeats=3)
     jax, theirs = optional("jax"), []
     if jax and jax.default_backend() == ("cpu" if device.driver == "cpu" else "gpu"):
         found = _our_gradient(device, n, their_steps)().read()
@@ -82,9 +85,6 @@ def yee(device: mc.Device, n: int, steps: int, their_steps: int, goal: float) ->
             expected = np.asarray(gradient())
             np.testing.assert_allclose(found, expected, 0, 1e-3 * abs(expected).max())
             theirs.append(n**3 * their_steps / 1e6 / seconds(gradient, repeats=3))
-    ours, name = _our_gradient(device, n, steps), f"Gradient of {steps} Yee steps, {n}³"
-    ours().read()
-    rate = n**3 * steps / 1e6 / seconds(ours, device.synchronize, repeats=3)
     if not theirs:
         return Result(name, rate, "Mcells/s")
     peer = f"jax.grad, {their_steps} steps"
