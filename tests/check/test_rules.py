@@ -249,7 +249,8 @@ template <int K, enable_if_t<K < 4, bool> = true> int small() { return K; }
   d[1] = sums[0].get() + sum.get() + float(Sum(1) + 2.f) + copy.pair[1] + small<2>();
   d[2] = simd_sum(x).x + precise::exp(halves[0]) + max(bfloat(local), 1.0bf) + M_PI_F + INFINITY;
   halves[1] = half(bfloat(halves[2])) + as_type<half2>(at.x).y + (1ull << 40);
-  for (thread auto& e : copy.pair) e = any(at >= size) || !all(isnan(x));
+  int both[2];
+  for (thread auto& e : both) e = copy.pair[0] + (any(at >= size) || !all(isnan(x)));
   struct Local { int n; int twice() const { return 2 * n; } } counter{1};
   static_assert(is_same_v<decltype(local), float> && sizeof(float3) == 16, "layout");
   static_assert(sizeof(packed_half3) == 6 && alignof(float4) == 16 && sizeof(float3x3) == 48, "");
@@ -381,3 +382,19 @@ def test_a_template_is_deduced_from_a_temporary_and_a_variable():
         template <class T> T sum(thread const Box<T>& a, thread const Box<T>& b) { return a.x + b.x; }
         kernel void k(device uint* out) { Box<uint> a = {1}; *out = sum(twice(a), a); }"""
     assert not verdicts(source)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "d[0] = precise::mix(d[1], d[2], d[3]);",
+        "d[0] = fast::dot(v[0], v[1]);",
+        "d[0] = simd_xor(d[1]);",
+        "static_assert(is_same_v<decltype(absdiff(1, 2)), int>, \"it is unsigned\");",
+        "remove_pointer_t<thread float*> x;",
+        "array<int, 2> pair; for (int each : pair) d[0] = each;",
+        "bfloat2x2 m;",
+    ],
+)
+def test_what_apples_headers_for_3_1_lack_is_refused(statement):
+    assert [found.line for found in check(HEAD + KERNEL % statement)] == [5]

@@ -27,29 +27,32 @@ _VECTORS = ("2", "3", "4")
 _WIDTHS = ("", *_VECTORS)
 
 # In a signature, @ is the name, S a scalar type, T a scalar or vector of S, and B, I and U are
-# bool, int and uint at T's width.
+# bool, int and the unsigned S at T's width.
 _MATH = {
     "T @(T)": "abs acos acosh asin asinh atan atanh ceil cos cosh cospi exp exp2 exp10 fabs floor"
-    " fract log log2 log10 rint round rsqrt saturate sign sin sinh sinpi sqrt tan tanh tanpi trunc",
-    "T @(T, T)": "atan2 copysign divide fdim fmax fmin fmod max min nextafter pow powr step",
-    "T @(T, T, T)": "clamp fma fmax3 fmedian3 fmin3 max3 median3 min3 mix smoothstep",
+    " fract log log2 log10 rint round rsqrt saturate sin sinh sinpi sqrt tan tanh tanpi trunc",
+    "T @(T, T)": "atan2 copysign divide fdim fmax fmin fmod max min nextafter pow powr",
+    "T @(T, T, T)": "clamp fma fmax3 fmedian3 fmin3 max3 median3 min3",
     "T @(T, thread I&)": "frexp",
     "T @(T, thread T&)": "modf sincos",
     "T @(T, I)": "ldexp",
     "I @(T)": "ilogb",
 }
+_LENGTHS = {"S @(T)": "length", "S @(T, T)": "distance", "T @(T)": "normalize"}
+# These two have no fast and precise forms.
+_STEPS = {"T @(T)": "sign", "T @(T, T)": "step", "T @(T, T, T)": "mix smoothstep"}
 _GEOMETRY = {
-    "S @(T)": "length length_squared",
-    "S @(T, T)": "distance distance_squared dot",
-    "T @(T)": "normalize",
+    "S @(T)": "length_squared",
+    "S @(T, T)": "distance_squared dot",
     "T @(T, T)": "reflect",
     "T @(T, T, S)": "refract",
     "T @(T, T, T)": "faceforward",
 }
 _INTEGER_MATH = {
     "T @(T)": "abs clz ctz popcount reverse_bits",
-    "T @(T, T)": "absdiff addsat hadd max min mulhi rhadd rotate subsat",
+    "T @(T, T)": "addsat hadd max min mulhi rhadd rotate subsat",
     "T @(T, T, T)": "clamp madhi madsat max3 median3 min3",
+    "U @(T, T)": "absdiff",
     "T @(T, uint, uint)": "extract_bits",
     "T @(T, T, uint, uint)": "insert_bits",
 }
@@ -62,6 +65,8 @@ _SELECT = {"T @(T, T, B)": "select"}
 # The namespace, the signatures, and the types and widths that each is declared for.
 _FAMILIES = (
     ("metal", _MATH | _CLASSIFY, _FLOATS, _WIDTHS),
+    ("metal", _STEPS, _FLOATS, _WIDTHS),
+    ("metal", _LENGTHS, _FLOATS, _VECTORS),
     ("metal", _GEOMETRY, _FLOATS, _VECTORS),
     ("metal", {"T @(T, T)": "cross"}, _FLOATS, ("3",)),
     ("metal", {"T @(T)": "dfdx dfdy fwidth"}, _FLOATS, _WIDTHS),
@@ -70,14 +75,14 @@ _FAMILIES = (
     ("metal", _SELECT, ("bool", *_INTEGERS, *_FLOATS), _WIDTHS),
     ("metal", {"bool @(T)": "all any"}, ("bool",), _WIDTHS),
     *((f"metal::{mode}", _MATH, ("float",), _WIDTHS) for mode in ("fast", "precise")),
-    *((f"metal::{mode}", _GEOMETRY, ("float",), _VECTORS) for mode in ("fast", "precise")),
+    *((f"metal::{mode}", _LENGTHS, ("float",), _VECTORS) for mode in ("fast", "precise")),
 )
 _BFLOAT_FAMILY = ("metal", _SELECT | _CLASSIFY, ("bfloat",), _WIDTHS)
 
 _LANE = "template <class T, enable_if_t<__msl::crosses_lanes<T>, int> = 0> T @"
 _LANE_FUNCTIONS = {
-    "(T)": "and broadcast_first max min or prefix_exclusive_product prefix_exclusive_sum"
-    " prefix_inclusive_product prefix_inclusive_sum product sum xor",
+    "(T)": "broadcast_first max min prefix_exclusive_product prefix_exclusive_sum"
+    " prefix_inclusive_product prefix_inclusive_sum product sum",
     "(T, ushort)": "broadcast shuffle shuffle_down shuffle_rotate_down shuffle_rotate_up"
     " shuffle_up shuffle_xor",
     "(T, T, ushort, ushort = 0)": "shuffle_and_fill_down shuffle_and_fill_up",
@@ -157,18 +162,21 @@ def _overloads(bfloat: bool) -> Iterator[tuple[str, str, str]]:
     """Namespace, names and declarations, with @ for the name."""
     for namespace, table, scalars, widths in (*_FAMILIES, *[_BFLOAT_FAMILY] * bfloat):
         for signature, names in table.items():
-            template = _fill(signature, S="{0}", T="{0}{1}", B="bool{1}", I="int{1}") + ";"
-            yield namespace, names, "".join(template.format(s, n) for s in scalars for n in widths)
+            template = _fill(signature, S="{0}", T="{0}{1}", B="bool{1}", I="int{1}", U="u{2}{1}")
+            types = ((s, n, s.removeprefix("u")) for s in scalars for n in widths)
+            yield namespace, names, "".join(template.format(*each) + ";" for each in types)
     for count, signature in enumerate(("T @(T)", "T @(T, T)", "T @(T, T, T)") * bfloat, start=1):
         # A bfloat converts to float and not to half, so it picks the float overload.
         condition = "(__is_same(A, bfloat) || ...) && (__is_arithmetic(A) && ...)"
         head = (
             f"template <class... A, enable_if_t<sizeof...(A) == {count} && {condition}, int> = 0>"
         )
-        yield "metal", _MATH[signature], f"{head} float @(A...);"
+        yield "metal", f"{_MATH[signature]} {_STEPS[signature]}", f"{head} float @(A...);"
     for parameters, names in _LANE_FUNCTIONS.items():
         prefixed = (f"{group}_{name}" for name in names.split() for group in ("simd", "quad"))
         yield "metal", " ".join(prefixed), f"{_LANE}{parameters};"
+    integral = _LANE.replace("<T>,", "<T> && __is_integral(make_scalar_t<T>),")
+    yield "metal", "simd_and simd_or simd_xor quad_and quad_or quad_xor", f"{integral}(T);"
     for signature, names in _OTHERS.items():
         yield "metal", names, f"{signature};"
     for form, (bits, width) in _PACKED_FORMATS.items():

@@ -60,11 +60,17 @@ struct array {
   T __elements[N ? N : 1];
 
   using value_type = T;
+#if MSL_VERSION >= 320
+#define MSL_RANGE(space) , *begin() space, *end() space
+#else
+#define MSL_RANGE(space)
+#endif
   constexpr size_t size() const { return N; }
+  constexpr size_t max_size() const { return N; }
   constexpr bool empty() const { return N == 0; }
 #define MSL_ELEMENTS(space)                                               \
   constexpr space T& operator[](size_t i) space { return __elements[i]; } \
-  space T &front() space, &back() space, *data() space, *begin() space, *end() space;
+  space T &front() space, &back() space, *data() space MSL_RANGE(space);
   MSL_ELEMENTS(thread) MSL_ELEMENTS(device) MSL_ELEMENTS(__generic);
   MSL_ELEMENTS(const thread) MSL_ELEMENTS(const device) MSL_ELEMENTS(const __generic);
   MSL_ELEMENTS(constant);
@@ -102,7 +108,7 @@ struct simdgroup_matrix {
   simdgroup_matrix() = default;
   explicit simdgroup_matrix(T);
   thread storage_type& thread_elements() thread;
-  const thread storage_type& thread_elements() const thread;
+  storage_type thread_elements() const thread;
   friend simdgroup_matrix operator*(simdgroup_matrix, simdgroup_matrix);
   storage_type __elements;
 };

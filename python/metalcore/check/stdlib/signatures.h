@@ -37,5 +37,5 @@ template <class T, int N>
 constexpr bool is_vector<vec<T, N>> = true;
 template <class T>
 constexpr bool is_scalar_or_vector =
-    __is_arithmetic(T) || is_vector<__remove_cv(metal::remove_addrspace_t<T>)>;
+    __is_arithmetic(T) || is_vector<__remove_cv(remove_addrspace_t<T>)>;
 }  // namespace __msl

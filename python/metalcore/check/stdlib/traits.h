@@ -33,6 +33,19 @@ template <class T>
 using plain = typename unprivate<T>::type;
 
 template <class T>
+struct remove_addrspace {
+  using type = T;
+};
+#define MSL_REMOVE(space)            \
+  template <class T>                 \
+  struct remove_addrspace<space T> { \
+    using type = T;                  \
+  };
+MSL_REMOVE(thread) MSL_REMOVE(device) MSL_REMOVE(threadgroup) MSL_REMOVE(__global);
+template <class T>
+using remove_addrspace_t = typename remove_addrspace<T>::type;
+
+template <class T>
 T any_value();
 extern constant char text[1];  // Stands for every string literal.
 }  // namespace __msl
@@ -74,19 +87,6 @@ struct conditional<false, T, F> {
 template <bool B, class T, class F>
 using conditional_t = typename conditional<B, T, F>::type;
 
-template <class T>
-struct remove_addrspace {
-  using type = T;
-};
-#define MSL_REMOVE(space)            \
-  template <class T>                 \
-  struct remove_addrspace<space T> { \
-    using type = T;                  \
-  };
-MSL_REMOVE(thread) MSL_REMOVE(device) MSL_REMOVE(threadgroup) MSL_REMOVE(__global);
-template <class T>
-using remove_addrspace_t = typename remove_addrspace<T>::type;
-
 #define MSL_TRANSFORM(name, ...) \
   template <class T>             \
   struct name {                  \
@@ -98,10 +98,6 @@ MSL_TRANSFORM(remove_const, __remove_const(T));
 MSL_TRANSFORM(remove_volatile, __remove_volatile(T));
 MSL_TRANSFORM(remove_cv, __remove_cv(T));
 MSL_TRANSFORM(remove_reference, __msl::plain<__remove_reference_t(T)>);
-MSL_TRANSFORM(remove_pointer, __msl::plain<__remove_pointer(T)>);
-MSL_TRANSFORM(remove_extent, __remove_extent(T));
-MSL_TRANSFORM(add_const, const T);
-MSL_TRANSFORM(decay, remove_addrspace_t<__decay(T)>);
 MSL_TRANSFORM(make_signed, __make_signed(T));
 MSL_TRANSFORM(make_unsigned, __make_unsigned(T));
 MSL_TRANSFORM(underlying_type, __underlying_type(T));
@@ -111,7 +107,6 @@ MSL_TRANSFORM(underlying_type, __underlying_type(T));
   struct name : bool_constant<__VA_ARGS__> {}; \
   template <class T>                           \
   constexpr bool name##_v = __VA_ARGS__;
-MSL_PREDICATE(is_void, __is_void(T));
 MSL_PREDICATE(is_integral, __is_integral(T));
 MSL_PREDICATE(is_floating_point, __is_floating_point(T));
 MSL_PREDICATE(is_arithmetic, __is_arithmetic(T));
@@ -119,10 +114,9 @@ MSL_PREDICATE(is_scalar, __is_scalar(T));
 MSL_PREDICATE(is_signed, __is_signed(T));
 MSL_PREDICATE(is_unsigned, __is_unsigned(T));
 MSL_PREDICATE(is_const, __is_const(T));
-MSL_PREDICATE(is_volatile, __is_volatile(T));
 MSL_PREDICATE(is_pointer, __is_pointer(T));
-MSL_PREDICATE(is_reference, __is_reference(T));
-MSL_PREDICATE(is_array, __is_array(T));
+MSL_PREDICATE(is_lvalue_reference, __is_lvalue_reference(T));
+MSL_PREDICATE(is_function, __is_function(T));
 MSL_PREDICATE(is_enum, __is_enum(T));
 MSL_PREDICATE(is_class, __is_class(T));
 
@@ -149,14 +143,27 @@ template <class... B>
 constexpr bool conjunction_v = conjunction<B...>::value;
 template <class... B>
 constexpr bool disjunction_v = disjunction<B...>::value;
-MSL_PREDICATE(negation, !T::value);
 
+template <class T>
+T declval();
+
+// The headers for 3.1 have none of these.
+#if MSL_VERSION >= 320
+using __msl::remove_addrspace, __msl::remove_addrspace_t;
+MSL_TRANSFORM(remove_pointer, __msl::plain<__remove_pointer(T)>);
+MSL_TRANSFORM(remove_extent, __remove_extent(T));
+MSL_TRANSFORM(add_const, const T);
+MSL_TRANSFORM(decay, remove_addrspace_t<__decay(T)>);
+MSL_PREDICATE(is_void, __is_void(T));
+MSL_PREDICATE(is_volatile, __is_volatile(T));
+MSL_PREDICATE(is_reference, __is_reference(T));
+MSL_PREDICATE(is_array, __is_array(T));
+MSL_PREDICATE(negation, !T::value);
 template <class T, class... A>
 struct is_constructible : bool_constant<__is_constructible(T, A...)> {};
 template <class T, class... A>
 constexpr bool is_constructible_v = __is_constructible(T, A...);
-template <class T>
-T declval();
+#endif
 
 // Shipping shaders specialise this for their own types.
 template <class T, class = void>

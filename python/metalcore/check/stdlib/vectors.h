@@ -106,8 +106,6 @@ template <class T, int N>
 struct vec_elements<vec<T, N>> : integral_constant<int, N> {};
 template <class T, int N>
 struct vec_elements<packed_vec<T, N>> : integral_constant<int, N> {};
-template <class T>
-constexpr int vec_elements_v = vec_elements<T>::value;
 
 template <class T>
 struct make_scalar : remove_cv<T> {};
@@ -180,7 +178,7 @@ matrix<T, C, R> operator*(matrix<T, K, R>, matrix<T, C, K>);
   typedef matrix<T, C, 4> T##C##x4;
 MSL_MATRICES(float, 2) MSL_MATRICES(float, 3) MSL_MATRICES(float, 4);
 MSL_MATRICES(half, 2) MSL_MATRICES(half, 3) MSL_MATRICES(half, 4);
-#if MSL_VERSION >= 310
+#if MSL_VERSION >= 320
 MSL_MATRICES(bfloat, 2) MSL_MATRICES(bfloat, 3) MSL_MATRICES(bfloat, 4);
 #endif
 }  // namespace metal
