@@ -58,3 +58,28 @@ jobs:
       - name: Test suite
         if: ${{ !cancelled() }}
         run: python -m pytest -n auto
+
+  # The runners' GPU would skip the kernels that need SIMD groups. So the CPU poses as an Apple GPU,
+  # and each variant and generated kernel that a test reaches goes to Apple's compiler as well.
+  shaders:
+    name: Apple's compiler on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-14, macos-15]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: python -m pip install --verbose ".[test]"
+      - name: Every shader's listed variants
+        run: python -m pytest -n auto --devices cpu --apple-compiler tests/check/test_own_shaders.py
+      - name: Every kernel that the tests reach
+        if: ${{ !cancelled() }}
+        run: python -m pytest -n auto --devices cpu --apple-compiler
+        env:
+          METALCORE_DEVICE: cpu
+          METALCORE_POSE: apple

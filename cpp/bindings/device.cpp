@@ -42,7 +42,7 @@ nb::list end_profile(Profile& profile) {
   nb::list records;
   for (const ProfileRecord& r : profile.end()) {
     records.append(nb::make_tuple(to_str(r.name), r.start, r.duration, to_tuple(r.grid),
-                                  to_tuple(r.threadgroup)));
+                                  to_tuple(r.threadgroup), r.emulates_float64));
   }
   return records;
 }

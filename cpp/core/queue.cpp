@@ -170,7 +170,8 @@ void Queue::retire(Batch& batch) {
     for (std::size_t i = 0; i < outcome.times.size(); ++i) {
       const driver::Command& command = batch.commands().list.commands[i];
       const auto [start, end] = outcome.times[i];
-      records->push_back({name_of(command), start, end - start, command.grid, command.threadgroup});
+      records->push_back({name_of(command), start, end - start, command.grid, command.threadgroup,
+                          command.pipeline && command.pipeline->info.emulates_float64});
     }
   }
 

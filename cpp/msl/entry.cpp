@@ -347,6 +347,7 @@ Reflection reflect(const std::string& kernel, const Lowered& lowered,
   }
   Reflection reflection;
   reflection.info.name = kernel;
+  reflection.info.emulates_float64 = lowered.emulates_float64;
   reflection.info.max_threads_per_threadgroup =
       facts[0] && facts[0] < 1024 ? static_cast<std::uint32_t>(facts[0]) : 1024;
   std::vector<Parameter> parameters = lowered.parameters;

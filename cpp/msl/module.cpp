@@ -65,6 +65,22 @@ std::string undefined_function(const Lowering& lowering) {
   return {};
 }
 
+/// The built-in headers have overloads for `f64`, which a kernel may reach and never call. So it
+/// must be named outside them, or in a define.
+bool emulates_float64(const Lowering& lowering, bool in_a_define) {
+  const Syntax& s = lowering.s;
+  bool software = false, named = in_a_define;
+  for (const Declaration* d : lowering.declarations) {
+    const std::string& file = s.source().files[s.token(d->range.begin).location.file];
+    const bool header = file.starts_with("metalcore/") && file.ends_with(".h");
+    software |= file == "metalcore/float64/number.h";
+    for (Index i = d->range.begin; !header && !named && i < d->range.end; ++i) {
+      named = s[i] == "f64";
+    }
+  }
+  return software && named;
+}
+
 void rewrite(Lowering& lowering) {
   rewrite_declarations(lowering);
   for (const Declaration* d : lowering.declarations) rewrite_tokens(lowering, d->range);
@@ -85,15 +101,21 @@ void rewrite(Lowering& lowering) {
 }  // namespace
 
 struct Module::State {
-  explicit State(Preprocessed source) : syntax(std::move(source)) {}
+  State(Preprocessed source, bool defines_float64)
+      : syntax(std::move(source)), defines_float64(defines_float64) {}
 
   const Syntax syntax;
+  const bool defines_float64;
   const Outline outline{syntax};
   const Contraction contraction = contraction_of(syntax);
 };
 
 Module::Module(const Source& source, const std::map<std::string, std::string>& target_macros)
-    : state_(std::make_unique<State>(preprocess(source, target_macros))) {}
+    : state_(std::make_unique<State>(
+          preprocess(source, target_macros),
+          std::ranges::any_of(source.options.defines, [](const auto& define) {
+            return define.second.find("f64") != std::string::npos;
+          }))) {}
 
 Module::~Module() = default;
 
@@ -110,7 +132,7 @@ const std::vector<Dependency>& Module::dependencies() const {
 }
 
 Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> constants) const {
-  const auto& [syntax, outline, contraction] = *state_;
+  const auto& [syntax, defines_float64, outline, contraction] = *state_;
   const auto found = outline.kernels.find(kernel);
   if (found == outline.kernels.end()) {
     if (const auto other = outline.other_stages.find(kernel); other != outline.other_stages.end()) {
@@ -139,6 +161,7 @@ Lowered Module::lower(const std::string& kernel, std::span<const ConstantValue> 
   Lowered& result = lowering.result;
   result.synchronizes = library.synchronizes;
   result.uses_atomics = library.uses_atomics;
+  result.emulates_float64 = emulates_float64(lowering, defines_float64);
   result.undefined = undefined_function(lowering);
   result.contraction = contraction;
   if (contraction == Contraction::off) result.code += "#define MC_NO_CONTRACTION 1\n";

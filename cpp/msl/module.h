@@ -34,6 +34,7 @@ struct Lowered {
   bool uses_threadgroup_memory = false;
   bool uses_atomics = false;
   bool logs = false;
+  bool emulates_float64 = false;
   bool reads_origin = false;  ///< It has a `[[grid_origin]]`.
   std::uint32_t cases = 0;    ///< The labels in its `switch` statements.
   bool designates = false;    ///< It has `{.name = value}`, which is C++20.

@@ -84,4 +84,6 @@ def test_plain_overloads_are_apples(apples, ours):
 
 def test_no_name_is_declared_that_apples_headers_lack(apples, ours):
     words = set(re.findall(r"\w+", " ".join(head for _, head in apples)))
-    assert {name for name in _names(ours) - words if not re.match(r"_|mc_|delete$|.*__msl", name)} == set()
+    assert {
+        name for name in _names(ours) - words if not re.match(r"_|mc_|delete$|.*__msl", name)
+    } == set()

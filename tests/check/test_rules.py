@@ -390,7 +390,7 @@ def test_a_template_is_deduced_from_a_temporary_and_a_variable():
         "d[0] = precise::mix(d[1], d[2], d[3]);",
         "d[0] = fast::dot(v[0], v[1]);",
         "d[0] = simd_xor(d[1]);",
-        "static_assert(is_same_v<decltype(absdiff(1, 2)), int>, \"it is unsigned\");",
+        'static_assert(is_same_v<decltype(absdiff(1, 2)), int>, "it is unsigned");',
         "remove_pointer_t<thread float*> x;",
         "array<int, 2> pair; for (int each : pair) d[0] = each;",
         "bfloat2x2 m;",

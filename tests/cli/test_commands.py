@@ -78,6 +78,19 @@ def test_selftest_passes_in_each_ordering(device, capfd):
     assert device.name in report
 
 
+def test_selftest_times_a_family(capfd):
+    assert main(["selftest", "--device", "cpu", "--bench", "--only", "sums of columns"]) == 0
+    report = capfd.readouterr().out
+    assert float(report.split("sums of columns, 512²")[1].split()[0]) > 0
+    assert "Checks" not in report and ("x its speed" in report or "not installed" in report)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.devices("cpu", "cuda")
+def test_selftest_times_every_family(device, capfd):
+    assert main(["selftest", "--device", device.id, "--part", "speed"]) == 0, capfd.readouterr()
+
+
 def test_selftest_reports_a_failure(capfd):
     assert main(["selftest", "--device", "null", "--only", "atomics"]) == 1
     assert "FAILED" in capfd.readouterr().out

@@ -74,3 +74,18 @@ def test_autotune_passes_over_bad_candidates_spares_its_arguments_and_remembers(
     assert (y.numpy() == 2).all()
     with pytest.raises(ValueError, match="threadgroup of 1 to"):
         mc.autotune(TUNABLE, "add", y, 1.0, grid=64, threadgroups=[4096], defines={"WASTE": [0]})
+
+
+@pytest.mark.devices("cpu")
+def test_a_profile_marks_the_kernels_that_emulate_float64(device):
+    def marks(where, dtype):
+        x = mc.asarray(np.ones((4, 4), dtype), device=where)
+        with where.profile() as profile:
+            mc.eval(mc.exp(x), x @ x)
+        assert ("(software float64)" in profile.table()) == profile.records[0].emulates_float64
+        return [record.emulates_float64 for record in profile.records]
+
+    posed = mc.device(device, pose="apple")
+    assert all(marks(posed, np.float64))
+    assert not any(marks(posed, np.complex64))
+    assert not any(marks(mc.device(device, pose="none"), np.float64))

@@ -181,10 +181,12 @@ std::unique_ptr<driver::Pipeline> Library::make_pipeline(const std::string& kern
     throw CompileError("kernel '" + kernel + "': " + kNoLogging);
   }
   const bool logs = capabilities_.logging && (lowered ? lowered->logs : mentions_logging_);
-  return std::make_unique<Pipeline>(
+  auto pipeline = std::make_unique<Pipeline>(
       gpu_, capabilities_, kernel, *specialized(kernel, constants),
       lowered ? Signature(signature_of(*lowered, constants)) : std::nullopt, logs,
       lowered && lowered->reads_origin);
+  pipeline->info.emulates_float64 = lowered && lowered->emulates_float64;
+  return pipeline;
 }
 
 }  // namespace metalcore::driver::metal

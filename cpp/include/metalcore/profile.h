@@ -19,6 +19,7 @@ struct ProfileRecord {
   double duration;
   Size3 grid;
   Size3 threadgroup;
+  bool emulates_float64;
 };
 
 /// Times every command that any thread queues on a device, from `Device::profile` until `end`.

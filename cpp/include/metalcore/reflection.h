@@ -71,6 +71,7 @@ struct KernelInfo {
   std::uint32_t max_threads_per_threadgroup = 0;
   std::uint32_t simd_width = 32;
   std::uint32_t static_threadgroup_memory = 0;
+  bool emulates_float64 = false;  ///< It uses `metalcore::f64` where that is software.
 };
 
 /// A `[[function_constant(n)]]` declaration.

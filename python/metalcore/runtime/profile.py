@@ -24,6 +24,8 @@ class ProfileRecord(NamedTuple):
     duration: float
     grid: tuple[int, int, int]
     threadgroup: tuple[int, int, int]
+    emulates_float64: bool = False
+    """Whether its float64 arithmetic is software, which takes many times as long."""
 
 
 class Profile:
@@ -70,7 +72,8 @@ class Profile:
         """Calls and device time by kernel, the costliest first."""
         durations: dict[str, list[float]] = {}
         for record in self.records:
-            durations.setdefault(record.name, []).append(record.duration)
+            name = record.name + " (software float64)" * record.emulates_float64
+            durations.setdefault(name, []).append(record.duration)
         total = sum(record.duration for record in self.records) or 1.0
         width = max(map(len, ["kernel", *durations]))
         lines = [f"{'kernel':{width}}    calls    total ms     mean us      max us   share"]
@@ -91,7 +94,8 @@ class Profile:
         for record in self.records:
             times = {"ts": record.start * 1e6, "dur": record.duration * 1e6}
             sizes = {"grid": record.grid, "threadgroup": record.threadgroup}
-            events.append({"ph": "X", "name": record.name, "args": sizes, **times, **track})
+            marks = {"software float64": True} if record.emulates_float64 else {}
+            events.append({"ph": "X", "name": record.name, "args": sizes | marks, **times, **track})
         with open(path, "w", encoding="utf-8") as file:
             json.dump({"traceEvents": events}, file)
 
