@@ -265,7 +265,9 @@ METAL_FUNC void take(thread Part* parts, const thread Head& head, device const S
     device const ELEMENT* q, device const ELEMENT* k, device const ELEMENT* v,
     device const ELEMENT* out, device const ELEMENT* g, device const uchar* mask,
     device const Draw* draw, device Softmax* all_softmaxes, device ELEMENT* cotangents,
-    constant Backward& how, uint3 position [[thread_position_in_grid]]) {
+    constant Backward& how, uint3 in_piece [[thread_position_in_grid]],
+    uint3 origin [[grid_origin]]) {
+  const uint3 position = in_piece + origin * uint3(32 * SIMDGROUPS, 1, 1);
   threadgroup uint4 memory[4 * Stage::size * sizeof(ELEMENT) / 16];
   threadgroup ELEMENT* const staged = reinterpret_cast<threadgroup ELEMENT*>(memory);
 

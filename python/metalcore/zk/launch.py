@@ -19,6 +19,7 @@ __all__ = [
 
 # A fraction of a second on a laptop's GPU, whose watchdog ends longer dispatches.
 _PRODUCTS_PER_DISPATCH = 2**28
+_OPERATIONS_PER_PRODUCT = 512
 _ASSUMED_GPU_CORES = 32
 _NO_FAULT = 2**32 - 1
 
@@ -60,10 +61,10 @@ def launch(
     # Small threadgroups spread a few long threads over all of a GPU's cores.
     group = min(32 if threads < 4 * width else 128, kernel.max_threads_per_threadgroup)
     for first in range(0, threads, step):
-        if first:
-            device.flush()
         header = struct.pack(f"{1 + len(job)}I", first, *job)
-        kernel(header, *arguments, grid=min(step, threads - first), threadgroup=group)
+        count = min(step, threads - first)
+        work = count * cost * _OPERATIONS_PER_PRODUCT
+        kernel(header, *arguments, grid=count, threadgroup=group, estimated_work=work)
 
 
 class _Tables(list[dict[Device, Buffer]]):

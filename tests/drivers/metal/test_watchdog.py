@@ -1,11 +1,15 @@
 """Long work survives the simulator's watchdog, which stops a command buffer after half a second."""
 
+import re
 import time
 
 import numpy as np
 import pytest
 
 import metalcore as mc
+from metalcore import nn
+from metalcore.compiler.emit import writer
+from metalcore.llm import ops
 
 pytestmark = pytest.mark.devices("metal")
 
@@ -94,3 +98,67 @@ def test_weights_stay_resident_through_a_pause(device, simulator, count):
     device.synchronize()
     assert simulator.resident_bytes() >= weights.nbytes
     assert simulator.remapped_bytes() == before
+
+
+def survives(device, simulator, work, seconds):
+    """Spreads each kernel's `seconds` over the threads that `work` gives it. None executes."""
+    device.synchronize()
+    with simulator.modelled({}, execute=False) as model:
+        mc.eval(work())
+        device.synchronize()
+        threads = model.threads
+    prices = {name: seconds[name] / threads[name] for name in seconds}
+    with simulator.modelled(prices, execute=False) as model:
+        mc.eval(work())
+        device.synchronize()
+        assert model.threads == threads
+        assert 0 < model.longest < 0.25
+        assert all(model.dispatches[name] > 2 * seconds[name] for name in seconds)
+
+
+def test_a_float64_product_of_4096_cubed_survives(device, simulator):
+    a, b = (mc.empty((4096, 4096), np.float64, device=device) for _ in range(2))
+    survives(device, simulator, lambda: a @ b, {"matmul": 4096**3 / 5e9})
+
+
+def test_a_long_prefill_survives(device, simulator):
+    """One layer of an 8B model takes 8,192 more tokens after 24,576, at 0.5 T multiply-adds/s."""
+    tokens, context, heads, size = 8192, 32768, 32, 128
+    pages = nn.Pages.empty(context // 32, 8, size, page_size=32, device=device)
+    places = np.arange(context // 32)[None], [0, tokens], np.arange(context - tokens, context)
+    batch = nn.Batch(*(mc.asarray(each, np.int32, device=device) for each in places))
+    q = mc.empty((tokens, heads, size), np.float32, device=device)
+    weights = ops.Weights(np.zeros((4096, 4096 // 32 * 18), np.uint8), "Q4_0", device=device)
+
+    def layer():
+        return ops.matmul(weights, nn.paged_attention(q, pages, batch).reshape(tokens, -1))
+
+    attention = tokens * (context - tokens / 2) * heads * 2 * size
+    survives(
+        device,
+        simulator,
+        layer,
+        {"attention_tiles": attention / 5e11, "matmul": tokens * 4096**2 / 5e11},
+    )
+
+
+@pytest.mark.exhaustive
+def test_a_long_generated_kernel_survives(device, simulator):
+    x = mc.empty((1 << 17, 3), np.float32, device=device)
+
+    def potential():
+        return (1 / mc.sqrt(((x[:, None] - x) ** 2).sum(2) + 1)).sum(1)
+
+    name = re.search(r"kernel void (\w+)", str(mc.explain(potential)))[1]
+    survives(device, simulator, potential, {name: 1.5})
+
+
+@pytest.mark.exhaustive
+def test_a_generated_kernel_is_right_in_pieces(device, simulator, monkeypatch):
+    monkeypatch.setattr(writer, "work_of", lambda body: 1e13)
+    values = np.arange(300 * 1000, dtype=np.float32).reshape(300, 1000) % 97
+    x = mc.asarray(values, device=device)
+    for function in (lambda x: x[1:] - x[:-1], lambda x: x.sum(1), lambda x: x.T + 1):
+        with simulator.modelled({}) as model:
+            np.testing.assert_array_equal(function(x).read(), function(values))
+            assert max(model.dispatches.values()) > 1

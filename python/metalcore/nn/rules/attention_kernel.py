@@ -106,6 +106,7 @@ class AttentionBackward(Library):
             "HEAD": head,
             "EXTRAS": masked or bool(op.dropout),
         }
+        work = 2 * outer * inner * heads * queries * keys * (depth + wide)
         passes = [
             (
                 device.builtin(_SHADER, self.name, BY_KEYS=number, **block._asdict(), **defines),
@@ -120,6 +121,14 @@ class AttentionBackward(Library):
             read = *buffers[:5], buffers[5 if masked else 0], buffers[-2 if op.dropout else 0]
             softmaxes = raw(device, 16 * outer * inner * heads * padded)
             for kernel, grid, group in passes:
-                kernel(*read, softmaxes, buffers[-1], how, grid=grid, threadgroup=group)
+                kernel(
+                    *read,
+                    softmaxes,
+                    buffers[-1],
+                    how,
+                    grid=grid,
+                    threadgroup=group,
+                    estimated_work=work,
+                )
 
         return launch
