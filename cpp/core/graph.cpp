@@ -1,6 +1,8 @@
 #include "core/graph.h"
 
 #include <algorithm>
+#include <deque>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -118,7 +120,50 @@ void Graph::end() {
   const std::lock_guard lock(mutex_);
   if (!recording_) return;
   stop_recording();
+  share_temporaries();
   resolve_hazards();
+}
+
+void Graph::share_temporaries() {
+  struct Life {
+    long holders = 0;
+    bool temporary = false;
+    std::shared_ptr<Lease> home;
+  };
+  std::unordered_map<const Lease*, Life> lives;
+  for (const Node& node : nodes_) {
+    for (const Operand& operand : node.operands) {
+      if (!operand.lease) continue;
+      Life& life = lives[operand.lease];
+      if (!life.holders++) life.temporary = operand.role == Role::first_written;
+      life.temporary &= !operand.field && !operand.lease->loans;
+    }
+  }
+  for (auto& [lease, life] : lives) {
+    life.temporary &= lease->weak_from_this().use_count() == life.holders;
+  }
+
+  // Each size has a queue, so that the memory which is taken has been idle the longest.
+  std::map<std::pair<std::uint64_t, Storage>, std::deque<std::shared_ptr<Lease>>> idle;
+  const auto queue_for = [&](const Lease& l) -> auto& {
+    return idle[{l.nbytes, l.block->storage}];
+  };
+  for (Node& node : nodes_) {
+    std::vector<std::shared_ptr<Lease>> ended;
+    for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
+      Operand& operand = node.operands[slot];
+      if (!operand.lease || !lives[operand.lease].temporary) continue;
+      Life& life = lives[operand.lease];
+      if (auto& queue = queue_for(*operand.lease); !life.home) {
+        life.home = queue.empty() ? node.leases[slot] : queue.front();
+        if (!queue.empty()) queue.pop_front();
+      }
+      if (!--life.holders) ended.push_back(life.home);
+      operand.offset += life.home->block->origin - operand.lease->block->origin;
+      operand.lease = (node.leases[slot] = life.home).get();
+    }
+    for (const auto& lease : ended) queue_for(*lease).push_back(lease);
+  }
 }
 
 std::unique_lock<std::mutex> Graph::lock_ended(const char* operation) {

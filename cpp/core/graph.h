@@ -68,6 +68,9 @@ class Graph {
   void stop_recording();
   /// Swaps the edited nodes in, leaving the old ones in `edits` to be dropped outside the lock.
   void apply(Edits& edits);
+  /// Buffers that were made empty in the recording, and that nothing else holds, take turns in the
+  /// same memory.
+  void share_temporaries();
   void resolve_hazards();
   void reshape();
   Version& idle_version();

@@ -141,3 +141,28 @@ def test_a_replay_is_waited_for_on_memory_that_numpy_owns(device):
         for step in range(1, 6):
             graph.replay()
             assert host[-1] == step
+
+
+def test_temporaries_that_only_a_graph_holds_share_memory(device):
+    values = np.arange(1 << 16, dtype=np.int32)
+    source, target = device.buffer(values), device.empty(values.shape, np.int32)
+    before = device.memory().active
+    with device.record() as graph:
+        last = source
+        for step in range(20):
+            following = device.empty(values.shape, np.int32)
+            last.copy_to(following)
+            last = following
+            if step == 3:
+                kept = following
+                spoiled = device.empty(values.nbytes)
+                spoiled.fill(7)
+        spoiled.fill(9)
+        last.copy_to(target)
+        del last, following, spoiled
+    assert device.memory().active - before <= 4 * values.nbytes
+    for turn in range(2):
+        source.write(values + turn)
+        graph.replay()
+        assert (target.read() == values + turn).all()
+        assert (kept.read() == values + turn).all()

@@ -363,6 +363,24 @@ struct Decoder {
     out[0] = of(codes.x, affine);
     out[1] = of(codes.y, affine);
   }
+
+  // The bits of eight halves, worked out two at a time. A byte under the exponent of 2^10 is that
+  // number plus the byte.
+  static METAL_FUNC uint4 eight_halves(Blocks blocks, uint first_block, uint column) {
+    const uint block = first_block + column / F::size, at = column % F::size;
+    const uint2 codes = F::template codes<uint2>(blocks, block, at);
+    const half2 affine = half2(F::affine(blocks, block, at));
+    uint4 bits;
+#pragma unroll
+    for (uint i = 0; i < 4; ++i) {
+      const uchar4 bytes = as_type<uchar4>(codes[i / 2]);
+      const uchar4 spread(bytes[i % 2 * 2], 0x64, bytes[i % 2 * 2 + 1], 0x64);
+      const half2 pair = as_type<half2>(spread) - half(1024 + F::zero);
+      bits[i] = as_type<uint>(F::has_least ? fma(pair, half2(affine.x), half2(affine.y))
+                                           : pair * affine.x);
+    }
+    return bits;
+  }
 };
 
 template <typename F>
@@ -374,6 +392,12 @@ struct Decoder<F, true> {
 
   static METAL_FUNC void eight(Blocks blocks, uint first_block, uint column, thread float4* out) {
     F::values(blocks, first_block + column, out);
+  }
+
+  static METAL_FUNC uint4 eight_halves(Blocks blocks, uint first_block, uint column) {
+    float4 values[2];
+    eight(blocks, first_block, column, values);
+    return uint4(as_type<uint2>(half4(values[0])), as_type<uint2>(half4(values[1])));
   }
 };
 

@@ -35,12 +35,13 @@ struct Weights {
 
   // With no branch, all of a thread's loads are under way at once.
   gemm::Run<Element, width> load(Line line, Step step) const thread {
-    float4 values[2];
-    llm::Decoder<llm::Format>::eight(blocks, line, min(step & ~7u, depths - 8), values);
+    using Decoder = llm::Decoder<llm::Format>;
+    const uint column = min(step & ~7u, depths - 8);
 #if ENGINE == GEMM_TILES
-    const uint4 bits = uint4(as_type<uint2>(half4(values[0])), as_type<uint2>(half4(values[1])));
-    return {bits & (step < depths ? ~0u : 0u)};
+    return {Decoder::eight_halves(blocks, line, column) & (step < depths ? ~0u : 0u)};
 #else
+    float4 values[2];
+    Decoder::eight(blocks, line, column, values);
     return {step < depths ? values[step / 4 % 2] : float4(0)};
 #endif
   }

@@ -92,13 +92,13 @@ class Weights:
 
     def joined_floats(self, shapes: Sequence[tuple[str, tuple[int, ...]]]) -> Array:
         """Several, end to end along their last axis."""
-        parts = []
-        for name, shape in shapes:
+        parts = {}
+        for name, shape in dict(shapes).items():
             tensor = self._tensor(name, *shape)
             if not tensor.format.dense:
                 raise self.error(f"expected F32, F16 or BF16 for {name}, got {tensor.format.name}")
-            parts.append(tensor.values().astype(np.float32))
-        values = np.concatenate(parts, -1)
+            parts[name] = tensor.values().astype(np.float32)
+        values = np.concatenate([parts[name] for name, _ in shapes], -1)
         self.nbytes += values.nbytes
         return self.constant(values)
 

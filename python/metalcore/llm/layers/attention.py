@@ -9,15 +9,15 @@ import numpy as np
 
 from metalcore import nn
 from metalcore.array.core import Array
+from metalcore.array.joining import concat
 from metalcore.graph import dtypes
 from metalcore.llm.batch import PAGE, Batch
 from metalcore.llm.kernels.products import Input
 from metalcore.llm.layers.decoder import Store
 from metalcore.llm.layers.linear import Linear, Linears
-from metalcore.llm.layers.norms import RmsNorm
 from metalcore.llm.rotary import rotated, turns_of
 from metalcore.llm.weights import Weights
-from metalcore.nn.attention.pages import rows_of, write_rows
+from metalcore.nn.attention.pages import places_of, write_at
 
 LARGEST_HEAD = 256
 
@@ -57,7 +57,10 @@ class Attention:
         self.qkv = Linears(weights, rows, config.width, biased=biased)
         self.output = Linear(weights, {f"{at}output": config.width}, heads * self.size)
         self.linears = [*self.qkv.linears, self.output]
-        self.norms = [RmsNorm(weights, f"{at}{x}_norm", self.size) for x in "qk" * head_norms]
+        self.gains, self.eps = None, config.eps
+        if head_norms:
+            gains = [(f"{at}{x}_norm.weight", (self.size,)) for x in "qk" for _ in range(counts[x])]
+            self.gains = weights.joined_floats(gains)
         self.sinks = weights.floats(f"{at}sinks.weight", heads) if sinks else None
         self.options = config.attention_scale, config.windows[layer], config.attention_cap
         self.rotary = rotary = config.rotaries[layer]
@@ -73,20 +76,22 @@ class Attention:
         return [Store((*rows, self.size), dtypes.int8), scales]
 
     def prepare(self, batch: Batch[Array], cache: Sequence[Array]) -> list[Array]:
-        rows = rows_of(nn.Pages(*cache), _ragged(batch))
+        places = places_of(nn.Pages(*cache), _ragged(batch))
         if self.rotary is None:
-            return [rows]
-        return [rows, turns_of(batch.positions, self.frequencies, self.rotary.magnitude)]
+            return [places]
+        return [places, turns_of(batch.positions, self.frequencies, self.rotary.magnitude)]
 
     def __call__(
         self, x: Input, batch: Batch[Array], cache: Sequence[Array], prepared: Sequence[Array]
     ) -> Array:
         tokens, pages = len(batch.ids), nn.Pages(*cache)
         q, k, v = (each.reshape(tokens, -1, self.size) for each in self.qkv(x))
-        if self.norms:
-            q, k = self.norms[0](q), self.norms[1](k)
+        both = concat([q, k], axis=1)
+        if self.gains is not None:
+            both = nn.rms_norm(both, self.size, None, self.eps) * self.gains.reshape(-1, self.size)
         if self.rotary is not None:
-            q, k = (rotated(each, prepared[1], self.rotary.split) for each in (q, k))
-        write_rows(pages, k, v, prepared[0])
+            both = rotated(both, prepared[1], self.rotary.split)
+        q, k = both[:, : -self.kv_heads], both[:, -self.kv_heads :]
+        write_at(pages, k, v, prepared[0])
         mixed = nn.paged_attention(q, pages, _ragged(batch), *self.options, self.sinks)
         return self.output(mixed.reshape(tokens, -1))

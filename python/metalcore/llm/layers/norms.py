@@ -7,8 +7,8 @@ from metalcore.llm.weights import Weights
 
 
 class RmsNorm:
-    def __init__(self, weights: Weights, name: str, width: int | None = None) -> None:
-        self.weight = weights.floats(f"{name}.weight", width or weights.config.width)
+    def __init__(self, weights: Weights, name: str) -> None:
+        self.weight = weights.floats(f"{name}.weight", weights.config.width)
         self.eps = weights.config.eps
 
     def __call__(self, x: Array) -> Array:

@@ -123,19 +123,19 @@ def _write(*given: Any) -> None:
         arguments.require_shape(name, field, x, (batch.positions.size, heads, size), "this batch")
     if not keys.size:
         return
-    write_rows(pages, keys, values, rows_of(pages, batch))
+    write_at(pages, keys, values, places_of(pages, batch))
 
 
-def write_rows(pages: Pages, keys: Array, values: Array, rows: Array) -> None:
-    """`write_pages` with no checks, for layers that share one `rows_of`."""
+def write_at(pages: Pages, keys: Array, values: Array, places: Array) -> None:
+    """`write_pages` with no checks, for layers that share one `places_of`."""
     both = stack([keys, values], axis=1)
     if pages.scales is None:
-        return _put(pages.entries, rows, both)
+        return _put(pages.entries, places, both)
     blocks = both.astype(dtypes.float32).reshape(*both.shape[:3], -1, _BLOCK)
     scales = (abs(blocks).max(-1, keepdims=True) / 127).astype(dtypes.float16)
     codes = clip((blocks / where(scales == 0, 1, scales)).round(), -127, 127)
-    _put(pages.entries, rows, codes.reshape(both.shape))
-    return _put(pages.scales, rows, scales[..., 0])
+    _put(pages.entries, places, codes.reshape(both.shape))
+    return _put(pages.scales, places // _BLOCK, scales[..., 0])
 
 
 def _checked(index: Array, axis: int, extent: int) -> Array:
@@ -144,9 +144,9 @@ def _checked(index: Array, axis: int, extent: int) -> Array:
     return Array._node(index.device, Place(axis, extent, -1), index.shape, dtypes.int64, index)
 
 
-def rows_of(pages: Pages, batch: Batch) -> Array:
-    """For each token, the number of the row of its first head's key; negative if it has none."""
-    count, _, heads, page_size, _ = pages.entries.shape
+def places_of(pages: Pages, batch: Batch) -> Array:
+    """For each token, where its first head's key lies in the entries; negative if it has none."""
+    count, _, heads, page_size, size = pages.entries.shape
     sequences, width = batch.table.shape
     tokens = arange(batch.positions.size, dtype=dtypes.int32, device=batch.table.device)
     owners = (tokens[:, None] >= batch.starts[1:]).sum(1)
@@ -155,11 +155,12 @@ def rows_of(pages: Pages, batch: Batch) -> Array:
     real = real & (columns >= 0)
     found = batch.table[where(real, owners, 0), where(real, columns, 0)]
     page = _checked(where(real, found, 0), 0, count)
-    return where(real, page * (2 * heads * page_size) + (batch.positions & page_size - 1), -1)
+    row = page * (2 * heads * page_size) + (batch.positions & page_size - 1)
+    return where(real, row * size, -1)
 
 
-def _put(target: Array, rows: Array, source: Array) -> None:
+def _put(target: Array, places: Array, source: Array) -> None:
     require_writable("write_pages", target)
-    _, kind, head, row, _ = target._layout.strides
+    _, kind, head, _, _ = target._layout.strides
     region = layout_of(source.shape, (0, kind, head, 1), target._layout.offset)
-    nodes.write(target, Scatter(region), source, (rows * row)[:, None, None, None])
+    nodes.write(target, Scatter(region), source, places[:, None, None, None])
