@@ -194,23 +194,25 @@ import sys
 from pathlib import Path
 import conversion, gguf
 from conversion.base import ModelBase, TextModel
-TextModel.get_vocab_base_pre = lambda *_: "gpt-2"
-for folder, out in zip(map(Path, sys.argv[2::2]), map(Path, sys.argv[3::2])):
+for folder, out in zip(map(Path, sys.argv[3::2]), map(Path, sys.argv[4::2])):
     kind = conversion.get_model_class(ModelBase.load_hparams(folder, False)["architectures"][0])
-    kind.set_vocab = TextModel._set_vocab_gpt2
+    if sys.argv[2] == "False":
+        kind.get_vocab_base_pre = lambda *_: "gpt-2"
+        kind.set_vocab = TextModel._set_vocab_gpt2
     kind(folder, gguf.LlamaFileType[sys.argv[1]], out, eager=True).write()
 """
 
 
-def convert(pairs, format="ALL_F32"):
-    """Has llama.cpp's converter make a GGUF file of each folder, with GPT-2's kind of tokenizer."""
+def convert(pairs, format="ALL_F32", own_tokenizer=False):
+    """Has llama.cpp's converter make a GGUF file of each folder. It knows only published
+    tokenizers, so by default it is told that they are of GPT-2's kind."""
     try:
         root = download.fetch_converter()
     except download.Unavailable as error:
         pytest.skip(str(error))
     paths = [str(path) for pair in pairs for path in pair]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(root), str(root / "gguf-py")])}
-    command = [sys.executable, "-c", _CONVERT, format, *paths]
+    command = [sys.executable, "-c", _CONVERT, format, str(own_tokenizer), *paths]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
 

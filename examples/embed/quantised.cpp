@@ -44,8 +44,9 @@ int main() try {
       gpu ? metalcore::Launch{.groups = (kRows + 7) / 8, .threadgroup = 32}
           : metalcore::Launch{.grid = metalcore::Size3(1, (kRows + 3) / 4)};
   const std::array<metalcore::Argument, 3> rows = {kRows, 0, 0};
-  matvec({weights, weights, weights, input, /* norm */ input, /* bias */ input, out,
-          std::span<const metalcore::Argument>(rows), kColumns, /* tokens */ 1, /* stride */ kRows,
+  matvec({weights, /* second */ weights, /* routes */ weights, input, /* norm */ input,
+          /* ahead */ weights, out, std::span<const metalcore::Argument>(rows), kColumns,
+          /* tokens */ 1, /* stride */ kRows,
           /* steps */ 0, /* eps */ 0.0f},
          launch);
 

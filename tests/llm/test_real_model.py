@@ -1,4 +1,4 @@
-"""SmolLM2-135M. The comparisons with llama.cpp need its programs on PATH."""
+"""SmolLM2-135M and GPT-2. The comparisons with llama.cpp need its programs on PATH."""
 
 import re
 import shutil
@@ -12,6 +12,7 @@ import metalcore as mc
 from llm_models import (
     REAL,
     TEXTS,
+    convert,
     log_softmax,
     mean_divergence,
     real_folder,
@@ -48,6 +49,24 @@ def test_f16_logits_match_transformers(device, original, f16_file, exhaustive):
     divergence = mean_divergence(reference_logits(original[0], ids), model.logits(ids))
     print(f"mean KL divergence over {len(ids)} tokens: {divergence:.1e}")
     assert divergence < 1e-3
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["openai-community/gpt2", REAL])
+def test_a_folder_and_its_converted_file_match_transformers(device, tmp_path, name):
+    folder = real_folder(name)
+    original = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval()
+    text = " ".join([*TEXTS[1:7], PROSE])
+    ids = transformers.AutoTokenizer.from_pretrained(folder).encode(text)[:300]
+    expected = reference_logits(original, ids)
+    convert([(folder, tmp_path / "x.gguf")], "MOSTLY_F16", own_tokenizer=True)
+    for path in (folder, tmp_path / "x.gguf"):
+        model = mc.llm.load(path, device, 512)
+        assert model.tokenize(text)[:300] == ids
+        divergence = mean_divergence(expected, model.logits(ids))
+        print(f"{name}: mean KL divergence {divergence:.1e}")
+        assert divergence < 1e-4
+    (tmp_path / "x.gguf").unlink()
 
 
 def test_the_command_answers_from_a_repository(device, capsys):

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from corpus import download
 from llm_models import TEXTS, add_vocabulary, real_folder
 from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.gguf_file import read_gguf
 from metalcore.llm.files.gguf_tokenizer import tokenizer_of
 from metalcore.llm.text.chat import Chat
 from metalcore.llm.text.stream import TextStream
@@ -75,6 +77,33 @@ def test_llama3s_words_are_cut_as_transformers_does(smollm):
     )
     ours = rebuilt(lambda writer: add_vocabulary(writer, smollm[0], "llama-bpe"))
     assert [ours.encode(text) for text in TEXTS] == [original.encode(text).ids for text in TEXTS]
+
+
+def published(name, **changes):
+    """A real model's vocabulary, from llama.cpp's tests."""
+    try:
+        path = download.fetch_converter() / "models" / f"ggml-vocab-{name}.gguf"
+    except download.Unavailable as error:
+        pytest.skip(str(error))
+    metadata = read_gguf(path)[0] | {f"tokenizer.ggml.{k}": v for k, v in changes.items()}
+    settings = Settings(path, metadata, "tokenizer.")
+    return tokenizer_of(settings, metadata["general.architecture"]), path
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name == "phi-3" else pytest.param(name, marks=pytest.mark.exhaustive)
+        for name in download.VOCABULARIES
+    ],
+)
+def test_a_published_vocabulary_gives_the_ids_that_llama_cpp_expects(name):
+    ours, path = published(name)
+    texts = Path(f"{path}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    expected = Path(f"{path}.out").read_text().splitlines()
+    assert len(expected) > 40
+    for text, ids in zip(texts, expected, strict=False):
+        assert ours.encode(text) == [*map(int, ids.split())], text
 
 
 def test_a_sentencepiece_vocabulary_matches_sentencepiece():
