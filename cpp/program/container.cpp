@@ -25,13 +25,12 @@ std::string_view as_text(Bytes bytes) {
 }
 
 /// Comes before any other check, since a later version may change all the rest.
-void require_known_version(const nlohmann::json& header) {
-  const auto metadata = header.find("__metadata__");
-  if (metadata == header.end() || !metadata->contains("format") ||
-      (*metadata)["format"] != "metalcore.program") {
+void require_known_version(const Field& header) {
+  if (!header.has("__metadata__") || !header["__metadata__"].has("format") ||
+      !header["__metadata__"]["format"].is("metalcore.program")) {
     throw FormatError("expected a program from metalcore.export, got another safetensors file");
   }
-  const Field given = Field(*metadata, "__metadata__")["version"];
+  const Field given = header["__metadata__"]["version"];
   const std::string& text = given.string();
   int version = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), version);
@@ -100,9 +99,9 @@ Container::Container(Bytes file, std::shared_ptr<void> owner)
   require_size(start, file.size());
   const nlohmann::json header =
       parse_json(as_text(file.subspan(sizeof length, length)), "the header");
-  require_known_version(header);
-
   const Field tensors(header, "the header");
+  require_known_version(tensors);
+
   const std::uint64_t end = start + tensors["checksums"]["data_offsets"].items(2)[1].below();
   require_size(end, end);
   for (const Field& tensor : tensors.members()) {

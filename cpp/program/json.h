@@ -32,6 +32,7 @@ class Field {
   const nlohmann::json& value() const { return *value_; }
   std::string_view name() const { return name_; }
   bool is_null() const { return value_->is_null(); }
+  bool is(std::string_view word) const { return value_->is_string() && string() == word; }
   bool has(const char* key) const { return value_->contains(key); }
 
   Field operator[](const char* key) const {
@@ -88,9 +89,11 @@ class Field {
   }
 
   [[noreturn]] void refuse(std::string_view expected) const {
-    core::fail<FormatError>(
-        "expected ", expected, " for ", shown(name_), ", got ",
-        value_->is_structured() ? value_->type_name() : shown(value_->dump(-1, ' ', true)));
+    const std::string got = value_->is_string() ? shown(string())
+                            : value_->is_number_unsigned()
+                                ? std::to_string(value_->get<std::uint64_t>())
+                                : value_->type_name();
+    core::fail<FormatError>("expected ", expected, " for ", shown(name_), ", got ", got);
   }
 
  private:

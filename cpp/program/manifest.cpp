@@ -197,10 +197,9 @@ class ManifestReader {
     call.kernel = entry["kernel"].below(m_.kernels.size());
     for (const Field& field : entry["arguments"].items()) {
       Argument& argument = call.arguments.emplace_back(nullptr);
-      const std::string_view word = field.value().is_string() ? field.string() : std::string_view();
-      if (word == "buffer") {
+      if (field.is("buffer")) {
         argument.kind = Argument::Kind::buffer, ++call.buffer_count;
-      } else if (word == "status") {
+      } else if (field.is("status")) {
         argument = Argument::status();
       } else if (!field.is_null()) {
         argument = value_of(field);
@@ -208,7 +207,7 @@ class ManifestReader {
     }
     if (call.arguments.size() > kMaxArguments) entry["arguments"].refuse("at most 62");
     if (entry.has("grid")) call.launch.grid = size3_of(entry["grid"]);
-    if (entry.has("groups") && entry["groups"].value() == "buffer") {
+    if (entry.has("groups") && entry["groups"].is("buffer")) {
       call.indirect = true, ++call.buffer_count;
     } else if (entry.has("groups")) {
       call.launch.groups = size3_of(entry["groups"]);

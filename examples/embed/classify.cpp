@@ -82,6 +82,7 @@ int main(int argc, char** argv) try {
   order.resize(std::min<std::size_t>(order.size(), 5));
   for (const std::size_t i : order)
     std::printf("%6.2f%%  %s\n", 100 * chances[i], labels[i].c_str());
+  metalcore::shutdown();
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "classify: %s\n", error.what());

@@ -54,6 +54,7 @@ int main(int argc, char** argv) try {
     std::cout << ids[0] << ' ' << std::flush;
   }
   std::cout << '\n';
+  metalcore::shutdown();
   return 0;
 } catch (const metalcore::IndexError& error) {
   std::cerr << "\ngenerate: the context is full, or an id is no token: " << error.what() << '\n';

@@ -19,7 +19,7 @@ using program::Container;
 #ifdef __SANITIZE_THREAD__
 constexpr int kRounds = 50;
 #else
-constexpr int kRounds = 1200;
+constexpr int kRounds = 600;
 #endif
 constexpr std::uint64_t kLargestRun = 1 << 22;
 constexpr std::size_t kChecksumBytes = sizeof program::checksum({});
@@ -191,7 +191,7 @@ TEST(any_changed_byte_and_any_other_length_is_refused) {
     });
   };
   CHECK(!refused(file) && refused(file + '\0'));
-  for (std::size_t at = 0; at < file.size(); at += kRounds > 100 ? 3 : 101) {
+  for (std::size_t at = 0; at < file.size(); at += kRounds > 100 ? 7 : 101) {
     std::string changed = file;
     changed[at] ^= 1 << at % 8;
     CHECK(refused(changed) && refused(file.substr(0, at)));

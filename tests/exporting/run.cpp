@@ -50,6 +50,7 @@ int main(int argc, char** argv) try {
   std::ranges::sort(times);
   std::printf("%g %g %d\n", first, times.empty() ? 0 : times[times.size() / 2],
               static_cast<int>(after.hits + after.misses - before.hits - before.misses));
+  metalcore::shutdown();
   return 0;
 } catch (const metalcore::Error& error) {
   std::fprintf(stderr, "%s\n", error.what());

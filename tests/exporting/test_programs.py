@@ -240,3 +240,35 @@ def test_each_kind_of_primitive_is_exported(device, tmp_path, name, target):
         assert_allclose(
             program(given).read(), expected, atol=1e-5 * np.abs(expected).max(initial=0)
         )
+
+
+@pytest.mark.exhaustive
+@pytest.mark.not_on("sanitizer")
+def test_layers_that_are_planned_once_are_right_at_every_size(device, tmp_path):
+    random = np.random.default_rng(3)
+    weights = (random.normal(size=(4, 16, 16)) / 4).astype(np.float32)
+
+    def network(xp, weights, x, history):
+        scale = x[..., :1]
+        for number, weight in enumerate(weights):
+            y = x @ weight
+            before = history[number] + 0
+            history[number] += y.mean((0, 1))
+            x = x + xp.tanh(y @ y.mT @ x / 64) * scale + before
+        return x, scale
+
+    held = [mc.asarray(weight, device=device) for weight in weights]
+    x, history = np.zeros((1, 1, 16), np.float32), np.zeros((4, 16), np.float32)
+    axes = {0: mc.Dynamic("batch", 3), 1: mc.Dynamic("tokens", 40)}
+    function = lambda x, history: network(mc, held, x, history)  # noqa: E731
+    mc.export(function, tmp_path / "f.mcx", x, history, dynamic={"x": axes})
+    program = mc.load_program(tmp_path / "f.mcx", device)
+    for batch in range(1, 4):
+        for tokens in range(1, 41):
+            x = random.normal(size=(batch, tokens, 16)).astype(np.float32)
+            history /= 8
+            program.state["history"][...] = history
+            found, expected = program(x), network(np, weights, x, history)
+            assert_allclose(found[0].read(), expected[0], atol=1e-3)
+            assert_array_equal(found[1].read(), expected[1])
+            assert_allclose(program.state["history"].read(), history, atol=1e-4)

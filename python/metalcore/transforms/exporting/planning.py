@@ -5,16 +5,17 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from metalcore.compiler.merging import schedule
 from metalcore.compiler.programs import Planner, Step, Tune
 from metalcore.compiler.simplify import simplified
 from metalcore.compiler.target import Target
-from metalcore.graph.listing import DATA, Entry
+from metalcore.graph.listing import DATA, WANTED, Entry
 from metalcore.graph.primitives import Library
 from metalcore.runtime import Buffer, Kernel
 from metalcore.runtime.library import Origin
+from metalcore.transforms.exporting import stretches
 from metalcore.transforms.exporting.rehearsal import (
     Code,
     Launch,
@@ -26,6 +27,8 @@ from metalcore.transforms.exporting.rehearsal import (
 )
 from metalcore.transforms.exporting.tracing import Traced
 from metalcore.transforms.kernel_operations import UserKernel
+
+_TOLERANCE = 1.02
 
 
 @dataclass
@@ -78,30 +81,51 @@ def _called(step: Step, arguments: bytearray, buffers: list[Buffer]) -> None:
     step.action(buffers, arguments)
 
 
-def plan(device: Rehearsal, traced: Traced, dynamic: bool, tune: Tune | None) -> Plan:
-    """With `dynamic`, kernels take their sizes as arguments, so that many plans share them."""
+def plan(
+    device: Rehearsal, traced: Traced, dynamic: bool, tune: Tune | None = None, cut: bool = False
+) -> Plan:
+    """With `dynamic`, kernels take their sizes as arguments, so that many plans share them. With
+    `cut`, planning is quicker and may fuse less."""
     listing = [_on(device, entry) for entry in traced.listing]
     target = dataclasses.replace(Target.of(device, hot=not dynamic), generic=dynamic)
-    slots = {
+
+    @cache
+    def steps_of(part: tuple[Entry, ...]) -> list[Step]:
+        graph = simplified(part, target)
+        return Planner(device, graph, schedule(graph), len(part), tune).program().steps
+
+    values = {
         slot: Memory(layout.size * dtype.itemsize, traced.constants.get(slot))
         for slot, (_, layout, dtype, _, facts) in enumerate(listing)
         if facts & DATA
     }
-    arrays = {slots[before]: key for key, (before, _) in traced.arrays.items()}
-    made = Plan([], arrays, [])
+    made = Plan([], {values[before]: key for key, (before, _) in traced.arrays.items()}, [])
     backward = False
-    graph = simplified(listing, target)
-    for step in Planner(device, graph, schedule(graph), len(listing), tune).program().steps:
-        for slot, nbytes, donor in step.outputs:
-            slots[slot] = slots[donor] if donor >= 0 else Memory(nbytes)
-        arguments = bytearray(step.arguments)
-        for slot, place in step.numbers:
-            arguments[place : place + len(traced.numbers[slot])] = traced.numbers[slot]
-        if step.turn >= 0:
-            arguments[step.turn] = backward = not backward
-        made.launches += _launches(device, step, [slots[each] for each in step.buffers], arguments)
-    made.launches += _last_copies(traced, slots, made)
+    for part, slots in (stretches.cut if cut else stretches.whole)(listing):
+        own = {place: values[slot] for place, slot in enumerate(slots) if part[place][4] & DATA}
+        for step in steps_of(part):
+            for place, nbytes, donor in step.outputs:
+                own[place] = own[donor] if donor >= 0 else Memory(nbytes)
+            arguments = bytearray(step.arguments)
+            for place, at in step.numbers:
+                number = traced.numbers[slots[place]]
+                arguments[at : at + len(number)] = number
+            if step.turn >= 0:
+                arguments[step.turn] = backward = not backward
+            made.launches += _launches(device, step, [own[n] for n in step.buffers], arguments)
+        values |= {slot: own[place] for place, slot in enumerate(slots) if part[place][4] & WANTED}
+    made.launches += _last_copies(traced, values, made)
     return made
+
+
+def may_cut(device: Rehearsal, traced: Traced) -> bool:
+    """Whether cutting this graph costs next to nothing in launches and in bytes."""
+
+    def costs(cut: bool) -> tuple[int, int]:
+        launches = plan(device, traced, True, cut=cut).launches
+        return len(launches), sum(nbytes for each in launches for _, _, nbytes in each.spans)
+
+    return all(a <= _TOLERANCE * b for a, b in zip(costs(True), costs(False), strict=True))
 
 
 def _last_copies(traced: Traced, slots: dict[int, Memory], made: Plan) -> Iterator[Launch]:

@@ -64,15 +64,16 @@ def export(
     with _replacing(Path(path)) as file, closing(Rehearsal(profile)) as rehearsal:
         traces = _traces(Tracer(function, device, arguments, examples), free, axes)
         first = next(traces)
+        cut = bool(free) and planning.may_cut(rehearsal, first)
         state = first.written()
         _check_state(first, examples, axes)
         inputs = [name for name in examples if name not in state]
         contents = Contents(inputs, len(first.outputs), state)
         shapes, cells = [], set[Hashable]()
-        for traced in itertools.chain([first], traces):
+        for traced in traces if free else [first]:
             shapes.append([traced.listing[slot][1].shape for _, slot in traced.outputs])
             cells.update(key for key in traced.arrays if key not in examples)
-            contents.add(planning.plan(rehearsal, traced, bool(free), tune), shapes[-1])
+            contents.add(planning.plan(rehearsal, traced, bool(free), tune, cut), shapes[-1])
 
         paths = names.captured(function, cells)
         described, initial = _state(state, examples, paths)
@@ -107,23 +108,25 @@ def _sorted_out(
 def _traces(
     tracer: Tracer, free: Sequence[sizes.Dynamic], axes: Mapping[str, sizes.Axes]
 ) -> Iterator[Traced]:
-    """One for each choice of the sizes."""
-    first: Traced | None = None
-    paths: branches.Paths | None = None
-    for values in itertools.product(*(size.values for size in free)):
-        chosen = {size.name: value for size, value in zip(free, values, strict=True)}
-        shapes = {name: sizes.shape_at(each, chosen) for name, each in axes.items()}
+    """One at the bounds, and then one for each choice of the sizes."""
+
+    @contextmanager
+    def shapes_at(chosen: Mapping[str, int]) -> Iterator[dict[str, tuple[int, ...]]]:
         try:
-            first = first or tracer.repeatable(shapes)
-            if not free:
-                yield first
-                return
-            with branches.followed() as taken:
-                traced = tracer.trace(shapes)
+            yield {name: sizes.shape_at(each, chosen) for name, each in axes.items()}
         except Exception as error:
             if chosen:
                 error.add_note(f"export: the dynamic sizes were {chosen}")
             raise
+
+    with shapes_at({size.name: size.values[-1] for size in free}) as shapes:
+        first = tracer.repeatable(shapes)
+    yield first
+    paths: branches.Paths | None = None
+    for values in itertools.product(*(size.values for size in free)):
+        chosen = {size.name: value for size, value in zip(free, values, strict=True)}
+        with shapes_at(chosen) as shapes, branches.followed() as taken:
+            traced = tracer.trace(shapes)
         paths = taken if paths is None else paths
         if line := branches.parting(paths, taken):
             raise ValueError(
