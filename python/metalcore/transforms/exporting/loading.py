@@ -22,6 +22,8 @@ from metalcore.runtime import Buffer, Device, registry
 from metalcore.transforms.exporting import names
 
 _ALIGNMENT = 16
+_TAKES = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
+"""The kinds of Python numbers that each kind of input takes."""
 
 
 class ArrayInfo(NamedTuple):
@@ -129,13 +131,9 @@ class Program:
     def _checked(self, name: str, info: ArrayInfo, value: Any, sizes: dict[str, int]) -> Array:
         """Adds the dynamic sizes that it shows to `sizes`."""
         if not names.is_array(value):
-            kind = np.asarray(value).dtype
-            fits = np.can_cast(kind, info.dtype, "same_kind") or kind.kind + info.dtype.kind in (
-                "iu",
-                "fV",
-                "iV",
-            )
-            value = np.asarray(value, info.dtype if fits else kind)
+            own = np.asarray(value).dtype
+            fits = own.kind in _TAKES[dtypes.kind_of(info.dtype)]
+            value = np.asarray(value, info.dtype if fits else own)
         x: Array = value if isinstance(value, Array) else asarray(value, device=self.device)
         if x.device is not self.device:
             raise ValueError(f"program: expected '{name}' on {self.device}, got one on {x.device}")

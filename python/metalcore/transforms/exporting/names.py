@@ -19,7 +19,7 @@ _MOST_OBJECTS = 200_000
 def parameters_of(function: Callable[..., Any], count: int) -> list[str]:
     """For `count` positional arguments."""
     try:
-        known = inspect.signature(function).parameters.values()
+        known = inspect.signature(getattr(function, "forward", function)).parameters.values()
         names = [p.name for p in known if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     except ValueError:
         names = []
