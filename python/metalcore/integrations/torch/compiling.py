@@ -118,7 +118,7 @@ class Compiled:
 
     def __call__(self, args: list[Any]) -> list[Any]:
         seed = torch.randint(2**63 - 1, (), device=self._place) if self._graph.random else None
-        given = [seed, *args]
+        given: list[Any] = [seed, *args]
         args.clear()
         if self._records and (recording := self._recording(given)):
             owners, outputs = recording(given), recording.outputs

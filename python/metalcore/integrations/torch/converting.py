@@ -109,7 +109,7 @@ class Converted:
         self._model, self._weights, self._place = model, Weights(device), place
         parts = model.modules() if isinstance(model, torch.nn.Module) else ()
         self._modes = {part: part.training for part in parts}
-        self._programs: list[tuple[Any, list[Any], _Program]] = []
+        self._programs: list[tuple[Any, Any, _Program]] = []
         self._chosen: dict[Any, _Program] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

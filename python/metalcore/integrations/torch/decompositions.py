@@ -81,7 +81,7 @@ torch.library.define(
 @torch.library.register_fake("metalcore::attention")
 def _attention_shape(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> Tensor:
     shared = [(*x.shape[:-3], 1) if rest[-1] else x.shape[:-2] for x in (k, v)]
-    leading = torch.broadcast_shapes(q.shape[:-2], *shared)  # type: ignore[no-untyped-call]
+    leading = torch.broadcast_shapes(q.shape[:-2], *shared)
     return q.new_empty((*leading, q.shape[-2], v.shape[-1]))
 
 
@@ -114,7 +114,7 @@ def _attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     args = query, key, value, attn_mask, dropout_p, is_causal
-    options = {"scale": scale, "enable_gqa": enable_gqa}
+    options: dict[str, Any] = {"scale": scale, "enable_gqa": enable_gqa}
     with disable_proxy_modes_tracing(), torch.no_grad():
         eager = _SDPA._op_dk(_COMPOSITE, *args, **options)
     result = _attention_by_definition(*args, **options)

@@ -237,7 +237,7 @@ class Walk:
 
         return in_order(function, *args)
 
-    def _by_storage(self, node: Node, function: Callable[..., Array], args: list[Any]) -> Array:
+    def _by_storage(self, node: Node, function: Callable[..., Array], args: list[Any]) -> Any:
         """These operations address the memory in which PyTorch would have had their tensor."""
         operand: Any = node.args[0]
         base = base_of(operand)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 import metalcore as mc
 from metalcore import Array, Buffer, Device
@@ -89,6 +90,6 @@ def as_tensor(x: Array, place: torch.device) -> Tensor:
     if not x.size:
         return torch.empty(x.shape, dtype=torch_dtype(x.dtype), device=place)
     if place.type == "cuda" or "unified_memory" in x.device.features:
-        return torch.from_dlpack(x).to(place)
+        return from_dlpack(x).to(place)
     data = torch.from_numpy(x.read().reshape(-1).view(np.uint8))
     return data.view(torch_dtype(x.dtype)).reshape(x.shape).to(place)

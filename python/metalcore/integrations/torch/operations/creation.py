@@ -41,7 +41,7 @@ def _normal(bits: Bits, shape: Sequence[int], dtype: Any, device: Any = None) ->
 
 
 def _integers(bits: Bits, *arguments: Any, dtype: Any, device: Any) -> Any:
-    low, high, shape = (0, *arguments)[-3:]
+    low, high, shape = arguments if len(arguments) == 3 else (0, *arguments)
     return (bits(shape) % (high - low)).astype(mc.int64) + low
 
 

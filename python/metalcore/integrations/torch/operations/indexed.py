@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ def _grid(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
 
 
 @implements("gather")
-def _gather(x: Array, dim: int, index: Array, sparse_grad: bool) -> Array:
+def _gather(x: Array, dim: int, index: Array, sparse_grad: bool) -> Any:
     if not index.size:
         return index
     x = mc.atleast_1d(x)
@@ -120,7 +121,7 @@ def _scatter(
 
 
 @implements("masked_scatter")
-def _masked_scatter(x: Array, mask: Array, source: Array) -> Array:
+def _masked_scatter(x: Array, mask: Array, source: Array) -> Any:
     x, mask = mc.broadcast_arrays(x, mask)
     if not source.size or not x.size:
         return x
@@ -164,6 +165,6 @@ define(
     index=lambda x, indices: x[_key(indices)],
     scatter_add=lambda x, dim, index, values: _scatter(x, dim, index, values, "sum"),
     nonzero=mc.argwhere,
-    masked_select=lambda x, mask: (lambda x, mask: x[mask])(*mc.broadcast_arrays(x, mask)),
+    masked_select=lambda x, mask: operator.getitem(*mc.broadcast_arrays(x, mask)),
     _local_scalar_dense=lambda x: x.read().item(),
 )

@@ -49,7 +49,7 @@ def _grouped_product_backward(a: Array, b: Array, ends: Array, g: Array) -> Any:
 
 
 @implements("scaled_dot_product_attention", "metalcore.attention")
-def _attention(*args: Any, **options: Any) -> Array:
+def _attention(*args: Any, **options: Any) -> Any:
     return nn.scaled_dot_product_attention(*args, **options)
 
 
@@ -139,7 +139,8 @@ def _encoder_layer(x: Array, *args: Any) -> Any:
         return _linear((nn.gelu if gelu else nn.relu)(_linear(x, *up)), *down)
 
     def attend(x: Array) -> Any:
-        return _multihead(x, x, x, *(*args[:6], mask, False, False, mask_type))[0]
+        how: tuple[Any, ...] = *args[:6], mask, False, False, mask_type
+        return _multihead(x, x, x, *how)[0]
 
     for block, affine in (attend, first), (feed, second):
         norm = partial(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import metalcore as mc
@@ -47,33 +48,34 @@ def _convolution_backward(g: Array, x: Array, weight: Array, bias_shape: Any, *r
     return [each if keep else None for each, keep in zip(found, wanted, strict=True)]
 
 
-def _three(sizes: Sizes) -> list[int]:
-    return [*sizes] * (3 // len(sizes))
+def _by_planes(pool: Function, x: Array, *how: Sizes) -> tuple[Any, Function]:
+    """Pools each plane. The function then pools such results along the depth. `how` is the size,
+    the stride, the padding and any dilation."""
+    sizes = [[*each] * (3 // len(each)) for each in (how[0], how[1] or how[0], *how[2:])]
+    down = [(n[0], rest) for n, rest in zip(sizes, (1, 1, 0, 1), strict=False)]
+
+    def in_depth(planes: Array, *options: Any) -> Any:
+        return pool(planes.reshape(*x.shape[:-2], math.prod(planes.shape[2:])), *down, *options)
+
+    return partial(pool, x.reshape(-1, *x.shape[-3:]), *(n[1:] for n in sizes)), in_depth
 
 
 @implements("avg_pool3d")
 def _average_3d(x: Array, size: Sizes, stride: Sizes, padding: Sizes, *options: Any) -> Any:
     *flags, divisor = options
-    how = [_three(each) for each in (size, stride or size, padding)]
-    if divisor is None:
-        return nn.avg_pool3d(x, *how, *flags)
-    planes = nn.avg_pool2d(widened(x).reshape(-1, *x.shape[-3:]), *(n[1:] for n in how), *flags, 1)
-    down = [(n[0], rest) for n, rest in zip(how, (1, 1, 0), strict=True)]
-    columns = planes.reshape(*x.shape[:-2], math.prod(planes.shape[2:]))
-    y = nn.avg_pool2d(columns, *down, *flags, divisor)
+    across, in_depth = _by_planes(nn.avg_pool2d, widened(x), size, stride, padding)
+    planes = across(*flags, divisor and 1)
+    y = in_depth(planes, *flags, divisor)
     return y.reshape(*y.shape[:-1], *planes.shape[2:])
 
 
 @implements("max_pool3d_with_indices")
-def _max_3d(
-    x: Array, size: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> Any:
-    how = [_three(each) for each in (size, stride or size, padding, dilation)]
-    images = x.reshape(-1, *x.shape[-3:])
-    planes, within = nn.max_pool2d(images, *(n[1:] for n in how), ceil_mode, True)
-    down = [(n[0], rest) for n, rest in zip(how, (1, 1, 0, 1), strict=True)]
-    area = math.prod(planes.shape[2:])
-    y, chosen = nn.max_pool2d(planes.reshape(*x.shape[:-2], area), *down, ceil_mode, True)
+def _max_3d(x: Array, *options: Any) -> Any:
+    *how, ceil_mode = options
+    across, in_depth = _by_planes(nn.max_pool2d, x, *how)
+    planes, within = across(ceil_mode, True)
+    y, chosen = in_depth(planes, ceil_mode, True)
+    area = y.shape[-1]
     within = within.reshape(*x.shape[:-3], x.shape[-3] * area)
     picked = mc.take_along_axis(within, chosen.reshape(*x.shape[:-3], y.shape[-2] * area))
     places = picked.reshape(y.shape) + chosen // area * math.prod(x.shape[-2:])
@@ -100,7 +102,7 @@ define(
     avg_pool2d=nn.avg_pool2d,
     avg_pool2d_backward=_backward(nn.avg_pool2d),
     avg_pool3d_backward=_backward(_average_3d),
-    max_pool2d_with_indices=lambda *args: nn.max_pool2d(*args, return_indices=True),
+    max_pool2d_with_indices=partial(nn.max_pool2d, return_indices=True),
     max_pool2d_with_indices_backward=_backward(lambda *args: nn.max_pool2d(*args[:-1])),
     max_pool3d_with_indices_backward=_backward(lambda *args: _max_3d(*args[:-1])[0]),
     _adaptive_avg_pool2d=_adaptive(nn.adaptive_avg_pool2d),
