@@ -37,3 +37,11 @@ def test_histogram2d_matches_numpy(device):
 def test_bad_bins_and_weights_are_refused(options):
     with pytest.raises(ValueError, match=r"bins|weights"):
         mc.histogram(X, **options)
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("limits", [None, (-0.3, 1.7)])
+def test_values_on_and_beside_edges_fall_as_in_numpy(device, limits):
+    edges = np.histogram_bin_edges(np.float32([-0.3, 1.7]), 37, limits)
+    x = np.concatenate([edges, np.nextafter(edges[1:], -9), np.nextafter(edges[:-1], 9)])
+    check(device, "histogram", x, bins=37, range=limits)

@@ -15,7 +15,7 @@ import pytest
 import metalcore as mc
 from array_oracle import strided
 
-pytestmark = pytest.mark.devices("cpu")
+pytestmark = pytest.mark.devices("cpu", "cuda")
 
 GENERAL = """
 xp.median(t, (0, 2), keepdims=True); xp.median(v); xp.nanmedian(m, 0); xp.percentile(m, [10, 75.5], 1)
@@ -158,6 +158,14 @@ def run(row, xp, arrays):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return eval(row, {"xp": xp, "np": np, "METHODS": METHODS, **arrays})
+
+
+@pytest.fixture(autouse=True)
+def _on_the_default_device(request):
+    if "device" in request.fixturenames:
+        mc.set_default_device(request.getfixturevalue("device"))
+    yield
+    mc.set_default_device(None)
 
 
 def compare(device, row, kind):

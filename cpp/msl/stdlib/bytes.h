@@ -135,3 +135,21 @@ MC_FN void transpose_vectors(vec<float, 8>* rows) {
   }
 }
 #endif
+
+// provides: vector_register
+#if defined(MC_TARGET_CPU)
+// METALCORE_WIDE_VECTORS. N sums in exactly one register, which no `vec` of four doubles is.
+template <class T, int N>
+struct vector_register {
+  mc_native<T, N> lanes;
+
+  vector_register() = default;
+  MC_INLINE explicit vector_register(T each) : lanes(each - mc_native<T, N>{}) {}
+  MC_INLINE vector_register operator+(vector_register other) const {
+    return other.lanes += lanes, other;
+  }
+  MC_INLINE vector_register operator*(vector_register other) const {
+    return other.lanes *= lanes, other;
+  }
+};
+#endif

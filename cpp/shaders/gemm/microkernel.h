@@ -21,8 +21,12 @@ struct Panel<float> {
 };
 template <>
 struct Panel<double> {
-  enum : uint { lanes = 8, count = METALCORE_WIDE_VECTORS >= 64 ? 2 : 1, columns = count * lanes };
-  using type = vec<double, lanes>;
+  enum : uint {
+    lanes = METALCORE_WIDE_VECTORS / 8,
+    count = lanes > 2 ? 2 : 4,
+    columns = count * lanes
+  };
+  using type = vector_register<double, lanes>;
 };
 #endif
 

@@ -45,8 +45,13 @@ def _bins_of(x: Array, edges: NDArray[Any], line: Array, equal: bool) -> Array:
         return searchsorted(line[1:-1], x, "right")
     guess = (x.astype(line.dtype) - edges[0]) * (count / span)
     place = ew.fmin(ew.fmax(guess, 0), count - 1).astype(dtypes.int32)
-    place = place - (x < line[place]) + (x >= line[place + 1])
-    return ew.minimum(place, count - 1)
+    step = (edges[-1] - edges[0]) / count
+    # Where the edges can be computed again, that is several times quicker than looking them up.
+    if np.array_equal(np.arange(count, dtype=edges.dtype) * step + edges[0], edges[:-1]):
+        left, right = ((place + n).astype(line.dtype) * step + edges[0] for n in (0, 1))
+    else:
+        left, right = line[place], line[place + 1]
+    return ew.minimum(place - (x < left) + (x >= right), count - 1)
 
 
 def _totals(places: Array, weights: Array | None, count: int) -> Array:
