@@ -1,4 +1,4 @@
-"""Conversations at once on a 7B-shaped model in Q4_0, through the public interface."""
+"""Conversations at once, beside one alone: on a GPU a 7B-shaped model, and on a CPU a real small one."""
 
 import itertools
 from collections.abc import Iterator
@@ -12,7 +12,8 @@ import metalcore as mc
 from bench import Result, optional, seconds
 
 if TYPE_CHECKING:
-    from metalcore.llm import Generation, Model
+    from metalcore.llm import Model
+    from metalcore.llm.files.checkpoint import Checkpoint
     from metalcore.llm.text.tokenizer import Tokenizer
 
 _PROMPT, _REPLY = 32, 128
@@ -31,12 +32,22 @@ def _tokenizer(size: int) -> "Tokenizer":
     )  # fmt: skip
 
 
+def _model(checkpoint: "Checkpoint", device: mc.Device, quantize: str | None = None) -> "Model":
+    endless = replace(checkpoint, tokenizer=lambda: _tokenizer(checkpoint.config.vocabulary))
+    tokens = max(_GOALS) * (_PROMPT + _REPLY)
+    return mc.llm.Model(endless, device, 512, quantize, cache_tokens=tokens)
+
+
 def seven_billion_model(device: mc.Device) -> "Model":
     from bench.seeded_models import seven_billion
-    from metalcore.llm import Model
 
-    checkpoint = replace(seven_billion(), tokenizer=lambda: _tokenizer(32000))
-    return Model(checkpoint, device, 512, cache_tokens=max(_GOALS) * (_PROMPT + _REPLY))
+    return _model(seven_billion(), device)
+
+
+def small_model(device: mc.Device) -> "Model":
+    from metalcore.llm.files.locate import open_checkpoint
+
+    return _model(open_checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", ["llama"]), device, "q8_0")
 
 
 def _prompts(count: int) -> list[list[int]]:
@@ -53,27 +64,33 @@ def check(model: "Model") -> None:
         assert_allclose([token.logprob for token in run.logprobs], expected, atol=0.05 * rows.std())
 
 
-def rate(model: "Model", count: int) -> float:
+def rate(model: "Model", count: int, reply: int = _REPLY, repeats: int = 3) -> float:
     """Tokens of reply a second, from the calls to the last text: with prompts that are not cached,
     the default sampling, and turning tokens into text."""
     prompts, salts = _prompts(count), map(str, itertools.count())
 
     def converse() -> None:
         salt = f"{count} {next(salts)}"
-        runs: list[Generation] = [model.generate(p, _REPLY, cache_salt=salt) for p in prompts]
+        runs = [model.generate(p, reply, cache_salt=salt) for p in prompts]
         assert all(
-            len(run.ids) == _REPLY and not run.cached_tokens // 2 for run in model.finish(runs)
+            len(run.ids) == reply and not run.cached_tokens // 2 for run in model.finish(runs)
         )
 
-    converse()
-    return count * _REPLY / seconds(converse, repeats=3)
+    return count * reply / seconds(converse, repeats=repeats)
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
     if not all(map(optional, ("gguf", "jinja2", "tokenizers"))):
         print("  skipped: needs the llm extra")
-    elif "gpu" not in device.features or device.limits.recommended_memory < 12e9:
-        print("  skipped: needs a GPU with 12 GB")
+    elif "gpu" not in device.features:
+        model = small_model(device)
+        check(model)
+        one, many = rate(model, 1, 64), rate(model, 32, 64, repeats=1)
+        yield Result(
+            "SmolLM2-135M Q8_0, 32 conversations at once", many, "tokens/s", "one alone", one
+        )
+    elif device.limits.recommended_memory < 12e9:
+        print("  skipped: needs 12 GB")
     else:
         model = seven_billion_model(device)
         check(model)

@@ -82,8 +82,10 @@ class Network:
                 prepared[block.mixer.kind] = block.mixer.prepare(batch, own)
         x = decoder.embed(batch)
         cut(x, *itertools.chain(*prepared.values()))
+        # Blocks do not read `rows`, whose number would otherwise have them traced again.
+        seen = tuple(batch._replace(rows=batch.ids))
         for block, through, own in zip(decoder.blocks, self._blocks, caches, strict=True):
-            x = through(x, tuple(batch), own, prepared[block.mixer.kind])
+            x = through(x, seen, own, prepared[block.mixer.kind])
             cut(x, *own)
         return decoder.logits(x[batch.rows])
 

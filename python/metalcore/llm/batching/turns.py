@@ -70,6 +70,8 @@ class Turns:
     async def wait_for(self, sequence: Sequence) -> None:
         """Until it has a token or has ended. From now on it runs whether or not it is read."""
         loop = asyncio.get_running_loop()
+        if sequence.unread:
+            await asyncio.sleep(0)  # A reader that is behind must not hold up its loop.
         while True:
             with self._changed:
                 if sequence.unread or sequence.closed:
