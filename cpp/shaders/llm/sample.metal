@@ -78,7 +78,7 @@ struct Sum {
   }
 };
 
-METAL_FUNC float penalised(float logit, Note note, constant Draw& draw) {
+METAL_FUNC float penalised(float logit, Note note, thread const Draw& draw) {
   if (note.in_prompt + note.in_reply > 0) {
     logit = logit > 0 ? logit / draw.repetition : logit * draw.repetition;
   }
@@ -93,7 +93,8 @@ METAL_FUNC void publish() {
 }
 
 METAL_FUNC void penalise(llm::Team team, device const float* logits, device float* scores,
-                         uint width, device const Note* notes, constant Draw& draw, int unnoted) {
+                         uint width, device const Note* notes, thread const Draw& draw,
+                         int unnoted) {
   for (uint i = team.rank; i < width; i += team.size) scores[i] = logits[i];
   publish();
   if (team.rank == 0 && unnoted >= 0) {
@@ -199,7 +200,7 @@ METAL_FUNC uint scrambled(uint x) {
 }
 
 /// The first to arrive of the candidates that score above `floor`.
-METAL_FUNC uint race(llm::Team team, Candidates candidates, constant Draw& draw, float best,
+METAL_FUNC uint race(llm::Team team, Candidates candidates, thread const Draw& draw, float best,
                      float floor) {
   const uint4 key = metalcore::philox(uint4(draw.place, 0, 0, 0), draw.seed);
   Scored fastest = {-1, ~0u};
@@ -227,7 +228,7 @@ METAL_FUNC float weight_above(llm::Team team, Candidates candidates, float tempe
 }
 
 /// A winner outside the nucleus rules out all that are no likelier, and the race is run again.
-METAL_FUNC uint drawn(llm::Team team, Candidates candidates, constant Draw& draw, float best) {
+METAL_FUNC uint drawn(llm::Team team, Candidates candidates, thread const Draw& draw, float best) {
   uint winner = race(team, candidates, draw, best, -INFINITY);
   if (draw.top_p >= 1) return winner;
   const float nucleus =
@@ -259,14 +260,14 @@ METAL_FUNC void describe(llm::Team team, device const float* logits, uint width,
 }
 
 /// `scores` and `lists` are scratch, [rows, width]. `chosen` always gets an id of the vocabulary.
-kernel void sample(device const float* logits, constant Draw* draws, device const Note* notes,
+kernel void sample(device const float* logits, device const Draw* draws, device const Note* notes,
                    device const Outcome* earlier, device float* scores, device uint* lists,
                    device int* chosen, device Outcome* outcomes, constant uint& width,
                    uint2 position [[thread_position_in_grid]], uint2 grid [[threads_per_grid]]) {
   LLM_TEAM(team, position, grid);
   const uint row = position.y;
   const ulong start = ulong(row) * width;
-  constant Draw& draw = draws[row];
+  const Draw draw = draws[row];
   Candidates candidates = {logits + start, nullptr, false, width};
   if (draw.notes > 0 || draw.unnoted >= 0) {
     const int unnoted = draw.unnoted < 0 ? -1 : earlier[draw.unnoted].id;

@@ -5,12 +5,12 @@ import pytest
 
 from llm_models import log_softmax
 from metalcore.llm import ModelError
-from metalcore.llm.batching.sampler import MOST_ROWS, Draw, Rule, Sampler
+from metalcore.llm.batching.sampler import Draw, Rule, Sampler
 from metalcore.llm.options import Options
 
-pytestmark = [pytest.mark.devices("cpu", "cuda", "sanitizer"), pytest.mark.rarely("sanitizer")]
+pytestmark = pytest.mark.rarely("sanitizer", "metal")
 
-WIDTH = 1531
+WIDTH, MOST_ROWS = 1531, 64
 LOGITS = np.random.default_rng(0).normal(0, 3, WIDTH).astype(np.float32)
 
 

@@ -17,8 +17,6 @@ from metalcore.runtime.structs import ShaderStruct
 _SHADER = "llm/sample.metal"
 _DRAW, _NOTE, _OUTCOME = (ShaderStruct(_SHADER, name) for name in ("Draw", "Note", "Outcome"))
 _COLDEST, _HOTTEST = 1e-30, 1e30
-MOST_ROWS = 64
-"""Their draws are one inline argument."""
 
 
 class Token(NamedTuple):
@@ -138,7 +136,7 @@ class Sampler:
         groups = min(divide_up(self._width, 128), kernel.max_threads_per_threadgroup // 32)
         kernel(
             logits,
-            b"".join(packed),
+            device.buffer(b"".join(packed), storage="shared"),
             device.buffer(notes, storage="shared") if notes else self._nothing,
             self._earlier if adjusts else self._nothing,
             self._rows("scores", rows * adjusts),

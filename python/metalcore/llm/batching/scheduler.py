@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from metalcore.array.kernels import reading
 from metalcore.llm.batching.pages import Pages, Table
-from metalcore.llm.batching.sampler import MOST_ROWS, Draw, Outcomes, Sampler
+from metalcore.llm.batching.sampler import Draw, Outcomes, Sampler
 from metalcore.llm.batching.sequence import Sequence
 from metalcore.llm.engine import Engine, Run
 from metalcore.llm.network import Network
@@ -54,7 +54,7 @@ class Scheduler:
         self._vocabulary = network.config.vocabulary
         self._pages = Pages(pages, network.page_tokens, network.rewinds, engine.copy_page)
         self._sampler = Sampler(network.device, self._vocabulary)
-        self._most_runs = min(engine.most_runs, MOST_ROWS)
+        self._most_runs = engine.most_runs
         self._arrivals: deque[Sequence] = deque()
         self._sequences: list[Sequence] = []
         self._flights: deque[_Flight] = deque()
