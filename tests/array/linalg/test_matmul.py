@@ -7,6 +7,7 @@ import pytest
 
 import metalcore as mc
 from metalcore import _core
+from metalcore.array.linalg import tiling
 from metalcore.graph import dtypes
 from operands import LAYOUTS, assert_close, posing, upload, values
 
@@ -68,6 +69,32 @@ def test_a_few_rows_by_a_layers_weights(device, dtype):
     ours = posing(device, remove=["vendor_gemm"])
     for rows, depth, columns in (3, 104, 50), (30, 1000, 101):
         check(ours, dtype, (rows, depth), (depth, columns), ("plain", "transposed"))
+
+
+@pytest.mark.devices("sanitizer", "cuda")
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param(
+            shape, marks=() if shape.slices > 1 else pytest.mark.exhaustive, id=str(shape[1:6])
+        )
+        for shape in tiling.HALF_TILES
+    ],
+)
+def test_each_block_of_a_macs(device, monkeypatch, shape):
+    monkeypatch.setattr(tiling, "HALF_TILES", (shape,))
+    ours = posing(device, ["gpu"], ["vendor_gemm", "tensor_cores"])
+    check(ours, mc.float16, (40, 200), (200, 72), ("plain", "transposed"))
+
+
+@pytest.mark.devices("cuda")
+@pytest.mark.parametrize("pose", ["none", "apple"])
+@pytest.mark.parametrize("dtype", [mc.float16, mc.float32], ids=str)
+def test_the_shapes_of_transformers(device, pose, dtype):
+    ours = posing(mc.device(device, pose=pose), remove=["vendor_gemm"])
+    for rows, depth, columns in (9, 4096, 1000), (32, 2056, 4096), (197, 768, 776):
+        for layout in "plain", "transposed":
+            check(ours, dtype, (rows, depth), (depth, columns), ("plain", layout))
 
 
 def test_vectors_and_long_sums(device):

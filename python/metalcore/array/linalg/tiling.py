@@ -18,7 +18,8 @@ _MOST_SPLITS = 1024
 _LONGEST_SUM = 1 << 15
 """A longer sum of a skinny product is split, since rounding errors grow along a chain."""
 _UNKNOWN_UNITS = 16
-_LEAST_TUNED = 1 << 24
+_LEAST_FITTED, _LEAST_TUNED = 1 << 20, 1 << 24
+"""Multiply-adds. Under these, a block of its own is not worth compiling, and then not timing."""
 _FEW_ROWS = 40
 """Up to this many, packing a CPU's right operand costs more than it saves."""
 
@@ -64,7 +65,7 @@ class Shape(NamedTuple):
     resident: int = 1
     """How many threadgroups share a compute unit."""
     rate: float = 1
-    """Multiply-adds a nanosecond on one compute unit of an H100."""
+    """Roughly, multiply-adds a nanosecond on one compute unit of an H100."""
     stages: int = 0
     """How many pieces of the operands are copied in the background."""
     slices: int = 1
@@ -110,9 +111,18 @@ STAGED_TILES = (
     Shape(TILES, 128, 256, 64, 64, 64, 1, 1450, stages=3),
     Shape(TILES, 128, 128, 64, 64, 64, 2, 1135, stages=2),
     Shape(TILES, 128, 64, 64, 64, 32, 3, 900, stages=2),
+    Shape(TILES, 64, 64, 64, 32, 32, 4, 700, stages=3),
+    Shape(TILES, 32, 32, 256, 32, 32, 2, 400, stages=3, slices=4),
+    Shape(TILES, 16, 32, 256, 16, 32, 2, 270, stages=3, slices=4),
     Shape(TILES, 64, 64, 32, 32, 32, 4, 650, stages=3),
 )
-HALF_TILES = (Shape(TILES, 64, 64, 32, 32, 32, 4, 650),)
+HALF_TILES = (
+    Shape(TILES, 128, 64, 32, 32, 32, 2, 640),
+    Shape(TILES, 32, 64, 32, 32, 16, 4, 520),
+    Shape(TILES, 32, 32, 64, 32, 32, 4, 450, slices=4),
+    Shape(TILES, 16, 64, 64, 16, 16, 4, 350),
+    Shape(TILES, 64, 64, 32, 32, 32, 4, 650),
+)
 DECODED_TILES = (
     Shape(TILES, 128, 128, 64, 64, 32, 1, 800),
     Shape(TILES, 128, 64, 32, 64, 32, 3, 650),
@@ -120,7 +130,12 @@ DECODED_TILES = (
     Shape(TILES, 32, 64, 64, 32, 16, 4, 300),
     Shape(TILES, 16, 64, 64, 16, 16, 4, 170),
 )
-FLOAT_TILES = (Shape(TILES, 64, 64, 16, 32, 32, 4, 120),)
+FLOAT_TILES = (
+    Shape(TILES, 32, 64, 16, 32, 16, 4, 100),
+    Shape(TILES, 32, 32, 32, 16, 16, 4, 80),
+    Shape(TILES, 16, 64, 32, 16, 16, 4, 70),
+    Shape(TILES, 64, 64, 16, 32, 32, 4, 120),
+)
 WORD_REGISTERS = (
     Shape(REGISTERS, 128, 128, 8, 16, 8, 2, 175),
     Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 163),
@@ -244,6 +259,8 @@ def _ranked(device: Device, problem: Problem) -> tuple[list[Shape], int]:
     shapes = _shapes(device, problem)
     if not problem.float_sums or min(left.width, right.width) == 1:
         shapes = shapes[-1:]  # Single elements take too many registers for the larger blocks.
+    elif math.prod(problem[:4]) < _LEAST_FITTED and not problem.decoded:
+        shapes = shapes[-1:]
 
     def time(choice: tuple[Shape, int]) -> float:
         shape, split_depth = choice

@@ -107,9 +107,10 @@ def _by_query(device: Device, work: Work) -> Engine:
     defines = {"HEAD": work.depth, "SHARE": share}
     if not gpu:
         return Engine("serial", defines, rows // share, 1, _splits(device, work, share, 4))
-    threads = 512 if pieces == 1 and share == 1 else 256 if share * work.depth <= 512 else 128
+    # Each head takes registers, and so leaves room for fewer threads.
+    threads, resident = (512, 1) if pieces == share == 1 else (256, 2) if share <= 2 else (128, 3)
     defines |= {"THREADS": threads, "AT_ONCE": 4}
-    splits = _splits(device, work, share, 512 // threads)
+    splits = _splits(device, work, share, resident)
     return Engine("teams", defines, rows // share, threads, splits)
 
 
@@ -124,7 +125,7 @@ def _tiles(device: Device, work: Work) -> Tiles:
         fills = work.blocks(128) * work.groups >= 2 * _units(device)
         choices = [Tiles(16, 1, 64 if head <= 128 else 32, head > 128)]
         if head <= 128 and fills and not work.extras:
-            choices.insert(0, Tiles(16, 2, 32, True))
+            choices.insert(0, Tiles(16, 2, 32, True, 4))
     else:
         # Eight rows to a SIMD group, and no queries in registers: an Apple GPU has few of those.
         choices = [Tiles(8, 1, 32, True)] if head < 128 else []
