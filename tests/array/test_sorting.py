@@ -214,3 +214,11 @@ def test_a_few_quantiles_of_long_rows_are_selected_without_sorting(device, dtype
     np.testing.assert_array_equal(median, np.median(host, 1))
     q, how = [0, 0.3, 1], {"axis": 1, "method": "lower"}
     np.testing.assert_array_equal(mc.nanquantile(x, q, **how), np.nanquantile(host, q, **how))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.devices("cpu")
+def test_a_selected_median_maps_and_has_a_gradient(device):
+    host = np.random.default_rng(0).normal(size=(2, 40_001))
+    got = mc.vmap(mc.grad(mc.median))(mc.asarray(host, device=device))
+    np.testing.assert_array_equal(got.read(), host == np.median(host, 1, keepdims=True))

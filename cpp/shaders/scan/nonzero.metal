@@ -37,10 +37,18 @@ kernel void list_true(device const uchar* mask, device const ulong* ends, device
   const ulong end = ends[team];
   ulong next = team ? ends[team - 1] : 0, at = ulong(team) * chunks.chunk;
 #if LANES == 1
-  // A position that is not wanted is overwritten, which is cheaper than a branch on the mask.
-  for (; next < end && at < chunks.size; ++at) {
-    found[next] = long(at);
-    next += mask[at] != 0;
+  while (next < end && at < chunks.size) {
+    const ulong stop = min(at + 32, chunks.size);
+    uchar any = stop - at < 32;
+    if (!any) {
+      for (uint i = 0; i < 32; ++i) any |= mask[at + i];
+    }
+    // A position that is not wanted is overwritten, which is cheaper than a branch on the mask.
+    for (; any && next < end && at < stop; ++at) {
+      found[next] = long(at);
+      next += mask[at] != 0;
+    }
+    at = stop;
   }
 #else
   const uint lane = position % LANES, batch = 8;

@@ -167,3 +167,27 @@ def test_bad_matrices_raise_and_nan_does_not_hang(device):
             getattr(la, name)(ones * np.nan)
     with pytest.raises(ValueError, match="right sides"):
         la.solve(ones, ones[0, :3])
+
+
+@sweep
+@pytest.mark.parametrize("teams", [False, True])
+def test_wide_bad_matrices_raise(device, monkeypatch, teams):
+    monkeypatch.setattr(panels, "_uses_teams", lambda device, rows: teams)
+    n = 67 + teams  # Programs are kept by shape.
+    a = mc.eye(n, device=device)
+    a[-2, -2] = 0
+    for function in la.inv, la.cholesky:
+        with pytest.raises(la.LinAlgError):
+            function(a)
+    a[3] = np.nan
+    assert np.isnan(la.det(a).read()) and np.isnan(la.qr(a).R.read()).any()
+
+
+@sweep
+@on_cpu
+def test_a_wide_cholesky_has_the_gradient_of_finite_differences(device):
+    half, weights, way = (matrix((70, 70), seed=seed) for seed in range(3))
+    a = half @ half.T + 70 * np.eye(70)
+    got = mc.grad(lambda x: (la.cholesky(x) * weights).sum())(mc.asarray(a, device=device))
+    low, high = ((np.linalg.cholesky(a + h * way) * weights).sum() for h in (-1e-5, 1e-5))
+    np.testing.assert_allclose((got.read() * way).sum(), (high - low) / 2e-5, 1e-6)
