@@ -41,7 +41,9 @@ class Served:
         listener.listen()
         self.port = listener.getsockname()[1]
         app = server.application(model, "tiny", **options)
-        self._server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        self._server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=0.1)
+        )
         self._thread = threading.Thread(target=self._server.run, args=([listener],))
         self._thread.start()
         self.client = self.client_with("unused")
@@ -199,6 +201,25 @@ def test_a_client_that_leaves_stops_its_reply_at_once(served, slow, monkeypatch)
         monkeypatch.setattr(Engine, "step", lambda *given: steps.append(1) or step(*given))
     served.until(used_tokens=0)
     assert len(steps) < 100
+
+
+def test_replies_that_outlast_the_server_are_told_so(served, slow):
+    with ExitStack() as stack:
+        with closing(Served(served.model)) as running:
+            whole, streamed = (
+                stack.enter_context(running.send(ENDLESS | {"stream": s})) for s in (False, True)
+            )
+            running.until(running=2)
+        assert whole.getresponse().status == 503
+        assert streamed.getresponse().read().endswith(b'"shutting_down"}}\n\ndata: [DONE]\n\n')
+    served.until(used_tokens=0)
+
+
+def test_a_body_as_an_editor_saved_it_is_like_a_clean_one(served):
+    text = json.dumps({"messages": HELLO, "max_tokens": 3, "seed": 1}, indent=1, ensure_ascii=False)
+    bodies = (text.replace("\n", "\r\n").encode(each) for each in ("utf-8", "utf-8-sig", "utf-16"))
+    clean, *saved = (json.loads(served.ask(body)[1])["choices"] for body in bodies)
+    assert saved == [clean, clean]
 
 
 BAD = [

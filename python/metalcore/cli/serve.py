@@ -105,5 +105,8 @@ def run(args: argparse.Namespace) -> int:
         config = uvicorn.Config(
             app, log_level="warning", ws="none", timeout_graceful_shutdown=_GRACE_SECONDS
         )
-        uvicorn.Server(config).run([listener])
+        try:
+            uvicorn.Server(config).run([listener])
+        finally:
+            model.activity()  # Waits for a step that is under way.
     return 0

@@ -1,10 +1,10 @@
-"""The routes, the queue, and a request's life from its body to its client's leaving."""
+"""The routes and the queue."""
 
 from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -17,48 +17,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from metalcore.llm.checks import whole_number
 from metalcore.llm.model import Model
-from metalcore.llm.server import requests, shapes
-from metalcore.llm.server.errors import Refusal, encoded, failure, json_response
+from metalcore.llm.server import requests
+from metalcore.llm.server.answer import Answer
+from metalcore.llm.server.errors import Refusal, failure, json_response
 from metalcore.llm.server.guards import guarded
 
 _LEAST_BODY, _BYTES_A_TOKEN = 1 << 20, 32
-_EVENTS = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"cache-control", b"no-cache")]
-
-
-async def _until_gone(receive: Receive, work: Awaitable[None]) -> None:
-    """Cancels `work` when the client leaves."""
-
-    async def gone() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-
-    working, watching = asyncio.ensure_future(work), asyncio.ensure_future(gone())
-    try:
-        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
-        if working.done():
-            working.result()
-    finally:
-        working.cancel()
-        watching.cancel()
-
-
-async def _follow(
-    choices: list[shapes.Choice], tell: Callable[[shapes.Json], Awaitable[None]] | None
-) -> Refusal | None:
-    """Reads every choice to its end, or until one fails."""
-
-    async def follow(choice: shapes.Choice) -> None:
-        while await choice.generation.advance_async():
-            if tell and choice.has_news():
-                await tell(choice.news())
-
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            for choice in choices:
-                tasks.create_task(follow(choice))
-    except ExceptionGroup as errors:
-        return failure(errors.exceptions[0])
-    return None
 
 
 class _Server:
@@ -98,11 +62,7 @@ class _Server:
                 job = await asyncio.to_thread(
                     requests.prepare, self._model, body, chat, self._defaults, scope["caller"]
                 )
-                try:
-                    await _until_gone(receive, self._answer(job, chat, scope, receive, send))
-                finally:
-                    for generation in job.generations:
-                        generation.close()
+                await Answer(self._model, self._names[0], job, chat)(scope, receive, send)
             finally:
                 self._queued -= count
 
@@ -114,36 +74,6 @@ class _Server:
             raise Refusal(429, message, code="queue_full", headers={"Retry-After": "1"})
         self._queued += count
         return count
-
-    async def _answer(
-        self, job: requests.Job, chat: bool, scope: Scope, receive: Receive, send: Send
-    ) -> None:
-        kind = shapes.ChatChoice if chat else shapes.TextChoice
-        choices: list[shapes.Choice] = [
-            kind(self._model, job, index) for index in range(len(job.generations))
-        ]
-        head = shapes.envelope(self._names[0], chat, job.stream)
-        if not job.stream:
-            if refusal := await _follow(choices, None):
-                raise refusal
-            head["choices"] = await asyncio.to_thread(lambda: [each.news() for each in choices])
-            await json_response(head | {"usage": shapes.usage(self._model, job)})(
-                scope, receive, send
-            )
-            return
-
-        async def event(data: bytes, more: bool = True) -> None:
-            await send(
-                {"type": "http.response.body", "body": b"data: %b\n\n" % data, "more_body": more}
-            )
-
-        await send({"type": "http.response.start", "status": 200, "headers": _EVENTS})
-        refusal = await _follow(choices, lambda news: event(encoded(head | {"choices": [news]})))
-        if refusal:
-            await event(encoded(refusal.body))
-        elif job.usage:
-            await event(encoded(head | {"choices": [], "usage": shapes.usage(self._model, job)}))
-        await event(b"[DONE]", more=False)
 
 
 async def _refused(request: Request, error: Exception) -> Response:

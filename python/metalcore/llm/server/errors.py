@@ -44,7 +44,7 @@ class Refusal(Exception):
         return json_response(self.body, self._status, self._headers)
 
 
-def failure(error: Exception) -> Refusal:
+def failure(error: BaseException) -> Refusal:
     """The log gets the cause. A client does not, since a step that failed was others' too."""
     _log.error("a reply failed", exc_info=error)
     if isinstance(error, OutOfMemoryError):
