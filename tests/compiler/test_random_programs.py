@@ -29,3 +29,10 @@ def test_a_short_program(device, check, mode):
 @pytest.mark.parametrize("seed", range(100, 220))
 def test_many_programs(check, seed):
     check(seed, MODES[seed % 7 % 4], tuned=seed % 5 > 1)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("seed", range(12))
+def test_results_take_the_memory_of_what_they_read_last(check, seed, monkeypatch):
+    monkeypatch.setattr(compiler.programs, "HUGE", 0)
+    check(seed, MODES[1 + seed % 2], tuned=seed % 3 > 0)

@@ -19,6 +19,8 @@ from metalcore.runtime import Buffer, Device, Kernel
 
 SIZED_FROM = 1 << 22
 """A kernel of this many points has its sizes compiled in from the start."""
+HUGE = 1 << 27
+"""In bytes. Smaller results are not worth kernels that work in place."""
 
 
 @dataclass
@@ -119,19 +121,26 @@ class Planner:
         return Program(self.count, self.steps, inlined)
 
     def _donor(self, number: int, group: Group, node: Node) -> Node | None:
-        """The old value whose memory a write can have."""
-        old = overwritten(node, self.stored)
-        if old is None or old in self.taken or old in self.schedule.needed_later:
-            return None
+        """The value whose memory `node` can have: for a write the old one, and for a huge result
+        one like it that the program made."""
+        olds = [overwritten(node, self.stored)]
+        if node.replaces is None and node.nbytes >= HUGE:
+            made = (each for each in group.sources if each in self.stored and not each.replaces)
+            olds = [each for each in made if each.nbytes == node.nbytes]
+        return next((old for old in olds if old and self._take(number, group, node, old)), None)
+
+    def _take(self, number: int, group: Group, node: Node, old: Node) -> bool:
+        if old in self.taken or old in self.schedule.needed_later:
+            return False
         if self.last_read.get(old, 0) > number:
-            return None
+            return False
         if group.body and not group.body.can_overwrite(old, node):
-            return None
+            return False
         aliased = old.facts & LENT and any(e.facts & LENT for e in group.sources if e is not old)
         if aliased and group.body and not group.body.patches:
-            return None
+            return False
         self.taken.add(old)
-        return old
+        return True
 
     def _step(self, number: int, group: Group) -> Step:
         body, first = group.body, group.outputs[0]

@@ -42,7 +42,8 @@ class _Walk:
     def add(self, places: Sequence[int], cotangents: Cotangents) -> None:
         for place, g in zip(places, cotangents, strict=False):
             if place >= 0:
-                accumulate(self.totals, [place], self.tape.listing([place]), [g])
+                (entry,) = self.tape.listing([place])
+                accumulate(self.totals, [place], [entry._replace(op=None)], [g])
 
     def _stretches(self, start: int, stop: int) -> list[Stretch]:
         low, high = bisect.bisect_right(self.breaks, start), bisect.bisect_left(self.breaks, stop)

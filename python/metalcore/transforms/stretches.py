@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from metalcore.array.core import Array
+from metalcore.graph.dtypes import float32
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Update
+from metalcore.graph.primitives import Summing, Update
 from metalcore.transforms.rules import Step, row_of
 from metalcore.transforms.rules.elementwise import again
 from metalcore.transforms.rules.movement import as_increment
@@ -31,18 +32,27 @@ class Underivable(Exception):
     """With a slot and the reason."""
 
 
+def _stays_narrow(entry: Entry, g: Array) -> bool:
+    """Whether the 16-bit cotangent of a product's float32 sums, or of those plus a bias, can wait to
+    be widened. The product would only round it again."""
+    passes = isinstance(entry.op, Summing) or getattr(entry.op, "name", "") == "add"
+    return passes and g.dtype.itemsize == 2 and entry.dtype is float32 and g.shape == entry.shape
+
+
 def accumulate(
     totals: Totals, places: Sequence[int], entries: Sequence[Entry], cotangents: Cotangents
 ) -> None:
     for place, entry, g in zip(places, entries, cotangents, strict=False):
         if g is None or not (entry.followed and entry.layout.size and is_inexact(entry.dtype)):
             continue
-        total = totals.pop(place, None)
-        if isinstance(g, Array):
-            g = fitted(g, entry.shape, entry.dtype)
-            totals[place] = g if total is None else total + g
-        else:
+        if (total := totals.pop(place, None)) is not None:
+            total = fitted(total, entry.shape, entry.dtype)
+        if not isinstance(g, Array):
             totals[place] = g(total)
+        elif total is not None:
+            totals[place] = total + fitted(g, entry.shape, entry.dtype)
+        else:
+            totals[place] = g if _stays_narrow(entry, g) else fitted(g, entry.shape, entry.dtype)
 
 
 class Form:
