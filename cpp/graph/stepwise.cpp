@@ -64,7 +64,7 @@ bool is_a(const Node& node, nb::handle type) {
 
 std::span<const Ref> operands_of(const Ref& node) {
   if (is_a(*node, stepping.view)) return {&node, 1};
-  return std::span(node->inputs).subspan(node->role == Role::write);
+  return std::span(node->inputs).subspan(is_a(*node, stepping.update));
 }
 
 std::uint64_t width_of(const Node& node) {
@@ -75,9 +75,9 @@ std::uint64_t width_of(const Node& node) {
 std::optional<Walk> walk_of(const Ref& node) {
   const bool folds = is_a(*node, stepping.reduce);
   const Integers folded = folds ? integers_of(node->op, stepping.axes) : Integers();
-  const nb::object frame = node->role == Role::write ? nb::getattr(node->op, stepping.region)
-                           : folds                   ? node->inputs[0]->layout
-                                                     : node->layout;
+  const nb::object frame = is_a(*node, stepping.update) ? nb::getattr(node->op, stepping.region)
+                           : folds                      ? node->inputs[0]->layout
+                                                        : node->layout;
   const Axes shape = as_layout(frame).shape();
   const auto operands = operands_of(node);
   Walk walk;
@@ -180,7 +180,7 @@ class Stepper {
       launch();
     }
 
-    Node* const old = node->role == Role::write ? node->inputs[0].get() : nullptr;
+    Node* const old = is_a(*node, stepping.update) ? node->inputs[0].get() : nullptr;
     const bool in_place = old && old->users == 1 && !old->holder;
     std::optional<Buffer> memory;
     if (in_place) {
@@ -311,11 +311,11 @@ bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
       ++input->seen;
       if (!is_a(*input, stepping.view)) continue;
       const bool overlaps =
-          node->role == Role::write && input->inputs[0].get() == node->inputs[0].get();
+          is_a(*node, stepping.update) && input->inputs[0].get() == node->inputs[0].get();
       if (overlaps || is_a(*node, stepping.view)) input->mark = stored;
     }
     // What a write may take over is no part of the scratch buffer.
-    if (node->role == Role::write) node->inputs[0]->mark = stored, --node->inputs[0]->seen;
+    if (is_a(*node, stepping.update)) node->inputs[0]->mark = stored, --node->inputs[0]->seen;
   }
   struct Step {
     Ref node;

@@ -70,7 +70,8 @@ def test_a_random_program(device):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(2, 42))
 def test_random_programs(device, seed, monkeypatch):
-    """Some are walked as large arrays are, and some as long loops are."""
+    """Some are walked as large arrays are, some as long loops are, and some are run with no plan."""
+    monkeypatch.setattr(mc.compiler.settings, "stepwise", seed % 4 == 0)
     monkeypatch.setattr(saving, "SMALLEST", saving.SMALLEST if seed % 3 else 0)
     monkeypatch.setattr(stretches, "LONGEST", stretches.LONGEST if seed % 5 else 0)
     check(seed, device, 6)

@@ -297,3 +297,17 @@ def test_the_gradient_of_a_scan_keeps_few_steps_and_compiles_nothing_for_each(de
     np.testing.assert_array_equal(slope.read(), np.float32(2.0**100))
     assert max(peaks) - before < 30 * u.nbytes
     assert len(plans) < 20
+
+
+def test_the_gradient_of_a_loop_over_shrinking_slices(device):
+    """It is long enough to be run a node at a time, with no plan."""
+
+    def loss(a):
+        a = a + 0
+        for row in range(1, len(a)):
+            a[row, :row] += 0.5 * a[row - 1, :row]
+        return a[-1].sum()
+
+    start = np.random.default_rng(0).normal(size=(70, 70))
+    given = torch.tensor(start, requires_grad=True)
+    same(mc.grad(loss)(mc.asarray(start, device=device)), torch.autograd.grad(loss(given), given))
