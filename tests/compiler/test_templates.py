@@ -62,6 +62,11 @@ CASES = {
     "scan": (lambda xp, x: xp.cumsum(x * 2, 1) - x, [whole(30, 333)], 1),
     "scan of columns": (lambda xp, x: xp.cumsum(x, 0) + 1, [whole(50, 200, dtype="i8")], 1),
     "scan into a sum": (lambda xp, x: abs(xp.cumsum(x, 1)).sum(1), [whole(30, 333)], 1),
+    "scan of columns into a maximum": (
+        lambda xp, x: xp.cumsum(x, 0).max(0) - x[0],
+        [whole(50, 200)],
+        1,
+    ),
     "long scan": (lambda xp, x: xp.cumsum(x), [whole(40_001)], 3),
     "complex rows": (lambda xp, x: (x * 1j + 1).sum(1), [whole(100, 100)], 1),
     "half rows": (centred, [whole(130, 64, dtype="f2") % 3], 1),
