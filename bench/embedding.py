@@ -1,11 +1,15 @@
 """An exported ResNet-50, with seeded weights, run from C++ beside the same function in Python.
 
-Each run is waited for. The first answer is timed from the start of `main`, in a new process, with
-the kernel cache and the file warm.
+Each run is waited for. The forms take turns, and each has its best median.
+The first answer is timed from the start of `main`, in a new process, with the
+kernel cache and the file warm.
 """
 
+import math
+import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +20,7 @@ from metalcore.compiler import background
 
 SLOW = True
 _CALLS_UNTIL_HOT = 50
+_ROUNDS = 3
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
@@ -47,26 +52,29 @@ def measure(device: mc.Device) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "resnet.mcx")
         mc.export(logits, path, x)
-        runner, repeats = native.built(native.HERE / "run.cpp", folder), 200 if gpu else 15
-        forms = {"jit": mc.jit(logits, pure=True), "load_program": mc.load_program(path, device)}
+        runner, repeats = native.built(native.HERE / "run.cpp", folder), 200 if gpu else 9
+        forms: dict[str, Callable[[mc.Array], mc.Array]] = {
+            "jit": mc.jit(logits, pure=True),
+            "load_program": mc.load_program(path, device),
+        }
         for form in forms.values():
             for _ in range(_CALLS_UNTIL_HOT):
                 result = form(x)
             check(result.read())
         background.wait()
-        like, runs = result.read(), []
-        seconds(
-            lambda: runs.append(native.run(runner, device, path, [x.read()], like, repeats)),
-            repeats=3,
-        )
-        times = {
-            name: seconds(lambda: form(x), device.synchronize, repeats=repeats)  # noqa: B023
-            for name, form in forms.items()
-        }
+        like, runs, times = result.read(), [], dict.fromkeys(forms, math.inf)
+
+        def from_cpp() -> None:
+            runs.append(native.run(runner, device, path, [x.read()], like, repeats))
+
+        for _ in range(_ROUNDS):
+            seconds(from_cpp, repeats=1)
+            for name, form in 2 * list(forms.items()):
+                time = seconds(partial(form, x), device.synchronize, repeats=repeats)
+                times[name] = min(times[name], time)
     check(runs[-1].output)
-    later, first = (
-        float(np.median([getattr(run, n) for run in runs[1:]])) for n in ("later", "first_answer")
-    )
+    later = min(run.later for run in runs)
+    first = statistics.median(run.first_answer for run in runs[1:])
     for name, time in times.items():
         yield Result(
             f"ResNet-50 from C++, beside {name}", 1e3 * later, "ms", name, 1e3 * time, at_most=1

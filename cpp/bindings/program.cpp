@@ -96,7 +96,6 @@ void bind_program(nb::module_& module) {
                      const std::vector<Buffer>& outputs,
                      const Numbers& sizes) { self.run(inputs, outputs, sizes); })
       .def("state", &Program::state)
-      .def("set_state", &Program::set_state)
       .def("reset", &Program::reset);
 
   module.attr("PROGRAM_VERSION") = program::kVersion;

@@ -34,6 +34,44 @@ def test_the_c_header_is_a_module_for_clang_and_so_for_swift(tmp_path):
     subprocess.run(command, input=source, text=True, check=True)
 
 
+def _small(device, runner, folder, name, dynamic=None):
+    pytest.importorskip("transformers")
+    from metalcore.integrations.torch import convert
+    from torch_models import small
+
+    model, inputs = small(name)
+    converted = convert(model, inputs, device=device)
+    arrays = {key: x.numpy() for key, x in inputs.items()}
+    axes = {f"given.{key}": dynamic for key in inputs} if dynamic else None
+    mc.export(lambda given: converted(**given)[0], folder / "f.mcx", arrays, dynamic=axes)
+
+    def check(*sizes):
+        cut = {key: x[tuple(map(slice, sizes))] for key, x in inputs.items()}
+        expected = model(**cut)[0].detach().numpy()
+        given = [x.numpy() for x in cut.values()]
+        run = native.run(runner, device, folder / "f.mcx", given, expected, 3, sizes)
+        assert_allclose(run.output, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
+        assert run.allocations == 0
+
+    return check
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_a_small_bert_matches_pytorch_from_cpp(device, runner, tmp_path):
+    _small(device, runner, tmp_path, "bert")()
+
+
+@pytest.mark.exhaustive
+@pytest.mark.not_on("sanitizer")
+@pytest.mark.parametrize("name", ["bert", "gpt2", "vit", "resnet", "whisper"])
+def test_a_small_model_matches_pytorch_at_each_size(device, runner, tmp_path, name):
+    batch, text = {0: mc.Dynamic("batch", 2)}, name in ("bert", "gpt2")
+    axes = batch | {1: mc.Dynamic("tokens", 12)} if text else batch
+    check = _small(device, runner, tmp_path, name, axes)
+    for sizes in [(2, 12), (1, 7), (2, 1)] if text else [(1,), (2,)]:
+        check(*sizes)
+
+
 def _real(name):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     kind, repository, shape = REAL[name]

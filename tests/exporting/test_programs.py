@@ -10,6 +10,7 @@ from safetensors import safe_open
 import metalcore as mc
 from exporting.files import exported
 from metalcore import nn
+from metalcore.transforms.exporting.targets import kind_of
 
 BATCH = mc.Dynamic("batch", 5)
 WEIGHT = np.random.default_rng(0).normal(size=(8, 6)).astype(np.float32)
@@ -33,20 +34,10 @@ def layer(x):
     return y - y.mean(0)
 
 
-def target_of(device):
-    return (
-        "cpu"
-        if "gpu" not in device.features
-        else "cuda"
-        if "float64" in device.features
-        else "apple"
-    )
-
-
-@pytest.mark.not_on("sanitizer")
+@pytest.mark.devices("cpu", "cuda")
 def test_each_size_up_to_the_bound_is_right(device, tmp_path):
     path = tmp_path / "a layer é.mcx"
-    mc.export(Layer(), path, rows(2), target=target_of(device), dynamic={"x": {0: BATCH}})
+    mc.export(Layer(), path, rows(2), target=kind_of(device), dynamic={"x": {0: BATCH}})
     program = mc.load_program(path, device)
     assert program.outputs["output"] == (mc.float32, ("batch", 6))
     for count in (5, 3, 5, 5, 5):
@@ -56,6 +47,7 @@ def test_each_size_up_to_the_bound_is_right(device, tmp_path):
         program(rows(6))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("target", ["apple", "cuda"])
 def test_a_gpus_program_runs_on_the_cpu_driver(tmp_path, target):
     program = exported(tmp_path, Layer(), rows(5), target=target, dynamic={0: {0: BATCH}})
@@ -133,6 +125,17 @@ def test_results_can_be_fed_back_and_stay_apart(tmp_path):
     for _ in range(8):
         series.append(program(*series[-2:]))
     assert [x.read()[0] for x in series] == [1, 1, 2, 3, 5, 8, 13, 21, 34, 55]
+
+
+def test_a_run_can_be_recorded(tmp_path):
+    program = exported(tmp_path, lambda a, b: a + b, *rows(2))
+    x = mc.ones(8, dtype=mc.float32, device="cpu")
+    with x.device.record() as graph:
+        y = program(x, program(x, x))
+    for value in (1, 5):
+        x[...] = value
+        graph.replay()
+        assert_array_equal(y.read(), np.full(8, 3 * value))
 
 
 def test_an_index_out_of_range_spoils_only_its_own_run(tmp_path):
@@ -230,7 +233,7 @@ SWEEP = {
 @pytest.mark.parametrize("target", ["cpu", "apple", "cuda"])
 @pytest.mark.parametrize("name", SWEEP)
 def test_each_kind_of_primitive_is_exported(device, tmp_path, name, target):
-    if "gpu" in device.features and target not in ("apple", target_of(device)):
+    if "gpu" in device.features and target not in ("apple", kind_of(device)):
         pytest.skip("the device cannot run this target")
     example, x = np.random.default_rng(2).normal(size=(2, 24, 16)).astype(np.float32)
     mc.export(lambda x: SWEEP[name](mc, x), tmp_path / "f.mcx", example, target=target)

@@ -8,7 +8,7 @@ import pytest
 
 import metalcore as mc
 from exporting.files import exported
-from metalcore import nn
+from metalcore import nn, optim
 from metalcore.array import kernels
 
 X = np.ones((3, 4), np.float32)
@@ -122,6 +122,13 @@ def test_state_in_python_is_refused(tmp_path):
 
     with pytest.raises(ValueError, match=f"keeps no array.*{line_of(rebinds, 1)}"):
         exported(tmp_path, rebinds, X)
+
+
+def test_an_optimisers_count_of_steps_is_not_baked_in(tmp_path):
+    optimizer = optim.Adam({"x": mc.asarray(X)})
+    with pytest.raises(ValueError, match="a number at each call"):
+        exported(tmp_path, lambda x: optimizer.step({"x": x}), X)
+    assert optimizer.steps == 0
 
 
 def doubles(x, y=None):

@@ -9,6 +9,7 @@ import llm_models
 import metalcore as mc
 from exporting import native
 from metalcore.cli import main
+from metalcore.transforms.exporting.targets import kind_of
 
 IDS = [5, 81, 200, 17, 3, 250]
 
@@ -60,7 +61,7 @@ def test_cpp_generates_what_transformers_does(device, tiny, generate, tmp_path, 
         reference = kind.from_pretrained(folder, dtype="float32")
     else:
         (reference, _, folder, _), ids = tiny(name), IDS
-    target = mc.transforms.exporting.targets.kind_of(device)
+    target = kind_of(device)
     mc.llm.export(folder, tmp_path / "model.mcx", target=target, context=64)
     prompt = " ".join(map(str, ids))
     found = native.output_of(device, generate, tmp_path / "model.mcx", 8, stdin=prompt)

@@ -115,7 +115,7 @@ class Program:
                 f"program: expected the arguments {self._needed}, got {len(args)} by position"
                 + (f" and {list(named)}" if named else "")
             )
-        given = {}
+        given: dict[str, Any] = {}
         for name, value in (*zip(order, args, strict=False), *named.items()):
             given.update([(name, value)] if name in self.inputs else names.leaves(name, value))
         for name in given.keys() & self._fixed.keys():

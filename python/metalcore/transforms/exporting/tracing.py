@@ -18,6 +18,7 @@ from metalcore.graph.listing import DATA, HOMED, KEPT, NUMBER, WANTED, Entry
 from metalcore.graph.primitives import CONVERT, Empty, Scatter, Update
 from metalcore.runtime import Buffer, Device
 from metalcore.transforms.exporting import branches, names
+from metalcore.transforms.tape import user_line
 from metalcore.transforms.trees import flatten
 
 
@@ -42,6 +43,8 @@ class Traced:
 
 def _described(result: Any, count: list[int]) -> Any:
     if isinstance(result, dict):
+        if not all(isinstance(key, str | int) for key in result):
+            raise TypeError(f"export: expected results under strings or ints, got {list(result)}")
         return {"dict": [[key, _described(item, count)] for key, item in result.items()]}
     if isinstance(result, tuple | list):
         kind = "list" if isinstance(result, list) else "tuple"
@@ -65,8 +68,9 @@ def _refusal(stopped: BaseException, again: bool) -> ValueError:
     frames = list(traceback.walk_tb(stopped.__traceback__))
     users = [n for n, (frame, _) in enumerate(frames) if branches.is_users(frame)]
     outside = users or [n for n, (frame, _) in enumerate(frames) if not branches.is_ours(frame)]
-    at = outside[-1] if outside else min(2, len(frames) - 1)
-    line = f"{frames[at][0].f_code.co_filename}:{frames[at][1]}"
+    # With no frame of the caller's, the function itself follows `trace` and its `call`.
+    at = outside[-1] if outside else 1
+    line = f"{frames[at][0].f_code.co_filename}:{frames[at][1]}" if outside else user_line()
     if again:
         return ValueError(
             f"export: expected a function that keeps no array from one call for the next, got one "
@@ -135,7 +139,7 @@ class Tracer:
         if any(entry[4] == b"" for entry in entries):
             raise ValueError(
                 "export: expected a function that only describes work on arrays, got one that asks "
-                "Python for a number at each call, as an optimiser's step or a random draw does"
+                "Python for a number at each call, as an optimiser's step does"
             )
         keys = [*self.examples, *(cell for cell, _, _ in arrays[len(specs) :])]
         places = {
