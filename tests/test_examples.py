@@ -111,11 +111,21 @@ def test_a_c_program_steps_an_exported_solver(device, embed, tmp_path):
 @pytest.mark.exhaustive
 @pytest.mark.devices("cpu", "cuda")
 def test_a_cpp_program_classifies_a_photo_with_an_exported_resnet(device, embed, tmp_path):
-    pytest.importorskip("transformers")
-    Image.fromarray(pytest.importorskip("sklearn.datasets").load_sample_image("flower.jpg")).save(
-        tmp_path / "in é.ppm"
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    photo = Image.fromarray(pytest.importorskip("sklearn.datasets").load_sample_image("china.jpg"))
+    photo = np.asarray(photo.resize((768, 512)))
+    Image.fromarray(photo).save(tmp_path / "in é.ppm")
+    middle = photo[32:-32, 160:-160].reshape(224, 2, 224, 2, 3).mean((1, 3)) // 1
+    normal = (middle / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
+    chance, best = (
+        model(torch.tensor(normal).float().permute(2, 0, 1)[None])[0][0].softmax(0).max(0)
     )
+
     path, where = tmp_path / "resnet.mcx", {"METALCORE_DEVICE": device.id}
     output_of(sys.executable, EXAMPLES / "embed/export_resnet.py", "--out", path, **where)
     files = path, path.with_suffix(".txt"), tmp_path / "in é.ppm"
-    assert "daisy" in output_of(embed.with_name("classify"), *files, **where)
+    first = output_of(embed.with_name("classify"), *files, **where).splitlines()[0]
+    percent, label = first.split("%  ")
+    assert label == model.config.id2label[best.item()]
+    assert float(percent) == pytest.approx(100 * chance.item(), abs=0.02)
