@@ -38,6 +38,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "devices(*names): run on these devices only")
     config.addinivalue_line("markers", "not_on(*names): run on every device but these")
+    config.addinivalue_line("markers", "unposed: of what the Apple pose withholds")
     config.addinivalue_line("markers", "exhaustive: a slow sweep, run only with --exhaustive")
 
 
@@ -84,6 +85,18 @@ def _device_errors_fail_their_own_test(request):
     yield
     if device is not None:
         device.synchronize()
+
+
+@pytest.fixture(autouse=True)
+def _some_tests_need_a_plain_device(request, monkeypatch):
+    if not request.node.get_closest_marker("unposed"):
+        return
+    monkeypatch.delenv("METALCORE_POSE", raising=False)
+    if (
+        "device" in request.fixturenames
+        and "apple_pose" in request.getfixturevalue("device").features
+    ):
+        pytest.skip("the Apple pose withholds this")
 
 
 @pytest.fixture

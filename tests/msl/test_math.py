@@ -106,12 +106,13 @@ def test_functions_stay_within_their_bounds(device, evaluate, kind, dtype):
         exact = function(x.astype(np.float64), y.astype(np.float64))
         # Metal may flush a subnormal float to zero.
         subnormal = np.any([(v != 0) & (abs(v.astype("f8")) < 2.0**-126) for v in (x, y, exact)], 0)
-        kept = ~subnormal | (device.driver != "metal")
+        kept = ~subnormal | ("denormals" in device.features)
         bound = min(ulps, 1) if kind == "half" else ulps
         assert_within(got[kept], exact[kept], bound, expression)
 
 
 @pytest.mark.devices("cpu", "sanitizer")
+@pytest.mark.unposed
 def test_wide_vectors_stay_within_the_same_bounds(device):
     names = [
         "exp(x)",

@@ -203,6 +203,7 @@ def test_numbers_move_between_address_spaces(device):
     assert buffers[2].numpy().tolist() == [11, 13]
 
 
+@pytest.mark.unposed
 def test_the_environment_forces_software_doubles_on_any_kernel(run_python):
     script = """
         device, out = mc.device("cpu"), np.zeros(1, np.int32)

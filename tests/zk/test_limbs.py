@@ -21,6 +21,7 @@ PRODUCTS = """
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86-64's alternatives")
 @pytest.mark.parametrize("compiler", ["g++ -mno-adx", "zig"], ids=["plain C++", "clang"])
+@pytest.mark.unposed
 def test_another_compiler_or_processor(run_python, compiler):
     if compiler == "zig":
         compiler = str(Path(pytest.importorskip("ziglang").__file__).with_name("zig"))

@@ -167,6 +167,7 @@ def test_matrix_products_match_numpy_in_both_layouts(device, scale):
 
 
 @pytest.mark.devices("cpu")
+@pytest.mark.unposed
 def test_arithmetic_is_ieee_and_integers_wrap(device):
     kernel = device.compile(
         """kernel void exact(device float* f, device int* n) {

@@ -75,6 +75,7 @@ def test_declarations_agree_with_the_toolkit():
     compile_cpp("-fsyntax-only", f"-I{include}", HERE / "declarations.cpp")
 
 
+@pytest.mark.unposed
 def test_listing_gives_unique_ids_and_makes_no_context(mocked):
     trace = mocked("for d in mc.devices()[:2]: print(d.id, d.name)", prologue="", MOCK_GPUS=2)
     assert trace.printed == [
@@ -98,6 +99,7 @@ def test_unusable_driver_is_not_listed_and_says_why(mocked, environment, reason)
 
 
 @pytest.mark.parametrize(("capability", "kibibytes"), [(75, 64), (86, 99)])
+@pytest.mark.unposed
 def test_launchers_keep_within_a_lesser_gpu(mocked, capability, kibibytes):
     script = """
         from metalcore import nn
@@ -112,6 +114,21 @@ def test_launchers_keep_within_a_lesser_gpu(mocked, capability, kibibytes):
     how = {"MOCK_CAPABILITY": capability, "MOCK_SHARED": kibibytes << 10}
     trace = mocked(script, prologue="", METALCORE_VENDOR_GEMM=0, **how)
     assert trace.printed == [str(capability >= 80)] and len(trace.launches) >= 3
+
+
+@pytest.mark.exhaustive
+def test_a_posed_gpu_runs_a_macs_kernels_beside_the_plain_one(mocked):
+    script = """
+        plain, posed = mc.device("cuda", pose="none"), mc.device("cuda@apple")
+        assert posed.id == plain.id + "@apple" and mc.device(posed.id) is posed
+        print(posed.limits.max_threadgroup_memory, *sorted(plain.features - posed.features))
+        for device in plain, posed:
+            x = mc.empty((512, 512), dtype=mc.float16, device=device)
+            (x @ x).read()
+    """
+    trace = mocked(script, prologue="", METALCORE_VENDOR_GEMM=0)
+    assert trace.printed == ["32768 denormals float64 narrow_matrices tensor_cores"]
+    assert len(trace.launches) >= 2
 
 
 def test_the_first_nvrtc_that_the_driver_accepts_is_used(mocked, tmp_path):

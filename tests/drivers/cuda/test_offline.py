@@ -43,6 +43,7 @@ def other_gpus():
 
 
 @pytest.mark.parametrize(("shader", "capability"), list(other_gpus()))
+@pytest.mark.unposed
 def test_built_in_shader_compiles_for_other_gpus(nvrtc, shader, capability):
     other = mc.device(f"nvrtc:{capability}")
     assert ("tensor_cores" in other.features) == (capability >= 80)
