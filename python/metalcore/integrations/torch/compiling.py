@@ -123,10 +123,10 @@ class Compiled:
         if self._records and (recording := self._recording(given)):
             owners, outputs = recording(given), recording.outputs
         else:
+            tensors.follow(self._device, self._place)
             arrays = [
                 self._array(n, x) if isinstance(x, Tensor) else x for n, x in enumerate(given)
             ]
-            tensors.follow(self._device, self._place)
             stored, outputs = self._run(*arrays)
             owners = list(map(tensors.as_tensor, stored, self._homes))
         owners += given[1:]
