@@ -49,7 +49,7 @@ void bind_buffer(nb::module_& module) {
 
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
                                 {0, nullptr}};
-  auto type = nb::class_<Buffer>(module, "Buffer", nb::type_slots(slots));
+  auto type = nb::class_<Buffer>(module, "BufferBase", nb::type_slots(slots));
   buffer_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   type.def("__init__",
            [](Buffer* self, const Device& device, std::uint64_t nbytes, int storage, bool pooled,

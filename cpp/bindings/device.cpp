@@ -50,7 +50,7 @@ nb::list end_profile(Profile& profile) {
 }  // namespace
 
 void bind_device(nb::module_& module) {
-  nb::class_<Device>(module, "Device")
+  nb::class_<Device>(module, "DeviceHandle")
       .def_prop_ro("id", [](const Device& self) { return self.info().id; })
       .def_prop_ro("name", [](const Device& self) { return to_str(self.info().name); })
       .def_prop_ro("driver", [](const Device& self) { return self.info().driver; })
@@ -93,7 +93,7 @@ void bind_device(nb::module_& module) {
 
   nb::class_<Completion>(module, "Completion").def("wait", &Completion::wait);
 
-  nb::class_<Profile>(module, "Profile")
+  nb::class_<Profile>(module, "ProfileHandle")
       .def("__init__",
            [](Profile* self, const Device& device) { new (self) Profile(device.profile()); })
       .def("end", end_profile);

@@ -10,7 +10,7 @@ namespace metalcore::bindings {
 
 void bind_graph(nb::module_& module) {
   using Change = std::tuple<std::size_t, std::string, nb::object>;
-  nb::class_<Graph>(module, "Graph")
+  nb::class_<Graph>(module, "GraphHandle")
       .def("end", &Graph::end)
       .def("replay", &Graph::replay)
       .def("commands",

@@ -191,7 +191,7 @@ void bind_kernel(nb::module_& module) {
   status_object = nb::cast(StatusPlaceholder{}).release().ptr();
   module.attr("STATUS") = nb::handle(status_object);
 
-  nb::class_<Parameter>(module, "Parameter")
+  nb::class_<Parameter>(module, "ParameterHandle")
       .def_prop_ro("name", [](const Parameter& self) { return to_str(self.name); })
       .def_prop_ro("type", [](const Parameter& self) { return to_str(self.type); })
       .def_prop_ro("space", [](const Parameter& self) { return to_str(name_of(self.space)); })
@@ -211,7 +211,7 @@ void bind_kernel(nb::module_& module) {
   nb::class_<Members>(module, "Members").def(nb::init<nb::tuple>());
 
   static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}};
-  nb::class_<Kernel>(module, "Kernel", nb::type_slots(slots))
+  nb::class_<Kernel>(module, "KernelBase", nb::type_slots(slots))
       .def("__init__",
            [](Kernel* self, const Library& library, const std::string& name,
               const std::vector<std::pair<std::variant<std::string, int>, nb::object>>& values) {
@@ -229,7 +229,7 @@ void bind_kernel(nb::module_& module) {
                    [](const Kernel& self) { return self.info().static_threadgroup_memory; })
       .def("_reflect", [](const Kernel& self) { return self.info().parameters; });
 
-  nb::class_<Library>(module, "Library").def("names", [](const Library& self) {
+  nb::class_<Library>(module, "LibraryHandle").def("names", [](const Library& self) {
     nb::list names;
     for (const std::string& name : self.names()) names.append(to_str(name));
     return names;

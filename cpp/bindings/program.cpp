@@ -84,7 +84,7 @@ nb::list recorded_commands(const Buffer& buffer, std::size_t first) {
 }  // namespace
 
 void bind_program(nb::module_& module) {
-  nb::class_<Program>(module, "Program")
+  nb::class_<Program>(module, "ProgramHandle")
       .def("__init__",
            [](Program* self, const Device& device, const std::filesystem::path& path,
               bool check_weights) { new (self) Program(device, path, {check_weights}); })

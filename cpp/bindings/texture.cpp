@@ -12,7 +12,7 @@ void bind_texture(nb::module_& module) {
     return nb::make_tuple(format.name(), format.channels, to_str(name_of(format.scalar())));
   });
 
-  nb::class_<Texture>(module, "Texture")
+  nb::class_<Texture>(module, "TextureBase")
       .def(
           "__init__",
           [](Texture* self, const Device& device, int type, const std::string& format,
@@ -35,7 +35,7 @@ void bind_texture(nb::module_& module) {
       .def("_copy_from", &Texture::copy_from)
       .def("_copy_to", &Texture::copy_to);
 
-  nb::class_<Sampler>(module, "Sampler")
+  nb::class_<Sampler>(module, "SamplerBase")
       .def("__init__", [](Sampler* self, std::uint8_t mag, std::uint8_t min,
                           std::array<std::uint8_t, 3> modes, std::uint8_t border, bool normalized) {
         using Address = Sampler::Address;

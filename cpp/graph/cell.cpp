@@ -268,8 +268,8 @@ void bind_cells(nb::module_& module) {
                               {Py_tp_dealloc, reinterpret_cast<void*>(free_view)},
                               {Py_tp_members, view_members},
                               {}};
-  view_type = add_type(module, "View",
-                       {"metalcore._core.View", sizeof(View), 0,
+  view_type = add_type(module, "ViewBase",
+                       {"metalcore._core.ViewBase", sizeof(View), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, view_slots});
 }
 

@@ -374,7 +374,7 @@ void bind_tape(nb::module_& module) {
     if (!view) throw nb::type_error("expected an array");
     return *view;
   };
-  nb::class_<Tape>(module, "Tape")
+  nb::class_<Tape>(module, "TapeHandle")
       .def(nb::init<bool, nb::dict, nb::object>())
       .def("start", &Tape::start)
       .def("stop", &Tape::stop)

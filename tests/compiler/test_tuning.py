@@ -12,7 +12,7 @@ from metalcore import compiler
 from metalcore.array.view import View
 from metalcore.compiler import background, programs, rates, tuning
 from metalcore.compiler.emit import writer
-from metalcore.graph.primitives import Library
+from metalcore.graph.primitives import LibraryPrimitive
 from metalcore.runtime import trials
 
 SOURCE = """
@@ -27,7 +27,7 @@ launched = []
 
 
 @dataclass(frozen=True, slots=True)
-class Twice(Library):
+class Twice(LibraryPrimitive):
     """Slow. One rival is faster, and another is fastest but wrong."""
 
     name: ClassVar[str] = "twice"

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 import metalcore as mc
 from metalcore.nn import scaled_dot_product_attention as attention
-from metalcore.nn.attention import Attention, with_log_sums
+from metalcore.nn.attention import DenseAttention, with_log_sums
 from operands import assert_close, posing, upload
 
 
@@ -86,7 +86,7 @@ def test_few_queries_over_many_keys(draw, rng):
 @pytest.mark.parametrize("keys", [9, 1100])
 def test_log_sums(draw, keys):
     (q, tq), (k, tk) = draw((1, 1, 2, 5, 8)), draw((1, 1, 1, keys, 8))
-    out, log_sums = with_log_sums(Attention(q.dtype, 0.5, False, None, 0.0, False), [q, k, k])
+    out, log_sums = with_log_sums(DenseAttention(q.dtype, 0.5, False, None, 0.0, False), [q, k, k])
     assert_close(log_sums, (tq @ tk.mT * 0.5).logsumexp(-1), mc.float32)
     assert_close(out, (tq @ tk.mT * 0.5).softmax(-1) @ tk, mc.float32, 32)
 

@@ -18,7 +18,7 @@ def counted(calls, function):
 
 def test_the_rules_run_once_for_the_steps_of_a_scan(device, monkeypatch):
     walks = []
-    monkeypatch.setattr(stretches.Form, "walk", counted(walks, stretches.Form.walk))
+    monkeypatch.setattr(stretches.StretchForm, "walk", counted(walks, stretches.StretchForm.walk))
     slope = mc.grad(lambda x: mc.scan(lambda c, _: (c * x, None), x, length=40)[0].sum())
     close(slope(mc.asarray(X, device=device)), 41 * X**40, 1e-14)
     assert len(walks) < 8

@@ -9,7 +9,7 @@ import metalcore as mc
 from derivative_oracle import check, close, drawn, torch
 from metalcore.graph.layout import layout_of
 from metalcore.graph.operations import OPERATIONS
-from metalcore.graph.primitives import Library, Primitive
+from metalcore.graph.primitives import LibraryPrimitive, Primitive
 from metalcore.transforms.rules.elementwise import PARTIALS, STEPWISE
 from metalcore.transforms.rules.table import ROWS
 
@@ -28,13 +28,13 @@ def test_every_primitive_has_a_derivative_or_a_reason():
     assert mc.nn
     concrete = [
         kind
-        for kind in subclasses(Library)
+        for kind in subclasses(LibraryPrimitive)
         # A dataclass with slots leaves its first class behind.
         if "__slots__" in vars(kind)
         and not kind.__subclasses__()
         and kind.__module__.split(".")[1] in ("array", "nn", "transforms")
     ]
-    assert {*concrete, *Primitive.__args__} - {Library} <= ROWS.keys()
+    assert {*concrete, *Primitive.__args__} - {LibraryPrimitive} <= ROWS.keys()
     assert FLOATS.keys() <= {*PARTIALS, *STEPWISE}
 
 

@@ -1,7 +1,7 @@
 // Kernels whose times give the compiler a device's rates. One thread per element.
 #pragma METAL fp contract(off)
-#include <metal_stdlib>
 #include <metalcore/float64.h>
+#include <metal_stdlib>
 using namespace metal;
 
 // Reads and writes 16 bytes.

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from metalcore.array.kernels import raw
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.structs import ShaderStruct
 
@@ -17,7 +17,7 @@ _TABLE = ShaderStruct("array/claims.metal", "Table")
 
 
 @dataclass(frozen=True, slots=True)
-class LastOfEach(Library):
+class LastOfEach(LibraryPrimitive):
     """Its input, with -1 for each offset that a later one repeats; all -1 if any is negative."""
 
     name: ClassVar[str] = "last_of_each"

@@ -32,7 +32,7 @@ class _Contexts(dict[Device, _core.Context]):
         made = _core.new_context(device, device._handle, Buffer, compiler.compiled, CONVERT)
         return self.setdefault(device, made)
 
-    def settle(self, device: _core.Device | None, required: bool) -> None:
+    def settle(self, device: _core.DeviceHandle | None, required: bool) -> None:
         for owner, context in list(self.items()):
             if device is None or owner._handle is device:
                 context.settle(required)
@@ -91,13 +91,13 @@ def number(value: Any, dtype: DType) -> Number:
 
 
 def cell_of(
-    device: Device, op: Primitive, layout: Layout, dtype: DType, *inputs: _core.View | Number
+    device: Device, op: Primitive, layout: Layout, dtype: DType, *inputs: _core.ViewBase | Number
 ) -> _core.Cell:
     """A new cell with a pending node. `layout` is dense."""
     return contexts[device].make(interned(op), layout, dtype, inputs)
 
 
-def write(target: _core.View, op: Update | Scatter, *inputs: _core.View | Number) -> None:
+def write(target: _core.ViewBase, op: Update | Scatter, *inputs: _core.ViewBase | Number) -> None:
     """Gives the cell of `target` its next value."""
     cell = target._cell
     whole = cell.layout

@@ -13,7 +13,7 @@ from metalcore.array.kernels import raw
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Fold, Launcher, Library
+from metalcore.graph.primitives import Fold, Launcher, LibraryPrimitive
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.structs import ShaderStruct
 
@@ -36,7 +36,7 @@ _MOST_ELEMENTS = 1 << 31
 
 
 @dataclass(frozen=True, slots=True)
-class ScatterFold(Library):
+class ScatterFold(LibraryPrimitive):
     """`old`, with each row `values[i]` folded into its row `places[i]`.
 
     The inputs are `old`: [count, width] and `places`: [length], both contiguous, and `values`:

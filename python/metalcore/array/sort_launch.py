@@ -13,7 +13,7 @@ from metalcore.array.scan_launch import split, unused
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.structs import ShaderStruct
 
@@ -42,7 +42,7 @@ def _order(dtype: DType, descending: bool = False) -> _Order:
 
 
 @dataclass(frozen=True, slots=True)
-class Sort(Library):
+class Sort(LibraryPrimitive):
     """Real values in stable order along the last axis, or if `indexed` their int64 positions."""
 
     dtype: DType
@@ -125,7 +125,7 @@ def _radix(
 
 
 @dataclass(frozen=True, slots=True)
-class Select(Library):
+class Select(LibraryPrimitive):
     """What `Sort` would put in each row of the first input at the int64 places in that row of the
     second, but for the sign of a zero. It reads a row a few times for each place."""
 
@@ -158,7 +158,7 @@ class Select(Library):
 
 
 @dataclass(frozen=True, slots=True)
-class Search(Library):
+class Search(LibraryPrimitive):
     """For each element of the second input, its int64 place in the first, which is sorted."""
 
     dtype: DType

@@ -27,7 +27,7 @@ OF_CHANNELS_LAST = 4
 _SMALL_SPAN = 1 << 14
 
 
-class View(_core.View):
+class View(_core.ViewBase):
     """Elements of a cell, at a layout. `Array` adds the operations."""
 
     __slots__ = ()

@@ -15,7 +15,7 @@ from metalcore.compiler import background, offsets, rates, stepwise, tuning
 from metalcore.compiler.emit import source_of
 from metalcore.compiler.merging import Schedule, schedule
 from metalcore.compiler.offsets import Shifted
-from metalcore.compiler.programs import Planner, Program, Step, Tune
+from metalcore.compiler.programs import CompiledProgram, Planner, Step, Tune
 from metalcore.compiler.simplify import simplified
 from metalcore.compiler.target import Target, settings
 from metalcore.graph.listing import Listing
@@ -36,7 +36,7 @@ def planned(
     hot: bool = False,
     shifted: Shifted = (),
     tune: Tune | None = None,
-) -> tuple[Program, Schedule]:
+) -> tuple[CompiledProgram, Schedule]:
     """A program whose kernels are still source."""
     usual = Target.of(device, hot)
     graph = simplified(listing, usual, shifted)
@@ -58,7 +58,7 @@ def _orders_of_sums(scheduled: Schedule) -> set[Hashable]:
     }
 
 
-def compiled(device: Device, listing: Listing) -> Program:
+def compiled(device: Device, listing: Listing) -> CompiledProgram:
     trials = math.inf if tuning.mode() == "now" else 0
     return offsets.program_for(
         device, listing, partial(_compiled, device, listing, bool(trials), trials)
@@ -72,7 +72,7 @@ def _compiled(
     trials: float,
     shifted: Shifted = (),
     rounds: int = _ROUNDS_OF_TRIALS,
-) -> Program:
+) -> CompiledProgram:
     """Up to `trials` of its steps time their forms, the first time that it runs."""
     hot = hot and not shifted
     tuner = tuning.Tuner(device, trials, lambda step: _build(device, [step], False))
@@ -86,7 +86,7 @@ def _compiled(
     )
 
     def after(runs: int, hot: bool, trials: int, rounds: int, measuring: bool = False) -> None:
-        def improve(replace: Callable[[Program], None]) -> None:
+        def improve(replace: Callable[[CompiledProgram], None]) -> None:
             if measuring:
                 with suppress(MemoryError):
                     rates.learn(device)

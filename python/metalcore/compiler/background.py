@@ -9,14 +9,16 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from metalcore import _core
-from metalcore.compiler.programs import Program
+from metalcore.compiler.programs import CompiledProgram
 
-_jobs: deque[tuple[Callable[[], Program], Callable[[Program], None]]] = deque(maxlen=64)
+_jobs: deque[tuple[Callable[[], CompiledProgram], Callable[[CompiledProgram], None]]] = deque(
+    maxlen=64
+)
 _workers: list[threading.Thread] = []
 _lock = threading.RLock()
 
 
-def add(make: Callable[[], Program], replace: Callable[[Program], None]) -> None:
+def add(make: Callable[[], CompiledProgram], replace: Callable[[CompiledProgram], None]) -> None:
     with _lock:
         _jobs.append((make, replace))
         if not _workers and threading.main_thread().is_alive():

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container
 
-from metalcore.compiler.nodes import Graph, Node, Sweep, is_leaf
+from metalcore.compiler.nodes import Node, NodeGraph, Sweep, is_leaf
 from metalcore.compiler.target import MAX_BUFFERS, settings
 from metalcore.graph import dtypes
 from metalcore.graph.boxes import box_of
@@ -19,7 +19,7 @@ from metalcore.graph.primitives import (
     Empty,
     Gather,
     Iota,
-    Library,
+    LibraryPrimitive,
     Pad,
     Reduce,
     Scatter,
@@ -37,7 +37,7 @@ _MOST_WORK = 320
 _COSTLY = 32
 
 
-def operand_of(library: Library, node: Node) -> Node:
+def operand_of(library: LibraryPrimitive, node: Node) -> Node:
     """The node whose memory a library's kernel reads for its input `node`."""
     op = node.op
     if not isinstance(op, Layout) or node.inputs[0].dtype is not node.dtype or node.shift:
@@ -48,7 +48,7 @@ def operand_of(library: Library, node: Node) -> Node:
     return base if plain or (library.strided and worth) else node
 
 
-def layouts_of(library: Library, node: Node) -> list[Layout]:
+def layouts_of(library: LibraryPrimitive, node: Node) -> list[Layout]:
     """Where the inputs of a library's `node` lie in the memory that its kernel reads."""
     return [
         each.op
@@ -95,7 +95,7 @@ def _forced(node: Node) -> str | None:
         return "asked for"
     if isinstance(node.op, Sweep):
         return "a scan" if node.op.scan else "a long reduction"
-    if isinstance(node.op, Library):
+    if isinstance(node.op, LibraryPrimitive):
         return "made by a library kernel"
     if isinstance(node.op, Update | Scatter):
         return "written in part"
@@ -133,7 +133,7 @@ def _kept(nodes: list[Node], spread: dict[Node, float]) -> Reasons:
     return reasons
 
 
-def cuts(graph: Graph, also: Reasons) -> tuple[Reasons, list[Node]]:
+def cuts(graph: NodeGraph, also: Reasons) -> tuple[Reasons, list[Node]]:
     """The nodes to store, and those that stay pending although something holds them."""
     nodes = graph.nodes
     spread = _work_of_spread(nodes)
@@ -160,7 +160,7 @@ def cuts(graph: Graph, also: Reasons) -> tuple[Reasons, list[Node]]:
         if not node.size:
             continue
         for place, each in enumerate(node.inputs):
-            if isinstance(op, Library):
+            if isinstance(op, LibraryPrimitive):
                 each = operand_of(op, each)
                 reasons.setdefault(each, "read by a library kernel")
             elif isinstance(op, Update | Scatter) and not place:

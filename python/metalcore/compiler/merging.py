@@ -20,7 +20,7 @@ from metalcore.compiler.cuts import (
 )
 from metalcore.compiler.epilogues import Epilogue, epilogue_for
 from metalcore.compiler.lowering import MOST_VALUES
-from metalcore.compiler.nodes import Graph, Node, Sweep
+from metalcore.compiler.nodes import Node, NodeGraph, Sweep
 from metalcore.compiler.target import settings
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, HOMED, KEPT, LENT, NUMBER, WANTED
@@ -28,7 +28,7 @@ from metalcore.graph.primitives import (
     CONVERT,
     Concatenate,
     Empty,
-    Library,
+    LibraryPrimitive,
     Scatter,
     Summing,
     Update,
@@ -43,7 +43,7 @@ _MOST_VALUES = 900
 
 
 @dataclass(eq=False)
-class Group:
+class FusionGroup:
     """Nodes that one step computes. It stores the `outputs` among them."""
 
     members: list[Node]
@@ -63,7 +63,7 @@ class Group:
 
 @dataclass
 class Schedule:
-    groups: list[Group]
+    groups: list[FusionGroup]
     reasons: Reasons
     needed_later: set[Node]
     """Those that something will read after the program."""
@@ -76,7 +76,7 @@ class _StoreMore(Exception):
         self.reasons = reasons
 
 
-def schedule(graph: Graph) -> Schedule:
+def schedule(graph: NodeGraph) -> Schedule:
     also: Reasons = {}
     while True:
         try:
@@ -86,13 +86,13 @@ def schedule(graph: Graph) -> Schedule:
 
 
 class _Merger:
-    def __init__(self, graph: Graph, also: Reasons) -> None:
+    def __init__(self, graph: NodeGraph, also: Reasons) -> None:
         self.graph, self.target = graph, graph.target
         self.reasons, self.pending = cuts(graph, also)
-        self.groups: list[Group] = []
+        self.groups: list[FusionGroup] = []
         self.readers: dict[Node, set[Node]] = defaultdict(set)
         self.held_back = False
-        self.spent: set[Group] = set()
+        self.spent: set[FusionGroup] = set()
         """Those that have made a long chain too large, and are left out of the next."""
         self.homed: dict[Node, int] = {}
 
@@ -104,7 +104,9 @@ class _Merger:
                 self.readers[source].add(node)
         for group in singles:
             # A library may read through a view, even one that is stored for another reader.
-            for source in group.sources if isinstance(group.members[0].op, Library) else ():
+            for source in (
+                group.sources if isinstance(group.members[0].op, LibraryPrimitive) else ()
+            ):
                 self.readers[source].add(group.members[0])
         for group in singles:
             self.groups.append(group)
@@ -141,7 +143,7 @@ class _Merger:
         outputs: list[Node],
         patches: bool = False,
         most: int = MOST_VALUES,
-    ) -> Group | None:
+    ) -> FusionGroup | None:
         inside = set(members)
         bodies = bodies_for(self.target, outputs, members, self._loaded(inside), patches, most)
         if not bodies:
@@ -157,22 +159,22 @@ class _Merger:
                 if old and self.homed.get(node) and not body.can_overwrite(old, node):
                     cost += self.target.launch + 2 * node.nbytes
         olds = [old for node in members if (old := overwritten(node, self.reasons))]
-        return Group(members, outputs, sources, body, cost, olds)
+        return FusionGroup(members, outputs, sources, body, cost, olds)
 
-    def _alone(self, node: Node) -> Iterator[Group]:
+    def _alone(self, node: Node) -> Iterator[FusionGroup]:
         op = node.op
         if old := overwritten(node, self.reasons):
             self.homed[node] = old.facts & (HOMED | LENT) or self.homed.get(old, 0)
         if not node.size or isinstance(op, Empty):
-            yield Group([node], [node], {})
-        elif isinstance(op, Library):
-            yield Group([node], [node], dict.fromkeys(operand_of(op, e) for e in node.inputs))
+            yield FusionGroup([node], [node], {})
+        elif isinstance(op, LibraryPrimitive):
+            yield FusionGroup([node], [node], dict.fromkeys(operand_of(op, e) for e in node.inputs))
         elif isinstance(op, Update | Scatter):
             yield from self._write(node, op.region)
         else:
             yield self._required(node, False)
 
-    def _required(self, node: Node, patches: bool) -> Group:
+    def _required(self, node: Node, patches: bool) -> FusionGroup:
         if group := self._lowered([node], [node], patches):
             return group
         between = [each for each in self._reached(node)[1] if not isinstance(each.op, Layout)]
@@ -181,7 +183,7 @@ class _Merger:
             raise AssertionError(f"no kernel computes {node.op}")
         raise _StoreMore({between[len(between) // 2]: "the kernel would be too large"})
 
-    def _write(self, node: Node, region: Layout) -> Iterator[Group]:
+    def _write(self, node: Node, region: Layout) -> Iterator[FusionGroup]:
         patch = self._required(node, True)
         assert patch.body is not None
         old = old_value(node)
@@ -208,7 +210,7 @@ class _Merger:
 
     def _recompute(self) -> None:
         """Leaves unstored what costs less to compute again in each kernel that reads it."""
-        users: dict[Node, list[Group]] = defaultdict(list)
+        users: dict[Node, list[FusionGroup]] = defaultdict(list)
         for group in self.groups:
             for node in (*group.outputs, *group.sources):
                 users[node].append(group)
@@ -233,7 +235,7 @@ class _Merger:
                     [n for n in g.members if n is not node], [n for n in g.outputs if n is not node]
                 )
                 if g.outputs != [node]
-                else Group([], [], {})
+                else FusionGroup([], [], {})
                 for g in groups
             ]
             found = [each for each in others if each and each.size <= _MOST_VALUES]
@@ -261,7 +263,7 @@ class _Merger:
                 return not after
         return False
 
-    def _add_epilogue(self, library: Group) -> None:
+    def _add_epilogue(self, library: FusionGroup) -> None:
         """Gives a library's kernel the work of an elementwise one that reads its result."""
         sums = library.members[0]
         op = sums.op
@@ -283,11 +285,11 @@ class _Merger:
             epilogue = epilogue_for(self.target, sums, axis, outputs, self._loaded(inside))
             if epilogue:
                 sources = library.sources | dict.fromkeys(epilogue.sources)
-                merged = Group([sums, *group.members], outputs, sources, epilogue=epilogue)
+                merged = FusionGroup([sums, *group.members], outputs, sources, epilogue=epilogue)
                 self.groups[first : first + count] = [*order[0], merged, *order[1]]
                 return
 
-    def _is_joinable(self, group: Group) -> bool:
+    def _is_joinable(self, group: FusionGroup) -> bool:
         if group.body is None:
             return isinstance(group.members[0].op, Empty) and group.members[0].size > 0
         first = group.members[0]
@@ -295,10 +297,12 @@ class _Merger:
             return False
         return not group.body.patches or is_selectable(first)
 
-    def _candidates(self, group: Group, earlier: Sequence[Group]) -> list[list[Group]]:
+    def _candidates(
+        self, group: FusionGroup, earlier: Sequence[FusionGroup]
+    ) -> list[list[FusionGroup]]:
         earlier = [each for each in earlier if self._is_joinable(each)]
 
-        def feeding(groups: Iterable[Group]) -> list[Group]:
+        def feeding(groups: Iterable[FusionGroup]) -> list[FusionGroup]:
             wanted = {source for each in groups for source in each.sources}
             return [each for each in earlier if not wanted.isdisjoint(each.outputs)]
 
@@ -318,7 +322,7 @@ class _Merger:
         unique = {tuple(each): each for each in found if each}
         return list(unique.values())[:_MOST_TRIES]
 
-    def _merged(self, parts: list[Group]) -> Group | None:
+    def _merged(self, parts: list[FusionGroup]) -> FusionGroup | None:
         members = sorted((node for part in parts for node in part.members), key=lambda n: n.order)
         inside = set(members)
         writes = any(isinstance(node.op, Update) for node in members)
@@ -347,7 +351,7 @@ class _Merger:
         return merged if merged.cost < _cost(parts) else None
 
 
-def _cost(groups: Iterable[Group]) -> float:
+def _cost(groups: Iterable[FusionGroup]) -> float:
     return sum(group.cost for group in groups)
 
 
@@ -357,18 +361,20 @@ def old_value(node: Node) -> Node:
     return node.replaces
 
 
-def _follows(later: Group, earlier: Group) -> bool:
+def _follows(later: FusionGroup, earlier: FusionGroup) -> bool:
     """Whether it reads what the other stores, or may overwrite what that reads."""
     if any(node in later.sources for node in earlier.outputs):
         return True
     return any(old in earlier.sources for old in later.overwrites)
 
 
-def _reordered(window: list[Group], parts: list[Group]) -> tuple[list[Group], list[Group]] | None:
+def _reordered(
+    window: list[FusionGroup], parts: list[FusionGroup]
+) -> tuple[list[FusionGroup], list[FusionGroup]] | None:
     """The other groups that must come before the joined one, and after it."""
-    before: list[Group] = []
-    after: list[Group] = []
-    joined: list[Group] = []
+    before: list[FusionGroup] = []
+    after: list[FusionGroup] = []
+    joined: list[FusionGroup] = []
     for group in window:
         if group in parts:
             if any(_follows(group, each) for each in after):

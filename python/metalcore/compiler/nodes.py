@@ -77,7 +77,7 @@ class Node:
         return self.size * self.dtype.itemsize
 
 
-class Graph:
+class NodeGraph:
     """Nodes that come after their inputs."""
 
     def __init__(self, target: Target) -> None:

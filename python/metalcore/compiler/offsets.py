@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from metalcore.compiler.programs import Program
+from metalcore.compiler.programs import CompiledProgram
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import Listing
 from metalcore.graph.primitives import Update
@@ -30,7 +30,7 @@ _LONG = 512
 class _Family:
     seen: list[dict[int, int]] = field(default_factory=list)
     """Offsets by slot, which together show how they move."""
-    shared: tuple[Program, dict[int, int], Shifted] | None = None
+    shared: tuple[CompiledProgram, dict[int, int], Shifted] | None = None
     """The plan, and the offsets that it was made for."""
 
 
@@ -39,7 +39,9 @@ def families(device: Device, structure: Hashable) -> _Family:
     return _Family()
 
 
-def program_for(device: Device, listing: Listing, plan: Callable[[Shifted], Program]) -> Program:
+def program_for(
+    device: Device, listing: Listing, plan: Callable[[Shifted], CompiledProgram]
+) -> CompiledProgram:
     structure, offsets = [], {}
     for slot, (op, layout, dtype, inputs, facts) in enumerate(listing):
         view = op.region if isinstance(op, Update) else op
@@ -70,8 +72,8 @@ def program_for(device: Device, listing: Listing, plan: Callable[[Shifted], Prog
 
 
 def _moved(
-    program: Program, planned: dict[int, int], shifted: Shifted, offsets: dict[int, int]
-) -> Program | None:
+    program: CompiledProgram, planned: dict[int, int], shifted: Shifted, offsets: dict[int, int]
+) -> CompiledProgram | None:
     """`program` for other offsets, if they have moved as it allows."""
     shifts = [offsets[slots[0]] - planned[slots[0]] for slots in shifted]
     expected = dict(planned)
@@ -91,4 +93,4 @@ def _moved(
             step.arguments = bytes(arguments)
             step.numbers = [number for number in step.numbers if number[0] >= 0]
         steps.append(step)
-    return Program(program.slots, steps, program.inlined)
+    return CompiledProgram(program.slots, steps, program.inlined)

@@ -9,12 +9,12 @@ from functools import partial
 from metalcore.compiler.bodies import Body
 from metalcore.compiler.cuts import layouts_of, operand_of, overwritten
 from metalcore.compiler.emit import source_of
-from metalcore.compiler.emit.writer import FORMS, Form, Size3, Source
+from metalcore.compiler.emit.writer import FORMS, Form, KernelSource, Size3
 from metalcore.compiler.epilogues import Epilogue
-from metalcore.compiler.merging import Group, Schedule, old_value
-from metalcore.compiler.nodes import Graph, Node
+from metalcore.compiler.merging import FusionGroup, Schedule, old_value
+from metalcore.compiler.nodes import Node, NodeGraph
 from metalcore.graph.listing import DATA, KEPT, LENT
-from metalcore.graph.primitives import Launcher, Library, Summing
+from metalcore.graph.primitives import Launcher, LibraryPrimitive, Summing
 from metalcore.runtime import Buffer, Device, Kernel
 
 SIZED_FROM = 1 << 22
@@ -43,9 +43,9 @@ class Step:
     work: float = 0
     """The launch's `estimated_work`."""
     released: list[int] = field(default_factory=list)
-    source: Source | None = None
+    source: KernelSource | None = None
     """Of a generated kernel, which is compiled later."""
-    group: Group | None = None
+    group: FusionGroup | None = None
 
     def repeats(self, other: Step) -> bool:
         """Whether both are the same launch of the same generated kernel."""
@@ -57,13 +57,13 @@ Tune = Callable[[object, Sequence[Callable[[], Step]], Step], Step]
 
 
 @dataclass
-class Program:
+class CompiledProgram:
     slots: int
     steps: list[Step]
     inlined: list[int]
     """The slots of values that are computed, and stay pending all the same."""
     hot_after: int = 0
-    improve: Callable[[Callable[[Program], None]], None] | None = None
+    improve: Callable[[Callable[[CompiledProgram], None]], None] | None = None
 
 
 def _copy(buffers: Sequence[Buffer], _: bytearray) -> None:
@@ -72,7 +72,12 @@ def _copy(buffers: Sequence[Buffer], _: bytearray) -> None:
 
 class Planner:
     def __init__(
-        self, device: Device, graph: Graph, schedule: Schedule, slots: int, tune: Tune | None = None
+        self,
+        device: Device,
+        graph: NodeGraph,
+        schedule: Schedule,
+        slots: int,
+        tune: Tune | None = None,
     ) -> None:
         self.tune = tune
         self.device, self.graph, self.schedule = device, graph, schedule
@@ -100,7 +105,7 @@ class Planner:
         self.count += 1
         return self.count - 1
 
-    def program(self) -> Program:
+    def program(self) -> CompiledProgram:
         for number, group in enumerate(self.schedule.groups):
             self.steps.append(self._step(number, group))
             self.steps[-1].group = group
@@ -118,9 +123,9 @@ class Planner:
             for node in self.graph.nodes
             if node.facts & KEPT and not node.facts & DATA and node not in self.stored
         ]
-        return Program(self.count, self.steps, inlined)
+        return CompiledProgram(self.count, self.steps, inlined)
 
-    def _donor(self, number: int, group: Group, node: Node) -> Node | None:
+    def _donor(self, number: int, group: FusionGroup, node: Node) -> Node | None:
         """The value whose memory `node` can have: for a write the old one, and for a huge result
         one like it that the program made."""
         olds = [overwritten(node, self.stored)]
@@ -129,7 +134,7 @@ class Planner:
             olds = [each for each in made if each.nbytes == node.nbytes]
         return next((old for old in olds if old and self._take(number, group, node, old)), None)
 
-    def _take(self, number: int, group: Group, node: Node, old: Node) -> bool:
+    def _take(self, number: int, group: FusionGroup, node: Node, old: Node) -> bool:
         if old in self.taken or old in self.schedule.needed_later:
             return False
         if self.last_read.get(old, 0) > number:
@@ -142,11 +147,11 @@ class Planner:
         self.taken.add(old)
         return True
 
-    def _step(self, number: int, group: Group) -> Step:
+    def _step(self, number: int, group: FusionGroup) -> Step:
         body, first = group.body, group.outputs[0]
         if group.epilogue:
             return self._library(group.members[0], group.epilogue)
-        if isinstance(first.op, Library) and first.size:
+        if isinstance(first.op, LibraryPrimitive) and first.size:
             return self._library(first, None)
         donors = {n: old for n in group.outputs if (old := self._donor(number, group, n))}
         slots = {node: self.slot(old) for node, old in donors.items()}
@@ -196,7 +201,7 @@ class Planner:
 
     def _library(self, node: Node, epilogue: Epilogue | None) -> Step:
         op = node.op
-        assert isinstance(op, Library)
+        assert isinstance(op, LibraryPrimitive)
         layouts = layouts_of(op, node)
         ops = [op, *(op.rivals(self.device, layouts) if self.tune else ())]
         make = partial(self._with_epilogue, epilogue) if epilogue else self._alone
@@ -207,12 +212,12 @@ class Planner:
         dtypes = [each.dtype.name for each in (*node.inputs, node)]
         return self.tune((ops, places, dtypes, epilogue and epilogue.text), forms, forms[0]())
 
-    def _alone(self, node: Node, op: Library) -> Step:
+    def _alone(self, node: Node, op: LibraryPrimitive) -> Step:
         buffers = [*(self.slot(operand_of(op, each)) for each in node.inputs), node.slot]
         launcher = op.launcher(self.device, layouts_of(op, node))
         return Step(launcher, [(node.slot, node.nbytes, -1)], buffers)
 
-    def _with_epilogue(self, epilogue: Epilogue, node: Node, op: Library) -> Step:
+    def _with_epilogue(self, epilogue: Epilogue, node: Node, op: LibraryPrimitive) -> Step:
         assert isinstance(op, Summing)
         operands = [operand_of(op, each) for each in node.inputs]
         return Step(

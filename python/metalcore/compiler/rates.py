@@ -12,7 +12,7 @@ import numpy as np
 
 from metalcore.compiler.target import Target
 from metalcore.runtime import Device
-from metalcore.runtime.trials import Choice, can_time, device_seconds
+from metalcore.runtime.trials import Verdict, can_time, device_seconds
 
 _SHADER = "probe/rates.metal"
 _BEYOND_CACHES = 1 << 28
@@ -78,8 +78,8 @@ def measure(device: Device) -> Rates:
     )
 
 
-def _choice(device: Device) -> Choice:
-    return Choice.of(device, ("rates", "float64" in device.features))
+def _choice(device: Device) -> Verdict:
+    return Verdict.of(device, ("rates", "float64" in device.features))
 
 
 def learn(device: Device) -> None:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from metalcore.compiler.nodes import Graph, Node, Sweep, widened
+from metalcore.compiler.nodes import Node, NodeGraph, Sweep, widened
 from metalcore.compiler.target import Target, settings
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
@@ -34,10 +34,12 @@ _GPU_THREADS = 1 << 17
 CACHED_TERMS = 1 << 19
 
 
-def simplified(listing: Listing, target: Target, shifted: Sequence[Sequence[int]] = ()) -> Graph:
+def simplified(
+    listing: Listing, target: Target, shifted: Sequence[Sequence[int]] = ()
+) -> NodeGraph:
     """Each set of `shifted` slots has offsets that move together, by a number whose slot is the
     complement of the set's place."""
-    graph = Graph(target)
+    graph = NodeGraph(target)
     shifts = {}
     for number, slots in enumerate(shifted):
         shift = Node(None, (), dtypes.int64, ())
@@ -52,7 +54,7 @@ def simplified(listing: Listing, target: Target, shifted: Sequence[Sequence[int]
 
 
 def _node(
-    graph: Graph, op: Primitive | None, shape: Shape, dtype: DType, inputs: list[Node]
+    graph: NodeGraph, op: Primitive | None, shape: Shape, dtype: DType, inputs: list[Node]
 ) -> Node:
     if isinstance(op, Apply | Convert):
         op = CONVERT if isinstance(op, Convert) else op
@@ -136,7 +138,7 @@ def is_in_turn(shape: Shape, axes: Shape) -> bool:
     return terms <= SHORT or (terms <= 64 and long[-1] not in axes)
 
 
-def _reduction(graph: Graph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> Node:
+def _reduction(graph: NodeGraph, fold: Fold, x: Node, axes: Shape, dtype: DType) -> Node:
     shape = tuple(n for a, n in enumerate(x.shape) if a not in axes)
     terms, rows = math.prod(x.shape[a] for a in axes), math.prod(shape)
     if terms > SHORT and x.size < settings.small:
@@ -193,7 +195,7 @@ def _moves(node: Node) -> bool:
     return bool(stack)
 
 
-def _scan(graph: Graph, fold: Fold, x: Node, axis: int, dtype: DType) -> Node:
+def _scan(graph: NodeGraph, fold: Fold, x: Node, axis: int, dtype: DType) -> Node:
     terms = x.shape[axis]
     if terms == 1:
         return graph.add(CONVERT, x.shape, dtype, x)

@@ -13,7 +13,7 @@ SIMD_WIDTH = 32
 
 
 @dataclass
-class Settings:
+class Switches:
     """For tests, which call `compiler.forget` after a change."""
 
     fuse: bool = True
@@ -24,7 +24,7 @@ class Settings:
     """A kernel with fewer points than this has a plain form that serves many shapes."""
 
 
-settings = Settings()
+settings = Switches()
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from metalcore import _core
 from metalcore.compiler.programs import Step
 from metalcore.compiler.target import MAX_ARGUMENT_BYTES
 from metalcore.runtime import Buffer, Device, Kernel
-from metalcore.runtime.trials import Choice, can_time, race
+from metalcore.runtime.trials import Verdict, can_time, race
 
 __all__ = ["Tuner", "at_once", "mode"]
 
@@ -47,13 +47,13 @@ class Tuner:
     def __init__(self, device: Device, most_trials: float, build: Callable[[Step], None]) -> None:
         """`build` compiles a step's kernel."""
         self.device, self._most_trials, self._build = device, most_trials, build
-        self.trials: set[Choice] = set()
+        self.trials: set[Verdict] = set()
         self.undecided = False
         """Whether some step still waits for its trial."""
 
     def __call__(self, subject: object, forms: Sequence[Callable[[], Step]], usual: Step) -> Step:
         """`usual` is the step of the first form."""
-        choice = Choice.of(self.device, (subject, len(forms)))
+        choice = Verdict.of(self.device, (subject, len(forms)))
         if choice.figures:
             return forms[int(choice.figures[0])]() if choice.figures[0] else usual
         if choice not in self.trials and len(self.trials) >= self._most_trials:
@@ -81,7 +81,7 @@ class Tuner:
 class _Trial:
     """One step that has the buffers and arguments of every form, and runs the best."""
 
-    def __init__(self, device: Device, choice: Choice, forms: dict[int, Step]) -> None:
+    def __init__(self, device: Device, choice: Verdict, forms: dict[int, Step]) -> None:
         self.device, self.choice, self.forms = device, choice, forms
         self.slots = list(dict.fromkeys(slot for form in forms.values() for slot in form.buffers))
         self.starts, end = {}, 0

@@ -145,7 +145,7 @@ that of its buffers, and the bytes of the epilogue's numbers."""
 
 
 @dataclass(frozen=True, slots=True)
-class Library:
+class LibraryPrimitive:
     """The base of the primitives that have kernels written by hand."""
 
     name: ClassVar[str]
@@ -156,7 +156,7 @@ class Library:
         """For inputs that lie at these layouts in their memory."""
         raise NotImplementedError
 
-    def rivals(self, device: Device, inputs: Sequence[Layout]) -> Sequence[Library]:
+    def rivals(self, device: Device, inputs: Sequence[Layout]) -> Sequence[LibraryPrimitive]:
         """A few forms of it, with other tiles, that give the same bits and may be faster.
 
         Once these inputs are hot, each is timed and the fastest is kept.
@@ -165,7 +165,7 @@ class Library:
 
 
 @dataclass(frozen=True, slots=True)
-class Summing(Library):
+class Summing(LibraryPrimitive):
     """A library primitive whose kernel can hand its sums to a generated epilogue."""
 
     def column_axis(self, device: Device, inputs: Sequence[Layout]) -> int | None:
@@ -192,7 +192,7 @@ Primitive = (
     | Scatter
     | Reduce
     | Scan
-    | Library
+    | LibraryPrimitive
 )
 
 EMPTY, IOTA, CONVERT, DETACH = Empty(), Iota(), Convert(), Detach()

@@ -15,7 +15,7 @@ from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.nn.arguments import floats, pair
 from metalcore.nn.window import (
     LARGEST,
@@ -37,7 +37,7 @@ _LARGEST_PLANE_FOR_A_THREAD = 256
 
 
 @dataclass(frozen=True, slots=True)
-class _Pool(Library):
+class _Pool(LibraryPrimitive):
     """One value for each window over images (N, C, H, W). The result is (N, C, rows, columns), or
     with `channels_last` (N, rows, columns, C)."""
 

@@ -14,7 +14,7 @@ from metalcore.array.creation import asarray, zeros_like
 from metalcore.array.elementwise import where
 from metalcore.array.writes import require_writable
 from metalcore.graph import dtypes
-from metalcore.nn.modules.base import Module, Parameters
+from metalcore.nn.modules.base import Module, ModuleParameters
 from metalcore.optim.schedules import Schedule
 from metalcore.transforms import arguments
 from metalcore.transforms.values import is_inexact
@@ -47,7 +47,7 @@ class Optimizer:
     def __init__(self, params: Any, lr: float | Schedule) -> None:
         _core.needs_values()  # A recipe would go on with this one at every call.
         self._name = type(self).__name__
-        self._params = params.module if isinstance(params, Parameters) else params
+        self._params = params.module if isinstance(params, ModuleParameters) else params
         if not callable(lr):
             self._require("lr", lr)
         self.lr = lr

@@ -41,8 +41,8 @@ class Parameter(NamedTuple):
     """Of an argument buffer, or of a struct in one."""
 
 
-def reflect(parameters: Sequence[_core.Parameter]) -> tuple[Parameter, ...]:
-    def one(p: _core.Parameter) -> Parameter:
+def reflect(parameters: Sequence[_core.ParameterHandle]) -> tuple[Parameter, ...]:
+    def one(p: _core.ParameterHandle) -> Parameter:
         fields = reflect(p.fields)
         values = {name: getattr(p, name) for name in Parameter._fields}
         values |= {"fields": fields, "writable": p.writable or any(f.writable for f in fields)}

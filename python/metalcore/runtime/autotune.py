@@ -13,7 +13,7 @@ from metalcore.runtime import registry
 from metalcore.runtime.buffer import Buffer
 from metalcore.runtime.device import Device, Source
 from metalcore.runtime.kernel import Kernel
-from metalcore.runtime.trials import Choice
+from metalcore.runtime.trials import Verdict
 
 Size = int | tuple[int, ...]
 Defines = dict[str, Any]
@@ -103,7 +103,7 @@ def autotune(
         return target.compile(source, defines=candidates[index][0], include_dirs=include_dirs)[name]
 
     text = Path(source).read_bytes() if isinstance(source, os.PathLike) else source
-    choice = Choice.of(target, ("autotune", text, name, candidates, [*map(_signature, args)]))
+    choice = Verdict.of(target, ("autotune", text, name, candidates, [*map(_signature, args)]))
     if choice.figures:
         index, seconds = choice.figures
         return Tuned(build(int(index)), *candidates[int(index)], seconds, True)

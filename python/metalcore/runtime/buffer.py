@@ -48,7 +48,7 @@ def host_array(operation: str, data: object) -> NDArray[Any]:
     return np.asarray(array, dtype, order="C")
 
 
-class Buffer(_core.Buffer):
+class Buffer(_core.BufferBase):
     """Memory on a device, from `Device.buffer`, `Device.empty` or `Device.wrap`.
 
     The memory lives until the last buffer, slice and view of it is gone and the device has

@@ -9,7 +9,7 @@ from metalcore import _core
 
 
 class Layer(Protocol):
-    def settle(self, device: _core.Device, required: bool) -> None:
+    def settle(self, device: _core.DeviceHandle, required: bool) -> None:
         """Queues what is put off on `device`. Unless that is `required`, what has already been
         reported not to fit in memory stays put off."""
 
@@ -20,6 +20,6 @@ class Layer(Protocol):
 layers: list[Layer] = []
 
 
-def settle(device: _core.Device, required: bool = False) -> None:
+def settle(device: _core.DeviceHandle, required: bool = False) -> None:
     for layer in layers:
         layer.settle(device, required)

@@ -91,7 +91,7 @@ def macros(defines: Mapping[str, object] | None) -> dict[str, str]:
 class Device:
     """A CPU or GPU, from `metalcore.device`. Any thread may use it."""
 
-    def __init__(self, handle: _core.Device) -> None:
+    def __init__(self, handle: _core.DeviceHandle) -> None:
         self._handle = handle
         self._builtins: dict[object, Kernel] = {}
         self._waiter = ThreadPoolExecutor(1, "metalcore-completion")

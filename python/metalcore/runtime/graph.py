@@ -31,9 +31,9 @@ class Graph:
     keeps its buffers alive.
     """
 
-    def __init__(self, device: _core.Device) -> None:
+    def __init__(self, device: _core.DeviceHandle) -> None:
         self._device = device
-        self._handle: _core.Graph | None = None
+        self._handle: _core.GraphHandle | None = None
 
     def __enter__(self) -> Self:
         if self._handle is not None:
@@ -56,7 +56,7 @@ class Graph:
         if error is None:
             self._handle = handle
 
-    def _recorded(self, operation: str) -> _core.Graph:
+    def _recorded(self, operation: str) -> _core.GraphHandle:
         if self._handle is None:
             raise _core.Error(
                 f"{operation}: expected a graph whose `with` block has finished without an error"

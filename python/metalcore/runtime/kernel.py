@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LAUNCH_SIZES = {"grid": 3, "groups": 3, "threadgroup": 3, "threadgroup_memory": 31}
 
 
-class Kernel(_core.Kernel):
+class Kernel(_core.KernelBase):
     """One kernel of a `Library`. Calling it queues a dispatch and returns at once.
 
     `kernel(*args, grid=None, groups=None, threadgroup=None, threadgroup_memory=None, overwrites=(),

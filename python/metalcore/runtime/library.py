@@ -36,7 +36,7 @@ class Library:
     Each kernel is built when it is first asked for, and that is when errors in its body appear.
     """
 
-    def __init__(self, device: Device, handle: _core.Library, origin: Origin) -> None:
+    def __init__(self, device: Device, handle: _core.LibraryHandle, origin: Origin) -> None:
         self._origin = origin
         self.device = device
         self._handle = handle

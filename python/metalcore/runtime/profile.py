@@ -35,15 +35,15 @@ class Profile:
     they otherwise might.
     """
 
-    def __init__(self, device: _core.Device) -> None:
+    def __init__(self, device: _core.DeviceHandle) -> None:
         self._device = device
-        self._running: _core.Profile | None = None
+        self._running: _core.ProfileHandle | None = None
         self._found: list[ProfileRecord] = []
         self.records: list[ProfileRecord] = []
 
     def __enter__(self) -> Self:
         deferral.settle(self._device)
-        self._running, self._found = _core.Profile(self._device), []
+        self._running, self._found = _core.ProfileHandle(self._device), []
         _open.add(self)
         return self
 
@@ -64,7 +64,7 @@ class Profile:
         """A record of the host's, after the commands so far."""
         if self._running is not None:
             self._found += [ProfileRecord(*fields) for fields in self._running.end()]
-            self._running = _core.Profile(self._device)
+            self._running = _core.ProfileHandle(self._device)
             start = self._found[-1].start + self._found[-1].duration if self._found else math.nan
             self._found.append(ProfileRecord(name, start, duration, (0, 0, 0), (0, 0, 0)))
 
@@ -104,7 +104,7 @@ _open: set[Profile] = set()
 
 
 @contextmanager
-def host_work(device: _core.Device, name: str) -> Iterator[None]:
+def host_work(device: _core.DeviceHandle, name: str) -> Iterator[None]:
     """Shows the time of a block in the device's profiles."""
     start = time.perf_counter()
     yield

@@ -15,7 +15,7 @@ _default: Device | None = None
 _inherited_default = ""
 
 
-def _adopt(handle: _core.Device) -> Device:
+def _adopt(handle: _core.DeviceHandle) -> Device:
     return _opened.get(handle.id) or _opened.setdefault(handle.id, Device(handle))
 
 

@@ -52,7 +52,7 @@ class Staging:
         for callback in self._callbacks:
             callback()
 
-    def _borrow(self, context: str, parameter: Parameter, tensor: tensors.Tensor) -> Buffer:
+    def _borrow(self, context: str, parameter: Parameter, tensor: tensors.ForeignTensor) -> Buffer:
         device, handle = self._device, self._device._handle
         if parameter.writable and not tensor.writable:
             raise ValueError(

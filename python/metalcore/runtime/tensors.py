@@ -20,7 +20,7 @@ _HOST_TYPES = (1, 3)
 _CUDA = 2
 
 
-class Tensor(NamedTuple):
+class ForeignTensor(NamedTuple):
     """Dense memory of another library's, which lives as long as `owner`."""
 
     owner: object
@@ -72,7 +72,7 @@ def _require_dense(context: str, shape: Sequence[int], strides: Sequence[int], s
         step *= size
 
 
-def _by_cuda_interface(context: str, value: Any, interface: dict[str, Any]) -> Tensor:
+def _by_cuda_interface(context: str, value: Any, interface: dict[str, Any]) -> ForeignTensor:
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if interface.get("mask") is not None or not dtype.isnative:
         raise TypeError(f"{context}: expected an array with no mask, in native byte order")
@@ -84,12 +84,12 @@ def _by_cuda_interface(context: str, value: Any, interface: dict[str, Any]) -> T
     # A type that NumPy lacks, such as bfloat16, is spelled as raw bytes.
     name = str(getattr(value, "dtype", dtype)) if dtype.kind == "V" else dtype.name
     where = _CUDA, place[1] if place else None
-    return Tensor(
+    return ForeignTensor(
         value, address, where, name, dtype.itemsize, shape, not read_only, interface.get("stream")
     )
 
 
-def tensor_of(context: str, value: Any) -> Tensor:
+def tensor_of(context: str, value: Any) -> ForeignTensor:
     """Looks at `value` by the protocol that tells most about its stream."""
     owner, flags = value, 0
     stream: int | None = None
@@ -120,4 +120,4 @@ def tensor_of(context: str, value: Any) -> Tensor:
     _require_dense(context, shape, strides, 1)
     dtype = "bool" if code == _BOOL else f"{_KINDS.get(code, 'other')}{bits}"
     writable = not flags & dlpack.READ_ONLY
-    return Tensor(owner, address, place, dtype, bits // 8, tuple(shape), writable, stream)
+    return ForeignTensor(owner, address, place, dtype, bits // 8, tuple(shape), writable, stream)

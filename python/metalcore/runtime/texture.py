@@ -64,7 +64,7 @@ def _usual_format(dtype: np.dtype[Any], shape: tuple[int, ...], axes: int | None
     return "rgba"[:channels] + _USUAL_ENCODINGS[dtype.name]
 
 
-class Texture(_core.Texture):
+class Texture(_core.TextureBase):
     """An image on a device, from `Device.texture`."""
 
     __slots__ = ("__weakref__", "device", "dtype", "format", "shape", "type")
@@ -187,7 +187,7 @@ def make(
     return texture
 
 
-class Sampler(_core.Sampler):
+class Sampler(_core.SamplerBase):
     """A value for a `sampler` parameter, on any device.
 
     `address` is one mode, or one for each axis. With `normalized=False` coordinates count texels.

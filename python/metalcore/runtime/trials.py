@@ -22,7 +22,7 @@ _MARGIN = 0.97
 _COMPARED_AT_ONCE = 1 << 24
 
 
-class Choice:
+class Verdict:
     """A few figures about one subject on one device, kept in the disk cache."""
 
     def __init__(self, key: str) -> None:
@@ -32,7 +32,7 @@ class Choice:
             self.figures = tuple(map(float, (_core.cache_load(key) or "").split())) or None
 
     @staticmethod
-    def of(device: Device, subject: object) -> Choice:
+    def of(device: Device, subject: object) -> Verdict:
         """The subject's `repr` must say all that the figures depend on."""
         return _choice(ascii(("choice", device.id, device.name, subject)))
 
@@ -41,7 +41,7 @@ class Choice:
         _core.cache_store(self._key, " ".join(map(repr, figures)))
 
 
-_choice = lru_cache(1 << 9)(Choice)
+_choice = lru_cache(1 << 9)(Verdict)
 
 
 def can_time(device: Device) -> bool:
@@ -51,7 +51,7 @@ def can_time(device: Device) -> bool:
 
 def device_seconds(device: Device, work: Callable[[], object]) -> float:
     """The device's time for what `work` queues. Unlike a profile, it starts no pending work."""
-    profile = _core.Profile(device._handle)
+    profile = _core.ProfileHandle(device._handle)
     work()
     return sum(duration for _, _, duration, *_ in profile.end())
 

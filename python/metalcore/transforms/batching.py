@@ -13,9 +13,9 @@ from metalcore.array.manipulation import moveaxis
 from metalcore.graph.layout import axis_of
 from metalcore.transforms import arguments
 from metalcore.transforms.replay import replay
-from metalcore.transforms.rules import Step, row_of
-from metalcore.transforms.rules.table import Batch
-from metalcore.transforms.tape import Call, Tape, active, user_line
+from metalcore.transforms.rules import TapedNode, row_of
+from metalcore.transforms.rules.table import MappedInputs
+from metalcore.transforms.tape import CustomCall, Tape, active, user_line
 from metalcore.transforms.trees import flatten
 from metalcore.transforms.values import filled, separate, stretched
 
@@ -43,7 +43,7 @@ class _ForAll(Host):
             return [x.reshape(size, count, *x.shape[1:]) for x in found]
 
         pairs = list(map(tape.followed, self.outer.compute(function, tape.hidden(stack))))
-        tape.calls[pairs[0][1]] = Call("linalg", [place], [each for _, each in pairs], rule)
+        tape.calls[pairs[0][1]] = CustomCall("linalg", [place], [each for _, each in pairs], rule)
         return [x for x, _ in pairs]
 
     @contextmanager
@@ -74,7 +74,9 @@ def _batched(tape: Tape, size: int, live: dict[int, Array], results: Sequence[in
         ]
         rule = row_of(entry.op).batch or (lambda step, batch: batch.one_by_one(step))
         starts = [len(outer.core) for outer in active.tapes] if place in tape.lines else []
-        live[place] = rule(Step(entry, place, entries, tape.value), Batch(size, inputs, mapped))
+        live[place] = rule(
+            TapedNode(entry, place, entries, tape.value), MappedInputs(size, inputs, mapped)
+        )
         for outer, start in zip(active.tapes, starts, strict=False):
             outer.lines.update(dict.fromkeys(range(start, len(outer.core)), tape.lines[place]))
 

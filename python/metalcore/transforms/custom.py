@@ -13,7 +13,7 @@ from metalcore.array.core import Array
 from metalcore.graph.layout import integers
 from metalcore.transforms import arguments
 from metalcore.transforms.batching import vmap
-from metalcore.transforms.tape import Call, Tape, active, user_line
+from metalcore.transforms.tape import CustomCall, Tape, active, user_line
 from metalcore.transforms.trees import Tree, flatten, mapped
 from metalcore.transforms.values import filled, is_inexact
 
@@ -64,7 +64,7 @@ class _Rule:
             results[number], place = tape.followed(results[number])
             outputs.append(place)
         if outputs:
-            tape.calls[outputs[0]] = Call(self.name, inputs, outputs, rule)
+            tape.calls[outputs[0]] = CustomCall(self.name, inputs, outputs, rule)
         return results
 
     def _closed(self, results: list[Array], tapes: Sequence[Tape]) -> list[Array]:

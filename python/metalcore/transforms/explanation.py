@@ -14,7 +14,7 @@ from metalcore.compiler.nodes import Node, Sweep
 from metalcore.compiler.programs import Step
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, KEPT, NUMBER, WANTED
-from metalcore.graph.primitives import Library, Pad, Reduce
+from metalcore.graph.primitives import LibraryPrimitive, Pad, Reduce
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,9 @@ def _described(step: Step, schedule: Schedule) -> PlannedKernel:
         for node in group.outputs
     ]
     moved = sum(node.nbytes for node in (*group.sources, *group.outputs))
-    library = next((node.op for node in group.members if isinstance(node.op, Library)), None)
+    library = next(
+        (node.op for node in group.members if isinstance(node.op, LibraryPrimitive)), None
+    )
     if library or not (group.body and step.source):
         epilogue = group.epilogue.text if group.epilogue else None
         return PlannedKernel(library.name if library else "", dict(fused), moved, stores, epilogue)

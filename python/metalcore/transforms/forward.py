@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from metalcore.array.core import Array
 from metalcore.transforms.replay import replay
 from metalcore.transforms.reverse import pulled_back
-from metalcore.transforms.rules import Step, row_of
+from metalcore.transforms.rules import TapedNode, row_of
 from metalcore.transforms.rules.table import Entry, NoDerivative, Tangents
 from metalcore.transforms.tape import Tape
 from metalcore.transforms.values import Value, filled, fitted, is_inexact, stretched
@@ -28,7 +28,7 @@ def _transposed(
     return pulled_back(tape, seeds, roots, once=True)
 
 
-def _tangent(name: str, step: Step, entry: Entry, tangents: Tangents) -> Array | None:
+def _tangent(name: str, step: TapedNode, entry: Entry, tangents: Tangents) -> Array | None:
     vjp, jvp, _ = row_of(step.op)
     if isinstance(vjp, str):
         raise NoDerivative(vjp)
@@ -60,7 +60,7 @@ def pushed_forward(tape: Tape, tangents: dict[int, Array], results: Sequence[int
             tangents.update(zip(call.outputs, found, strict=True))
         if entry.op is None:
             return
-        step, given = Step(entry, place, entries, value), list(map(tangents.get, entry.inputs))
+        step, given = TapedNode(entry, place, entries, value), list(map(tangents.get, entry.inputs))
         live[place] = step.again(*map(value, entry.inputs))
         if not is_inexact(entry.dtype) or not entry.layout.size:
             return

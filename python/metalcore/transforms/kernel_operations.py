@@ -16,10 +16,10 @@ from metalcore.array.kernels import raw
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, dense, layout_of, shape_of
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Buffer, Device, Kernel, arguments
 from metalcore.transforms.derivatives import stop_gradient
-from metalcore.transforms.rules import Row, define
+from metalcore.transforms.rules import Rules, define
 from metalcore.transforms.tape import active, user_line
 from metalcore.transforms.values import is_inexact, viewed
 
@@ -44,7 +44,7 @@ def _starts(outputs: Sequence[Spec]) -> list[int]:
 
 
 @dataclass(frozen=True, slots=True)
-class UserKernel(Library):
+class UserKernel(LibraryPrimitive):
     """A kernel's outputs, one after another. They start as zeros."""
 
     kernel: Kernel
@@ -78,7 +78,7 @@ class UserKernel(Library):
         return [next(outputs if p.writable else inputs) for p in self.kernel._inputs]
 
 
-define(UserKernel, Row("it is written by hand"))
+define(UserKernel, Rules("it is written by hand"))
 
 
 @lru_cache(1 << 8)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Apply, Convert, Library
+from metalcore.graph.primitives import Apply, Convert, LibraryPrimitive
 from metalcore.transforms.rules.table import Entry
 
 SMALLEST = 1 << 13
@@ -66,7 +66,7 @@ def fewest_bytes(entries: Sequence[Entry], needs: Sequence[int]) -> list[int]:
         return inputs[0] if isinstance(op, Layout) and 2 * nbytes(slot) >= nbytes(*inputs) else slot
 
     for entry in entries:
-        if isinstance(entry.op, Library):
+        if isinstance(entry.op, LibraryPrimitive):
             stored.update(map(base, entry.inputs))
             free.update(map(base, entry.needs))
 

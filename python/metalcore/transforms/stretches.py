@@ -13,7 +13,7 @@ from metalcore.array.core import Array
 from metalcore.graph.dtypes import float32
 from metalcore.graph.memo import memoized
 from metalcore.graph.primitives import Summing, Update
-from metalcore.transforms.rules import Step, row_of
+from metalcore.transforms.rules import TapedNode, row_of
 from metalcore.transforms.rules.elementwise import again
 from metalcore.transforms.rules.movement import as_increment
 from metalcore.transforms.rules.table import Cotangents, Entry, NoDerivative
@@ -55,7 +55,7 @@ def accumulate(
             totals[place] = g if _stays_narrow(entry, g) else fitted(g, entry.shape, entry.dtype)
 
 
-class Form:
+class StretchForm:
     """What alike stretches share. Its slots are the earlier values that it reads, then its own."""
 
     def __init__(self, tape: Tape, places: Sequence[int], first: int) -> None:
@@ -116,7 +116,7 @@ class Form:
             entry = entries[slot]
             if entry.op is not None and slot in totals:
                 entry = as_increment(entry, entries) if type(entry.op) is Update else entry
-                rule, step = row_of(entry.op).vjp, Step(entry, slot, entries, value)
+                rule, step = row_of(entry.op).vjp, TapedNode(entry, slot, entries, value)
                 try:
                     if isinstance(rule, str):
                         raise NoDerivative(rule)
@@ -138,11 +138,14 @@ class Form:
         return totals
 
 
-_remade, _pulled = memoized(Form.remade, captures=True), memoized(Form.pulled, captures=True)
+_remade, _pulled = (
+    memoized(StretchForm.remade, captures=True),
+    memoized(StretchForm.pulled, captures=True),
+)
 
 
 @lru_cache(1 << 8)
-def _known(outline: bytes) -> list[Form]:
+def _known(outline: bytes) -> list[StretchForm]:
     """Empty until a stretch with this outline is met."""
     return []
 
@@ -154,7 +157,7 @@ class Stretch:
         self.short = stop - start <= LONGEST
         known = _known(outline) if self.short else []
         if not known:
-            known.append(Form(tape, [*self.outside, *range(start, stop)], len(self.outside)))
+            known.append(StretchForm(tape, [*self.outside, *range(start, stop)], len(self.outside)))
         self.form = known[0]
         self._shift = start - len(self.outside)
 
@@ -181,7 +184,7 @@ class Stretch:
     def remade(self, wanted: tuple[int, ...]) -> dict[int, Array]:
         """The values of these slots by their places, from those that `Form.way_to` names."""
         given = [self._value(slot) for slot in self.form.way_to(wanted)[0]]
-        found = (_remade if self.short else Form.remade)(self.form, wanted, given)
+        found = (_remade if self.short else StretchForm.remade)(self.form, wanted, given)
         return dict(zip(map(self.place, wanted), found, strict=True))
 
     def pull(self, totals: Totals, drop: Callable[[int, int], object]) -> None:

@@ -57,7 +57,7 @@ def _refuse(operation: str, differentiates: bool, use: str) -> None:
     raise TypeError(f"{operation}: " + _REFUSALS[differentiates, use].format(user_line()))
 
 
-class Call(NamedTuple):
+class CustomCall(NamedTuple):
     """A function with a rule of its own, which stands on the tape in place of its nodes."""
 
     name: str
@@ -88,9 +88,11 @@ active = _Active()
 class Tape:
     def __init__(self, operation: str, mode: Mode) -> None:
         self.operation, self.mode = operation, mode
-        self.core = _core.Tape(mode != "batch", READS, partial(_refuse, operation, mode != "batch"))
+        self.core = _core.TapeHandle(
+            mode != "batch", READS, partial(_refuse, operation, mode != "batch")
+        )
         self.core.floor = -1 if mode == "reverse" else 0
-        self.calls: dict[int, Call] = {}
+        self.calls: dict[int, CustomCall] = {}
         """By the place of the first output."""
         self.lines: dict[int, str] = {}
         """For errors: where some of the entries were made."""

@@ -11,7 +11,7 @@ from metalcore.array.fft.plans import Transform, execute
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, dense
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Device
 
 Kind = Literal["complex", "from real", "to real"]
@@ -41,7 +41,7 @@ def strides_around(x: Layout, axis: int) -> tuple[int, int, int] | None:
 
 
 @dataclass(frozen=True, slots=True)
-class Fourier(Library):
+class Fourier(LibraryPrimitive):
     """The transform along each of `axes` in turn, which is first cut or padded to its length.
 
     "from real" keeps `n // 2 + 1` terms along the first of the axes, and "to real" takes that many

@@ -9,7 +9,7 @@ from metalcore.array.fft import tables
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.structs import ShaderStruct
 
-__all__ = ["Feature", "Launch", "Pass", "Serial", "Threadgroups", "balanced", "engine_for"]
+__all__ = ["Feature", "Pass", "PassLaunch", "Serial", "Threadgroups", "balanced", "engine_for"]
 
 _SINGLE = ShaderStruct("fft/pass.h", "Pass", Real="float")
 _DOUBLE = ShaderStruct("fft/pass.h", "Pass", Real="double")
@@ -55,7 +55,7 @@ class Pass(NamedTuple):
         return (_DOUBLE if double else _SINGLE).pack(*self, split, *radices, *unused)
 
 
-class Launch(NamedTuple):
+class PassLaunch(NamedTuple):
     """A kernel, its arguments from `pass` up to the weights, and its sizes."""
 
     kernel: Kernel
@@ -102,7 +102,7 @@ class Serial(NamedTuple):
             n, self.capacity if batch >= self.lanes else min(self.capacity, max(64, n - 1))
         )
 
-    def launch(self, step: Pass) -> Launch:
+    def launch(self, step: Pass) -> PassLaunch:
         found, rest = [], step.length
         for radix in (4, 2, *range(3, self.largest_prime + 1, 2)):
             while rest % radix == 0:
@@ -121,7 +121,7 @@ class Serial(NamedTuple):
             *_tables(self.device, self.double, step, radices, split),
             tables.slots(self.device, radices),
         )
-        return Launch(kernel, arguments, {"grid": -(-step.lines // self.lanes)})
+        return PassLaunch(kernel, arguments, {"grid": -(-step.lines // self.lanes)})
 
 
 class Threadgroups(NamedTuple):
@@ -150,7 +150,7 @@ class Threadgroups(NamedTuple):
         # Lines that are not contiguous go together, at least 32 bytes of each row.
         return balanced(n, self._capacity * self._real_bytes // 16)
 
-    def launch(self, step: Pass) -> Launch:
+    def launch(self, step: Pass) -> PassLaunch:
         length, many = step.length, step.lines_per_transform > 1
         line_step = (
             step.inner_stride if step.inner > 1 else step.stride if many else step.outer_stride
@@ -192,7 +192,7 @@ class Threadgroups(NamedTuple):
         split = length // radices[0]
         exchanges = len(radices) > 1 or Feature.UNFOLDED_TARGET in step.features
         memory = lines * pitch * self._real_bytes if exchanges else 16
-        return Launch(
+        return PassLaunch(
             kernel,
             (
                 step.packed(self.double, split),

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from metalcore.array.fft import passes, tables
-from metalcore.array.fft.passes import Feature, Launch, Pass, Serial, Threadgroups
+from metalcore.array.fft.passes import Feature, Pass, PassLaunch, Serial, Threadgroups
 from metalcore.runtime import Buffer, Device
 
 __all__ = ["MAX_LENGTH", "MAX_LINES", "Transform", "execute"]
@@ -31,8 +31,8 @@ class Transform(NamedTuple):
     scale: float = 1.0
 
 
-class _Step(NamedTuple):
-    launch: Launch
+class _Pass(NamedTuple):
+    launch: PassLaunch
     weights: tuple[Buffer, Buffer]
     target_bytes: int
     in_place: bool
@@ -60,7 +60,7 @@ def _steps(
     source_weights: Buffer | None = None,
     target_weights: Buffer | None = None,
     real_target: bool = False,
-) -> list[_Step]:
+) -> list[_Pass]:
     """The passes of a transform of `n` points, of which the source has the first `t.n` at most.
     Half as many make a real transform."""
     hermitian, halved = t.kind == "to real", n < t.n
@@ -118,13 +118,13 @@ def _steps(
             not features & ~(Feature.TURNED | Feature.WEIGHTED_TARGET) and strides == dense
         )
         steps.append(
-            _Step(engine.launch(step), weights, batch * target_length * size, last and same_layout)
+            _Pass(engine.launch(step), weights, batch * target_length * size, last and same_layout)
         )
         done *= length
     return steps
 
 
-def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Step]:
+def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Pass]:
     """Bluestein's method: the transform is a convolution with a chirp, done at a smooth length."""
     n, device = t.n, engine.device
     # Where each length is compiled, fewer choices mean more kernels shared.
@@ -155,7 +155,7 @@ def _chirp_steps(engine: Serial | Threadgroups, t: Transform) -> list[_Step]:
     )
 
 
-def _plan(device: Device, t: Transform) -> list[_Step]:
+def _plan(device: Device, t: Transform) -> list[_Pass]:
     engine = passes.engine_for(device, t.double, t.n, t.outer * t.inner)
     if not _is_smooth(t.n, engine.largest_prime):
         return _chirp_steps(engine, t)

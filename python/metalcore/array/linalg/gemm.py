@@ -9,8 +9,8 @@ from typing import Any
 
 from metalcore import _core
 from metalcore.array.linalg import tiling
-from metalcore.array.linalg.schedule import Destination, Numbers, Operand, Schedule, problem_of
-from metalcore.array.linalg.tiling import Problem
+from metalcore.array.linalg.schedule import Destination, GemmSchedule, Numbers, Operand, problem_of
+from metalcore.array.linalg.tiling import GemmProblem
 from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device
 
@@ -103,7 +103,7 @@ def _oriented(
     batch_shape: tuple[int, ...],
     left: Operand,
     right: Operand,
-) -> tuple[Problem, bool]:
+) -> tuple[GemmProblem, bool]:
     """The problem for the engines, and whether it is the transpose."""
     rows, columns, depth = sizes
     # The skinny engines stream their right operand, so that should be the large one.
@@ -136,7 +136,7 @@ def by_shader(
     if swap:
         to = Destination(rows * columns, 1 if columns > 1 else 0, columns)
         left, right = right, left
-    run = Schedule(
+    run = GemmSchedule(
         device, "gemm/matmul.metal", "matmul", numbers, problem, batch_shape, to, epilogue, swap
     )
     first, second = left.pack(), right.pack()

@@ -14,7 +14,7 @@ from metalcore.array.core import Array
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Device, Kernel
 from metalcore.runtime.structs import ShaderStruct
 
@@ -58,7 +58,7 @@ def _by_threads(
 
 
 @dataclass(frozen=True, slots=True)
-class Factor(Library):
+class Factor(LibraryPrimitive):
     """What a kernel makes of each matrix, which is given transposed."""
 
     method: Method
@@ -80,7 +80,7 @@ class Factor(Library):
 
 
 @dataclass(frozen=True, slots=True)
-class Substitute(Library):
+class Substitute(LibraryPrimitive):
     """The solution of each triangular system. With `unit`, its diagonal is taken to be ones."""
 
     upper: bool

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from metalcore.array.kernels import raw
 from metalcore.array.linalg import tiling
-from metalcore.array.linalg.tiling import CPU_RUN, Access, Problem
+from metalcore.array.linalg.tiling import CPU_RUN, Access, GemmProblem
 from metalcore.graph.dtypes import DType
 from metalcore.runtime import Buffer, Device, Kernel
 from metalcore.runtime.grids import divide_up
@@ -126,10 +126,12 @@ def problem_of(
     left: Access,
     right: Access,
     gathered: bool = False,
-) -> Problem:
+) -> GemmProblem:
     """`sizes` are the rows, columns, depth and batches."""
     widths = numbers.element_bytes, numbers.sum_bytes
-    return Problem(*sizes, left, right, *widths, numbers.sum == "float", numbers.software, gathered)
+    return GemmProblem(
+        *sizes, left, right, *widths, numbers.sum == "float", numbers.software, gathered
+    )
 
 
 @lru_cache(maxsize=256)
@@ -145,7 +147,7 @@ def results(buffers: Sequence[Buffer], numbers: bytearray) -> Sequence[object]:
     return (*buffers, bytes(numbers)) if numbers else buffers
 
 
-class Schedule:
+class GemmSchedule:
     """One product's kernels and grids, worked out once for its shapes.
 
     Kernel `name` of `shader` takes the operands, a `gemm::Product`, a `gemm::Destination` and the
@@ -158,7 +160,7 @@ class Schedule:
         shader: str,
         name: str,
         numbers: Numbers,
-        problem: Problem,
+        problem: GemmProblem,
         batch_shape: Sequence[int],
         to: Destination,
         epilogue: str = "",

@@ -28,7 +28,7 @@ from metalcore.array.sorting import argsort
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Device
 from metalcore.runtime.profile import host_work
 
@@ -51,7 +51,7 @@ class SVDResult(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Spectrum(Library):
+class Spectrum(LibraryPrimitive):
     """Its second input, which a derivative then knows as this decomposition of the first.
 
     The vectors are its columns, for "svd" the left above the right, and the values its last row.

@@ -31,7 +31,7 @@ class Access(NamedTuple):
     width: int
 
 
-class Problem(NamedTuple):
+class GemmProblem(NamedTuple):
     """Everything that the choice depends on, besides the device."""
 
     rows: int
@@ -76,7 +76,7 @@ class Shape(NamedTuple):
         parts = self.rows // self.part_rows * (self.columns // self.part_columns)
         return parts * self.slices * 32 if self.engine == TILES else parts
 
-    def memory(self, problem: Problem) -> int:
+    def memory(self, problem: GemmProblem) -> int:
         if self.engine == EMULATED:
             return 20 * self.depth * (self.rows + self.columns)
         if self.engine == REGISTERS:
@@ -152,7 +152,7 @@ _ENDS = 48
 """Starting and storing a block cost as much as this many more terms in its sums."""
 
 
-def choose(device: Device, problem: Problem) -> Tiling:
+def choose(device: Device, problem: GemmProblem) -> Tiling:
     rows, columns, depth, _, left, right = problem[:6]
     tiny = rows * columns <= 64 or rows * columns * depth <= 4096
     skinny = tiny or min(rows, columns) <= 4
@@ -169,7 +169,7 @@ def choose(device: Device, problem: Problem) -> Tiling:
     return _threadgroups(device, problem)
 
 
-def _skinny(device: Device, problem: Problem) -> Tiling:
+def _skinny(device: Device, problem: GemmProblem) -> Tiling:
     rows, columns, depth, batches, left, right = problem[:6]
     gpu = "gpu" in device.features
     if right.along_depth and depth >= 32 and (not gpu or "simdgroup" in device.features):
@@ -192,14 +192,14 @@ def _skinny(device: Device, problem: Problem) -> Tiling:
     )
 
 
-def _dot_tiles(problem: Problem) -> Tiling:
+def _dot_tiles(problem: GemmProblem) -> Tiling:
     high = 4 if problem.rows > 2 else problem.rows
     defines = {"ENGINE": DOT_TILES, "ROWS": high, "COLUMNS": 3 if high == 4 else 4}
     split_depth = round_up(divide_up(problem.depth, divide_up(problem.depth, _LONGEST_SUM)), 16)
     return Tiling(defines, problem.left, problem.right, (problem.rows, 48), 1, 1, split_depth)
 
 
-def _panels(device: Device, problem: Problem) -> Tiling:
+def _panels(device: Device, problem: GemmProblem) -> Tiling:
     rows, columns, depth, batches, left, right = problem[:6]
     most_rows, most_columns = 528, 1024 // problem.sum_bytes
     cores = device.limits.compute_units or 1
@@ -224,7 +224,7 @@ def _panels(device: Device, problem: Problem) -> Tiling:
     return Tiling(defines, left, right, block, 1, CPU_RUN, round_up(divide_up(depth, splits), 256))
 
 
-def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
+def _shapes(device: Device, problem: GemmProblem) -> tuple[Shape, ...]:
     if problem.software_sums and problem.sum_bytes == 8:
         return EMULATED_SUMS
     if problem.decoded:
@@ -239,7 +239,7 @@ def _shapes(device: Device, problem: Problem) -> tuple[Shape, ...]:
     return WORD_REGISTERS if problem.sum_bytes == 4 else WIDE_REGISTERS
 
 
-def rivals(device: Device, problem: Problem) -> int:
+def rivals(device: Device, problem: GemmProblem) -> int:
     """How many other shapes are worth timing. All give the same bits."""
     small = math.prod(problem[:4]) < _LEAST_TUNED
     if small or choose(device, problem).defines["ENGINE"] < REGISTERS:
@@ -247,12 +247,12 @@ def rivals(device: Device, problem: Problem) -> int:
     return len(_ranked(device, problem)[0]) - 1
 
 
-def _threadgroups(device: Device, problem: Problem) -> Tiling:
+def _threadgroups(device: Device, problem: GemmProblem) -> Tiling:
     shapes, split_depth = _ranked(device, problem)
     return in_blocks(problem, shapes[min(problem.rival, len(shapes) - 1)], split_depth)
 
 
-def _ranked(device: Device, problem: Problem) -> tuple[list[Shape], int]:
+def _ranked(device: Device, problem: GemmProblem) -> tuple[list[Shape], int]:
     """The best shape and split by the cost model, and then shapes that sum in the same order."""
     rows, columns, depth, batches, left, right = problem[:6]
     units = device.limits.compute_units or _UNKNOWN_UNITS
@@ -285,7 +285,7 @@ def _ranked(device: Device, problem: Problem) -> tuple[list[Shape], int]:
     return [best, *sorted(others, key=lambda s: time((s, split_depth)))[:3]], split_depth
 
 
-def in_blocks(problem: Problem, shape: Shape, split_depth: int) -> Tiling:
+def in_blocks(problem: GemmProblem, shape: Shape, split_depth: int) -> Tiling:
     defines = {
         "ENGINE": shape.engine,
         "ROWS": shape.rows,

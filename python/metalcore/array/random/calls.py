@@ -47,7 +47,7 @@ def require(name: str, holds: Any, what: str, got: Any) -> None:
         raise ValueError(f"{name}: expected {what}, got {got}")
 
 
-class Call:
+class DrawRequest:
     """The checked parameters of one call, and draws of its shape."""
 
     def __init__(

@@ -19,7 +19,7 @@ from metalcore.array.random.calls import (
     ITEMS,
     NOT_NEGATIVE,
     TRIALS,
-    Call,
+    DrawRequest,
     require,
 )
 from metalcore.array.random.generator import (
@@ -41,7 +41,7 @@ class Distributions(Univariate):
         self, alpha: Any, size: Size = None, *, dtype: Any = None, device: Where = None
     ) -> Array:
         """Vectors that add up to 1, with means in proportion to `alpha`."""
-        call = Call(
+        call = DrawRequest(
             self,
             "dirichlet",
             _vectors("dirichlet", size, alpha),
@@ -61,7 +61,7 @@ class Distributions(Univariate):
         before = cumsum(chances, -1) - chances
         valid = DOMAINS[CHANCE](chances) & (before <= 1 + 1e-6)
         require("multinomial", valid, "chances that add up to at most 1", pvals)
-        call = Call(
+        call = DrawRequest(
             self,
             "multinomial",
             size,
@@ -85,7 +85,7 @@ class Distributions(Univariate):
         _vectors(name, size, stock)
         require(name, DOMAINS[ITEMS](np.append(stock, stock.sum())), f"colors {ITEMS}", colors)
         require(name, nsample <= stock.sum(), "no more items than there are", nsample)
-        call = Call(
+        call = DrawRequest(
             self,
             name,
             size,
@@ -114,7 +114,7 @@ class Distributions(Univariate):
         """Normal vectors. `method` factors `cov`: "cholesky", or "eigh" or "svd" if it is singular."""
         name = "multivariate_normal"
         device, dtype = device_for(name, device, mean, cov), real_dtype(name, dtype, mean, cov)
-        call = Call(self, name, _vectors(name, size, mean), dtype, device, mean=(mean, ANY))
+        call = DrawRequest(self, name, _vectors(name, size, mean), dtype, device, mean=(mean, ANY))
         matrix = asarray(cov, call.wide, device=device)
         require(
             name,

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 from metalcore.compiler.bodies import Body
 from metalcore.compiler.emit import cpu, gpu_map, gpu_row
-from metalcore.compiler.emit.writer import FORMS, Form, Source, Writer
+from metalcore.compiler.emit.writer import FORMS, Form, KernelSource, Writer
 from metalcore.compiler.nodes import Node
 from metalcore.compiler.target import MAX_ARGUMENT_BYTES
 
 
 def source_of(
     body: Body, in_place: Mapping[Node, Node], sized: bool, form: Form = FORMS[0]
-) -> Source:
+) -> KernelSource:
     """`in_place` gives, for some outputs, the input whose memory they take. With `sized`, sizes are
     compiled in."""
     writer = Writer(body, in_place, sized, form)

@@ -61,7 +61,7 @@ class Launch(NamedTuple):
     threadgroup: Size3
 
 
-class Source(NamedTuple):
+class KernelSource(NamedTuple):
     name: str
     text: str
     buffers: list[Node]
@@ -319,7 +319,7 @@ class Writer:
         for store in stores:
             self.store(store, only_if)
 
-    def source(self, launch: Launch) -> Source:
+    def source(self, launch: Launch) -> KernelSource:
         body = self.body
         reach = max((node.size for node in (*body.sources, *body.outputs)), default=0)
         reach = max([reach, body.points, *(abs(end) for i in body.indices() for end in i.range())])
@@ -368,7 +368,7 @@ class Writer:
         if 0 < _emulated_operations(body) <= _MOST_INLINED:
             text = "#define METALCORE_INLINE_FLOAT64\n" + text
         buffers = [node for node, _ in self._buffers]
-        return Source(name, text, buffers, arguments, numbers, turn, checks, launch, work)
+        return KernelSource(name, text, buffers, arguments, numbers, turn, checks, launch, work)
 
     def _arguments(self, code: str) -> tuple[list[str], bytes, list[tuple[Node, int]], int]:
         """The widest fields come first, so that none needs padding."""

@@ -19,8 +19,8 @@ from metalcore import Array, Device, _core
 from metalcore.graph.memo import memoized
 from metalcore.integrations.torch import tensors
 from metalcore.integrations.torch.decompositions import decompositions
-from metalcore.integrations.torch.graphs import Graph, Sizes
-from metalcore.integrations.torch.weights import Weights
+from metalcore.integrations.torch.graphs import AtenGraph, SymbolValues
+from metalcore.integrations.torch.weights import SharedWeights
 
 _ARRAYS = Array, Tensor, np.ndarray
 _PLAIN = Tensor, bool, int, float, str, torch.SymInt, torch.SymFloat, torch.SymBool
@@ -51,7 +51,7 @@ class _Program:
     """One graph of a model, which may serve many sizes."""
 
     def __init__(
-        self, flat: _Flat, examples: list[Tensor], free: list[set[int]], weights: Weights
+        self, flat: _Flat, examples: list[Tensor], free: list[set[int]], weights: SharedWeights
     ) -> None:
         shapes = [[dict.fromkeys(axes, Dim.AUTO) for axes in free]] if any(free) else None
         trees = flat.trees
@@ -60,7 +60,7 @@ class _Program:
             program = torch.export.export(flat, (examples,), dynamic_shapes=shapes, strict=False)
             program = program.run_decompositions(dict(decompositions()))
         self.tree, signature = trees[-1], program.graph_signature
-        graph = self._graph = Graph(program.graph_module, weights.device)
+        graph = self._graph = AtenGraph(program.graph_module, weights.device)
         state = {**program.state_dict, **program.constants}
         specs = dict(zip(graph.inputs, signature.input_specs, strict=True))
         self._inputs = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
@@ -79,7 +79,7 @@ class _Program:
         self.run = memoized(self._run, captures=True)
 
     def serves(self, arrays: Sequence[Array]) -> bool:
-        sizes, traced = Sizes(), [node.meta["val"] for node in self._inputs]
+        sizes, traced = SymbolValues(), [node.meta["val"] for node in self._inputs]
         sizes.learn(traced, arrays)
         if any(sizes(t.shape) != x.shape for t, x in zip(traced, arrays, strict=True)):
             return False
@@ -106,7 +106,7 @@ class Converted:
     """What `convert` returns."""
 
     def __init__(self, model: Callable[..., Any], device: Device, place: torch.device) -> None:
-        self._model, self._weights, self._place = model, Weights(device), place
+        self._model, self._weights, self._place = model, SharedWeights(device), place
         parts = model.modules() if isinstance(model, torch.nn.Module) else ()
         self._modes = {part: part.training for part in parts}
         self._programs: list[tuple[Any, Any, _Program]] = []

@@ -88,7 +88,7 @@ def _is_known(node: Node) -> bool:
     return special or row_of(node.target) is not None
 
 
-class Sizes:
+class SymbolValues:
     """The values of a graph's symbols, as they become known."""
 
     def __init__(self) -> None:
@@ -109,7 +109,7 @@ class Sizes:
         return int(traced.node.expr.xreplace(self.known)) if type(traced) in _SYMBOLIC else traced
 
 
-class Graph:
+class AtenGraph:
     """A graph that has been checked, with its constant tensors on the device."""
 
     def __init__(self, module: GraphModule, device: Device) -> None:
@@ -129,7 +129,7 @@ class Graph:
         self.constants: dict[Node, Any] = {}
         for node in module.graph.find_nodes(op="get_attr"):
             value = operator.attrgetter(node.target)(module)
-            make = Graph if isinstance(value, GraphModule) else tensors.copied
+            make = AtenGraph if isinstance(value, GraphModule) else tensors.copied
             with unset_fake_temporarily():
                 self.constants[node] = make(value, device)
 
@@ -152,7 +152,7 @@ class Walk:
 
     def __init__(self, device: Device, values: dict[Node, Any], seed: Array | None) -> None:
         self.device, self.values, self.seed = device, values, seed
-        self.sizes = Sizes()
+        self.sizes = SymbolValues()
         self._streams = 0
 
     def call(self, node: Node) -> Any:
@@ -178,7 +178,7 @@ class Walk:
             raise
 
     def _control(self, name: str, *args: Any) -> Any:
-        def called(graph: Graph, *operands: Any) -> list[Any]:
+        def called(graph: AtenGraph, *operands: Any) -> list[Any]:
             return graph(None if self.seed is None else self._bits()(()), *operands)
 
         if name == "cond":

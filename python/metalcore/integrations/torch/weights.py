@@ -12,11 +12,11 @@ from torch.fx.node import map_arg
 import metalcore as mc
 from metalcore import Array, Device
 from metalcore.integrations.torch import tensors
-from metalcore.integrations.torch.graphs import Graph, Walk, is_random, name_of, source_of
+from metalcore.integrations.torch.graphs import AtenGraph, Walk, is_random, name_of, source_of
 from metalcore.nn.convolution.im2col import pack_filters
 
 
-class Weights:
+class SharedWeights:
     """The graphs that a model has at different sizes share these arrays."""
 
     def __init__(self, device: Device) -> None:
@@ -33,7 +33,7 @@ class Weights:
         found: Array = self._arrays[key]
         return found
 
-    def folded(self, graph: Graph, fixed: Mapping[Node, Array]) -> dict[Node, Any]:
+    def folded(self, graph: AtenGraph, fixed: Mapping[Node, Array]) -> dict[Node, Any]:
         """`fixed`, and the nodes that depend on nothing else and are no larger than their inputs."""
         walk = Walk(self.device, dict(fixed), None)
         keys: dict[Node, str] = {node: str(id(array)) for node, array in fixed.items()}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metalcore.array.linalg import gemm, tiling
-from metalcore.array.linalg.schedule import Destination, Schedule, problem_of, results
+from metalcore.array.linalg.schedule import Destination, GemmSchedule, problem_of, results
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Launcher, Summing
@@ -43,7 +43,7 @@ class BlockProduct(Summing):
             problem = problem._replace(rows=grouping.tiles * tiles.block[0], batches=1)
             tiles = tiles._replace(split_depth=round_up(coding.columns, tiles.defines["DEPTH"]))
         defines = {**tiles.defines, **coding.defines, "ROUTED": int(bool(grouping))}
-        run = Schedule(
+        run = GemmSchedule(
             *(device, "llm/matmul.metal", "matmul", numbers, problem, ()),
             Destination(0, coding.rows, 1),
             epilogue,

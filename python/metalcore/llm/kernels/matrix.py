@@ -13,7 +13,7 @@ from metalcore.array.core import Array
 from metalcore.array.kernels import adopt
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.llm.formats import Format
 from metalcore.llm.kernels.target import Target
 from metalcore.runtime import Buffer, Device
@@ -72,7 +72,7 @@ class Matrix(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Rows(Library):
+class Rows(LibraryPrimitive):
     coding: Coding
     name: ClassVar[str] = "decode_rows"
 
@@ -83,7 +83,7 @@ class Rows(Library):
 
 
 @dataclass(frozen=True, slots=True)
-class Quantize(Library):
+class Quantize(LibraryPrimitive):
     """The bytes of a dense matrix, rounded to Q4_0 or Q8_0, as in a file."""
 
     coding: Coding

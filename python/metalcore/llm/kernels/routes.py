@@ -10,7 +10,7 @@ from metalcore.array.core import Array
 from metalcore.array.kernels import raw
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.llm.kernels.target import Target
 from metalcore.runtime import Buffer, Device
 
@@ -22,7 +22,7 @@ def _lanes(device: Device) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Choose(Library):
+class Choose(LibraryPrimitive):
     count: int
     name: ClassVar[str] = "choose_routes"
 

@@ -16,7 +16,7 @@ from metalcore.graph import dtypes, layout
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, layout_of
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.nn.arguments import floats, operands, probability
 from metalcore.nn.attention.engines import Work
 from metalcore.nn.attention.launch import dispatches, in_whole_runs
@@ -69,7 +69,7 @@ def _heads(x: Array, batch: Shape, last: Shape) -> Array:
 
 
 @dataclass(frozen=True, slots=True)
-class Attention(Library):
+class DenseAttention(LibraryPrimitive):
     """softmax(q @ k.mT * scale + mask) @ v.
 
     The inputs are q, k, v, the mask if there is one, and with `dropout` a random `Draw`. All but
@@ -132,7 +132,7 @@ class Attention(Library):
         return lambda buffers, _: launch([buffers[i] for i in read], buffers[-1])
 
 
-def with_log_sums(op: Attention, inputs: Sequence[Array]) -> tuple[Array, Array]:
+def with_log_sums(op: DenseAttention, inputs: Sequence[Array]) -> tuple[Array, Array]:
     """The value of a node, and from the same dispatch the log-sum-exp of each query's scores.
 
     That is float32, (batch, batch, heads, queries), and -inf for a query that sees no key.
@@ -211,7 +211,7 @@ def _attend(
     # Where the query's heads were split from its last axis, the result's can be joined for free.
     interleaved = q.ndim > 2 and q.shape[-3] > 1 and q.strides[-3] == depth * dtype.itemsize
     kind = None if mask is None else mask.dtype
-    op = Attention(dtype, scale, is_causal, kind, dropped, interleaved)
+    op = DenseAttention(dtype, scale, is_causal, kind, dropped, interleaved)
     middle = (queries, heads) if interleaved else (heads, queries)
     result = Array._node(device, op, (*inputs[0].shape[:2], *middle, wide), dtype, *inputs)
     result = reshape(moveaxis(result, -2, -3) if interleaved else result, (*leading, queries, wide))

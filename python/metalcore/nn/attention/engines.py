@@ -38,7 +38,7 @@ class Work(NamedTuple):
         return self.queries * self.group // rows + self.sequences + 1
 
 
-class Engine(NamedTuple):
+class AttentionEngine(NamedTuple):
     shader: str
     defines: dict[str, int]
     blocks: int
@@ -66,7 +66,7 @@ class Tiles(NamedTuple):
         return (self.PIECES * self.KEYS + self.STAGED * self.rows) * (row_bytes + 16)
 
 
-def choose(device: Device, work: Work) -> Engine:
+def choose(device: Device, work: Work) -> AttentionEngine:
     gpu = "gpu" in device.features
     head = max(work.depth, work.value_depth)
     whole = work.depth == work.value_depth and head % 8 == 0 and head <= LARGEST_HEAD_IN_TILES
@@ -76,11 +76,13 @@ def choose(device: Device, work: Work) -> Engine:
     if not gpu and head <= _LARGEST_HEAD_IN_PANELS:
         rows = 64 if head <= LARGEST_HEAD_IN_TILES else 32
         defines = {"HEAD": max(1 << (head - 1).bit_length(), 128), "ROWS": rows}
-        return Engine("panels", defines, work.blocks(rows), 1, _splits(device, work, rows, 2))
+        return AttentionEngine(
+            "panels", defines, work.blocks(rows), 1, _splits(device, work, rows, 2)
+        )
     if "simdgroup_matrix" in device.features and head <= LARGEST_HEAD_IN_TILES:
         return in_tiles(device, work, _tiles(device, work))
     blocks = work.queries * work.group * divide_up(work.value_depth, 32)
-    return Engine("rows", {}, blocks, 1, 1)
+    return AttentionEngine("rows", {}, blocks, 1, 1)
 
 
 def _units(device: Device) -> int:
@@ -95,7 +97,7 @@ def _splits(device: Device, work: Work, rows: int, resident: int) -> int:
     return max(min(resident * _units(device) // busy, work.keys // 256), 1)
 
 
-def _by_query(device: Device, work: Work) -> Engine:
+def _by_query(device: Device, work: Work) -> AttentionEngine:
     """A block takes as many heads as still leave every compute unit some work."""
     gpu = "gpu" in device.features
     pieces = work.keys // 256 if work.keys > _UNSPLIT else 1
@@ -106,12 +108,12 @@ def _by_query(device: Device, work: Work) -> Engine:
     )
     defines = {"HEAD": work.depth, "SHARE": share}
     if not gpu:
-        return Engine("serial", defines, rows // share, 1, _splits(device, work, share, 4))
+        return AttentionEngine("serial", defines, rows // share, 1, _splits(device, work, share, 4))
     # Each head takes registers, and so leaves room for fewer threads.
     threads, resident = (512, 1) if pieces == share == 1 else (256, 2) if share <= 2 else (128, 3)
     defines |= {"THREADS": threads, "AT_ONCE": 4}
     splits = _splits(device, work, share, resident)
-    return Engine("teams", defines, rows // share, threads, splits)
+    return AttentionEngine("teams", defines, rows // share, threads, splits)
 
 
 def _padded_head(work: Work) -> int:
@@ -134,7 +136,7 @@ def _tiles(device: Device, work: Work) -> Tiles:
     return next(each for each in choices if each.memory(head * work.operand_bytes) <= limit)
 
 
-def in_tiles(device: Device, work: Work, tiles: Tiles) -> Engine:
+def in_tiles(device: Device, work: Work, tiles: Tiles) -> AttentionEngine:
     defines = {"HEAD": _padded_head(work), **tiles._asdict()}
     splits = _splits(device, work, tiles.rows, 2)
-    return Engine("tiles", defines, work.blocks(tiles.rows), 32 * tiles.SIMDGROUPS, splits)
+    return AttentionEngine("tiles", defines, work.blocks(tiles.rows), 32 * tiles.SIMDGROUPS, splits)

@@ -14,7 +14,7 @@ from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.memo import memoized
-from metalcore.graph.primitives import Launcher, Library
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.nn import arguments
 from metalcore.nn.attention.engines import Work
 from metalcore.nn.attention.launch import dispatches, in_whole_runs
@@ -25,7 +25,7 @@ _NAME = "paged_attention"
 
 
 @dataclass(frozen=True, slots=True)
-class PagedAttention(Library):
+class PagedAttention(LibraryPrimitive):
     """The inputs are the queries, the arrays of `Pages` and of `Batch`, and the sinks.
 
     The entries stand in for scales that there are not, and the positions for sinks. The last axis

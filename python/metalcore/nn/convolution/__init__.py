@@ -17,7 +17,7 @@ from metalcore.graph.memo import memoized
 from metalcore.graph.primitives import Launcher, Summing
 from metalcore.nn.arguments import count, floats, pair, require_shape
 from metalcore.nn.convolution import direct, fft, im2col, winograd
-from metalcore.nn.convolution.problem import Convolve, Problem, Rates, rates
+from metalcore.nn.convolution.problem import Convolve, ConvProblem, ConvRates, rates
 from metalcore.nn.epilogue import IDENTITY, Activation, activation_of, finished
 from metalcore.nn.window import (
     Window,
@@ -33,16 +33,16 @@ __all__ = ["conv2d"]
 
 
 class Algorithm(Protocol):
-    def objection(self, conv: Problem) -> str | None:
+    def objection(self, conv: ConvProblem) -> str | None:
         """Why it cannot serve the shape, if it cannot."""
 
-    def nanoseconds(self, conv: Problem, rates: Rates) -> float:
+    def nanoseconds(self, conv: ConvProblem, rates: ConvRates) -> float:
         """An estimate, good enough to compare with the others'."""
 
-    def rivals(self, conv: Problem, x: Layout, weight: Layout) -> int:
+    def rivals(self, conv: ConvProblem, x: Layout, weight: Layout) -> int:
         """How many values of `conv.rival` besides 0 are worth timing."""
 
-    def plan(self, conv: Problem, x: Layout, weight: Layout) -> Convolve:
+    def plan(self, conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
         """For operands of any strides, and results where `conv.destination` says."""
 
 
@@ -54,7 +54,7 @@ ALGORITHMS: dict[str, Algorithm] = {
 }
 
 
-def choose(conv: Problem, name: str) -> Algorithm:
+def choose(conv: ConvProblem, name: str) -> Algorithm:
     if name == "auto":
         able = [each for each in ALGORITHMS.values() if not each.objection(conv)]
         return min(able, key=lambda each: each.nanoseconds(conv, rates(conv.device)))
@@ -80,10 +80,12 @@ class Convolution(Summing):
     name: ClassVar[str] = "conv2d"
     strided: ClassVar[bool] = True
 
-    def problem(self, device: Device, x: Shape, w: Shape, epilogue: str = "") -> Problem:
+    def problem(self, device: Device, x: Shape, w: Shape, epilogue: str = "") -> ConvProblem:
         sizes = x[0], self.groups, w[1], w[0] // self.groups
         layout = self.window, self.channels_last
-        return Problem(device, self.dtype, *sizes, *layout, self.unrounded, epilogue, self.rival)
+        return ConvProblem(
+            device, self.dtype, *sizes, *layout, self.unrounded, epilogue, self.rival
+        )
 
     def column_axis(self, device: Device, inputs: Sequence[Layout]) -> int:
         return 3 if self.channels_last else 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from metalcore.array.linalg.schedule import divisor, is_aligned
 from metalcore.graph.layout import Layout, Shape
 from metalcore.nn.convolution.packing import as_it_is, filters_last
-from metalcore.nn.convolution.problem import Convolve, Problem
+from metalcore.nn.convolution.problem import Convolve, ConvProblem
 from metalcore.nn.window import Window
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
@@ -31,12 +31,12 @@ class _Form(NamedTuple):
     """Whether the loop across the window is."""
 
 
-def _turned(conv: Problem) -> bool:
+def _turned(conv: ConvProblem) -> bool:
     """The strips of a single row run along it, unless its pixels are the ones that lie together."""
     return conv.window.down.results == 1 and conv.channels_last
 
 
-def _forms(conv: Problem, x: Layout) -> list[_Form]:
+def _forms(conv: ConvProblem, x: Layout) -> list[_Form]:
     """The likeliest to be fastest first."""
     down, across = conv.window[::-1] if _turned(conv) else conv.window
     together = conv.channels_last and conv.filters == x.strides[1] == 1
@@ -57,11 +57,11 @@ def _forms(conv: Problem, x: Layout) -> list[_Form]:
     return list(dict.fromkeys(_Form(*form) for form in forms))
 
 
-def rivals(conv: Problem, x: Layout) -> int:
+def rivals(conv: ConvProblem, x: Layout) -> int:
     return len(_forms(conv, x)) - 1 if conv.products >= _LEAST_TUNED else 0
 
 
-def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
+def plan(conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
     forms = _forms(conv, x)
     width, strip, unrolled = forms[min(conv.rival, len(forms) - 1)]
     filters, weight = filters_last(conv, weight, width) if width > 1 else (as_it_is, weight)

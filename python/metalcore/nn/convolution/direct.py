@@ -8,7 +8,7 @@ from metalcore.array.linalg.schedule import divisor
 from metalcore.array.linalg.tiling import CPU_RUN
 from metalcore.graph.layout import Layout
 from metalcore.nn.convolution import depthwise
-from metalcore.nn.convolution.problem import Convolve, Problem, Rates
+from metalcore.nn.convolution.problem import Convolve, ConvProblem, ConvRates
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
 from metalcore.runtime.structs import ShaderStruct
@@ -17,11 +17,11 @@ _DIRECT = ShaderStruct("nn/direct.metal", "Direct")
 _OPERANDS = ShaderStruct("nn/definition.h", "Operands")
 
 
-def objection(conv: Problem) -> str | None:
+def objection(conv: ConvProblem) -> str | None:
     return None
 
 
-def nanoseconds(conv: Problem, rates: Rates) -> float:
+def nanoseconds(conv: ConvProblem, rates: ConvRates) -> float:
     depth = conv.taps * conv.channels
     products = conv.pixels * conv.groups * conv.filters * (depth + 4)
     # However few the threads, each has its whole sum to walk.
@@ -29,17 +29,17 @@ def nanoseconds(conv: Problem, rates: Rates) -> float:
     return max(products / rates.loose_products, alone) + 1 / rates.dispatches
 
 
-def definition(conv: Problem, x: Layout, weight: Layout) -> bytes:
+def definition(conv: ConvProblem, x: Layout, weight: Layout) -> bytes:
     """The argument with which another algorithm's kernel redoes a sum: shaders/nn/definition.h."""
     sizes = x.offset, weight.offset, conv.channels, conv.filters
     return _OPERANDS.pack(*x.strides, *weight.strides, *sizes)
 
 
-def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+def rivals(conv: ConvProblem, x: Layout, weight: Layout) -> int:
     return depthwise.rivals(conv, x) if conv.channels == 1 else 0
 
 
-def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
+def plan(conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
     if conv.channels == 1:
         return depthwise.plan(conv, x, weight)
     adjacent = (

@@ -11,7 +11,7 @@ from metalcore.array.linalg import gemm
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout, dense, layout_of
 from metalcore.nn.convolution.direct import definition
-from metalcore.nn.convolution.problem import Convolve, Problem, Rates
+from metalcore.nn.convolution.problem import Convolve, ConvProblem, ConvRates
 from metalcore.nn.window import IMAGES, Slide
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up
@@ -29,7 +29,7 @@ def _extent(slide: Slide) -> int:
     return (slide.results - 1) * slide.stride + slide.reach
 
 
-def _lengths(conv: Problem) -> tuple[int, int]:
+def _lengths(conv: ConvProblem) -> tuple[int, int]:
     """Quick lengths for the transforms, at which no window wraps around."""
     rows, columns = (
         min(odd << ((_extent(slide) - 1) // odd).bit_length() for odd in (1, 3, 5))
@@ -38,14 +38,14 @@ def _lengths(conv: Problem) -> tuple[int, int]:
     return rows, columns
 
 
-def objection(conv: Problem) -> str | None:
+def objection(conv: ConvProblem) -> str | None:
     rows, columns = _lengths(conv)
     if rows * columns <= 2**28:
         return None
     return f"it takes padded images of at most 2**28 pixels, and got {rows} x {columns}"
 
 
-def nanoseconds(conv: Problem, rates: Rates) -> float:
+def nanoseconds(conv: ConvProblem, rates: ConvRates) -> float:
     points, pairs = math.prod(_lengths(conv)), conv.channels * conv.filters
     planes = conv.images * (conv.channels + conv.filters) + pairs
     transforms = planes * (32 / rates.bytes + 2 / rates.loose_products)
@@ -54,7 +54,7 @@ def nanoseconds(conv: Problem, rates: Rates) -> float:
 
 
 def _transform(
-    conv: Problem, planes: int, source: tuple[int, int], inverse: bool
+    conv: ConvProblem, planes: int, source: tuple[int, int], inverse: bool
 ) -> Callable[[Buffer], Buffer]:
     """From real planes of size `source` to their spectra, or back."""
     rows, columns = _lengths(conv)
@@ -74,7 +74,7 @@ def _transform(
 
 
 def _spectra(
-    conv: Problem, x: Layout, down: tuple[int, int, int], across: tuple[int, int, int]
+    conv: ConvProblem, x: Layout, down: tuple[int, int, int], across: tuple[int, int, int]
 ) -> Callable[[Buffer], Buffer]:
     """Of `x`, (groups, outer, inner, rows, columns), among zeros. For each of the last two axes:
     the extent to fill, the first place and the step."""
@@ -100,11 +100,11 @@ def _spectra(
     return spectra
 
 
-def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+def rivals(conv: ConvProblem, x: Layout, weight: Layout) -> int:
     return 0
 
 
-def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
+def plan(conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
     device, groups, lengths = conv.device, conv.groups, _lengths(conv)
     half = lengths[0], lengths[1] // 2 + 1
     multiply = device.builtin(

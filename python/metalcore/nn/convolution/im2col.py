@@ -13,8 +13,8 @@ from metalcore.array.core import Array
 from metalcore.array.linalg import gemm, tiling
 from metalcore.array.linalg.schedule import (
     LARGEST_AXIS,
+    GemmSchedule,
     Operand,
-    Schedule,
     divisor,
     is_aligned,
     problem_of,
@@ -24,7 +24,7 @@ from metalcore.array.manipulation import permute_dims
 from metalcore.graph.layout import Layout, Shape
 from metalcore.nn.convolution import pointwise
 from metalcore.nn.convolution.packing import Packing, as_it_is, filters_last, moving, repacked
-from metalcore.nn.convolution.problem import Convolve, Problem, Rates
+from metalcore.nn.convolution.problem import Convolve, ConvProblem, ConvRates
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import round_up
 from metalcore.runtime.structs import ShaderStruct
@@ -32,7 +32,7 @@ from metalcore.runtime.structs import ShaderStruct
 _GATHER = ShaderStruct("nn/patches.h", "Gather")
 
 
-def _widths(conv: Problem) -> tuple[int, int]:
+def _widths(conv: ConvProblem) -> tuple[int, int]:
     """Elements in a run of the images, and of the filters."""
     most = 16 // conv.dtype.itemsize
     if "wide_vectors" in conv.device.features and conv.channels % CPU_RUN == 0:
@@ -40,17 +40,17 @@ def _widths(conv: Problem) -> tuple[int, int]:
     return 4 if conv.channels <= 4 else most, most
 
 
-def _padded(conv: Problem) -> tuple[int, int]:
+def _padded(conv: ConvProblem) -> tuple[int, int]:
     """A group's channels and filters, as whole runs."""
     left, right = _widths(conv)
     return round_up(conv.channels, left), round_up(conv.filters, right)
 
 
-def _image_size(conv: Problem) -> int:
+def _image_size(conv: ConvProblem) -> int:
     return conv.window.down.size * conv.window.across.size * conv.groups * _padded(conv)[0]
 
 
-def objection(conv: Problem) -> str | None:
+def objection(conv: ConvProblem) -> str | None:
     size = max(_image_size(conv), conv.taps * _padded(conv)[0], 4 * conv.groups * _padded(conv)[1])
     return (
         f"it takes images and filters of under 2**31 elements, and got {size}"
@@ -59,7 +59,7 @@ def objection(conv: Problem) -> str | None:
     )
 
 
-def nanoseconds(conv: Problem, rates: Rates) -> float:
+def nanoseconds(conv: ConvProblem, rates: ConvRates) -> float:
     depth = round_up(conv.taps * _padded(conv)[0], 16)
     products = conv.pixels * conv.groups * round_up(conv.filters, rates.columns) * (depth + 32)
     rate = rates.float_products if conv.dtype.itemsize == 4 else rates.half_products
@@ -72,7 +72,7 @@ def pack_filters(weight: Array) -> Array:
     return permute_dims(permute_dims(weight, (2, 3, 1, 0)).copy(), (3, 2, 0, 1))
 
 
-def _images(conv: Problem, x: Layout) -> tuple[Packing, int, Shape]:
+def _images(conv: ConvProblem, x: Layout) -> tuple[Packing, int, Shape]:
     """With the first element, and the strides of an image, a row and a column."""
     image, channel, row, column = moving(x)
     width, (height, breadth) = _widths(conv)[0], x.shape[2:]
@@ -88,7 +88,7 @@ def _images(conv: Problem, x: Layout) -> tuple[Packing, int, Shape]:
     return repacked(conv, x, conv.groups, width, conv.images, to), 0, to
 
 
-def _filters(conv: Problem, weight: Layout) -> tuple[Packing, int, Operand, Access]:
+def _filters(conv: ConvProblem, weight: Layout) -> tuple[Packing, int, Operand, Access]:
     """With the first element. Filters whose channels are last are read as they lie."""
     width, (channels, filters) = _widths(conv)[1], _padded(conv)
     depth = conv.taps * channels
@@ -105,23 +105,23 @@ def _filters(conv: Problem, weight: Layout) -> tuple[Packing, int, Operand, Acce
     return pack, packed.offset, Operand(1, packed.shape[0], (filters,)), Access(False, width)
 
 
-def _product(conv: Problem, right: Access) -> tiling.Problem:
+def _product(conv: ConvProblem, right: Access) -> tiling.GemmProblem:
     sizes = conv.pixels, conv.filters, conv.taps * _padded(conv)[0], conv.groups
     found = problem_of(conv.numbers, sizes, Access(True, _widths(conv)[0]), right, gathered=True)
     return found._replace(rival=conv.rival)
 
 
-def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+def rivals(conv: ConvProblem, x: Layout, weight: Layout) -> int:
     if plain := pointwise.product(conv, x, weight):
         return gemm.rivals(conv.device, *plain)
     return tiling.rivals(conv.device, _product(conv, _filters(conv, weight)[3]))
 
 
-def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
+def plan(conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
     if plain := pointwise.product(conv, x, weight):
         return pointwise.plan(conv, x, weight, plain)
     pack_weights, w_offset, filters, right = _filters(conv, weight)
-    run = Schedule(
+    run = GemmSchedule(
         conv.device,
         "nn/im2col.metal",
         "conv2d_im2col",

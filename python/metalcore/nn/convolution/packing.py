@@ -8,7 +8,7 @@ from metalcore.array.kernels import raw
 from metalcore.array.linalg.schedule import divisor, is_aligned
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout, Shape, layout_of, picked
-from metalcore.nn.convolution.problem import Problem
+from metalcore.nn.convolution.problem import ConvProblem
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up, round_up
 from metalcore.runtime.structs import ShaderStruct
@@ -27,7 +27,9 @@ def moving(x: Layout, strides: Shape | None = None) -> Shape:
     return tuple(stride if size > 1 else 0 for size, stride in pairs)
 
 
-def repacked(conv: Problem, x: Layout, groups: int, width: int, count: int, to: Shape) -> Packing:
+def repacked(
+    conv: ConvProblem, x: Layout, groups: int, width: int, count: int, to: Shape
+) -> Packing:
     """To `count` images, with these strides for an image, a row and a column, and each group's
     channels in whole runs of `width`."""
     images, channels, height, breadth = x.shape
@@ -48,7 +50,7 @@ def repacked(conv: Problem, x: Layout, groups: int, width: int, count: int, to: 
 
 
 def filters_last(
-    conv: Problem, weight: Layout, width: int, channels: int = 0
+    conv: ConvProblem, weight: Layout, width: int, channels: int = 0
 ) -> tuple[Packing, Layout]:
     """As (height, width, channels, filters), with `channels` channels or else their own, and each
     group's filters in whole runs of `width`. A group of one filter is no run of its own."""

@@ -8,11 +8,11 @@ from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import Numbers, Operand, is_aligned
 from metalcore.graph.layout import Layout, Shape
 from metalcore.nn.convolution.packing import moving
-from metalcore.nn.convolution.problem import Convolve, Problem
+from metalcore.nn.convolution.problem import Convolve, ConvProblem
 from metalcore.nn.window import Slide
 
 
-class Product(NamedTuple):
+class PointwiseProduct(NamedTuple):
     """As `gemm.plan` takes one."""
 
     numbers: Numbers
@@ -22,7 +22,7 @@ class Product(NamedTuple):
     right: Operand
 
 
-def product(conv: Problem, x: Layout, weight: Layout) -> Product | None:
+def product(conv: ConvProblem, x: Layout, weight: Layout) -> PointwiseProduct | None:
     """Pixels by filters if the channels are last, else filters by pixels for each image. `None`
     unless both operands can then be read in runs."""
     if conv.groups > 1 or any(s != Slide(s.size, 1, 1, 0, s.dilation, s.size) for s in conv.window):
@@ -35,13 +35,13 @@ def product(conv: Problem, x: Layout, weight: Layout) -> Product | None:
     filters = Operand(*weight.strides[:2], (), is_aligned(weight.offset, conv.dtype))
     if conv.channels_last and (conv.images == 1 or image == plane * step):
         pixels = Operand(step, channel, (), aligned)
-        found = Product(
+        found = PointwiseProduct(
             conv.numbers, (conv.pixels, conv.filters, conv.channels), (), pixels, filters
         )
     elif not conv.channels_last and plane > 4:
         pixels = Operand(step, channel, (image,), aligned)
         sizes = conv.filters, plane, conv.channels
-        found = Product(conv.numbers, sizes, (conv.images,), filters, pixels)
+        found = PointwiseProduct(conv.numbers, sizes, (conv.images,), filters, pixels)
     else:
         return None
     operands = zip(found[3:], found.sizes, strict=False)
@@ -49,7 +49,7 @@ def product(conv: Problem, x: Layout, weight: Layout) -> Product | None:
     return found if in_runs else None
 
 
-def plan(conv: Problem, x: Layout, weight: Layout, product: Product) -> Convolve:
+def plan(conv: ConvProblem, x: Layout, weight: Layout, product: PointwiseProduct) -> Convolve:
     by_row = "#define EPILOGUE_BY_ROW\n" if conv.epilogue and not conv.channels_last else ""
     multiply = gemm.by_shader(conv.device, *product, by_row + conv.epilogue, conv.rival)
     if conv.channels_last:

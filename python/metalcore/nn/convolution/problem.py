@@ -15,7 +15,7 @@ Convolve = Callable[[Buffer, Buffer, Sequence[object]], None]
 """Takes the memory of the images and of the filters, and the kernel's `schedule.results`."""
 
 
-class Problem(NamedTuple):
+class ConvProblem(NamedTuple):
     """No size is zero."""
 
     device: Device
@@ -68,7 +68,7 @@ class Problem(NamedTuple):
         return to._replace(batch_columns=self.filters)
 
 
-class Rates(NamedTuple):
+class ConvRates(NamedTuple):
     """A nanosecond's worth of each kind of work, as `python -m bench nn` shows them."""
 
     float_products: float
@@ -82,9 +82,9 @@ class Rates(NamedTuple):
     """A matrix product works on a multiple of this many."""
 
 
-def rates(device: Device) -> Rates:
+def rates(device: Device) -> ConvRates:
     units = device.limits.compute_units or 16
     if "gpu" not in device.features:
-        return Rates(45 * units, 40 * units, 2 * units, 4 * units, 1 / 5000, 32)
+        return ConvRates(45 * units, 40 * units, 2 * units, 4 * units, 1 / 5000, 32)
     half = 800 if "tensor_cores" in device.features else 120
-    return Rates(110 * units, half * units, 12 * units, 15 * units, 1 / 3000, 64)
+    return ConvRates(110 * units, half * units, 12 * units, 15 * units, 1 / 3000, 64)

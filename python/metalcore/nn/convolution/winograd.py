@@ -10,7 +10,7 @@ from metalcore.array.linalg.schedule import Operand, divisor
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.nn.convolution.direct import definition
-from metalcore.nn.convolution.problem import Convolve, Problem, Rates
+from metalcore.nn.convolution.problem import Convolve, ConvProblem, ConvRates
 from metalcore.nn.window import IMAGES
 from metalcore.runtime import Buffer
 from metalcore.runtime.grids import divide_up, round_up
@@ -21,11 +21,11 @@ _TILING = ShaderStruct(_SHADER, "Tiling")
 _POINTS = 36
 
 
-def _tiles(conv: Problem) -> tuple[int, int]:
+def _tiles(conv: ConvProblem) -> tuple[int, int]:
     return divide_up(conv.window.down.results, 4), divide_up(conv.window.across.results, 4)
 
 
-def objection(conv: Problem) -> str | None:
+def objection(conv: ConvProblem) -> str | None:
     down, across = conv.window
     got = (
         (down.window, across.window),
@@ -39,7 +39,7 @@ def objection(conv: Problem) -> str | None:
     )
 
 
-def nanoseconds(conv: Problem, rates: Rates) -> float:
+def nanoseconds(conv: ConvProblem, rates: ConvRates) -> float:
     rows, columns = _tiles(conv)
     tiles, matrices = conv.images * rows * columns, _POINTS * conv.groups
     products = (
@@ -54,11 +54,11 @@ def nanoseconds(conv: Problem, rates: Rates) -> float:
     )
 
 
-def rivals(conv: Problem, x: Layout, weight: Layout) -> int:
+def rivals(conv: ConvProblem, x: Layout, weight: Layout) -> int:
     return 0
 
 
-def plan(conv: Problem, x: Layout, weight: Layout) -> Convolve:
+def plan(conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
     device, groups, channels, filters = conv.device, conv.groups, conv.channels, conv.filters
     rows, columns = _tiles(conv)
     tiles, all_channels, all_filters = (

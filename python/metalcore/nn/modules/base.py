@@ -22,7 +22,7 @@ class Keys(NamedTuple):
     unexpected_keys: list[str]
 
 
-class Parameters(dict[str, Array]):
+class ModuleParameters(dict[str, Array]):
     """From `Module.parameters`. An optimiser that is given them keeps up with the module."""
 
     module: Module
@@ -100,7 +100,7 @@ class Module:
         self._buffers |= {name}
         setattr(self, name, array)
 
-    def parameters(self) -> Parameters:
+    def parameters(self) -> ModuleParameters:
         """The floats of its state that are neither buffers nor frozen, each under its first name."""
         named: dict[int, tuple[str, Array]] = {}
         fixed = set()
@@ -109,7 +109,7 @@ class Module:
                 named.setdefault(id(x), (prefix + name, x))
                 if name in module._buffers | module._frozen or dtypes.kind_of(x.dtype) not in "fc":
                     fixed.add(id(x))
-        found = Parameters(pair for key, pair in named.items() if key not in fixed)
+        found = ModuleParameters(pair for key, pair in named.items() if key not in fixed)
         found.module = self
         return found
 

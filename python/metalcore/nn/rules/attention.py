@@ -19,12 +19,19 @@ from metalcore.array.joining import concat
 from metalcore.array.linalg.products import multiply
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout, Shape
-from metalcore.graph.primitives import Launcher, Library
-from metalcore.nn.attention import Attention, PagedAttention
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
+from metalcore.nn.attention import DenseAttention, PagedAttention
 from metalcore.nn.rules.attention_kernel import AttentionBackward, serves
 from metalcore.runtime import Device
 from metalcore.transforms.derivatives import stop_gradient
-from metalcore.transforms.rules.table import RESULT, Batch, Cotangents, Row, Step, define
+from metalcore.transforms.rules.table import (
+    RESULT,
+    Cotangents,
+    MappedInputs,
+    Rules,
+    TapedNode,
+    define,
+)
 from metalcore.transforms.tape import active
 from metalcore.transforms.values import covers_its_cell, filled, made, shaped, viewed
 
@@ -33,8 +40,8 @@ MOST_SCORES = 1 << 25
 
 
 @dataclass(frozen=True, slots=True)
-class Kept(Library):
-    """From the `Draw` of an `Attention`, the weights that its dropout keeps in a block."""
+class Kept(LibraryPrimitive):
+    """From the `Draw` of an `DenseAttention`, the weights that its dropout keeps in a block."""
 
     shape: Shape
     first: int
@@ -52,7 +59,7 @@ def _shared(x: Array, heads: int) -> Array:
     return x if x.shape[2] == heads else x.repeat(heads // x.shape[2], 2)
 
 
-def _weights(step: Step, q: Array, k: Array, rows: slice) -> Array:
+def _weights(step: TapedNode, q: Array, k: Array, rows: slice) -> Array:
     scores = multiply(q, k.mT, unrounded=True) * step.op.scale
     if step.op.mask is not None:
         mask = step.array(3)[..., rows, : k.shape[3]]
@@ -66,7 +73,7 @@ def _weights(step: Step, q: Array, k: Array, rows: slice) -> Array:
     return weights / where(total == 0, 1, total)
 
 
-def _by_products(step: Step, g: Array) -> list[Array | None]:
+def _by_products(step: TapedNode, g: Array) -> list[Array | None]:
     op, device, queries = step.op, step.device, step.array(0)
     heads, length = queries.shape[2:4]
     keys, values = _shared(step.array(1), heads), _shared(step.array(2), heads)
@@ -98,7 +105,7 @@ def _by_products(step: Step, g: Array) -> list[Array | None]:
     return [concat(of_queries, 3), of_keys, of_values, of_mask]
 
 
-def _by_kernel(step: Step, g: Array) -> list[Array | None]:
+def _by_kernel(step: TapedNode, g: Array) -> list[Array | None]:
     op, inputs = AttentionBackward(step.op), list(map(step.array, range(len(step.inputs))))
     results = [x if covers_its_cell(x) else x.copy() for x in (step.result(), g)]
     inputs[3:3] = (x.swapaxes(2, 3) if step.op.interleaved else x for x in results)
@@ -107,7 +114,7 @@ def _by_kernel(step: Step, g: Array) -> list[Array | None]:
     return [viewed(found, each) for each in places]
 
 
-def _vjp(step: Step, g: Array) -> Cotangents:
+def _vjp(step: TapedNode, g: Array) -> Cotangents:
     _core.sees_tapes()
     depth = max(x.shape[4] for x in step.inputs[:3])
     transformed = active.tapes or any(x.followed for x in step.inputs[3:])
@@ -120,7 +127,7 @@ def _vjp(step: Step, g: Array) -> Cotangents:
     return found
 
 
-def _batch(step: Step, batch: Batch) -> Array:
+def _batch(step: TapedNode, batch: MappedInputs) -> Array:
     if step.op.dropout:  # It depends on the place in the batch.
         return batch.one_by_one(step)
     inputs = [batch.spread(number).copy() for number in range(len(batch.inputs))]
@@ -129,7 +136,7 @@ def _batch(step: Step, batch: Batch) -> Array:
     return shaped(result, (batch.size, *step.shape))
 
 
-define(Attention, Row(_vjp, batch=_batch), reads=(0b1111 | RESULT,) * 4)
-define(AttentionBackward, Row("it is made only outside of every transform"))
-define(Kept, Row("its result is booleans"))
-define(PagedAttention, Row("it serves inference; train with scaled_dot_product_attention"))
+define(DenseAttention, Rules(_vjp, batch=_batch), reads=(0b1111 | RESULT,) * 4)
+define(AttentionBackward, Rules("it is made only outside of every transform"))
+define(Kept, Rules("its result is booleans"))
+define(PagedAttention, Rules("it serves inference; train with scaled_dot_product_attention"))

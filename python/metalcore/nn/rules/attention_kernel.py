@@ -11,8 +11,8 @@ from metalcore.array.kernels import raw
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, dense, layout_of, picked
-from metalcore.graph.primitives import Launcher, Library
-from metalcore.nn.attention import Attention
+from metalcore.graph.primitives import Launcher, LibraryPrimitive
+from metalcore.nn.attention import DenseAttention
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.grids import divide_up, round_up
 from metalcore.runtime.structs import ShaderStruct
@@ -23,7 +23,7 @@ _LONGEST_ROW = 256
 """In bytes. Four stages of 16 longer rows would not fit in 32 kB."""
 
 
-class Block(NamedTuple):
+class BlockShape(NamedTuple):
     """The shader's macros."""
 
     STEP: int
@@ -45,22 +45,22 @@ def serves(device: Device, dtype: DType, depth: int) -> bool:
     return able and _head(depth) * dtype.itemsize <= _LONGEST_ROW
 
 
-def blocks(device: Device, dtype: DType, head: int) -> tuple[Block, Block]:
+def blocks(device: Device, dtype: DType, head: int) -> tuple[BlockShape, BlockShape]:
     """For the pass by queries, and that by keys."""
     step = 32 if head * dtype.itemsize <= 128 else 16
     roomy = "tensor_cores" in device.features and dtype.itemsize == 2 and head <= 64
-    return Block(step, 4, 2 if roomy else 1), Block(step, 4, 1)
+    return BlockShape(step, 4, 2 if roomy else 1), BlockShape(step, 4, 1)
 
 
 @dataclass(frozen=True, slots=True)
-class AttentionBackward(Library):
+class AttentionBackward(LibraryPrimitive):
     """The cotangents of q, k and v, flat and one after another, as `places` says.
 
     The inputs are q, k, v, the result and its cotangent, with the axes of q, and then the other
     inputs of `forward`.
     """
 
-    forward: Attention
+    forward: DenseAttention
     name: ClassVar[str] = "attention_backward"
     strided: ClassVar[bool] = True
 

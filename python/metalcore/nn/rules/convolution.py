@@ -10,7 +10,14 @@ from metalcore.nn.convolution import Convolution
 from metalcore.nn.convolution.transposed import spread_back
 from metalcore.nn.rules.filter_gradient import FilterGradient, filter_gradient, serves
 from metalcore.nn.window import Window, as_images, in_memory
-from metalcore.transforms.rules.table import Batch, Cotangents, Row, Step, bilinear, define
+from metalcore.transforms.rules.table import (
+    Cotangents,
+    MappedInputs,
+    Rules,
+    TapedNode,
+    bilinear,
+    define,
+)
 from metalcore.transforms.values import made, shaped, viewed
 
 
@@ -34,7 +41,7 @@ def _windows(x: Array, window: Window, last: bool) -> Array:
     return viewed(padded, layout_of(extents, strides, 0))
 
 
-def _of_filters(step: Step, g: Array) -> Array:
+def _of_filters(step: TapedNode, g: Array) -> Array:
     groups, last = step.op.groups, step.op.channels_last
     if groups == 1 and serves(len(g), step.op.window):
         return filter_gradient(step.array(0), g, step.op.window)
@@ -49,7 +56,7 @@ def _of_filters(step: Step, g: Array) -> Array:
     return multiply(rows, columns.mT).reshape(outputs, channels, height, width)
 
 
-def _vjp(step: Step, g: Array) -> Cotangents:
+def _vjp(step: TapedNode, g: Array) -> Cotangents:
     op, (images, filters) = step.op, step.inputs
     g = as_images(g.astype(op.dtype, copy=False), op.channels_last)
     return [
@@ -58,7 +65,7 @@ def _vjp(step: Step, g: Array) -> Cotangents:
     ]
 
 
-def _filter_gradient_vjp(step: Step, g: Array) -> Cotangents:
+def _filter_gradient_vjp(step: TapedNode, g: Array) -> Cotangents:
     window, filters = step.op.window, g.transpose(3, 2, 0, 1)
     found: list[Array | None] = [None, None]
     if step.inputs[0].followed:
@@ -70,7 +77,7 @@ def _filter_gradient_vjp(step: Step, g: Array) -> Cotangents:
     return found
 
 
-def more_images(step: Step, batch: Batch) -> Array:
+def more_images(step: TapedNode, batch: MappedInputs) -> Array:
     """The batching of a primitive whose first input alone is mapped, and is a batch already."""
     if any(batch.mapped[1:]):
         return batch.one_by_one(step)
@@ -81,5 +88,5 @@ def more_images(step: Step, batch: Batch) -> Array:
     return shaped(result, (batch.size, *step.shape))
 
 
-define(Convolution, Row(_vjp, bilinear, more_images), reads=(2, 1))
-define(FilterGradient, Row(_filter_gradient_vjp, bilinear), reads=(2, 1))
+define(Convolution, Rules(_vjp, bilinear, more_images), reads=(2, 1))
+define(FilterGradient, Rules(_filter_gradient_vjp, bilinear), reads=(2, 1))

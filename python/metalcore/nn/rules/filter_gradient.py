@@ -12,14 +12,14 @@ from metalcore.array.linalg import gemm
 from metalcore.array.linalg.schedule import (
     LARGEST_AXIS,
     Destination,
-    Schedule,
+    GemmSchedule,
     divisor,
     problem_of,
 )
 from metalcore.array.linalg.tiling import Access
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
-from metalcore.graph.primitives import Launcher, Library, Pad
+from metalcore.graph.primitives import Launcher, LibraryPrimitive, Pad
 from metalcore.nn.window import Window
 from metalcore.runtime import Device
 from metalcore.runtime.grids import round_up
@@ -35,7 +35,7 @@ def _run(channels: int, dtype: DType) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class FilterGradient(Library):
+class FilterGradient(LibraryPrimitive):
     """From images (N, H, W, C) and the cotangent (N, rows, columns, O) of their convolution, that of
     its filters, as (height, width, C, O). C and O are whole runs."""
 
@@ -49,7 +49,9 @@ class FilterGradient(Library):
         sizes = down.window * across.window * channels, filters, count * self.window.results, 1
         left, right = (Access(False, _run(each, self.dtype)) for each in (channels, filters))
         problem = problem_of(numbers, sizes, left, right, gathered=True)
-        run = Schedule(device, _SHADER, self.name, numbers, problem, (), Destination(0, filters, 1))
+        run = GemmSchedule(
+            device, _SHADER, self.name, numbers, problem, (), Destination(0, filters, 1)
+        )
         how = _TAPPING(
             window=self.window.fields,
             channels=divisor(channels),

@@ -18,7 +18,7 @@ from metalcore.graph.primitives import Gather
 from metalcore.nn.pooling import AveragePool, MaxPool
 from metalcore.nn.rules.convolution import more_images
 from metalcore.nn.window import Slide, as_images
-from metalcore.transforms.rules.table import Cotangents, Row, Step, define
+from metalcore.transforms.rules.table import Cotangents, Rules, TapedNode, define
 from metalcore.transforms.values import made, stretched
 
 
@@ -29,7 +29,7 @@ def _reaching(starts: NDArray[Any], ends: NDArray[Any], size: int) -> tuple[NDAr
     return np.minimum(windows, len(starts) - 1), windows < stop
 
 
-def _max_vjp(step: Step, g: Array) -> Cotangents:
+def _max_vjp(step: TapedNode, g: Array) -> Cotangents:
     """Each pixel looks at the windows that reach it, so that no two threads add to one sum."""
     x, last, device = step.array(0), step.op.channels_last, step.device
     chosen = made(device, replace(step.op, indices=True), step.shape, dtypes.int64, x)
@@ -70,7 +70,7 @@ def _covering(op: AveragePool, slide: Slide) -> tuple[NDArray[Any], NDArray[Any]
     return held, shares.astype(np.float32)
 
 
-def _average_vjp(step: Step, g: Array) -> Cotangents:
+def _average_vjp(step: TapedNode, g: Array) -> Cotangents:
     op = step.op
     g = g.astype(dtypes.float32, copy=False) / (op.divisor or 1)
     for axis, slide in enumerate(op.window, 2 - op.channels_last):
@@ -80,5 +80,5 @@ def _average_vjp(step: Step, g: Array) -> Cotangents:
     return [moveaxis(g, 3, 1) if op.channels_last else g]
 
 
-define(MaxPool, Row(_max_vjp, batch=more_images), reads=(1,))
-define(AveragePool, Row(_average_vjp, lambda step, ts: step.again(*ts), more_images), reads=())
+define(MaxPool, Rules(_max_vjp, batch=more_images), reads=(1,))
+define(AveragePool, Rules(_average_vjp, lambda step, ts: step.again(*ts), more_images), reads=())

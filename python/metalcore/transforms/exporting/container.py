@@ -19,7 +19,7 @@ from metalcore.runtime.buffer import bytes_of
 _CHECKSUM = struct.Struct("<4Q")
 
 
-class Tensor(NamedTuple):
+class StoredTensor(NamedTuple):
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     read: Callable[[], NDArray[Any]]
@@ -27,7 +27,7 @@ class Tensor(NamedTuple):
     aligned: bool = True
 
     @classmethod
-    def of(cls, data: bytes, aligned: bool = False) -> Tensor:
+    def of(cls, data: bytes, aligned: bool = False) -> StoredTensor:
         return cls(np.dtype(np.uint8), (len(data),), lambda: np.frombuffer(data, np.uint8), aligned)
 
     @property
@@ -35,7 +35,7 @@ class Tensor(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-def _entry(tensor: Tensor, start: int) -> dict[str, Any]:
+def _entry(tensor: StoredTensor, start: int) -> dict[str, Any]:
     dtype, shape = tensor.dtype, list(tensor.shape)
     if dtype.kind == "c":
         code, shape = f"F{4 * dtype.itemsize}", [*shape, 2]
@@ -45,18 +45,18 @@ def _entry(tensor: Tensor, start: int) -> dict[str, Any]:
     return {"dtype": code, "shape": shape, "data_offsets": [start, start + tensor.nbytes]}
 
 
-def _padded(tensors: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+def _padded(tensors: Mapping[str, StoredTensor]) -> Iterator[tuple[str, StoredTensor]]:
     """safetensors allows no gaps, so each gap is a tensor. The checksums start aligned too."""
     end = 0
-    for number, (name, tensor) in enumerate([*tensors.items(), ("", Tensor.of(b"", True))]):
+    for number, (name, tensor) in enumerate([*tensors.items(), ("", StoredTensor.of(b"", True))]):
         if gap := -end % _core.WEIGHT_ALIGNMENT * tensor.aligned:
-            yield f"padding/{number}", Tensor.of(bytes(gap))
+            yield f"padding/{number}", StoredTensor.of(bytes(gap))
         if name:
             yield name, tensor
         end += gap + tensor.nbytes
 
 
-def write(file: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
+def write(file: IO[bytes], tensors: Mapping[str, StoredTensor]) -> None:
     """`file` is empty, and open for reading too."""
     padded = dict(_padded(tensors))
     about = {"format": "metalcore.program", "version": str(_core.PROGRAM_VERSION)}
@@ -69,7 +69,9 @@ def write(file: IO[bytes], tensors: Mapping[str, Tensor]) -> None:
     start = len(json.dumps(header)) + 200
     start += -start % _core.WEIGHT_ALIGNMENT
     blocks = -(-(start + end) // _core.CHECKSUM_BLOCK)
-    header["checksums"] = _entry(Tensor(np.dtype(np.uint64), (blocks, 4), lambda: np.empty(0)), end)
+    header["checksums"] = _entry(
+        StoredTensor(np.dtype(np.uint64), (blocks, 4), lambda: np.empty(0)), end
+    )
     file.write(struct.pack("<Q", start - 8) + json.dumps(header).encode().ljust(start - 8))
     for tensor in padded.values():
         file.write(bytes_of(tensor.read()).data)

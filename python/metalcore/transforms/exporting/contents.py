@@ -8,16 +8,16 @@ from typing import Any
 
 from metalcore.array.core import Array
 from metalcore.transforms.exporting import names, scratch
-from metalcore.transforms.exporting.container import Tensor
-from metalcore.transforms.exporting.planning import Plan
+from metalcore.transforms.exporting.container import StoredTensor
+from metalcore.transforms.exporting.planning import MemoryPlan
 from metalcore.transforms.exporting.rehearsal import Call, Code, Memory, plain
-from metalcore.transforms.exporting.targets import Profile
+from metalcore.transforms.exporting.targets import ExportTarget
 
 _compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def tensor_of(x: Array) -> Tensor:
-    return Tensor(x.dtype, x.shape, x.read)
+def tensor_of(x: Array) -> StoredTensor:
+    return StoredTensor(x.dtype, x.shape, x.read)
 
 
 class Contents:
@@ -39,7 +39,7 @@ class Contents:
             call = call | {"kernel": self.kernels.setdefault(call["kernel"], len(self.kernels))}
         return self.calls.setdefault(_compact(call), len(self.calls))
 
-    def add(self, plan: Plan, shapes: Sequence[Sequence[int]]) -> None:
+    def add(self, plan: MemoryPlan, shapes: Sequence[Sequence[int]]) -> None:
         """`shapes` are those of its outputs."""
         regions = {memory: self.first_output + n for n, memory in enumerate(plan.outputs)}
         uses = []
@@ -55,7 +55,7 @@ class Contents:
                 words += regions.get(memory, 0), offsets.get(memory, 0) + offset, nbytes
         self.plans.append(_compact({"outputs": shapes, "scratch": size, "launches": launches}))
 
-    def _placed(self, memory: Memory, plan: Plan, regions: dict[Memory, int]) -> bool:
+    def _placed(self, memory: Memory, plan: MemoryPlan, regions: dict[Memory, int]) -> bool:
         """Gives memory that is not scratch its region."""
         key = plan.arrays.get(memory, memory.content)
         if key is not None:
@@ -65,8 +65,8 @@ class Contents:
         return memory in regions
 
     def tensors(
-        self, profile: Profile, interface: Mapping[str, Any], paths: Mapping[Any, str]
-    ) -> tuple[dict[str, Any], dict[str, Tensor], dict[str, Tensor]]:
+        self, profile: ExportTarget, interface: Mapping[str, Any], paths: Mapping[Any, str]
+    ) -> tuple[dict[str, Any], dict[str, StoredTensor], dict[str, StoredTensor]]:
         """The description, the plans and sources, and the weights. `paths` names captured arrays."""
         sources: dict[str, str] = {}
         kernels = [
@@ -82,7 +82,9 @@ class Contents:
         ]
         labels = names.distinct(f"weights/{paths.get(k, n)}" for k, n in self.weights.items())
         weights = {
-            label: Tensor.of(key, aligned=True) if isinstance(key, bytes) else tensor_of(whole(key))
+            label: StoredTensor.of(key, aligned=True)
+            if isinstance(key, bytes)
+            else tensor_of(whole(key))
             for label, key in zip(labels, self.weights, strict=True)
         }
         description = {"target": profile.name, "features": profile.needs, **interface}
@@ -92,7 +94,7 @@ class Contents:
         texts |= {name: text for text, name in sources.items()}
         return (
             description,
-            {name: Tensor.of(text.encode()) for name, text in texts.items()},
+            {name: StoredTensor.of(text.encode()) for name, text in texts.items()},
             weights,
         )
 

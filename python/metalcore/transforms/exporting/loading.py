@@ -61,7 +61,7 @@ class Program:
     arguments: then those that are state are updated in place, as the function did.
     """
 
-    def __init__(self, handle: _core.Program, device: Device) -> None:
+    def __init__(self, handle: _core.ProgramHandle, device: Device) -> None:
         self._handle = handle
         about = json.loads(handle.description())
         self.device = device
@@ -191,4 +191,4 @@ def load_program(
         raise TypeError(f"load_program: expected a path, got {type(path).__name__}")
     Path(path).stat()
     chosen = registry.device(device)
-    return Program(_core.Program(chosen._handle, Path(path), bool(check_weights)), chosen)
+    return Program(_core.ProgramHandle(chosen._handle, Path(path), bool(check_weights)), chosen)

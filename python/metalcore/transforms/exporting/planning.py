@@ -12,16 +12,16 @@ from metalcore.compiler.programs import Planner, Step, Tune
 from metalcore.compiler.simplify import simplified
 from metalcore.compiler.target import Target
 from metalcore.graph.listing import DATA, WANTED, Entry
-from metalcore.graph.primitives import Library
+from metalcore.graph.primitives import LibraryPrimitive
 from metalcore.runtime import Buffer, Kernel
 from metalcore.runtime.library import Origin
 from metalcore.transforms.exporting import stretches
 from metalcore.transforms.exporting.rehearsal import (
     Code,
-    Launch,
     Memory,
     NotingKernel,
     Rehearsal,
+    RehearsedLaunch,
     dispatch,
     plain,
 )
@@ -32,8 +32,8 @@ _TOLERANCE = 1.02
 
 
 @dataclass
-class Plan:
-    launches: list[Launch]
+class MemoryPlan:
+    launches: list[RehearsedLaunch]
     arrays: dict[Memory, Hashable]
     """The memory of each argument and captured array."""
     outputs: list[Memory]
@@ -43,8 +43,8 @@ def _whole(memory: Memory) -> tuple[Memory, int, int]:
     return memory, 0, memory.nbytes
 
 
-def _copy(source: Memory, destination: Memory) -> Launch:
-    return Launch({"kind": "copy"}, [_whole(source), _whole(destination)])
+def _copy(source: Memory, destination: Memory) -> RehearsedLaunch:
+    return RehearsedLaunch({"kind": "copy"}, [_whole(source), _whole(destination)])
 
 
 def _on(device: Rehearsal, entry: Entry) -> Entry:
@@ -57,7 +57,7 @@ def _on(device: Rehearsal, entry: Entry) -> Entry:
 
 def _launches(
     device: Rehearsal, step: Step, memories: list[Memory], arguments: bytearray
-) -> list[Launch]:
+) -> list[RehearsedLaunch]:
     if step.source:
         values = ["buffer"] * len(memories) + [plain(arguments)] * bool(arguments)
         code = Code(Origin(step.source.text), step.source.name)
@@ -67,12 +67,14 @@ def _launches(
             "estimated_work": step.work,
         }
         call = dispatch(code, values + ["status"] * step.checks, sizes)
-        return [Launch(call | {"overwrites": step.overwrites}, [*map(_whole, memories)])]
+        return [RehearsedLaunch(call | {"overwrites": step.overwrites}, [*map(_whole, memories)])]
     if step.action is None:
         return []
     assert not isinstance(step.action, Kernel)
     members = step.group.members if step.group else ()
-    name = next((node.op.name for node in members if isinstance(node.op, Library)), "a copy")
+    name = next(
+        (node.op.name for node in members if isinstance(node.op, LibraryPrimitive)), "a copy"
+    )
     return device.launches(name, partial(_called, step, arguments), memories)
 
 
@@ -83,7 +85,7 @@ def _called(step: Step, arguments: bytearray, buffers: list[Buffer]) -> None:
 
 def plan(
     device: Rehearsal, traced: Traced, dynamic: bool, tune: Tune | None = None, cut: bool = False
-) -> Plan:
+) -> MemoryPlan:
     """With `dynamic`, kernels take their sizes as arguments, so that many plans share them. With
     `cut`, planning is quicker and may fuse less."""
     listing = [_on(device, entry) for entry in traced.listing]
@@ -99,7 +101,7 @@ def plan(
         for slot, (_, layout, dtype, _, facts) in enumerate(listing)
         if facts & DATA
     }
-    made = Plan([], {values[before]: key for key, (before, _) in traced.arrays.items()}, [])
+    made = MemoryPlan([], {values[before]: key for key, (before, _) in traced.arrays.items()}, [])
     backward = False
     for part, slots in (stretches.cut if cut else stretches.whole)(listing):
         own = {place: values[slot] for place, slot in enumerate(slots) if part[place][4] & DATA}
@@ -128,7 +130,9 @@ def may_cut(device: Rehearsal, traced: Traced) -> bool:
     return all(a <= _TOLERANCE * b for a, b in zip(costs(True), costs(False), strict=True))
 
 
-def _last_copies(traced: Traced, slots: dict[int, Memory], made: Plan) -> Iterator[Launch]:
+def _last_copies(
+    traced: Traced, slots: dict[int, Memory], made: MemoryPlan
+) -> Iterator[RehearsedLaunch]:
     """Most values are computed where they belong. Outputs go first, since they may be state."""
     for _, slot in traced.outputs:
         value = slots[slot]

@@ -55,7 +55,7 @@ Span = tuple[Memory, int, int]
 """An offset and a size."""
 
 
-class Launch(NamedTuple):
+class RehearsedLaunch(NamedTuple):
     call: Call
     spans: Sequence[Span]
 
@@ -118,7 +118,7 @@ class NotingKernel(Kernel):
     max_threads_per_threadgroup = property(lambda self: self.built.max_threads_per_threadgroup)
     static_threadgroup_memory = property(lambda self: self.built.static_threadgroup_memory)
 
-    def _reflect(self) -> list[_core.Parameter]:
+    def _reflect(self) -> list[_core.ParameterHandle]:
         return self.built._reflect()
 
     def __call__(self, /, *args: object, **named: Any) -> None:
@@ -156,7 +156,7 @@ class _Allocation:
 class Rehearsal(Device):
     """Its memory is the CPU driver's, which also runs what a launcher queues as it is made."""
 
-    def __init__(self, profile: targets.Profile) -> None:
+    def __init__(self, profile: targets.ExportTarget) -> None:
         super().__init__(targets.host()._handle)
         del vars(self)["buffer"]
         self.profile_ = profile
@@ -224,7 +224,7 @@ class Rehearsal(Device):
 
     def launches(
         self, operation: str, launch: Callable[[list[Buffer]], None], values: Sequence[Memory]
-    ) -> list[Launch]:
+    ) -> list[RehearsedLaunch]:
         """What `launch` queues, given a buffer for each of `values`."""
         self._notes, self._made, self._taken = [], [], 0
         recording = self._handle.record()
@@ -242,13 +242,15 @@ class Rehearsal(Device):
         finally:
             recording.end()
         memories = {buffer._address(): each for each, buffer in buffers.items() if each.nbytes}
-        found: list[Launch] = []
+        found: list[RehearsedLaunch] = []
         for call, ranges in self._notes:
             if call["kind"] == "kernel":
                 raise ValueError(
                     f"export: {operation} cannot be exported: it brings its own kernel"
                 )
-            found.append(Launch(call, [self._span(operation, *r, memories, found) for r in ranges]))
+            found.append(
+                RehearsedLaunch(call, [self._span(operation, *r, memories, found) for r in ranges])
+            )
         for each in self._made:
             if each.held is not None and (each in given or _core.is_blank(each.held)):
                 each.held = None
@@ -261,7 +263,7 @@ class Rehearsal(Device):
         nbytes: int,
         blank: bool,
         memories: dict[int, Memory],
-        found: list[Launch],
+        found: list[RehearsedLaunch],
     ) -> Span:
         """`memories` are this step's by their addresses. A fill that one needs goes into `found`."""
         if not nbytes:
@@ -283,7 +285,9 @@ class Rehearsal(Device):
                 memory = owner.table = Memory(owner.nbytes, content.tobytes())
             else:  # It may be a table or a count that kernels add to, and a fill serves for both.
                 memory = memories[owner.start] = Memory(owner.nbytes)
-                found.append(Launch({"kind": "fill", "byte": 0}, [(memory, 0, owner.nbytes)]))
+                found.append(
+                    RehearsedLaunch({"kind": "fill", "byte": 0}, [(memory, 0, owner.nbytes)])
+                )
         assert memory
         return memory, address - owner.start, nbytes
 

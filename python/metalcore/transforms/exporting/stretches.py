@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, HOMED, KEPT, NUMBER, WANTED, Entry
-from metalcore.graph.primitives import Library, Scatter, Update
+from metalcore.graph.primitives import LibraryPrimitive, Scatter, Update
 
 
-class Stretch(NamedTuple):
+class TracedListing(NamedTuple):
     listing: tuple[Entry, ...]
     slots: Sequence[int]
     """Those of its entries in the whole."""
 
 
-def whole(listing: Sequence[Entry]) -> Iterator[Stretch]:
-    yield Stretch(tuple(listing), range(len(listing)))
+def whole(listing: Sequence[Entry]) -> Iterator[TracedListing]:
+    yield TracedListing(tuple(listing), range(len(listing)))
 
 
-def cut(listing: Sequence[Entry]) -> Iterator[Stretch]:
+def cut(listing: Sequence[Entry]) -> Iterator[TracedListing]:
     """Each stretch starts at a library's kernel, where little would have been fused anyway."""
     bases: list[int] = []  # A view is made again by each stretch that reads it.
     last_read = list(range(len(listing)))
@@ -32,10 +32,10 @@ def cut(listing: Sequence[Entry]) -> Iterator[Stretch]:
         for each in inputs if bases[slot] == slot else ():
             last_read[bases[each]] = slot
             readers[bases[each]] += 1
-            if isinstance(op, Library):
+            if isinstance(op, LibraryPrimitive):
                 operands.add(bases[each])
 
-    def stretch(computed: Sequence[int], end: int) -> Stretch:
+    def stretch(computed: Sequence[int], end: int) -> TracedListing:
         own, reached = set(computed), set(computed)
         waiting = list(computed)
         for slot in waiting:
@@ -54,7 +54,7 @@ def cut(listing: Sequence[Entry]) -> Iterator[Stretch]:
             elif bases[slot] == slot and not facts & NUMBER:
                 op, inputs, facts = None, (), DATA | kept | homed[slot]
             entries.append((op, layout, dtype, tuple(places[each] for each in inputs), facts))
-        return Stretch(tuple(entries), slots)
+        return TracedListing(tuple(entries), slots)
 
     def is_cheap(computed: Sequence[int], end: int) -> bool:
         """Whether what is passed on would have been stored anyway."""
@@ -62,13 +62,13 @@ def cut(listing: Sequence[Entry]) -> Iterator[Stretch]:
             last_read[slot] < end
             or slot in operands
             or readers[slot] > 1
-            or isinstance(listing[slot][0], Library | Update | Scatter)
+            or isinstance(listing[slot][0], LibraryPrimitive | Update | Scatter)
             for slot in computed
         )
 
     computed: list[int] = []
     for slot, (op, *_) in enumerate(listing):
-        if isinstance(op, Library) and computed and is_cheap(computed, slot):
+        if isinstance(op, LibraryPrimitive) and computed and is_cheap(computed, slot):
             yield stretch(computed, slot)
             computed = []
         if op is not None and bases[slot] == slot:

@@ -15,7 +15,7 @@ _NEEDED = {"atomic_float", "bfloat", "float64", "simdgroup", "simdgroup_matrix",
 """Features without which a kernel would not build or be right. Others only make it faster."""
 
 
-class Profile(NamedTuple):
+class ExportTarget(NamedTuple):
     name: str
     features: frozenset[str]
     limits: Limits
@@ -42,7 +42,7 @@ def kind_of(device: Device) -> str:
     return "cuda" if "narrow_matrices" in device.features else "apple"
 
 
-def profile(target: str | None, device: Device) -> Profile:
+def profile(target: str | None, device: Device) -> ExportTarget:
     """That of `device` if it is of the kind. Else a Mac's, an H100's or this processor's."""
     target = kind_of(device) if target is None else target
     if not isinstance(target, str) or target not in NAMES:
@@ -56,4 +56,4 @@ def profile(target: str | None, device: Device) -> Profile:
     elif target == "cuda":
         features, units = features - {"unified_memory", "wide_vectors"} | _CUDA_ONLY, _H100_UNITS
     # The other limits are the CPU driver's, so that it can run what any target's file holds.
-    return Profile(target, features, cpu.limits._replace(compute_units=units))
+    return ExportTarget(target, features, cpu.limits._replace(compute_units=units))

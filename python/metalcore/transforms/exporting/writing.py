@@ -20,7 +20,7 @@ from metalcore.compiler import tuning
 from metalcore.runtime import Device, registry
 from metalcore.runtime.buffer import bytes_of
 from metalcore.transforms.exporting import branches, container, names, planning, sizes, targets
-from metalcore.transforms.exporting.container import Tensor
+from metalcore.transforms.exporting.container import StoredTensor
 from metalcore.transforms.exporting.contents import Contents, tensor_of, whole
 from metalcore.transforms.exporting.rehearsal import Rehearsal
 from metalcore.transforms.exporting.tracing import Traced, Tracer
@@ -188,7 +188,7 @@ def _outputs(
 
 def _state(
     keys: Sequence[Hashable], examples: Mapping[str, Array], paths: Mapping[object, str]
-) -> tuple[list[dict[str, Any]], dict[str, Tensor]]:
+) -> tuple[list[dict[str, Any]], dict[str, StoredTensor]]:
     """Its description, and those of its first values that are not all zeros."""
     captured = [key for key in keys if key not in examples]
     labels = names.distinct([*examples, *(paths.get(key, "state") for key in captured)])
@@ -203,19 +203,21 @@ def _state(
     return described, tensors
 
 
-def _write(file: IO[bytes], description: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
+def _write(
+    file: IO[bytes], description: Mapping[str, Any], tensors: Mapping[str, StoredTensor]
+) -> None:
     file.seek(0)
     file.truncate()
     text = json.dumps(description, indent=1, allow_nan=False).encode()
-    container.write(file, {"program.json": Tensor.of(text), **tensors})
+    container.write(file, {"program.json": StoredTensor.of(text), **tensors})
 
 
-def _build(file: IO[bytes], description: dict[str, Any], level: str) -> dict[str, Tensor]:
+def _build(file: IO[bytes], description: dict[str, Any], level: str) -> dict[str, StoredTensor]:
     """Builds the kernels of the file as it is, and adds them to `description`."""
     platform, level, libraries = _core.build_program(targets.host()._handle, file.name, level)
     labels = {key: f"built/{number}.so" for number, key in enumerate(libraries)}
     description["built"] = {"platform": platform, "level": level, "libraries": labels}
-    return {labels[key]: Tensor.of(code) for key, code in libraries.items()}
+    return {labels[key]: StoredTensor.of(code) for key, code in libraries.items()}
 
 
 @contextmanager

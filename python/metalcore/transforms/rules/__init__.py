@@ -9,6 +9,6 @@ from metalcore.transforms.rules import (  # noqa: F401
     movement,
     special,
 )
-from metalcore.transforms.rules.table import READS, Row, Step, define, row_of
+from metalcore.transforms.rules.table import READS, Rules, TapedNode, define, row_of
 
-__all__ = ["READS", "Row", "Step", "define", "row_of"]
+__all__ = ["READS", "Rules", "TapedNode", "define", "row_of"]

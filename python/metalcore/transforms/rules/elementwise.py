@@ -23,12 +23,12 @@ from metalcore.transforms import values
 from metalcore.transforms.rules.table import (
     READS,
     RESULT,
-    Batch,
     Cotangents,
+    MappedInputs,
     NoDerivative,
-    Row,
-    Step,
+    Rules,
     Tangents,
+    TapedNode,
     define,
     row_of,
 )
@@ -51,7 +51,7 @@ class _At:
 
     __slots__ = ("step",)
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: TapedNode) -> None:
         self.step = step
 
     def _operand(self, number: int) -> Array:
@@ -204,14 +204,14 @@ def partials(name: str, *operands: tuple[int, Partial | None]) -> None:
     READS[name] = tuple(reads for reads, _ in operands)
 
 
-def _partials_of(step: Step) -> list[Partial | None]:
+def _partials_of(step: TapedNode) -> list[Partial | None]:
     if step.op.name not in PARTIALS:
         raise NoDerivative("it has no rule")
     pairs = zip(PARTIALS[step.op.name], step.inputs, strict=False)
     return [partial if entry.followed else None for (_, partial), entry in pairs]
 
 
-def _apply_vjp(step: Step, g: Array) -> Cotangents:
+def _apply_vjp(step: TapedNode, g: Array) -> Cotangents:
     at, found = _At(step), _partials_of(step)
     if step.op.name == "abs":
         return [g * ew.sign(at.x)]
@@ -220,7 +220,7 @@ def _apply_vjp(step: Step, g: Array) -> Cotangents:
     return [partial and partial(g, at) for partial in found]
 
 
-def _apply_jvp(step: Step, tangents: Tangents) -> Array | None:
+def _apply_jvp(step: TapedNode, tangents: Tangents) -> Array | None:
     at, total = _At(step), None
     for partial, tangent, dtype in zip(_partials_of(step), tangents, step.op.inputs, strict=True):
         if partial and tangent is not None:
@@ -229,7 +229,7 @@ def _apply_jvp(step: Step, tangents: Tangents) -> Array | None:
     return total
 
 
-def _batch(step: Step, batch: Batch) -> Array:
+def _batch(step: TapedNode, batch: MappedInputs) -> Array:
     inputs = [batch.aligned(number, len(step.shape)) for number in range(len(batch.inputs))]
     return values.made(step.device, step.op, (batch.size, *step.shape), step.dtype, *inputs)
 
@@ -238,10 +238,10 @@ for _name, _operands in PARTIALS.items():
     partials(_name, *_operands)
 READS.update(dict.fromkeys(STEPWISE))
 
-define(Apply, Row(_apply_vjp, _apply_jvp, _batch))
-define(Convert, Row(lambda step, g: [g], lambda step, ts: step.again(*ts), _batch), reads=())
+define(Apply, Rules(_apply_vjp, _apply_jvp, _batch))
+define(Convert, Rules(lambda step, g: [g], lambda step, ts: step.again(*ts), _batch), reads=())
 define(_ConvertAgain, row_of(CONVERT))
-define(Detach, Row("it is a constant", batch=_batch))
-define(Place, Row("its result is integers", batch=_batch))
-define(Empty, Row("it has no inputs"))
-define(Iota, Row("it has no inputs"))
+define(Detach, Rules("it is a constant", batch=_batch))
+define(Place, Rules("its result is integers", batch=_batch))
+define(Empty, Rules("it has no inputs"))
+define(Iota, Rules("it has no inputs"))

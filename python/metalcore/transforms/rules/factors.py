@@ -14,17 +14,17 @@ from metalcore.array.sorting import argsort
 from metalcore.graph import dtypes
 from metalcore.transforms.rules.table import (
     RESULT,
-    Batch,
     Cotangents,
+    MappedInputs,
     NoDerivative,
-    Row,
-    Step,
+    Rules,
+    TapedNode,
     define,
 )
 from metalcore.transforms.values import made, shaped
 
 
-def _substitute_vjp(step: Step, g: Array) -> Cotangents:
+def _substitute_vjp(step: TapedNode, g: Array) -> Cotangents:
     upper, unit = step.op.upper, step.op.unit
     right = substituted(step.array(0).conj().mT, g, not upper, unit)
     if not step.inputs[0].followed:
@@ -67,7 +67,7 @@ def _lu_vjp(packed: Array, g: Array) -> Array:
     return rows_at(rows, argsort(packed[:, :m, n].real.astype(dtypes.int64)))
 
 
-def _factor_vjp(step: Step, g: Array) -> Cotangents:
+def _factor_vjp(step: TapedNode, g: Array) -> Cotangents:
     rule = {"cholesky": _cholesky_vjp, "lu": _lu_vjp}.get(step.op.method)
     if rule is None:
         raise NoDerivative("only the reduced Q and R of a QR factorisation have one")
@@ -79,7 +79,7 @@ def _over(top: Array, gaps: Array) -> Array:
     return top / ew.where((gaps == 0) & ((top == 0) | diagonal_mask(gaps)), 1, gaps)
 
 
-def _spectrum_vjp(step: Step, g: Array) -> Cotangents:
+def _spectrum_vjp(step: TapedNode, g: Array) -> Cotangents:
     made, m = step.result(), step.inputs[0].shape[1]
     s, g_s = made[:, -1:].real, g[:, -1:].real
     u, g_u = made[:, :m], g[:, :m]
@@ -102,12 +102,12 @@ def _spectrum_vjp(step: Step, g: Array) -> Cotangents:
     return [result, None]
 
 
-def _more_matrices(step: Step, batch: Batch) -> Array:
+def _more_matrices(step: TapedNode, batch: MappedInputs) -> Array:
     inputs = [shaped(x, (-1, *x.shape[2:])) for x in map(batch.spread, range(len(batch.inputs)))]
     result = made(step.device, step.op, (len(inputs[0]), *step.shape[1:]), step.dtype, *inputs)
     return shaped(result, (batch.size, *step.shape))
 
 
-define(Substitute, Row(_substitute_vjp, batch=_more_matrices), reads=(1 | RESULT, 1))
-define(Factor, Row(_factor_vjp, batch=_more_matrices), reads=(RESULT,))
-define(Spectrum, Row(_spectrum_vjp, batch=_more_matrices), reads=(RESULT, RESULT))
+define(Substitute, Rules(_substitute_vjp, batch=_more_matrices), reads=(1 | RESULT, 1))
+define(Factor, Rules(_factor_vjp, batch=_more_matrices), reads=(RESULT,))
+define(Spectrum, Rules(_spectrum_vjp, batch=_more_matrices), reads=(RESULT, RESULT))

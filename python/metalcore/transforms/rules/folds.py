@@ -11,11 +11,11 @@ from metalcore.graph.primitives import Pad, Reduce, Scan
 from metalcore.transforms.rules.movement import along
 from metalcore.transforms.rules.table import (
     READS,
-    Batch,
     Cotangents,
-    Row,
-    Step,
+    MappedInputs,
+    Rules,
     Tangents,
+    TapedNode,
     define,
 )
 from metalcore.transforms.values import made, shaped, stretched
@@ -45,11 +45,11 @@ def _recurrence(factors: Array, terms: Array, axis: int) -> Array:
     return terms
 
 
-def _kept(step: Step) -> Shape:
+def _kept(step: TapedNode) -> Shape:
     return tuple(1 if a in step.op.axes else n for a, n in enumerate(step.inputs[0].shape))
 
 
-def _weights(step: Step) -> Array:
+def _weights(step: TapedNode) -> Array:
     """The derivative of a reduction by each of its terms."""
     x, axes = step.array(0), step.op.axes
     if step.op.fold == "prod":
@@ -64,7 +64,7 @@ def _weights(step: Step) -> Array:
     return where(chosen, (1 / chosen.sum(axes, wide, keepdims=True)).astype(x.dtype), 0)
 
 
-def _reduce_vjp(step: Step, g: Array) -> Cotangents:
+def _reduce_vjp(step: TapedNode, g: Array) -> Cotangents:
     g = stretched(shaped(g, _kept(step)), step.inputs[0].shape)
     if step.op.fold == "sum":
         return [g]
@@ -72,19 +72,19 @@ def _reduce_vjp(step: Step, g: Array) -> Cotangents:
     return [g * weights.conj() if step.op.fold == "prod" else where(weights == 0, 0, g * weights)]
 
 
-def _reduce_jvp(step: Step, tangents: Tangents) -> Array:
+def _reduce_jvp(step: TapedNode, tangents: Tangents) -> Array:
     (t,) = tangents
     if step.op.fold == "sum":
         return step.again(t)
     return (_weights(step) * t).sum(step.op.axes)
 
 
-def _reduce_batch(step: Step, batch: Batch) -> Array:
+def _reduce_batch(step: TapedNode, batch: MappedInputs) -> Array:
     op = Reduce(step.op.fold, tuple(axis + 1 for axis in step.op.axes))
     return made(step.device, op, (batch.size, *step.shape), step.dtype, *batch.inputs)
 
 
-def _scan_vjp(step: Step, g: Array) -> Cotangents:
+def _scan_vjp(step: TapedNode, g: Array) -> Cotangents:
     axis = step.op.axis
     if step.op.fold == "sum" or step.shape[axis] == 1:
         return [_reversed(_reversed(g, axis).cumsum(axis), axis)]
@@ -93,19 +93,19 @@ def _scan_vjp(step: Step, g: Array) -> Cotangents:
     return [_reversed(later, axis) * _products_before(x, axis)]
 
 
-def _scan_jvp(step: Step, tangents: Tangents) -> Array:
+def _scan_jvp(step: TapedNode, tangents: Tangents) -> Array:
     if step.op.fold == "sum":
         return step.again(*tangents)
     x, axis = step.array(0), step.op.axis
     return _recurrence(x, _products_before(x, axis) * tangents[0], axis)
 
 
-def _scan_batch(step: Step, batch: Batch) -> Array:
+def _scan_batch(step: TapedNode, batch: MappedInputs) -> Array:
     op = Scan(step.op.fold, step.op.axis + 1)
     return made(step.device, op, (batch.size, *step.shape), step.dtype, *batch.inputs)
 
 
-define(Reduce, Row(_reduce_vjp, _reduce_jvp, _reduce_batch))
-define(Scan, Row(_scan_vjp, _scan_jvp, _scan_batch))
+define(Reduce, Rules(_reduce_vjp, _reduce_jvp, _reduce_batch))
+define(Scan, Rules(_scan_vjp, _scan_jvp, _scan_batch))
 READS["sum"] = (0b10,) * 3  # The places of a scatter, and no terms.
 READS["fmax"] = READS["fmin"] = (-1,) * 3  # Folds have these names too.

@@ -18,12 +18,12 @@ from metalcore.graph.primitives import Gather, Scatter
 from metalcore.transforms.rules.movement import check_reinterpretation, write_batch, write_jvp
 from metalcore.transforms.rules.table import (
     RESULT,
-    Batch,
     Cotangents,
     Entry,
+    MappedInputs,
     NoDerivative,
-    Row,
-    Step,
+    Rules,
+    TapedNode,
     define,
 )
 from metalcore.transforms.values import filled, made, shaped, stretched, viewed
@@ -51,7 +51,7 @@ def _rows_added(source: Entry, places: Array, rows: Array, total: Array | None) 
     return shaped(scatter_fold("sum", old, places, rows), source.shape)
 
 
-def _gather_vjp(step: Step, g: Array) -> Cotangents:
+def _gather_vjp(step: TapedNode, g: Array) -> Cotangents:
     source, before = step.inputs[0], step.op.before
     places = _numbered([step.array(n) for n in range(1, len(step.inputs))], source.shape)
     axes = range(places.ndim)
@@ -61,7 +61,7 @@ def _gather_vjp(step: Step, g: Array) -> Cotangents:
     return [partial(_rows_added, source, places.reshape(-1), rows)]
 
 
-def _gather_batch(step: Step, batch: Batch) -> Array:
+def _gather_batch(step: TapedNode, batch: MappedInputs) -> Array:
     before, device, count = step.op.before, step.device, len(batch.inputs)
     if not any(batch.mapped[1:]):
         source, shape = moveaxis(batch.inputs[0], 0, count - 1), (batch.size, *step.shape)
@@ -74,7 +74,7 @@ def _gather_batch(step: Step, batch: Batch) -> Array:
     return moveaxis(made(device, step.op, shape, step.dtype, batch.inputs[0], *places), before, 0)
 
 
-def _scatter_vjp(step: Step, g: Array) -> Cotangents:
+def _scatter_vjp(step: TapedNode, g: Array) -> Cotangents:
     check_reinterpretation(step)
     (old, value, _), offsets, region = step.inputs, step.array(2), step.op.region
     g = g if g.contiguous else g.copy()
@@ -93,7 +93,7 @@ def _scatter_vjp(step: Step, g: Array) -> Cotangents:
     return [rest, part]
 
 
-def _fold_vjp(step: Step, g: Array) -> Cotangents:
+def _fold_vjp(step: TapedNode, g: Array) -> Cotangents:
     fold, places = step.op.fold, step.array(1)
     inside, rows = ((places >= 0) & (places < len(g)))[:, None], clip(places, 0, len(g) - 1)
     if fold == "sum":
@@ -106,7 +106,7 @@ def _fold_vjp(step: Step, g: Array) -> Cotangents:
     return [where(stays, share, 0), None, where(wins, share[rows], 0)]
 
 
-def _fold_batch(step: Step, batch: Batch) -> Array:
+def _fold_batch(step: TapedNode, batch: MappedInputs) -> Array:
     (count, width), places = step.shape, batch.inputs[1].astype(dtypes.int64)
     starts = arange(batch.size, device=step.device)[:, None] * count
     places = where((places >= 0) & (places < count), places + starts, -1).reshape(-1)
@@ -114,16 +114,16 @@ def _fold_batch(step: Step, batch: Batch) -> Array:
     return shaped(scatter_fold(step.op.fold, old, places, rows), (batch.size, count, width))
 
 
-define(ScatterFold, Row(_fold_vjp, batch=_fold_batch))
-define(LastEqual, Row("its result is integers"))
+define(ScatterFold, Rules(_fold_vjp, batch=_fold_batch))
+define(LastEqual, Rules("its result is integers"))
 define(
     Gather,
-    Row(
+    Rules(
         _gather_vjp,
         lambda step, ts: step.again(ts[0], *map(step.value, range(1, len(ts)))),
         _gather_batch,
     ),
     reads=(RESULT - 2,),
 )
-define(Scatter, Row(_scatter_vjp, write_jvp, write_batch), reads=(0b100, 0b100))
-define(LastOfEach, Row("its result is integers"))
+define(Scatter, Rules(_scatter_vjp, write_jvp, write_batch), reads=(0b100, 0b100))
+define(LastOfEach, Rules("its result is integers"))

@@ -17,7 +17,15 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Pad
 from metalcore.transforms.rules.movement import along
-from metalcore.transforms.rules.table import RESULT, Batch, Cotangents, Row, Step, Tangents, define
+from metalcore.transforms.rules.table import (
+    RESULT,
+    Cotangents,
+    MappedInputs,
+    Rules,
+    Tangents,
+    TapedNode,
+    define,
+)
 from metalcore.transforms.values import made, shaped
 
 
@@ -25,7 +33,7 @@ def _adjoint(x: Array) -> Array:
     return x.conj().mT if x.dtype.kind == "c" else x.mT
 
 
-def _product_vjp(step: Step, g: Array) -> Cotangents:
+def _product_vjp(step: TapedNode, g: Array) -> Cotangents:
     left, right = step.inputs
     g, found = g.astype(step.op.dtype, copy=False), list[Array | None]([None, None])
     if left.followed:
@@ -42,14 +50,14 @@ def _product_vjp(step: Step, g: Array) -> Cotangents:
     return found
 
 
-def _product_jvp(step: Step, tangents: Tangents) -> Array:
+def _product_jvp(step: TapedNode, tangents: Tangents) -> Array:
     (left, right), unrounded = tangents, step.op.unrounded
     terms = [] if left is None else [multiply(left, step.array(1), unrounded)]
     terms += [] if right is None else [multiply(step.array(0), right, unrounded)]
     return sum(terms[1:], terms[0])
 
 
-def _product_batch(step: Step, batch: Batch) -> Array:
+def _product_batch(step: TapedNode, batch: MappedInputs) -> Array:
     a, b = (batch.aligned(number, len(step.shape)) for number in (0, 1))
     return multiply(a, b, step.op.unrounded)
 
@@ -61,7 +69,7 @@ def _resized(x: Array, axis: int, length: int) -> Array:
     return made(x.device, Pad((0,) * x.ndim, "constant"), shape, x.dtype, x, x.dtype.type(0))
 
 
-def _fourier_vjp(step: Step, g: Array) -> Cotangents:
+def _fourier_vjp(step: TapedNode, g: Array) -> Cotangents:
     """Each transform's adjoint runs the other way, with the same factor."""
     op = step.op
     norm: Any = {"backward": "forward", "forward": "backward"}.get(op.norm, op.norm)
@@ -84,46 +92,46 @@ def _dense(x: Any) -> Array:
     return x if x.contiguous else x.copy()  # type: ignore[no-any-return]
 
 
-def _fourier_batch(step: Step, batch: Batch) -> Array:
+def _fourier_batch(step: TapedNode, batch: MappedInputs) -> Array:
     op = replace(step.op, axes=tuple(axis + 1 for axis in step.op.axes))
     return made(step.device, op, (batch.size, *step.shape), step.dtype, _dense(batch.inputs[0]))
 
 
-def _order(step: Step, x: Array, descending: bool) -> Array:
+def _order(step: TapedNode, x: Array, descending: bool) -> Array:
     return made(step.device, Sort(x.dtype, descending, True), x.shape, dtypes.int64, x)
 
 
-def _sort_vjp(step: Step, g: Array) -> Cotangents:
+def _sort_vjp(step: TapedNode, g: Array) -> Cotangents:
     ranks = _order(step, _order(step, step.array(0), step.op.descending), False)
     return [take_along_axis(g, ranks, -1)]
 
 
-def _sort_jvp(step: Step, tangents: Tangents) -> Array:
+def _sort_jvp(step: TapedNode, tangents: Tangents) -> Array:
     return take_along_axis(tangents[0], _order(step, step.array(0), step.op.descending), -1)
 
 
-def _rows_batch(step: Step, batch: Batch) -> Array:
+def _rows_batch(step: TapedNode, batch: MappedInputs) -> Array:
     return made(step.device, step.op, (batch.size, *step.shape), step.dtype, *batch.inputs)
 
 
-def _select_vjp(step: Step, g: Array) -> Cotangents:
+def _select_vjp(step: TapedNode, g: Array) -> Cotangents:
     """Equal elements share it."""
     found = step.array(0)[..., None, :] == step.result()[..., None]
     shares = g / found.sum(-1).astype(g.dtype)
     return [where(found, shares[..., None], 0).sum(-2), None]
 
 
-def _select_batch(step: Step, batch: Batch) -> Array:
+def _select_batch(step: TapedNode, batch: MappedInputs) -> Array:
     shape = batch.size, *step.shape
     return made(step.device, step.op, shape, step.dtype, batch.spread(0), batch.spread(1))
 
 
-def _search_batch(step: Step, batch: Batch) -> Array:
+def _search_batch(step: TapedNode, batch: MappedInputs) -> Array:
     return batch.one_by_one(step) if batch.mapped[0] else _rows_batch(step, batch)
 
 
-define(Product, Row(_product_vjp, _product_jvp, _product_batch), reads=(2, 1))
-define(Fourier, Row(_fourier_vjp, lambda s, ts: s.again(_dense(ts[0])), _fourier_batch), reads=())
-define(Sort, Row(_sort_vjp, _sort_jvp, _rows_batch), reads=(1,))
-define(Select, Row(_select_vjp, batch=_select_batch), reads=(1 | RESULT,))
-define(Search, Row("its result is integers", batch=_search_batch))
+define(Product, Rules(_product_vjp, _product_jvp, _product_batch), reads=(2, 1))
+define(Fourier, Rules(_fourier_vjp, lambda s, ts: s.again(_dense(ts[0])), _fourier_batch), reads=())
+define(Sort, Rules(_sort_vjp, _sort_jvp, _rows_batch), reads=(1,))
+define(Select, Rules(_select_vjp, batch=_select_batch), reads=(1 | RESULT,))
+define(Search, Rules("its result is integers", batch=_search_batch))

@@ -17,13 +17,13 @@ from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout, Shape, dense, layout_of, picked
 from metalcore.graph.primitives import Concatenate, Pad, Update
 from metalcore.transforms.rules.table import (
-    Batch,
     Cotangents,
     Entry,
+    MappedInputs,
     NoDerivative,
-    Row,
-    Step,
+    Rules,
     Tangents,
+    TapedNode,
     define,
 )
 from metalcore.transforms.values import filled, made, shaped, updated, viewed
@@ -33,7 +33,7 @@ def _count(entry: Entry, dtype: DType) -> int:
     return entry.layout.size * entry.dtype.itemsize // dtype.itemsize
 
 
-def check_reinterpretation(step: Step) -> None:
+def check_reinterpretation(step: TapedNode) -> None:
     """Only the parts of complex numbers can be read as another dtype."""
     source = step.inputs[0].dtype
     if dtypes.real_part(source) is not dtypes.real_part(step.dtype):
@@ -108,7 +108,7 @@ def _added(source: Entry, view: Layout, g: Array, total: Array | None) -> Array:
     return term if total is None else total + term
 
 
-def _view_vjp(step: Step, g: Array) -> Cotangents:
+def _view_vjp(step: TapedNode, g: Array) -> Cotangents:
     check_reinterpretation(step)
     view: Layout = step.op
     if view.repeats():
@@ -123,7 +123,7 @@ def _view_vjp(step: Step, g: Array) -> Cotangents:
     return [partial(_added, step.inputs[0], view, g)]
 
 
-def _view_jvp(step: Step, tangents: Tangents) -> Array:
+def _view_jvp(step: TapedNode, tangents: Tangents) -> Array:
     check_reinterpretation(step)
     return step.again(*tangents)
 
@@ -132,7 +132,7 @@ def batched_region(region: Layout, size: int, stride: int) -> Layout:
     return layout_of((size, *region.shape), (stride, *region.strides), region.offset)
 
 
-def _view_batch(step: Step, batch: Batch) -> Array:
+def _view_batch(step: TapedNode, batch: MappedInputs) -> Array:
     view = batched_region(step.op, batch.size, _count(step.inputs[0], step.dtype))
     return viewed(batch.inputs[0], view, step.dtype)
 
@@ -143,7 +143,7 @@ def _part(g: Array, region: Layout) -> Array:
     return part.copy() if 8 * region.size <= g.size else part
 
 
-def _update_vjp(step: Step, g: Array) -> Cotangents:
+def _update_vjp(step: TapedNode, g: Array) -> Cotangents:
     check_reinterpretation(step)
     old, value = step.inputs
     region, rest = step.op.region, None
@@ -154,7 +154,7 @@ def _update_vjp(step: Step, g: Array) -> Cotangents:
     return [rest, part]
 
 
-def write_jvp(step: Step, tangents: Tangents) -> Array:
+def write_jvp(step: TapedNode, tangents: Tangents) -> Array:
     check_reinterpretation(step)
     old, value = tangents[:2]
     old = step.zeros(0) if old is None else old
@@ -162,7 +162,7 @@ def write_jvp(step: Step, tangents: Tangents) -> Array:
     return step.again(old, step.dtype.type(0) if value is None else value, *offsets)
 
 
-def write_batch(step: Step, batch: Batch) -> Array:
+def write_batch(step: TapedNode, batch: MappedInputs) -> Array:
     region = step.op.region
     op = type(step.op)(batched_region(region, batch.size, math.prod(step.shape)))
     given = [batch.aligned(n, len(region.shape)) for n in range(1, len(batch.inputs))]
@@ -193,7 +193,7 @@ def as_increment(entry: Entry, entries: list[Entry]) -> Entry:
     return entry._replace(op=op, inputs=(old, total.inputs[1]))
 
 
-def _increment_vjp(step: Step, g: Array) -> Cotangents:
+def _increment_vjp(step: TapedNode, g: Array) -> Cotangents:
     old, change = step.inputs
     part = None
     if change.followed:
@@ -223,7 +223,7 @@ def _folded_border(g: Array, axis: int, before: int, extent: int, mode: str) -> 
     return total
 
 
-def _pad_vjp(step: Step, g: Array) -> Cotangents:
+def _pad_vjp(step: TapedNode, g: Array) -> Cotangents:
     op, shape = step.op, step.inputs[0].shape
     if op.mode == "constant":
         inner = (slice(start, start + n) for start, n in zip(op.before, shape, strict=True))
@@ -237,32 +237,32 @@ def _pad_vjp(step: Step, g: Array) -> Cotangents:
     return [g]
 
 
-def _pad_jvp(step: Step, tangents: Tangents) -> Array:
+def _pad_jvp(step: TapedNode, tangents: Tangents) -> Array:
     return step.again(tangents[0], *[step.dtype.type(0)] * (len(tangents) - 1))
 
 
-def _pad_batch(step: Step, batch: Batch) -> Array:
+def _pad_batch(step: TapedNode, batch: MappedInputs) -> Array:
     op = Pad((0, *step.op.before), step.op.mode)
     return made(step.device, op, (batch.size, *step.shape), step.dtype, *batch.inputs)
 
 
-def _concatenate_vjp(step: Step, g: Array) -> Cotangents:
+def _concatenate_vjp(step: TapedNode, g: Array) -> Cotangents:
     axis = step.op.axis
     edges = itertools.accumulate((entry.shape[axis] for entry in step.inputs), initial=0)
     return [along(g, axis, slice(*ends)) for ends in itertools.pairwise(edges)]
 
 
-def _concatenate_jvp(step: Step, tangents: Tangents) -> Array:
+def _concatenate_jvp(step: TapedNode, tangents: Tangents) -> Array:
     return step.again(*(step.zeros(n) if t is None else t for n, t in enumerate(tangents)))
 
 
-def _concatenate_batch(step: Step, batch: Batch) -> Array:
+def _concatenate_batch(step: TapedNode, batch: MappedInputs) -> Array:
     op, inputs = Concatenate(step.op.axis + 1), map(batch.spread, range(len(batch.inputs)))
     return made(step.device, op, (batch.size, *step.shape), step.dtype, *inputs)
 
 
-define(Layout, Row(_view_vjp, _view_jvp, _view_batch))
-define(Update, Row(_update_vjp, write_jvp, write_batch), reads=())
-define(Increment, Row(_increment_vjp))
-define(Pad, Row(_pad_vjp, _pad_jvp, _pad_batch), reads=())
-define(Concatenate, Row(_concatenate_vjp, _concatenate_jvp, _concatenate_batch), reads=())
+define(Layout, Rules(_view_vjp, _view_jvp, _view_batch))
+define(Update, Rules(_update_vjp, write_jvp, write_batch), reads=())
+define(Increment, Rules(_increment_vjp))
+define(Pad, Rules(_pad_vjp, _pad_jvp, _pad_batch), reads=())
+define(Concatenate, Rules(_concatenate_vjp, _concatenate_jvp, _concatenate_batch), reads=())

@@ -45,7 +45,7 @@ class Entry(NamedTuple):
         return self.layout.shape
 
 
-class Step:
+class TapedNode:
     """A node, as its rules see it."""
 
     __slots__ = ("_entry", "_place", "_value", "device", "dtype", "inputs", "op", "shape")
@@ -84,7 +84,7 @@ Cotangents = Sequence[Array | Adder | None]
 Tangents = Sequence[Array | None]
 
 
-class Batch(NamedTuple):
+class MappedInputs(NamedTuple):
     """The inputs of a step. Those that differ between examples have one more axis in front."""
 
     size: int
@@ -103,38 +103,38 @@ class Batch(NamedTuple):
             return x
         return values.shaped(x, (self.size, *[1] * (ndim + 1 - x.ndim), *x.shape[1:]))
 
-    def one_by_one(self, step: Step) -> Array:
+    def one_by_one(self, step: TapedNode) -> Array:
         pairs = list(zip(self.inputs, self.mapped, strict=True))
         # Copies, since a kernel may need its inputs aligned or contiguous.
         examples = ((x[n].copy() if own else x for x, own in pairs) for n in range(self.size))
         return stack([step.again(*inputs) for inputs in examples])
 
 
-class Row(NamedTuple):
-    vjp: Callable[[Step, Array], Cotangents] | str
+class Rules(NamedTuple):
+    vjp: Callable[[TapedNode, Array], Cotangents] | str
     """From the result's cotangent, those of the followed inputs, which may be still broadcast and
     of any dtype. Or the reason why there is no derivative."""
-    jvp: Callable[[Step, Tangents], Array | None] | None = None
+    jvp: Callable[[TapedNode, Tangents], Array | None] | None = None
     """By default, the transpose of `vjp`."""
-    batch: Callable[[Step, Batch], Array] | None = None
+    batch: Callable[[TapedNode, MappedInputs], Array] | None = None
     """By default, a loop over the examples."""
 
 
-ROWS: dict[type, Row] = {}
-_UNKNOWN = Row("it has no rule")
+ROWS: dict[type, Rules] = {}
+_UNKNOWN = Rules("it has no rule")
 
 
-def define(primitive: type[Any], row: Row, reads: tuple[int, ...] | None = None) -> None:
+def define(primitive: type[Any], row: Rules, reads: tuple[int, ...] | None = None) -> None:
     ROWS[primitive] = row
     if reads is not None:
         READS[primitive.name] = reads
 
 
-def row_of(op: object) -> Row:
+def row_of(op: object) -> Rules:
     return ROWS.get(type(op), _UNKNOWN)
 
 
-def bilinear(step: Step, tangents: Tangents) -> Array:
+def bilinear(step: TapedNode, tangents: Tangents) -> Array:
     """The `jvp` of a product of two inputs."""
     left, right = tangents
     if left is None or right is None:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Container", "Section", "Source", "opened"]
+__all__ = ["Section", "SectionedFile", "Source", "opened"]
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 """A file's path, or its contents."""
@@ -77,7 +77,7 @@ class Section(NamedTuple):
             view, offset = view[done:], offset + done
 
 
-class Container:
+class SectionedFile:
     """A file whose table of sections has been checked against its size."""
 
     def __init__(self, whole: Section, magic: bytes, names: Mapping[int, str]) -> None:
@@ -124,7 +124,7 @@ class Container:
 @contextmanager
 def opened(
     role: str, source: Source, magic: bytes, names: Mapping[int, str]
-) -> Iterator[Container]:
+) -> Iterator[SectionedFile]:
     """A file, or its contents. `role` and the `names` of its sections are for errors."""
     if isinstance(source, bytes | bytearray | memoryview):
         data = memoryview(source).cast("B")
@@ -133,7 +133,7 @@ def opened(
             target[:] = data[offset : offset + len(target)]
             return len(target)
 
-        yield Container(Section(f"groth16: {role}", copy, 0, len(data)), magic, names)
+        yield SectionedFile(Section(f"groth16: {role}", copy, 0, len(data)), magic, names)
         return
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
@@ -146,4 +146,4 @@ def opened(
     with open(source, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         whole = Section(place, lambda view, at: os.preadv(file.fileno(), [view], at), 0, size)
-        yield Container(whole, magic, names)
+        yield SectionedFile(whole, magic, names)

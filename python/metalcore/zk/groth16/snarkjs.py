@@ -17,7 +17,7 @@ from metalcore.zk.curve import Curve, curve_named
 from metalcore.zk.field import Field
 from metalcore.zk.group import Group, Point, PointArray
 
-__all__ = ["Json", "Node", "key_json", "load", "proof_json", "read_points"]
+__all__ = ["Json", "JsonValue", "key_json", "load", "proof_json", "read_points"]
 
 Json = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Any]
 """A file's path, or its parsed contents."""
@@ -30,7 +30,7 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')
 _NUMBER = re.compile(r"[0-9]{1,400}|0[xX][0-9a-fA-F]{1,400}")
 
 
-class Node(NamedTuple):
+class JsonValue(NamedTuple):
     """A JSON value and where it is."""
 
     value: Any
@@ -53,24 +53,26 @@ class Node(NamedTuple):
             got = integers.shown(value) if isinstance(value, int) else f"{value!r:.130}"
         return ValueError(f"{self.place}: expected {expected}, got {got}")
 
-    def member(self, name: str) -> Node:
+    def member(self, name: str) -> JsonValue:
         """A field that must be there."""
         if not isinstance(self.value, Mapping):
             raise self.refuse(f"an object with the field {name!r}")
         if name not in self.value:
             raise ValueError(f"{self.place}: expected the field {name!r}, which is missing")
-        return Node(self.value[name], self.document, name)
+        return JsonValue(self.value[name], self.document, name)
 
-    def optional(self, name: str) -> Node | None:
+    def optional(self, name: str) -> JsonValue | None:
         """A field that may be absent."""
         absent = isinstance(self.value, Mapping) and name not in self.value
         return None if absent else self.member(name)
 
-    def items(self, *lengths: int) -> list[Node]:
+    def items(self, *lengths: int) -> list[JsonValue]:
         """The items of a list, which has one of these lengths if any is given."""
         if not isinstance(self.value, list | tuple) or (lengths and len(self.value) not in lengths):
             raise self.refuse(f"a list of {lengths[0]}" if lengths else "a list")
-        return [Node(item, self.document, f"{self.path}[{i}]") for i, item in enumerate(self.value)]
+        return [
+            JsonValue(item, self.document, f"{self.path}[{i}]") for i, item in enumerate(self.value)
+        ]
 
     def integer(self) -> int:
         """An integer, perhaps written as a decimal or hexadecimal string."""
@@ -131,10 +133,10 @@ def _parse(data: bytes) -> Any:
     return json.loads(text, object_pairs_hook=_without_repeats)
 
 
-def load(role: str, source: Json) -> Node:
+def load(role: str, source: Json) -> JsonValue:
     """The root of a file, or of a parsed value. `role` names it in errors."""
     if not isinstance(source, str | os.PathLike):
-        return Node(source, role)
+        return JsonValue(source, role)
     if isinstance(source, str) and source.lstrip()[:1] in ("{", "[") and not os.path.exists(source):
         raise ValueError(f"groth16: {role}: expected a path or parsed JSON, got JSON text")
     document = f"{role} '{os.fspath(source)}'"
@@ -143,12 +145,12 @@ def load(role: str, source: Json) -> Node:
     if len(data) > _LARGEST_FILE:
         raise ValueError(f"groth16: {document}: expected at most 256 MiB of JSON, got more")
     try:
-        return Node(_parse(data), document)
+        return JsonValue(_parse(data), document)
     except ValueError as error:
         raise ValueError(f"groth16: {document}: not valid JSON: {error}") from None
 
 
-def read_points(nodes: Sequence[Node], group: Group, device: Device) -> PointArray:
+def read_points(nodes: Sequence[JsonValue], group: Group, device: Device) -> PointArray:
     """An array of checked points."""
     points = [node.point(group) for node in nodes]
     try:

@@ -6,7 +6,7 @@ from metalcore.runtime import Device
 from metalcore.zk import secrecy
 from metalcore.zk.curve import Curve, bls12_381, bn254
 from metalcore.zk.field import FieldArray
-from metalcore.zk.groth16.sections import Container, Section
+from metalcore.zk.groth16.sections import Section, SectionedFile
 from metalcore.zk.integers import InvalidElement
 
 __all__ = ["SECTIONS", "read_values", "values_of"]
@@ -14,7 +14,7 @@ __all__ = ["SECTIONS", "read_values", "values_of"]
 SECTIONS = {1: "header", 2: "values"}
 
 
-def values_of(file: Container, curve: Curve, count: int) -> Section:
+def values_of(file: SectionedFile, curve: Curve, count: int) -> Section:
     """The section of values, once the file is seen to hold `count` of this curve's scalars."""
     header, size = file[1], curve.Fr.itemsize
     wanted = f"the key's field, {curve.Fr.name}"

@@ -17,7 +17,7 @@ from metalcore.runtime import Device
 from metalcore.zk.curve import Curve, bls12_381, bn254
 from metalcore.zk.elements import allocate
 from metalcore.zk.field import FieldArray
-from metalcore.zk.groth16.sections import Container, Section
+from metalcore.zk.groth16.sections import Section, SectionedFile
 from metalcore.zk.group import Group, PointArray
 from metalcore.zk.integers import InvalidElement
 from metalcore.zk.sparse import SparseMatrix
@@ -69,7 +69,7 @@ class KeyFile:
     `advance` hears of the bytes that have been read since its last call.
     """
 
-    def __init__(self, file: Container, device: Device, advance: Callable[[int], None]) -> None:
+    def __init__(self, file: SectionedFile, device: Device, advance: Callable[[int], None]) -> None:
         self._file, self._device, self._advance = file, device, advance
         if (protocol := int.from_bytes(file[1].read(0, 4), "little")) != 1:
             got = _PROTOCOLS.get(protocol, f"protocol {protocol}")

@@ -9,6 +9,6 @@ from metalcore.integrations.torch.operations import (  # noqa: F401
     movement,
     windows,
 )
-from metalcore.integrations.torch.operations.table import Row, row_of
+from metalcore.integrations.torch.operations.table import Translation, row_of
 
-__all__ = ["Row", "row_of"]
+__all__ = ["Translation", "row_of"]

@@ -15,19 +15,19 @@ Kind = Literal["plain", "elementwise", "comparison", "random"]
 _F = TypeVar("_F", bound=Function)
 
 
-class Row(NamedTuple):
+class Translation(NamedTuple):
     function: Function
     kind: Kind
     """An `elementwise` function gets its arrays in the dtype that PyTorch computes the result in,
     and a `comparison` in their common one. A `random` one first gets a source of draws."""
 
 
-ROWS: dict[str, Row] = {}
+ROWS: dict[str, Translation] = {}
 """By an overload's name, such as `max.dim`, or by an operation's for all its overloads."""
 
 
 def define(kind: Kind = "plain", /, **functions: Function) -> None:
-    ROWS.update({name: Row(function, kind) for name, function in functions.items()})
+    ROWS.update({name: Translation(function, kind) for name, function in functions.items()})
 
 
 def implements(*names: str, kind: Kind = "plain") -> Callable[[_F], _F]:
@@ -38,7 +38,7 @@ def implements(*names: str, kind: Kind = "plain") -> Callable[[_F], _F]:
     return register
 
 
-def row_of(operation: Any) -> Row | None:
+def row_of(operation: Any) -> Translation | None:
     """`None` for one that we lack."""
     name = str(operation).removeprefix("aten.")
     return ROWS.get(name) or ROWS.get(name.rpartition(".")[0])
