@@ -67,6 +67,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
         from metalcore.integrations.prismo import register
 
         cupy = cupy_for(device)
+        own: dict[str, Callable[[], object]]
         own = {"cupy": cupy.cuda.Device().synchronize} if cupy else on_host
         yield from _compare("prismo", prismo, _prismo_scene, lambda: register(device), own, device)
     peer = torch_for(device)

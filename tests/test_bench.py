@@ -42,7 +42,13 @@ def test_the_table_and_the_chart_show_a_miss():
     run = run_of(Result("x < y", 4, "ms", "peer", 2, at_most=1.1))
     assert "| x < y | 4 ms | peer, 2 | 2 | ≤ 1.1 ×, **missed** |" in report.markdown(run)
     texts = [node.text for node in ElementTree.fromstring(chart.draw(run))]
-    assert texts[-4] == "x < y / peer" and texts[-1] == "0.5"
+    assert texts[-4] == "x < y / peer" and texts[-1] == "0.5, goal missed"
+
+
+def test_the_chart_draws_a_loss_that_has_no_goal():
+    run = run_of(Result("slow", 1, "GB/s", "peer", 4), Result("alone", 1, "GB/s"))
+    *_, label, bar, figure = ElementTree.fromstring(chart.draw(run))
+    assert (label.text, figure.text, bar.get("width")) == ("slow / peer", "0.25", "48.0")
 
 
 def test_the_pose_is_a_second_column_and_a_second_bar():

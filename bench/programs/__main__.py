@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import metalcore as mc
-from bench import report
+from bench import chart, report
 from bench.programs import PROGRAMS, goals, overheads
-from bench.programs.runners import JIT, OURS, PEERS, POSED
+from bench.programs.runners import JAX, JIT, OURS, PEERS, POSED, TORCH
 from bench.programs.workers import Timing, timings
 
 _COLUMNS = *OURS, POSED, *PEERS
@@ -21,6 +21,12 @@ def _line(timing: Timing) -> str:
     return f"{timing.name:22}{''.join(cells)}{speed}".rstrip() + failures
 
 
+def _headline(run: report.Report) -> report.Report:
+    """Each program under `jit` beside the better compiler, the fastest first."""
+    rows = [r for r in run if r.name.endswith(f", {JIT}") and r.peer in (JAX, TORCH)]
+    return report.Report(run.hardware, {"programs": sorted(rows, key=lambda r: -(r.ratio or 0))})
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.programs", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PROGRAM", help=f"of {', '.join(PROGRAMS)}")
@@ -29,7 +35,7 @@ def main() -> int:
     parser.add_argument("--pose", action="store_true", help="time the Apple pose too")
     parser.add_argument("--overheads", action="store_true", help="time the host, and no program")
     parser.add_argument("--workers", type=int, help="processes that compile; default: one a core")
-    parser.add_argument("--json", type=Path, help="where to write the results")
+    parser.add_argument("--json", type=Path, help="where to write the results, and a chart as .svg")
     args = parser.parse_args()
     if unknown := set(args.names) - set(PROGRAMS):
         parser.error(f"expected programs among {', '.join(PROGRAMS)}, got {', '.join(unknown)}")
@@ -50,6 +56,7 @@ def main() -> int:
         results.append(result)
     if args.json:
         new.save(args.json)
+        args.json.with_suffix(".svg").write_text(chart.draw(_headline(new)), encoding="utf-8")
     return any(timing.failures for timing in done)
 
 

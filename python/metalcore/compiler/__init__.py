@@ -80,7 +80,7 @@ def _compiled(
     program, scheduled = planned(device, listing, hot, shifted, tuner if tuned else None)
     _build(device, program.steps, parallel=not hot or trials == math.inf)
     generic = any(
-        step.source and "p.s" in step.source.text
+        step.source and step.source.generic
         for step in program.steps
         if step.group and step.group.body and step.group.body.points >= _WORTH_SIZING
     )

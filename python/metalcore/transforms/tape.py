@@ -26,7 +26,6 @@ from metalcore.transforms.rules.table import Entry
 from metalcore.transforms.values import Value, whole
 
 Mode = Literal["reverse", "forward", "batch"]
-Arrays = Sequence[Array]
 
 
 def user_line() -> str:

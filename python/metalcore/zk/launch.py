@@ -79,7 +79,8 @@ _tables = _Tables()
 
 def per_device() -> dict[Device, Buffer]:
     """A place for a table on each device."""
-    _tables.append(tables := {})
+    tables: dict[Device, Buffer] = {}
+    _tables.append(tables)
     return tables
 
 

@@ -1,11 +1,11 @@
 """Multi-scalar multiplication by Pippenger's method. The kernels say how the work is shared."""
 
 import functools
-import struct
 from enum import IntEnum
 from typing import NamedTuple
 
 from metalcore.runtime import Buffer, Device
+from metalcore.runtime.structs import ShaderStruct
 from metalcore.zk import secrecy
 from metalcore.zk.group import Group, PointArray
 from metalcore.zk.launch import full_width, launch, suits_teams
@@ -17,6 +17,7 @@ _MOST_ENTRIES = 2**30  # Of one sort, whose counts must fit 31 bits.
 _MOST_BUCKETS = 2**22  # Of the sums that share a sort.
 _SCALAR_BYTES = 32
 _LEAST_SHARE = 8
+_SORT_JOB = ShaderStruct("zk/msm_sort.metal", "SortJob")
 _SCAN_RUN = 32
 _FAN_IN = 4  # Of the trees, whose levels a GPU runs one after another at a thread's speed.
 _LINK_BYTES = 16
@@ -109,7 +110,7 @@ def _sort(
     kernel = device.builtin("zk/msm_sort.metal", "msm_sort", **defines)
     entries = secrecy.empty(device, 4 * count * windows.total)
     counters = secrecy.zeroed(device, 4 * (count // width) * windows.buckets)
-    job = struct.pack("5I", windows.bits, windows.sets, width, points, first)
+    job = _SORT_JOB.pack(windows.bits, windows.sets, width, points, first)
     grid, group = (count, windows.total), min(256, kernel.max_threads_per_threadgroup)
     kernel(job, scalars, counters, entries, 0, grid=grid, threadgroup=group)
     _scan(device, counters)

@@ -6,6 +6,7 @@ import struct
 from enum import IntEnum
 
 from metalcore.runtime import Buffer, Device
+from metalcore.runtime.structs import ShaderStruct
 from metalcore.zk import integers
 from metalcore.zk.elements import Elements, Kind, expect
 from metalcore.zk.field import Field, Scalars, plain_scalars
@@ -19,6 +20,7 @@ __all__ = ["TargetArray", "TargetGroup"]
 # PairingOperation and kLongestRun in pairing.metal.
 _Op = IntEnum("_Op", "MILLER PRODUCT FINISH MULTIPLY INVERT POWER POWER_ALL", start=0)
 _LONGEST_RUN = 4
+_TEAM_JOB = ShaderStruct("zk/pairing_teams.metal", "TeamJob")
 _TEAMWORK, _TEAM_THREADS = (_Op.MILLER, _Op.PRODUCT, _Op.FINISH), 72  # Of pairing_teams.metal.
 _PRODUCTS = {_Op.MILLER: 9000, _Op.FINISH: 9000, _Op.POWER: 12000, _Op.POWER_ALL: 12000}
 
@@ -71,7 +73,7 @@ class TargetGroup(Kind):
         if operation in _TEAMWORK and suits_teams(device, len(a)):
             shader = "zk/pairing_teams.metal"
             kernel = arithmetic_kernel(device, shader, "pair_in_teams", ZK_CURVE=curve)
-            job = struct.pack("3I", operation, len(a), run)
+            job = _TEAM_JOB.pack(operation, len(a), run)
             kernel(job, *operands, groups=threads, threadgroup=_TEAM_THREADS)
         elif threads:
             launch(

@@ -352,7 +352,7 @@ def _across(writer: Writer) -> Launch:
             with terms(not scans):
                 _sweep(writer, inner, (low, high), phase.roots, lambda: each_row(phase))  # noqa: B023
             writer.names.update({fold: totals[fold] for fold in phase.folds})
-    writer.names.update(totals)
+    writer.names.update(totals.items())
     if own := [store for store in body.stores if not in_loop(body, store)]:
         _sweep(writer, inner, (low, high), parts_of(own), lambda: writer.store_all(own))
     return Launch("scan" if scans else "row", (-(-inner.extent // taken), others, 1), _ONE)

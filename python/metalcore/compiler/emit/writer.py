@@ -74,6 +74,8 @@ class KernelSource(NamedTuple):
     """Whether it takes a status word."""
     launch: Launch
     work: float
+    generic: bool
+    """Whether it takes sizes as arguments."""
 
 
 def cone(roots: Iterable[Argument], known: Container[Any] = ()) -> list[Value]:
@@ -324,7 +326,7 @@ class Writer:
         reach = max((node.size for node in (*body.sources, *body.outputs)), default=0)
         reach = max([reach, body.points, *(abs(end) for i in body.indices() for end in i.range())])
         wide = not body.target.gpu or reach >= (1 << 31) - (1 << 20)
-        lines = self.lines
+        lines, generic = self.lines, bool(self._sizes)
         work = work_of(body)
         if divisible := work >= DIVISIBLE_FROM:
             lines = ["  const uint3 group = origin + given;", *lines]
@@ -368,7 +370,9 @@ class Writer:
         if 0 < _emulated_operations(body) <= _MOST_INLINED:
             text = "#define METALCORE_INLINE_FLOAT64\n" + text
         buffers = [node for node, _ in self._buffers]
-        return KernelSource(name, text, buffers, arguments, numbers, turn, checks, launch, work)
+        return KernelSource(
+            name, text, buffers, arguments, numbers, turn, checks, launch, work, generic
+        )
 
     def _arguments(self, code: str) -> tuple[list[str], bytes, list[tuple[Node, int]], int]:
         """The widest fields come first, so that none needs padding."""

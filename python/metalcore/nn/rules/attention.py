@@ -6,7 +6,6 @@ Where that does not serve, as for a second derivative, products do, a block of q
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -23,6 +22,7 @@ from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.nn.attention import DenseAttention, PagedAttention
 from metalcore.nn.rules.attention_kernel import AttentionBackward, serves
 from metalcore.runtime import Device
+from metalcore.runtime.structs import ShaderStruct
 from metalcore.transforms.derivatives import stop_gradient
 from metalcore.transforms.rules.table import (
     RESULT,
@@ -37,11 +37,12 @@ from metalcore.transforms.values import covers_its_cell, filled, made, shaped, v
 
 MOST_SCORES = 1 << 25
 """In a block, unless one query has more."""
+_BLOCK = ShaderStruct("nn/attention_kept.metal", "Block")
 
 
 @dataclass(frozen=True, slots=True)
 class Kept(LibraryPrimitive):
-    """From the `Draw` of an `DenseAttention`, the weights that its dropout keeps in a block."""
+    """From the `Draw` of a `DenseAttention`, the weights that its dropout keeps in a block."""
 
     shape: Shape
     first: int
@@ -51,7 +52,7 @@ class Kept(LibraryPrimitive):
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         outer, inner, heads, rows, keys = self.shape
         kernel = device.builtin("nn/attention_kept.metal", "attention_kept")
-        block = struct.pack("5I", self.first, rows, keys, heads, int(self.dropout * 2**32))
+        block = _BLOCK.pack(self.first, rows, keys, heads, int(self.dropout * 2**32))
         return lambda buffers, _: kernel(*buffers, block, grid=(rows * keys, heads, outer * inner))
 
 
