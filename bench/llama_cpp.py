@@ -54,26 +54,33 @@ def installed() -> bool:
     return all(map(shutil.which, ("llama-bench", "llama-quantize")))
 
 
+def _write_floats(name: str, path: Path) -> None:
+    models, transformers = from_tests("llm_models"), importlib.import_module("transformers")
+    if name == MODELS[0]:
+        model = transformers.AutoModelForCausalLM.from_pretrained(models.REAL)
+    else:
+        sizes = {"vocab_size": 49152, "hidden_size": 1024, "intermediate_size": 3072}
+        sizes |= {"num_hidden_layers": 8, "num_attention_heads": 16, "num_key_value_heads": 8}
+        model = models.tiny_model(
+            model_type="qwen3", head_dim=128, tie_word_embeddings=True, **sizes
+        )
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(models.REAL)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    models.write_gguf(path.with_suffix(".part"), model, tokenizer, "F16", pre="smollm").rename(path)
+
+
 def model_file(name: str, format: str) -> Path:
     """One of MODELS as `llama-quantize` makes it, kept with the tests' downloads."""
     path: Path = from_tests("corpus.download").cache_folder() / f"{name}-{format}.gguf"
-    if not path.is_file():
-        models, transformers = from_tests("llm_models"), importlib.import_module("transformers")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        whole, rounded = path.with_suffix(".f16"), path.with_suffix(".part")
-        if name == MODELS[0]:
-            model = transformers.AutoModelForCausalLM.from_pretrained(models.REAL)
-        else:
-            sizes = {"vocab_size": 49152, "hidden_size": 1024, "intermediate_size": 3072}
-            sizes |= {"num_hidden_layers": 8, "num_attention_heads": 16, "num_key_value_heads": 8}
-            model = models.tiny_model(
-                model_type="qwen3", head_dim=128, tie_word_embeddings=True, **sizes
-            )
-        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(models.REAL)
-        models.write_gguf(whole, model, tokenizer, "F16", pre="smollm")
-        subprocess.run(["llama-quantize", whole, rounded, format], check=True, capture_output=True)
-        whole.unlink()
-        rounded.rename(path)
+    if path.is_file():
+        return path
+    if format == "F16":
+        _write_floats(name, path)
+    else:
+        part = path.with_suffix(".part")
+        command = ["llama-quantize", str(model_file(name, "F16")), str(part), format]
+        subprocess.run(command, check=True, capture_output=True)
+        part.rename(path)
     return path
 
 
