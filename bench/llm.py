@@ -21,7 +21,7 @@ from bench.seeded_models import seven_billion
 from metalcore.llm import ops
 from metalcore.llm.architectures import ARCHITECTURES
 from metalcore.llm.batch import PAGE
-from metalcore.llm.engine import Engine, Run
+from metalcore.llm.engine import Run, StepEngine
 from metalcore.llm.files.checkpoint import Checkpoint
 from metalcore.llm.formats import FORMATS
 from metalcore.llm.network import load_network
@@ -33,7 +33,7 @@ _PROMPT, _WRITTEN = 128, 32
 
 class OneSequence:
     def __init__(self, checkpoint: Checkpoint, device: mc.Device, context: int) -> None:
-        self.engine = Engine(load_network(checkpoint, device, context=context), context // PAGE)
+        self.engine = StepEngine(load_network(checkpoint, device, context=context), context // PAGE)
         self.length, self._pages = 0, range(context // PAGE)
 
     def add(self, ids: range) -> mc.Array:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.files.checkpoint import Checkpoint, Config, Routing
-from metalcore.llm.files.tensors import Tensor
+from metalcore.llm.files.tensors import StoredTensor
 from metalcore.llm.formats import FORMATS
 from metalcore.llm.rotary import Rotary
 
@@ -41,20 +41,20 @@ def _repeat(pattern: NDArray[np.uint8], out: NDArray[np.uint8]) -> None:
     out[whole:] = pattern.ravel()[: len(out) - whole]
 
 
-def matrix(format: str, *shape: int) -> Tensor:
-    return Tensor(shape, FORMATS[format], partial(_repeat, random_rows(format, shape[-1])))
+def matrix(format: str, *shape: int) -> StoredTensor:
+    return StoredTensor(shape, FORMATS[format], partial(_repeat, random_rows(format, shape[-1])))
 
 
-def _floats(*shape: int, mean: float = 0, seed: int = 0) -> Tensor:
+def _floats(*shape: int, mean: float = 0, seed: int = 0) -> StoredTensor:
     values = np.random.default_rng(seed).normal(mean, 0.02, shape).astype(np.float32)
-    return Tensor.of(shape, FORMATS["F32"], lambda: values)
+    return StoredTensor.of(shape, FORMATS["F32"], lambda: values)
 
 
 def _no_tokenizer() -> NoReturn:
     raise NotImplementedError
 
 
-def _layer(config: Config, layer: int, usual: str, experts: str) -> Mapping[str, Tensor]:
+def _layer(config: Config, layer: int, usual: str, experts: str) -> Mapping[str, StoredTensor]:
     width, size, oss = config.width, config.head_size, config.architecture == "gpt-oss"
     gains = _floats(width, mean=1)
     tensors = {"attn_norm": gains, "post_attention_norm" if oss else "ffn_norm": gains}

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import metalcore as mc
 from llm_models import TINY, VOCABULARY, mean_divergence, reference_logits, tiny_model, write_gguf
 from metalcore.llm.architectures import ARCHITECTURES
-from metalcore.llm.engine import Engine, Run
+from metalcore.llm.engine import Run, StepEngine
 from metalcore.llm.files.locate import open_checkpoint
 from metalcore.llm.network import load_network
 
@@ -18,7 +18,7 @@ FAST_DEVICES = pytest.mark.devices("cpu", "cuda")
 
 def engine_of(path, device, pages, **options):
     checkpoint = open_checkpoint(path, list(ARCHITECTURES))
-    engine = Engine(load_network(checkpoint, device, **options), pages)
+    engine = StepEngine(load_network(checkpoint, device, **options), pages)
     for memory in engine._memory:
         memory.view(None).fill(0xFF)  # NaN, which no step may read.
     return engine
@@ -142,7 +142,7 @@ def test_weights_are_held_once_and_go_with_the_network(device, tiny):
     checkpoint, before = open_checkpoint(tiny("llama").gguf, ["llama"]), device.memory().active
     network = load_network(checkpoint, device)
     assert device.memory().active - before < 1.1 * network.weight_bytes
-    Engine(network, 1).step([Run(IDS[:24], 0, [0], 24)]).read()
+    StepEngine(network, 1).step([Run(IDS[:24], 0, [0], 24)]).read()
     del network
     device.synchronize()
     assert device.memory().active - before < 10_000

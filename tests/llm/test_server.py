@@ -18,7 +18,7 @@ import metalcore as mc
 from bench import crowd
 from llm_models import log_softmax, real_folder, reference_logits
 from metalcore.cli import main
-from metalcore.llm.engine import Engine
+from metalcore.llm.engine import StepEngine
 
 openai = pytest.importorskip("openai")
 uvicorn = pytest.importorskip("uvicorn")
@@ -93,8 +93,8 @@ def guarded(served):
 @pytest.fixture
 def slow(monkeypatch):
     """So that no reply reaches the end of the context while a test looks."""
-    step = Engine.step
-    monkeypatch.setattr(Engine, "step", lambda *arguments: time.sleep(0.02) or step(*arguments))
+    step = StepEngine.step
+    monkeypatch.setattr(StepEngine, "step", lambda *arguments: time.sleep(0.02) or step(*arguments))
 
 
 def refusal(answer):
@@ -197,8 +197,8 @@ def test_a_full_queue_answers_429_until_a_client_leaves(served, slow, stream):
 def test_a_client_that_leaves_stops_its_reply_at_once(served, slow, monkeypatch):
     with served.send(ENDLESS):
         served.until(running=1)
-        steps, step = [], Engine.step
-        monkeypatch.setattr(Engine, "step", lambda *given: steps.append(1) or step(*given))
+        steps, step = [], StepEngine.step
+        monkeypatch.setattr(StepEngine, "step", lambda *given: steps.append(1) or step(*given))
     served.until(used_tokens=0)
     assert len(steps) < 100
 
@@ -270,7 +270,7 @@ def test_a_failed_step_is_an_error_that_tells_nothing_and_passes(served, monkeyp
         monkeypatch.context() as patch,
         pytest.raises(openai.APIError, match="server's log") as error,
     ):
-        patch.setattr(Engine, "step", lambda *_: {}["secret"])
+        patch.setattr(StepEngine, "step", lambda *_: {}["secret"])
         list(served.chat(stream=stream))
     assert "secret" not in str(error.value) and served.chat(max_tokens=1).choices
 

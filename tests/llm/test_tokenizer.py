@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from corpus import download
 from llm_models import TEXTS, add_vocabulary, real_folder
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 from metalcore.llm.files.gguf_file import read_gguf
 from metalcore.llm.files.gguf_tokenizer import tokenizer_of
 from metalcore.llm.text.chat import Chat
@@ -24,7 +24,7 @@ def rebuilt(write):
     writer = gguf.GGUFWriter(None, "llama")
     write(writer)
     metadata = {key: entry.value for key, entry in writer.kv_data[0].items()}
-    return tokenizer_of(Settings(Path("test.gguf"), metadata, "tokenizer."))
+    return tokenizer_of(FileSettings(Path("test.gguf"), metadata, "tokenizer."))
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def published(name, **changes):
     except download.Unavailable as error:
         pytest.skip(str(error))
     metadata = read_gguf(path)[0] | {f"tokenizer.ggml.{k}": v for k, v in changes.items()}
-    settings = Settings(path, metadata, "tokenizer.")
+    settings = FileSettings(path, metadata, "tokenizer.")
     return tokenizer_of(settings, metadata["general.architecture"]), path
 
 

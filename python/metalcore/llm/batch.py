@@ -26,7 +26,7 @@ class Run(NamedTuple):
     """How many of its last tokens want logits."""
 
 
-class Sizes(NamedTuple):
+class BatchSizes(NamedTuple):
     """Of a batch, with its padding."""
 
     tokens: int
@@ -35,7 +35,7 @@ class Sizes(NamedTuple):
     rows: int
 
 
-class Batch(NamedTuple, Generic[_A]):
+class TokenBatch(NamedTuple, Generic[_A]):
     """Arrays of int32."""
 
     ids: _A
@@ -51,17 +51,19 @@ class Batch(NamedTuple, Generic[_A]):
     """The tokens that want logits."""
 
 
-def shapes(sizes: Sizes) -> Batch[tuple[int, ...]]:
+def shapes(sizes: BatchSizes) -> TokenBatch[tuple[int, ...]]:
     tokens, sequences, pages, rows = sizes
-    return Batch((tokens,), (tokens,), (tokens,), (sequences + 1,), (sequences, pages), (rows,))
+    return TokenBatch(
+        (tokens,), (tokens,), (tokens,), (sequences + 1,), (sequences, pages), (rows,)
+    )
 
 
-def pack(runs: Sequence[Run], sizes: Sizes) -> Batch[NDArray[np.int32]]:
+def pack(runs: Sequence[Run], sizes: BatchSizes) -> TokenBatch[NDArray[np.int32]]:
     ids: list[int] = []
     positions: list[int] = []
     sequences: list[int] = []
     rows: list[int] = []
-    batch = Batch(*(np.zeros(shape, np.int32) for shape in shapes(sizes)))
+    batch = TokenBatch(*(np.zeros(shape, np.int32) for shape in shapes(sizes)))
     for number, run in enumerate(runs):
         batch.starts[number] = len(ids)
         ids += run.ids

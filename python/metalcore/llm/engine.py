@@ -13,12 +13,12 @@ from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.elementwise import maximum, where
 from metalcore.graph import dtypes
-from metalcore.llm.batch import PAGE, Batch, Run, Sizes, pack, shapes
+from metalcore.llm.batch import PAGE, BatchSizes, Run, TokenBatch, pack, shapes
 from metalcore.llm.network import Network, free_bytes
 from metalcore.runtime import Buffer, Graph, OutOfMemoryError
 from metalcore.runtime.grids import divide_up, round_up
 
-__all__ = ["Engine", "Run"]
+__all__ = ["Run", "StepEngine"]
 
 _NARROWEST = 512 // PAGE
 """Attention over tables of so few pages takes one launch."""
@@ -28,7 +28,7 @@ def _power_of_two(count: int) -> int:
     return 1 << (max(count, 1) - 1).bit_length()
 
 
-def _edges(sizes: Sizes) -> list[int]:
+def _edges(sizes: BatchSizes) -> list[int]:
     """Where the arrays of a batch lie in one block of words."""
     return [0, *itertools.accumulate(round_up(math.prod(shape), 16) for shape in shapes(sizes))]
 
@@ -39,7 +39,7 @@ class _Recorded(NamedTuple):
     logits: Array
 
 
-class Engine:
+class StepEngine:
     """One thread may use it at a time."""
 
     most_runs = 64
@@ -61,14 +61,14 @@ class Engine:
         self._cache = network.new_cache(pages)
         # Recorded steps name this memory, so the arrays must stay in it.
         self._memory = [kernels.writing(each) for each in self._cache]
-        self._recorded: dict[Sizes, _Recorded] = {}
+        self._recorded: dict[BatchSizes, _Recorded] = {}
         self._logits: dict[int, Buffer] = {}
 
     def _padded(self, tokens: int) -> int:
         step = 128 if self._gpu else 16
         return _power_of_two(tokens) if tokens <= step else round_up(tokens, step)
 
-    def _sizes(self, runs: Sequence[Run]) -> Sizes:
+    def _sizes(self, runs: Sequence[Run]) -> BatchSizes:
         """One of a few, since each is traced and planned."""
         longest = max(run.start + len(run.ids) for run in runs)
         pages = _NARROWEST
@@ -80,21 +80,23 @@ class Engine:
         else:
             sequences = min(_power_of_two(len(runs)), tokens)
             rows = self._padded(sum(run.logits for run in runs))
-        return Sizes(tokens, sequences, min(pages, divide_up(self.network.context, PAGE)), rows)
+        return BatchSizes(
+            tokens, sequences, min(pages, divide_up(self.network.context, PAGE)), rows
+        )
 
-    def _forward(self, inputs: Buffer, sizes: Sizes) -> Array:
+    def _forward(self, inputs: Buffer, sizes: BatchSizes) -> Array:
         arrays = (
             kernels.adopt(inputs.slice(4 * first, 4 * math.prod(shape)), dtypes.int32, shape)
             for first, shape in zip(_edges(sizes), shapes(sizes), strict=False)
         )
-        batch = Batch(*arrays)
+        batch = TokenBatch(*arrays)
         chosen = kernels.adopt(self.chosen.view(None), dtypes.int32, self.most_runs)
         ids = where(batch.ids < 0, chosen[maximum(-1 - batch.ids, 0)], batch.ids)
         logits = self.network(batch._replace(ids=ids), self._cache, kernels.eval)
         kernels.eval(logits)
         return logits
 
-    def _record(self, sizes: Sizes) -> _Recorded:
+    def _record(self, sizes: BatchSizes) -> _Recorded:
         inputs = self.device.empty(4 * _edges(sizes)[-1])
         with self.device.record() as graph:
             logits = self._forward(inputs, sizes)
@@ -104,7 +106,7 @@ class Engine:
             graph.rebind(own, shared)
         return _Recorded(inputs, graph, kernels.adopt(shared, logits.dtype, logits.shape))
 
-    def _step(self, runs: Sequence[Run], sizes: Sizes) -> Array:
+    def _step(self, runs: Sequence[Run], sizes: BatchSizes) -> Array:
         edges = _edges(sizes)
         words = np.zeros(edges[-1], np.int32)
         for first, array in zip(edges, pack(runs, sizes), strict=False):

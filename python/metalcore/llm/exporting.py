@@ -10,7 +10,7 @@ from metalcore.array.core import Array
 from metalcore.array.creation import arange, full, zeros, zeros_like
 from metalcore.graph import dtypes
 from metalcore.llm.architectures import ARCHITECTURES
-from metalcore.llm.batch import Batch
+from metalcore.llm.batch import TokenBatch
 from metalcore.llm.checks import whole_number
 from metalcore.llm.files.locate import open_checkpoint
 from metalcore.llm.network import Network, load_network
@@ -22,7 +22,7 @@ from metalcore.transforms.exporting import targets
 _MOST_TOKENS = {"cpu": 128, "apple": 512, "cuda": 512}
 
 
-class _Step:
+class _ModelStep:
     """Prefill and decode are one function, at different numbers of tokens."""
 
     def __init__(self, network: Network) -> None:
@@ -39,7 +39,7 @@ class _Step:
 
     def __call__(self, ids: Array, position: Array) -> dict[str, Array]:
         network, tokens = self.network, len(ids)
-        batch = Batch(
+        batch = TokenBatch(
             ids=self._below(network.config.vocabulary, ids),
             positions=self._below(network.context, position + self._counted(tokens)),
             sequences=zeros_like(ids),
@@ -93,7 +93,13 @@ def export(
     tokens = exporting.Dynamic("tokens", [1 << n for n in range(most.bit_length())])
     ids, position = (zeros(shape, dtype=dtypes.int32, device=device) for shape in ((1,), ()))
     exporting.export(
-        _Step(network), out, ids, position, target=target, dynamic={"ids": {0: tokens}}, built=built
+        _ModelStep(network),
+        out,
+        ids,
+        position,
+        target=target,
+        dynamic={"ids": {0: tokens}},
+        built=built,
     )
     config = {
         "context": network.context,

@@ -12,12 +12,12 @@ from metalcore.array.core import Array
 from metalcore.array.creation import empty
 from metalcore.graph.memo import memoized
 from metalcore.llm.architectures import ARCHITECTURES
-from metalcore.llm.batch import PAGE, Batch
+from metalcore.llm.batch import PAGE, TokenBatch
 from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import Checkpoint
 from metalcore.llm.formats import FORMATS, Format
-from metalcore.llm.layers import Block
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers import DecoderBlock
+from metalcore.llm.weights import WeightLoader
 from metalcore.runtime import Device, OutOfMemoryError
 
 _USUAL_CONTEXT = 4096
@@ -30,9 +30,13 @@ def free_bytes(device: Device) -> int:
 
 
 def _through(
-    block: Block, x: Array, batch: Sequence[Array], cache: Sequence[Array], prepared: list[Array]
+    block: DecoderBlock,
+    x: Array,
+    batch: Sequence[Array],
+    cache: Sequence[Array],
+    prepared: list[Array],
 ) -> Array:
-    return block(x, Batch(*batch), cache, prepared)
+    return block(x, TokenBatch(*batch), cache, prepared)
 
 
 class Network:
@@ -40,7 +44,7 @@ class Network:
 
     page_tokens = PAGE
 
-    def __init__(self, weights: Weights, context: int, kv_cache: str) -> None:
+    def __init__(self, weights: WeightLoader, context: int, kv_cache: str) -> None:
         self.config, self.device = weights.config, weights.device
         self.context = context
         """The most tokens in a sequence."""
@@ -65,7 +69,7 @@ class Network:
 
     def __call__(
         self,
-        batch: Batch[Array],
+        batch: TokenBatch[Array],
         cache: Sequence[Array],
         cut: Callable[..., None] = lambda *arrays: None,
     ) -> Array:
@@ -135,7 +139,7 @@ def load_network(
     config = replace(config, rotaries=tuple(rotaries[each] for each in config.rotaries))
     checkpoint = replace(checkpoint, config=config)
 
-    weights = Weights(checkpoint, device, format, rehearse=True)
+    weights = WeightLoader(checkpoint, device, format, rehearse=True)
     mixers = [block.mixer for block in ARCHITECTURES[config.architecture](weights).blocks]
     if weights.unused:
         raise weights.error(
@@ -151,4 +155,4 @@ def load_network(
             f"{cache / 1e6:,.1f} MB of KV cache for {context} tokens. "
             "Choose a smaller context or quantisation."
         )
-    return Network(Weights(checkpoint, device, format, rehearse=False), context, kv_cache)
+    return Network(WeightLoader(checkpoint, device, format, rehearse=False), context, kv_cache)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from metalcore.llm.batching.pages import Pages
+from metalcore.llm.batching.pages import PagePool
 
 SIZE = 4
 
@@ -14,7 +14,7 @@ class Cache:
         self.places = [[None] * SIZE for _ in range(count)]
         self.states = [None] * count
         self.rewinds = rewinds
-        self.pages = Pages(count, SIZE, rewinds, self.copy)
+        self.pages = PagePool(count, SIZE, rewinds, self.copy)
 
     def copy(self, source, target):
         self.places[target], self.states[target] = list(self.places[source]), self.states[source]

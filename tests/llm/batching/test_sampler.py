@@ -5,7 +5,7 @@ import pytest
 
 from llm_models import log_softmax
 from metalcore.llm import ModelError
-from metalcore.llm.batching.sampler import Draw, Rule, Sampler
+from metalcore.llm.batching.sampler import Draw, Rule, TokenSampler
 from metalcore.llm.options import Options
 
 pytestmark = pytest.mark.rarely("sanitizer", "metal")
@@ -22,7 +22,7 @@ def rule(prompt=(), width=WIDTH, **options):
 def sample(device, rows, draws, sampler=None):
     rows = np.broadcast_to(np.float32(rows), (len(draws), np.shape(rows)[-1]))
     chosen = device.empty(MOST_ROWS, np.int32)
-    sampler = sampler or Sampler(device, rows.shape[1])
+    sampler = sampler or TokenSampler(device, rows.shape[1])
     tokens = sampler(device.buffer(rows), draws, chosen).read()
     assert chosen.read()[: len(draws)].tolist() == [getattr(token, "id", 0) for token in tokens]
     return tokens
@@ -92,7 +92,7 @@ def test_penalties_count_a_token_that_the_host_has_not_read(device):
     penalties = {"repetition_penalty": 1.1, "presence_penalty": 0.3, "frequency_penalty": 0.4}
     ours, sampler = (
         rule(prompt, temperature=0, logit_bias=bias, **penalties),
-        Sampler(device, WIDTH),
+        TokenSampler(device, WIDTH),
     )
     counts, last = np.zeros(WIDTH), None
     for place in range(24):

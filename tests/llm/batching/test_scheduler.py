@@ -12,7 +12,7 @@ import metalcore as mc
 from llm_models import log_softmax, reference_logits
 from metalcore.array.kernels import reading
 from metalcore.llm.batching.sampler import Outcomes
-from metalcore.llm.engine import Engine
+from metalcore.llm.engine import StepEngine
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 
@@ -35,8 +35,10 @@ def model(device, files):
 @pytest.fixture
 def steps(monkeypatch):
     """The runs of each step."""
-    seen, step = [], Engine.step
-    monkeypatch.setattr(Engine, "step", lambda self, runs: seen.append(runs) or step(self, runs))
+    seen, step = [], StepEngine.step
+    monkeypatch.setattr(
+        StepEngine, "step", lambda self, runs: seen.append(runs) or step(self, runs)
+    )
     return seen
 
 
@@ -132,7 +134,7 @@ def test_closing_or_dropping_one_frees_its_pages(model):
     assert model.activity()[:3] == (0, 0, 0) and not closed.advance()
 
 
-@pytest.mark.parametrize(("kind", "name"), [(Engine, "step"), (Outcomes, "read")])
+@pytest.mark.parametrize(("kind", "name"), [(StepEngine, "step"), (Outcomes, "read")])
 def test_ctrl_c_loses_nothing(files, model, monkeypatch, kind, name):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -11,7 +11,7 @@ import metalcore as mc
 from metalcore.llm import ops
 from metalcore.llm.kernels.products import project
 from metalcore.llm.kernels.routes import choose
-from metalcore.llm.kernels.target import Target
+from metalcore.llm.kernels.target import KernelTarget
 
 DENSE = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 # Where a block's float16 factors are. Every other byte may be anything.
@@ -79,7 +79,7 @@ def check(product, weights, matrix, x, tolerance, **options):
 
 
 def matmul_tolerance(device):
-    return 3e-3 if Target.of(device).cooperative else 3e-4
+    return 3e-3 if KernelTarget.of(device).cooperative else 3e-4
 
 
 @formats(["Q4_0", "Q6_K"], ["Q2_K", "Q4_K", "Q8_0", "IQ4_XS", "MXFP4", "F32", "F16"])

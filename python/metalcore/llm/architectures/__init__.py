@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from metalcore.llm.architectures import gemma, gpt2, gpt_oss, lfm2, llama, phi3, qwen2, qwen3
 from metalcore.llm.layers import Decoder
-from metalcore.llm.weights import Weights
+from metalcore.llm.weights import WeightLoader
 
-ARCHITECTURES: dict[str, Callable[[Weights], Decoder]] = {
+ARCHITECTURES: dict[str, Callable[[WeightLoader], Decoder]] = {
     "gemma2": gemma.build,
     "gemma3": gemma.build,
     "gpt-oss": gpt_oss.build,

@@ -6,21 +6,27 @@ from typing import Any
 
 from metalcore import nn
 from metalcore.array.core import Array
-from metalcore.llm.batch import Batch
-from metalcore.llm.layers import Attention, Block, Decoder, GatedFeedForward, RmsNorm
-from metalcore.llm.weights import Weights
+from metalcore.llm.batch import TokenBatch
+from metalcore.llm.layers import (
+    Decoder,
+    DecoderBlock,
+    DecoderRmsNorm,
+    GatedFeedForward,
+    SelfAttention,
+)
+from metalcore.llm.weights import WeightLoader
 
 
 def geglu(gate: Array, up: Array) -> Array:
     return nn.gelu(gate, approximate="tanh") * up
 
 
-class Sandwich(Block):
-    def __init__(self, weights: Weights, layer: int) -> None:
-        attention = partial(Attention, head_norms=weights.config.architecture == "gemma3")
+class Sandwich(DecoderBlock):
+    def __init__(self, weights: WeightLoader, layer: int) -> None:
+        attention = partial(SelfAttention, head_norms=weights.config.architecture == "gemma3")
         super().__init__(weights, layer, attention, partial(GatedFeedForward, gating=geglu))
-        self.after_mixer = RmsNorm(weights, f"blk.{layer}.post_attention_norm")
-        self.after_feed_forward = RmsNorm(weights, f"blk.{layer}.post_ffw_norm")
+        self.after_mixer = DecoderRmsNorm(weights, f"blk.{layer}.post_attention_norm")
+        self.after_feed_forward = DecoderRmsNorm(weights, f"blk.{layer}.post_ffw_norm")
 
     def __call__(self, x: Array, *step: Any) -> Array:
         x = x + self.after_mixer(self.mixer(self.mixer_norm(x), *step))
@@ -28,10 +34,10 @@ class Sandwich(Block):
 
 
 class Gemma(Decoder):
-    def embed(self, batch: Batch[Array]) -> Array:
+    def embed(self, batch: TokenBatch[Array]) -> Array:
         x = super().embed(batch)
         return x * float(x.shape[-1] ** 0.5)
 
 
-def build(weights: Weights) -> Decoder:
+def build(weights: WeightLoader) -> Decoder:
     return Gemma(weights, partial(Sandwich, weights))

@@ -6,8 +6,8 @@ from functools import partial
 from metalcore import nn
 from metalcore.array.core import Array
 from metalcore.array.elementwise import clip, minimum
-from metalcore.llm.layers import Attention, Block, Decoder, Experts
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers import Decoder, DecoderBlock, Experts, SelfAttention
+from metalcore.llm.weights import WeightLoader
 
 _SLOPE, _LIMIT = 1.702, 7.0
 
@@ -17,9 +17,11 @@ def clamped_swiglu(gate: Array, up: Array) -> Array:
     return gate * nn.sigmoid(_SLOPE * gate) * (clip(up, -_LIMIT, _LIMIT) + 1)
 
 
-def build(weights: Weights) -> Decoder:
-    attention, experts = partial(Attention, sinks=True), partial(Experts, gating=clamped_swiglu)
+def build(weights: WeightLoader) -> Decoder:
+    attention, experts = partial(SelfAttention, sinks=True), partial(Experts, gating=clamped_swiglu)
     return Decoder(
         weights,
-        lambda layer: Block(weights, layer, attention, experts, second_norm="post_attention_norm"),
+        lambda layer: DecoderBlock(
+            weights, layer, attention, experts, second_norm="post_attention_norm"
+        ),
     )

@@ -7,20 +7,20 @@ from metalcore import nn
 from metalcore.array.core import Array
 from metalcore.array.indexing import take_along_axis
 from metalcore.llm.layers import (
-    Attention,
-    Block,
     Decoder,
+    DecoderBlock,
     Experts,
     GatedFeedForward,
+    SelfAttention,
     ShortConvolution,
 )
-from metalcore.llm.weights import Weights
+from metalcore.llm.weights import WeightLoader
 
 
 class SigmoidExperts(Experts):
     """A bias that balances the load changes which experts are taken, and not their shares."""
 
-    def __init__(self, weights: Weights, layer: int) -> None:
+    def __init__(self, weights: WeightLoader, layer: int) -> None:
         super().__init__(weights, layer)
         name = f"blk.{layer}.exp_probs_b.bias"
         self.bias = weights.floats(name, self.routing.count) if name in weights else None
@@ -35,12 +35,14 @@ class SigmoidExperts(Experts):
         return shares * self.routing.scale
 
 
-def build(weights: Weights) -> Decoder:
+def build(weights: WeightLoader) -> Decoder:
     config = weights.config
 
-    def block(layer: int) -> Block:
-        mixer = partial(Attention, head_norms=True) if config.kv_heads[layer] else ShortConvolution
+    def block(layer: int) -> DecoderBlock:
+        mixer = (
+            partial(SelfAttention, head_norms=True) if config.kv_heads[layer] else ShortConvolution
+        )
         feed_forward = SigmoidExperts if config.is_routed(layer) else GatedFeedForward
-        return Block(weights, layer, mixer, feed_forward)
+        return DecoderBlock(weights, layer, mixer, feed_forward)
 
     return Decoder(weights, block, final_norm="token_embd_norm")

@@ -1,9 +1,11 @@
 """Llama, and the models that differ from it only in their config: Mistral has a sliding window, and
 SmolLM3 has layers with no rotary embedding."""
 
-from metalcore.llm.layers import Attention, Block, Decoder, GatedFeedForward
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers import Decoder, DecoderBlock, GatedFeedForward, SelfAttention
+from metalcore.llm.weights import WeightLoader
 
 
-def build(weights: Weights) -> Decoder:
-    return Decoder(weights, lambda layer: Block(weights, layer, Attention, GatedFeedForward))
+def build(weights: WeightLoader) -> Decoder:
+    return Decoder(
+        weights, lambda layer: DecoderBlock(weights, layer, SelfAttention, GatedFeedForward)
+    )

@@ -3,16 +3,16 @@ another."""
 
 from functools import partial
 
-from metalcore.llm.layers import Attention, Block, Decoder, GatedFeedForward
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers import Decoder, DecoderBlock, GatedFeedForward, SelfAttention
+from metalcore.llm.weights import WeightLoader
 
 
-def build(weights: Weights) -> Decoder:
+def build(weights: WeightLoader) -> Decoder:
     config = weights.config
 
-    def block(layer: int) -> Block:
+    def block(layer: int) -> DecoderBlock:
         gate, up = f"blk.{layer}.ffn_gate", f"blk.{layer}.ffn_up"
         weights.split(up, config.width, {gate: config.feed_forward, up: config.feed_forward})
-        return Block(weights, layer, partial(Attention, joined=True), GatedFeedForward)
+        return DecoderBlock(weights, layer, partial(SelfAttention, joined=True), GatedFeedForward)
 
     return Decoder(weights, block)

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from metalcore.llm.layers import Attention, Block, Decoder, GatedFeedForward
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers import Decoder, DecoderBlock, GatedFeedForward, SelfAttention
+from metalcore.llm.weights import WeightLoader
 
 
-def build(weights: Weights) -> Decoder:
-    attention = partial(Attention, biased=True)
-    return Decoder(weights, lambda layer: Block(weights, layer, attention, GatedFeedForward))
+def build(weights: WeightLoader) -> Decoder:
+    attention = partial(SelfAttention, biased=True)
+    return Decoder(weights, lambda layer: DecoderBlock(weights, layer, attention, GatedFeedForward))

@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from metalcore.llm.layers import Attention, Block, Decoder, Experts, GatedFeedForward
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers import Decoder, DecoderBlock, Experts, GatedFeedForward, SelfAttention
+from metalcore.llm.weights import WeightLoader
 
 
-def build(weights: Weights) -> Decoder:
-    def block(layer: int) -> Block:
+def build(weights: WeightLoader) -> Decoder:
+    def block(layer: int) -> DecoderBlock:
         feed_forward = Experts if weights.config.is_routed(layer) else GatedFeedForward
-        return Block(weights, layer, partial(Attention, head_norms=True), feed_forward)
+        return DecoderBlock(weights, layer, partial(SelfAttention, head_norms=True), feed_forward)
 
     return Decoder(weights, block)

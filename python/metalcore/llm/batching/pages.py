@@ -11,16 +11,16 @@ Ids = tuple[int, ...]
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class PrefixNode:
     """A page that no step will write again, in a tree of texts. Only a full one has children."""
 
     page: int
     ids: Ids
-    parent: Node | None
+    parent: PrefixNode | None
     salt: str = ""
     """Of a root, which has no page."""
     users: int = 0
-    children: dict[Ids, Node] = field(default_factory=dict)
+    children: dict[Ids, PrefixNode] = field(default_factory=dict)
     order: list[Ids] = field(default_factory=list)
     """The children's ids, sorted, so that the nearest to a text are its neighbours."""
 
@@ -29,7 +29,7 @@ class Node:
 class Table:
     """The pages of one sequence: first those in the tree, and then its own."""
 
-    last: Node
+    last: PrefixNode
     """The last one in the tree, or the root."""
     pages: list[int]
     shared: int
@@ -43,7 +43,7 @@ def _common(first: Ids, second: Ids) -> int:
     return next((i for i, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
-class Pages:
+class PagePool:
     """A page is free, a sequence's own, or in the tree. There it stays after its last user has
     gone, until it is the longest unused and another is needed.
 
@@ -62,8 +62,8 @@ class Pages:
     def clear(self) -> None:
         """Forgets every text and table."""
         self._free = list(reversed(range(self.count)))
-        self._roots: dict[str, Node] = {}
-        self._idle: OrderedDict[Node, None] = OrderedDict()
+        self._roots: dict[str, PrefixNode] = {}
+        self._idle: OrderedDict[PrefixNode, None] = OrderedDict()
         """The longest unused first. A child always comes before its parent."""
 
     @property
@@ -85,15 +85,15 @@ class Pages:
         self._prune(parent)
         return node.page
 
-    def _prune(self, node: Node) -> None:
+    def _prune(self, node: PrefixNode) -> None:
         if node.parent is None and not node.children and not node.users:
             del self._roots[node.salt]
 
-    def _use(self, node: Node) -> None:
+    def _use(self, node: PrefixNode) -> None:
         node.users += 1
         self._idle.pop(node, None)
 
-    def _nearest(self, parent: Node, ids: Ids) -> tuple[Node | None, int]:
+    def _nearest(self, parent: PrefixNode, ids: Ids) -> tuple[PrefixNode | None, int]:
         """The child that holds the most of the start of `ids`, and how many tokens that is."""
         if self._rewinds:
             at = bisect.bisect_left(parent.order, ids)
@@ -103,20 +103,20 @@ class Pages:
         count, key = max(found, default=(0, ()))
         return (parent.children[key], count) if count else (None, 0)
 
-    def find(self, salt: str, ids: Sequence[int]) -> list[Node]:
+    def find(self, salt: str, ids: Sequence[int]) -> list[PrefixNode]:
         """The root for `salt`, and then the full pages that `ids` start with."""
-        path = [self._roots.get(salt) or Node(-1, (), None, salt)]
+        path = [self._roots.get(salt) or PrefixNode(-1, (), None, salt)]
         for end in range(self.size, len(ids) + 1, self.size):
             if (child := path[-1].children.get(tuple(ids[end - self.size : end]))) is None:
                 break
             path.append(child)
         return path
 
-    def cost(self, path: Sequence[Node], tokens: int) -> int:
+    def cost(self, path: Sequence[PrefixNode], tokens: int) -> int:
         """How many available pages a table of `tokens` would take."""
         return -(-tokens // self.size) - sum(node.users > 0 for node in path[1:])
 
-    def open(self, path: Sequence[Node], ids: Sequence[int], tokens: int) -> Table:
+    def open(self, path: Sequence[PrefixNode], ids: Sequence[int], tokens: int) -> Table:
         """A table with room for `tokens`, which are more than `ids`. It holds as many of those as
         the cache does. `path` is what `find` has just given for them."""
         self._roots[path[0].salt] = path[0]
@@ -140,8 +140,8 @@ class Pages:
     def grow(self, table: Table, tokens: int) -> None:
         table.pages += [self._take() for _ in range(self.lack(table, tokens))]
 
-    def _add(self, parent: Node, ids: Ids, page: int) -> Node:
-        node = parent.children[ids] = Node(page, ids, parent)
+    def _add(self, parent: PrefixNode, ids: Ids, page: int) -> PrefixNode:
+        node = parent.children[ids] = PrefixNode(page, ids, parent)
         bisect.insort(parent.order, ids)
         return node
 

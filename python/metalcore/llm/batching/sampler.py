@@ -99,7 +99,7 @@ def _described(words: NDArray[np.int32], draw: Draw) -> Token | ModelError:
     return Token(ids[0], values[1], tuple(pair for pair in top if pair[0] >= 0))
 
 
-class Sampler:
+class TokenSampler:
     """One thread may use it at a time."""
 
     def __init__(self, device: Device, vocabulary: int) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.array.kernels import reading
-from metalcore.llm.batching.pages import Pages, Table
-from metalcore.llm.batching.sampler import Draw, Outcomes, Sampler
+from metalcore.llm.batching.pages import PagePool, Table
+from metalcore.llm.batching.sampler import Draw, Outcomes, TokenSampler
 from metalcore.llm.batching.sequence import Sequence
-from metalcore.llm.engine import Engine, Run
+from metalcore.llm.engine import Run, StepEngine
 from metalcore.llm.network import Network
 from metalcore.runtime import Error
 
@@ -49,11 +49,11 @@ class Scheduler:
     """
 
     def __init__(self, network: Network, pages: int) -> None:
-        self.engine = engine = Engine(network, pages)
+        self.engine = engine = StepEngine(network, pages)
         self._context = network.context
         self._vocabulary = network.config.vocabulary
-        self._pages = Pages(pages, network.page_tokens, network.rewinds, engine.copy_page)
-        self._sampler = Sampler(network.device, self._vocabulary)
+        self._pages = PagePool(pages, network.page_tokens, network.rewinds, engine.copy_page)
+        self._sampler = TokenSampler(network.device, self._vocabulary)
         self._most_runs = engine.most_runs
         self._arrivals: deque[Sequence] = deque()
         self._sequences: list[Sequence] = []
@@ -117,7 +117,7 @@ class Scheduler:
     def _recover(self) -> None:
         self._restart()
         with suppress(Error):  # A device that is lost fails the next step too.
-            self._sampler = Sampler(self.engine.device, self._vocabulary)
+            self._sampler = TokenSampler(self.engine.device, self._vocabulary)
             self.engine.recover()
 
     def _evict(self, sequence: Sequence) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.tensors import Tensor
+from metalcore.llm.files.tensors import StoredTensor
 from metalcore.llm.rotary import Rotary
 from metalcore.llm.text.tokenizer import Tokenizer
 
@@ -68,12 +68,12 @@ class Config:
 class Checkpoint:
     name: str
     config: Config
-    tensors: Mapping[str, Tensor]
+    tensors: Mapping[str, StoredTensor]
     tokenizer: Callable[[], Tokenizer]
     """Called when text is first needed."""
 
 
-class Settings:
+class FileSettings:
     """Typed access to a file's metadata."""
 
     def __init__(self, path: Path, values: Mapping[str, Any], prefix: str = "") -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from metalcore.llm.files.checkpoint import MOST_LAYERS, Config, Routing, Settings
+from metalcore.llm.files.checkpoint import MOST_LAYERS, Config, FileSettings, Routing
 from metalcore.llm.files.folder_rotary import longest_context, rotary_of
 from metalcore.llm.files.json_file import read_settings
 from metalcore.llm.files.model_types import MODEL_TYPES, ModelType
@@ -22,7 +22,7 @@ _ONLY: dict[str, tuple[object, ...]] = {
 }
 
 
-def _layer_types(config: Settings, kind: ModelType, layers: int) -> list[str]:
+def _layer_types(config: FileSettings, kind: ModelType, layers: int) -> list[str]:
     if kind.architecture.startswith("lfm2"):
         attending = config.get("full_attn_idxs", list, list(range(layers)))
         usual = [_FULL if layer in attending else _CONV for layer in range(layers)]
@@ -34,7 +34,7 @@ def _layer_types(config: Settings, kind: ModelType, layers: int) -> list[str]:
 
 
 def _rotaries(
-    config: Settings, kind: ModelType, types: list[str], size: int
+    config: FileSettings, kind: ModelType, types: list[str], size: int
 ) -> tuple[Rotary | None, ...]:
     if kind.architecture == "gpt2":
         return (None,) * len(types)
@@ -49,7 +49,7 @@ def _rotaries(
     return tuple(made.get(t, usual) if on else None for t, on in zip(types, turning, strict=True))
 
 
-def _feed_forward(config: Settings) -> int:
+def _feed_forward(config: FileSettings) -> int:
     if config.get("model_type", str) == "gpt2":
         return config.count("n_inner", 4 * config.count("hidden_size"))
     if config.get("model_type", str) != "lfm2":
@@ -62,7 +62,7 @@ def _feed_forward(config: Settings) -> int:
     return -(-size // multiple) * multiple
 
 
-def _routing(config: Settings, layers: int) -> Routing | None:
+def _routing(config: FileSettings, layers: int) -> Routing | None:
     kind = config.get("model_type", str)
     if kind not in ("qwen3_moe", "lfm2_moe", "gpt_oss"):
         return None
@@ -86,7 +86,7 @@ def _routing(config: Settings, layers: int) -> Routing | None:
     )
 
 
-def _settings(given: Settings, architectures: list[str]) -> tuple[Settings, ModelType]:
+def _settings(given: FileSettings, architectures: list[str]) -> tuple[FileSettings, ModelType]:
     """The keys of the text model, by their usual names and with their defaults."""
     values, name = dict(given.values), given.get("model_type", str)
     if name == "gemma3":
@@ -98,7 +98,7 @@ def _settings(given: Settings, architectures: list[str]) -> tuple[Settings, Mode
     values |= {usual: values[own] for own, usual in kind.synonyms.items() if own in values}
     if name == "gpt2":
         values |= {"num_key_value_heads": None, "head_dim": None}
-    config = Settings(given.path, {**kind.defaults, **values, "model_type": name})
+    config = FileSettings(given.path, {**kind.defaults, **values, "model_type": name})
     config.only({**_ONLY, **kind.only})
     if (
         config.get("quantization_config", dict, {}).get("quant_method", "")
@@ -108,7 +108,7 @@ def _settings(given: Settings, architectures: list[str]) -> tuple[Settings, Mode
     return config, kind
 
 
-def read_config(path: Path, architectures: list[str]) -> tuple[Config, Settings]:
+def read_config(path: Path, architectures: list[str]) -> tuple[Config, FileSettings]:
     """The model's sizes, and the file's keys with their defaults."""
     config, kind = _settings(read_settings(path), architectures)
     width, heads = config.count("hidden_size"), config.count("num_attention_heads")

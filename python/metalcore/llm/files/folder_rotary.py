@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 from metalcore.llm.rotary import Rotary, yarn_magnitude
 
 _ORIGINAL = "original_max_position_embeddings"
 
 
-def _rope_settings(config: Settings, layer_type: str | None) -> Settings:
+def _rope_settings(config: FileSettings, layer_type: str | None) -> FileSettings:
     """They are in three places. With `layer_type`, each type of layer has its own."""
     current: dict[str, Any] = config.get("rope_parameters", dict, {})
     older, base = config.get("rope_scaling", dict, {}), config.number("rope_theta", 1e4)
     if layer_type is not None:
-        current = Settings(config.path, current).get(layer_type, dict, {})
+        current = FileSettings(config.path, current).get(layer_type, dict, {})
         if layer_type == "sliding_attention":
             older, base = {}, config.number("rope_local_base_freq")
         current, older = current | older, {}
@@ -42,10 +42,10 @@ def _rope_settings(config: Settings, layer_type: str | None) -> Settings:
         values[_ORIGINAL] = config.count(_ORIGINAL)
     if config.values["model_type"] == "phi3" and values["rope_type"] in ("su", "yarn"):
         values["rope_type"] = "longrope"
-    return Settings(config.path, values)
+    return FileSettings(config.path, values)
 
 
-def _yarn(rotary: Rotary, rope: Settings, context: int, longest: int) -> Rotary:
+def _yarn(rotary: Rotary, rope: FileSettings, context: int, longest: int) -> Rotary:
     factor = rope.number("factor", longest / context)
     slow, fast = rope.nonzero("beta_slow", 1), rope.nonzero("beta_fast", 32)
     whole = bool(rope.values.get("truncate", True))
@@ -58,14 +58,14 @@ def _yarn(rotary: Rotary, rope: Settings, context: int, longest: int) -> Rotary:
     return replace(rotary, magnitude=rope.number("attention_factor", rotary.magnitude))
 
 
-def _factors(rope: Settings, key: str, count: int) -> NDArray[np.float64]:
+def _factors(rope: FileSettings, key: str, count: int) -> NDArray[np.float64]:
     items = rope.get(key, list)
     if len(items) != count or not all(isinstance(x, int | float) and x > 0 for x in items):
         raise rope.error(key, f"{count} positive numbers")
     return np.array(items, np.float64)
 
 
-def _long(rotary: Rotary, rope: Settings, context: int, longest: int) -> Rotary:
+def _long(rotary: Rotary, rope: FileSettings, context: int, longest: int) -> Rotary:
     short, long = (
         _factors(rope, f"{k}_factor", len(rotary.frequencies)) for k in ("short", "long")
     )
@@ -76,7 +76,7 @@ def _long(rotary: Rotary, rope: Settings, context: int, longest: int) -> Rotary:
     )
 
 
-def rotary_of(config: Settings, size: int, layer_type: str | None) -> Rotary:
+def rotary_of(config: FileSettings, size: int, layer_type: str | None) -> Rotary:
     rope = _rope_settings(config, layer_type)
     if config.values["model_type"] != "phi3":
         # In the others transformers turns the whole head whatever this says, or fails.
@@ -102,7 +102,7 @@ def rotary_of(config: Settings, size: int, layer_type: str | None) -> Rotary:
     return rotary.llama3(rope.number("factor"), context, low, high)
 
 
-def longest_context(config: Settings) -> int:
+def longest_context(config: FileSettings) -> int:
     """Whoever adds YaRN to a file leaves max_position_embeddings as it was."""
     longest = config.count("max_position_embeddings")
     by_type = config.values["model_type"] == "gemma3_text"

@@ -9,7 +9,7 @@ from typing import Any
 import tokenizers
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 from metalcore.llm.files.json_file import settings_of, text_of
 from metalcore.llm.text.tokenizer import Tokenizer
 from metalcore.llm.text.turn_ends import turn_ends
@@ -48,7 +48,7 @@ def _named_tokens(values: Mapping[str, Any]) -> dict[str, str]:
     return {name: text for name, token in tokens.items() if (text := _content(token)) is not None}
 
 
-def _add_tokens(pipeline: Any, settings: Settings, named: Mapping[str, str]) -> None:
+def _add_tokens(pipeline: Any, settings: FileSettings, named: Mapping[str, str]) -> None:
     """Those that tokenizer_config.json has, and tokenizer.json may lack."""
     listed = settings.get("added_tokens_decoder", dict, {})
     if not all(id.isdecimal() and isinstance(t, dict) and _content(t) for id, t in listed.items()):
@@ -74,7 +74,7 @@ def _surrounding(pipeline: Any) -> tuple[list[int], list[int]]:
     return (encoding.ids[: text[0]], encoding.ids[text[-1] + 1 :]) if text else (encoding.ids, [])
 
 
-def _ids(settings: Settings, key: str) -> list[int]:
+def _ids(settings: FileSettings, key: str) -> list[int]:
     value = settings.values.get(key)
     ids = [] if value is None else value if isinstance(value, list) else [value]
     if not all(isinstance(id, int) for id in ids):
@@ -85,12 +85,12 @@ def _ids(settings: Settings, key: str) -> list[int]:
 class TokenizerFiles:
     """Reads the files now, since they may change, and builds the tokenizer when it is called."""
 
-    def __init__(self, folder: Path, config: Settings) -> None:
+    def __init__(self, folder: Path, config: FileSettings) -> None:
         self._folder = folder
         self._config = config
         self._data = {n: (folder / n).read_bytes() for n in FILES if (folder / n).is_file()}
 
-    def _json(self, name: str) -> Settings:
+    def _json(self, name: str) -> FileSettings:
         return settings_of(self._folder / name, self._data.get(name, b"{}"))
 
     def _pipeline(self) -> Any:
@@ -106,16 +106,16 @@ class TokenizerFiles:
         pipeline.no_truncation()
         return pipeline
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> FileSettings:
         own = self._json("tokenizer_config.json")
         model = self._config.get("model_type", str)
         usual = next((kind for start, kind in _USUAL.items() if model.startswith(start)), "")
         kind = own.get("tokenizer_class", str, usual).removesuffix("Fast")
         is_current = "added_tokens_decoder" in own.values
         older = {} if is_current else self._json("special_tokens_map.json").values
-        return Settings(own.path, {**_CLASSES.get(kind, {}), **own.values, **older})
+        return FileSettings(own.path, {**_CLASSES.get(kind, {}), **own.values, **older})
 
-    def _template(self, settings: Settings) -> str:
+    def _template(self, settings: FileSettings) -> str:
         if (name := "chat_template.jinja") in self._data:
             return text_of(self._folder / name, self._data[name])
         template = settings.values.get("chat_template")

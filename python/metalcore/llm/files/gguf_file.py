@@ -15,9 +15,9 @@ import numpy as np
 from gguf import GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFValueType
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 from metalcore.llm.files.tensor_file import TensorFile
-from metalcore.llm.files.tensors import Tensor
+from metalcore.llm.files.tensors import StoredTensor
 from metalcore.llm.formats import FORMATS
 
 _SCALARS: dict[int, str] = {
@@ -73,7 +73,9 @@ class _Cursor:
         return np.frombuffer(self.take(count * dtype.itemsize), dtype).tolist()
 
 
-def _read_header(file: TensorFile, stream: BinaryIO) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def _read_header(
+    file: TensorFile, stream: BinaryIO
+) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
     path, cursor = file.path, _Cursor(file, stream)
     if (magic := cursor.take(min(file.size, 4))) != b"GGUF"[: len(magic)]:
         raise ModelError(
@@ -92,7 +94,7 @@ def _read_header(file: TensorFile, stream: BinaryIO) -> tuple[dict[str, Any], di
         kind = cursor.scalar("I")
         entries.append((name, shape, _TYPE_NAMES.get(kind, f"type {kind}"), cursor.scalar("Q")))
 
-    alignment = Settings(path, metadata).count("general.alignment", GGUF_DEFAULT_ALIGNMENT)
+    alignment = FileSettings(path, metadata).count("general.alignment", GGUF_DEFAULT_ALIGNMENT)
     start = -(-cursor.at // alignment) * alignment
     tensors = {}
     for name, shape, kind, offset in entries:
@@ -106,7 +108,7 @@ def _read_header(file: TensorFile, stream: BinaryIO) -> tuple[dict[str, Any], di
     return metadata, tensors
 
 
-def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
     """A file's metadata and tensors."""
     file = TensorFile(path)
     with file.reading() as stream:

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import MOST_LAYERS, Checkpoint, Config, Routing, Settings
+from metalcore.llm.files.checkpoint import MOST_LAYERS, Checkpoint, Config, FileSettings, Routing
 from metalcore.llm.files.gguf_file import read_gguf
 from metalcore.llm.files.gguf_tokenizer import tokenizer_of
-from metalcore.llm.files.tensors import Tensor
+from metalcore.llm.files.tensors import StoredTensor
 from metalcore.llm.rotary import Rotary
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
@@ -53,12 +53,12 @@ _LARGEST_GEMMAS = {"gemma2": 46, "gemma3": 62}
 _GATING = {"qwen3moe": 1, "lfm2moe": 2, "gpt-oss": 3}
 
 
-def _read_parts(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def _read_parts(path: Path) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
     part = PART.search(path.name)
     if part is None:
         return read_gguf(path)
     metadata: dict[str, Any] = {}
-    tensors: dict[str, Tensor] = {}
+    tensors: dict[str, StoredTensor] = {}
     for index in range(1, int(part[2]) + 1):
         name = f"{path.name[: part.start()]}-{index:05}-of-{part[2]}.gguf"
         more_metadata, more_tensors = read_gguf(path.with_name(name))
@@ -67,7 +67,7 @@ def _read_parts(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return metadata, tensors
 
 
-def _kv_heads(settings: Settings, layers: int, heads: int) -> tuple[int, ...]:
+def _kv_heads(settings: FileSettings, layers: int, heads: int) -> tuple[int, ...]:
     key = "attention.head_count_kv"
     counts = settings.values.get(settings.prefix + key)
     if not isinstance(counts, list):
@@ -77,7 +77,7 @@ def _kv_heads(settings: Settings, layers: int, heads: int) -> tuple[int, ...]:
     return tuple(counts)
 
 
-def _check_keys(settings: Settings, head_size: int) -> None:
+def _check_keys(settings: FileSettings, head_size: int) -> None:
     if not settings.prefix.startswith("gemma"):
         settings.only({"attn_logit_softcapping": (0,), "final_logit_softcapping": (0,)})
     settings.only({**_ONLY, "attention.value_length": (head_size,)})
@@ -87,7 +87,7 @@ def _check_keys(settings: Settings, head_size: int) -> None:
             raise settings.error(key, "nothing")
 
 
-def _scaled(settings: Settings, rotary: Rotary) -> Rotary:
+def _scaled(settings: FileSettings, rotary: Rotary) -> Rotary:
     kind = settings.get("rope.scaling.type", str, "linear")
     if kind in ("none", "longrope"):
         return rotary
@@ -107,7 +107,7 @@ def _scaled(settings: Settings, rotary: Rotary) -> Rotary:
 
 
 def _factors(
-    settings: Settings, tensors: dict[str, Tensor], name: str, rotary: Rotary
+    settings: FileSettings, tensors: dict[str, StoredTensor], name: str, rotary: Rotary
 ) -> NDArray[np.float32]:
     tensor = tensors.pop(f"{name}.weight", None)
     if tensor is None or (tensor.shape, tensor.format.name) != (rotary.frequencies.shape, "F32"):
@@ -119,7 +119,9 @@ def _factors(
     return tensor.values()
 
 
-def _rotary(settings: Settings, size: int, base: float, tensors: dict[str, Tensor]) -> Rotary:
+def _rotary(
+    settings: FileSettings, size: int, base: float, tensors: dict[str, StoredTensor]
+) -> Rotary:
     turning = settings.count("rope.dimension_count", size, most=size)
     if turning % 2:
         raise settings.error("rope.dimension_count", "an even number")
@@ -136,7 +138,7 @@ def _rotary(settings: Settings, size: int, base: float, tensors: dict[str, Tenso
     return replace(rotary, magnitude=rotary.magnitude * gain)
 
 
-def _windows(settings: Settings, architecture: str, layers: int) -> tuple[int | None, ...]:
+def _windows(settings: FileSettings, architecture: str, layers: int) -> tuple[int | None, ...]:
     window, key = settings.window("attention.sliding_window"), "attention.sliding_window_pattern"
     if isinstance(settings.values.get(settings.prefix + key), list):
         sliding = settings.each(key, layers, (False, True), [])
@@ -147,7 +149,10 @@ def _windows(settings: Settings, architecture: str, layers: int) -> tuple[int | 
 
 
 def _rotaries(
-    settings: Settings, size: int, windows: tuple[int | None, ...], tensors: dict[str, Tensor]
+    settings: FileSettings,
+    size: int,
+    windows: tuple[int | None, ...],
+    tensors: dict[str, StoredTensor],
 ) -> tuple[Rotary | None, ...]:
     if settings.prefix == "gpt2.":
         return (None,) * len(windows)
@@ -164,7 +169,9 @@ def _rotaries(
     )
 
 
-def _routing(settings: Settings, architecture: str, tensors: dict[str, Tensor]) -> Routing | None:
+def _routing(
+    settings: FileSettings, architecture: str, tensors: dict[str, StoredTensor]
+) -> Routing | None:
     if architecture not in _GATING:
         if settings.values.get(f"{settings.prefix}expert_count"):
             raise settings.error("expert_count", f"no mixture of experts in {architecture}")
@@ -181,7 +188,7 @@ def _routing(settings: Settings, architecture: str, tensors: dict[str, Tensor]) 
     )
 
 
-def _longest_context(settings: Settings) -> int:
+def _longest_context(settings: FileSettings) -> int:
     longest = settings.count("context_length")
     if settings.get("rope.scaling.type", str, "") != "yarn":
         return longest
@@ -191,11 +198,11 @@ def _longest_context(settings: Settings) -> int:
 
 def open_gguf(path: Path, architectures: list[str]) -> Checkpoint:
     metadata, tensors = _read_parts(path)
-    general = Settings(path, metadata, "general.")
+    general = FileSettings(path, metadata, "general.")
     architecture = general.get("architecture", str)
     if architecture not in architectures:
         raise general.error("architecture", f"one of {', '.join(architectures)}")
-    settings = Settings(path, metadata, f"{architecture}.")
+    settings = FileSettings(path, metadata, f"{architecture}.")
     width, heads = settings.count("embedding_length"), settings.count("attention.head_count")
     head_size = settings.count("attention.key_length", width // heads, most=2**12)
     _check_keys(settings, head_size)
@@ -223,5 +230,5 @@ def open_gguf(path: Path, architectures: list[str]) -> Checkpoint:
         taps=settings.get("shortconv.l_cache", int, 0),
         routing=_routing(settings, architecture, tensors),
     )
-    tokenizer = partial(tokenizer_of, Settings(path, metadata, "tokenizer."), architecture)
+    tokenizer = partial(tokenizer_of, FileSettings(path, metadata, "tokenizer."), architecture)
     return Checkpoint(str(path), config, tensors, tokenizer)

@@ -10,7 +10,7 @@ import tokenizers
 from gguf import TokenType
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers
 
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 from metalcore.llm.text.tokenizer import Tokenizer
 from metalcore.llm.text.turn_ends import INFILL_ROLES, turn_ends
 
@@ -74,7 +74,7 @@ _ONLY: dict[str, tuple[object, ...]] = {
 }
 
 
-def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:
+def _byte_level(settings: FileSettings, ids: dict[str, int]) -> Any:
     style = _STYLES.get(settings.get("ggml.pre", str, "default"))
     if style is None:
         raise settings.error("ggml.pre", f"one of {', '.join(_STYLES)}")
@@ -102,7 +102,7 @@ def _byte_level(settings: Settings, ids: dict[str, int]) -> Any:
     return pipeline
 
 
-def _sentence_piece(settings: Settings, ids: dict[str, int], kinds: list[int]) -> Any:
+def _sentence_piece(settings: FileSettings, ids: dict[str, int], kinds: list[int]) -> Any:
     scores = settings.get("ggml.scores", list)
     if len(scores) != len(kinds):
         raise settings.error("ggml.scores", f"{len(kinds)} scores")
@@ -128,14 +128,14 @@ def _sentence_piece(settings: Settings, ids: dict[str, int], kinds: list[int]) -
     return pipeline
 
 
-def _roles(settings: Settings, count: int, usual: Mapping[str, int]) -> dict[str, int]:
+def _roles(settings: FileSettings, count: int, usual: Mapping[str, int]) -> dict[str, int]:
     """The id of each token that has a role, such as bos."""
     roles = (*_NAMES, "eot", "eom", *INFILL_ROLES)
     given = [(role, settings.get(f"ggml.{role}_token_id", int, -1)) for role in roles]
     return {role: id for role, id in (*usual.items(), *given) if 0 <= id < count}
 
 
-def _added(settings: Settings, roles: Mapping[str, int], role: str, usual: bool) -> list[int]:
+def _added(settings: FileSettings, roles: Mapping[str, int], role: str, usual: bool) -> list[int]:
     """The token that goes before or after every text, if there is one."""
     if not settings.get(f"ggml.add_{role}_token", bool, usual and role in roles):
         return []
@@ -144,7 +144,7 @@ def _added(settings: Settings, roles: Mapping[str, int], role: str, usual: bool)
     return [roles[role]]
 
 
-def tokenizer_of(settings: Settings, architecture: str = "") -> Tokenizer:
+def tokenizer_of(settings: FileSettings, architecture: str = "") -> Tokenizer:
     """`settings` is the metadata under `tokenizer.`."""
     model = settings.get("ggml.model", str, "none")
     if model not in ("gpt2", "llama"):

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 
 
 def text_of(path: Path, data: bytes) -> str:
@@ -19,7 +19,7 @@ def text_of(path: Path, data: bytes) -> str:
         ) from None
 
 
-def settings_of(path: Path, data: bytes) -> Settings:
+def settings_of(path: Path, data: bytes) -> FileSettings:
     text = text_of(path, data)
     try:
         values = json.loads(text)
@@ -27,9 +27,9 @@ def settings_of(path: Path, data: bytes) -> Settings:
         raise ModelError(f"load: {path}: expected JSON, got an error: {error}") from None
     if not isinstance(values, dict):
         raise ModelError(f"load: {path}: expected a JSON object, got {type(values).__name__}")
-    return Settings(path, values)
+    return FileSettings(path, values)
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path) -> FileSettings:
     """Empty, if there is no such file."""
-    return settings_of(path, path.read_bytes()) if path.is_file() else Settings(path, {})
+    return settings_of(path, path.read_bytes()) if path.is_file() else FileSettings(path, {})

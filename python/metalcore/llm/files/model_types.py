@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from metalcore.llm.files.checkpoint import Settings
+from metalcore.llm.files.checkpoint import FileSettings
 
 
 class ModelType(NamedTuple):
     architecture: str
     defaults: Mapping[str, Any]
     """What a key that is left out means. A key that is null may mean something else."""
-    slides: Callable[[Settings, int], bool] | None = None
+    slides: Callable[[FileSettings, int], bool] | None = None
     """Whether a layer has the sliding window, if there is one and `layer_types` does not say."""
     only: Mapping[str, tuple[object, ...]] = {}
     """Keys that ask for what is not supported, unless they have one of these values."""
@@ -22,24 +22,24 @@ class ModelType(NamedTuple):
     quantisations: tuple[str, ...] = ("",)
 
 
-def _always(config: Settings, layer: int) -> bool:
+def _always(config: FileSettings, layer: int) -> bool:
     return True
 
 
-def _every_other(config: Settings, layer: int) -> bool:
+def _every_other(config: FileSettings, layer: int) -> bool:
     return layer % 2 == 0
 
 
-def _later(config: Settings, layer: int) -> bool:
+def _later(config: FileSettings, layer: int) -> bool:
     return layer >= config.get("max_window_layers", int, 28)
 
 
-def _unturned(config: Settings, layer: int) -> bool:
+def _unturned(config: FileSettings, layer: int) -> bool:
     turning = config.get("no_rope_layers", list, [])[layer : layer + 1]
     return not (turning[0] if turning else (layer + 1) % config.count("no_rope_layer_interval"))
 
 
-def _by_pattern(config: Settings, layer: int) -> bool:
+def _by_pattern(config: FileSettings, layer: int) -> bool:
     return (layer + 1) % config.count("sliding_window_pattern", 6) != 0
 
 

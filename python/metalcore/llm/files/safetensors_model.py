@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from metalcore.array.files import open_safetensors
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.checkpoint import Checkpoint, Settings
+from metalcore.llm.files.checkpoint import Checkpoint, FileSettings
 from metalcore.llm.files.folder_config import read_config
 from metalcore.llm.files.folder_tensors import as_in_gguf
 from metalcore.llm.files.folder_tokenizer import TokenizerFiles
 from metalcore.llm.files.json_file import read_settings
 from metalcore.llm.files.model_types import MODEL_TYPES
 from metalcore.llm.files.tensor_file import TensorFile
-from metalcore.llm.files.tensors import DTYPES, Tensor
+from metalcore.llm.files.tensors import DTYPES, StoredTensor
 from metalcore.llm.formats import FORMATS, Format
 
 _BYTES = Format("U8", 1, (1,))
@@ -53,14 +53,16 @@ def _values(file: TensorFile, name: str) -> NDArray[Any]:
     return values
 
 
-def _tensors(path: Path) -> dict[str, Tensor]:
+def _tensors(path: Path) -> dict[str, StoredTensor]:
     file, found = TensorFile(path), {}
     with _opened(file) as tensors:
         for name in tensors.keys():  # noqa: SIM118
             entry = tensors.get_slice(name)
             dtype = entry.get_dtype()
             format = FORMATS[dtype] if dtype in DTYPES else _BYTES._replace(name=dtype)
-            found[name] = Tensor.of(tuple(entry.get_shape()), format, partial(_values, file, name))
+            found[name] = StoredTensor.of(
+                tuple(entry.get_shape()), format, partial(_values, file, name)
+            )
     return found
 
 
@@ -74,7 +76,7 @@ def _weight_files(folder: Path) -> list[Path]:
     return [folder / name for name in sorted(names)]
 
 
-def _check_tensors(config: Settings, names: Collection[str]) -> None:
+def _check_tensors(config: FileSettings, names: Collection[str]) -> None:
     """Refuses keys that are at odds with which tensors there are."""
     tied = config.values.get("tie_embedding", config.values.get("tie_word_embeddings"))
     if tied is False and "output.weight" not in names:
@@ -90,7 +92,7 @@ def _check_tensors(config: Settings, names: Collection[str]) -> None:
 
 def open_folder(folder: Path, architectures: list[str]) -> Checkpoint:
     config, settings = read_config(folder / "config.json", architectures)
-    tensors: dict[str, Tensor] = {}
+    tensors: dict[str, StoredTensor] = {}
     for path in _weight_files(folder):
         tensors |= _tensors(path)
     tensors = as_in_gguf(folder, config, tensors)

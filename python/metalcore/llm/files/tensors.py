@@ -19,7 +19,7 @@ DTYPES = {
 }
 
 
-class Tensor(NamedTuple):
+class StoredTensor(NamedTuple):
     shape: tuple[int, ...]
     """In NumPy's order: rows first."""
     format: Format
@@ -27,7 +27,9 @@ class Tensor(NamedTuple):
     """Fills an array of `nbytes`."""
 
     @classmethod
-    def of(cls, shape: tuple[int, ...], format: Format, make: Callable[[], NDArray[Any]]) -> Tensor:
+    def of(
+        cls, shape: tuple[int, ...], format: Format, make: Callable[[], NDArray[Any]]
+    ) -> StoredTensor:
         """`make` gives the values, or the blocks, in any layout."""
 
         def read_into(out: NDArray[np.uint8]) -> None:
@@ -50,19 +52,21 @@ class Tensor(NamedTuple):
         data = self.read().view(DTYPES.get(self.format.name, np.uint8))
         return data.reshape(self.shape if self.format.dense else (*self.shape[:-1], -1))
 
-    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> Tensor:
+    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> StoredTensor:
         """`view` moves or picks elements, and if there are blocks, only whole rows."""
         shape = view(np.broadcast_to(np.False_, self.shape)).shape
-        return Tensor.of(shape, self.format, lambda: view(self.values()))
+        return StoredTensor.of(shape, self.format, lambda: view(self.values()))
 
-    def rows(self, first: int, end: int) -> Tensor:
+    def rows(self, first: int, end: int) -> StoredTensor:
         return self.viewed(lambda values: values[first:end])
 
-    def plus(self, number: float) -> Tensor:
-        return Tensor.of(self.shape, FORMATS["F32"], lambda: self.values().astype("f") + number)
+    def plus(self, number: float) -> StoredTensor:
+        return StoredTensor.of(
+            self.shape, FORMATS["F32"], lambda: self.values().astype("f") + number
+        )
 
 
-def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
+def joined(tensors: Sequence[StoredTensor], axis: int) -> StoredTensor:
     """Tensors of one format end to end, along any axis but the last."""
     first, *others = tensors
     if not others:
@@ -80,4 +84,4 @@ def joined(tensors: Sequence[Tensor], axis: int) -> Tensor:
                 part[...] = tensor.read().reshape(part.shape)
             start += part.shape[1]
 
-    return Tensor(tuple(shape), first.format, read_into)
+    return StoredTensor(tuple(shape), first.format, read_into)

@@ -15,7 +15,7 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.llm.formats import Format
-from metalcore.llm.kernels.target import Target
+from metalcore.llm.kernels.target import KernelTarget
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.grids import round_up
 
@@ -136,7 +136,7 @@ def matrix_of(blocks: Buffer, coding: Coding, format: Format | None = None) -> M
         data = _lasting(device, format.nbytes(coding.size))
         Quantize(coding, format).launcher(device, ())([blocks, data], bytearray())
         coding = coding._replace(format=format)
-    if Target.of(device).gpu:
+    if KernelTarget.of(device).gpu:
         data = _repacked(data, coding) if len(coding.format.fields) > 1 else data
         coding = coding._replace(repacked=True)
     return Matrix(adopt(data, dtypes.uint8, data.nbytes), coding)

@@ -11,7 +11,7 @@ from metalcore.graph import dtypes
 from metalcore.llm.kernels.blocks import BlockProduct
 from metalcore.llm.kernels.matrix import Matrix
 from metalcore.llm.kernels.strips import StripProduct, in_threadgroups, on_integers
-from metalcore.llm.kernels.target import Target
+from metalcore.llm.kernels.target import KernelTarget
 
 _LARGEST_HALF = 65504.0
 
@@ -31,7 +31,7 @@ class Normalized(NamedTuple):
 Input = Array | Normalized
 
 
-def _are_many(target: Target, tokens: int, experts: int) -> bool:
+def _are_many(target: KernelTarget, tokens: int, experts: int) -> bool:
     if experts:
         return tokens > experts * (1 if target.gpu else 4)
     return tokens > (8 if target.gpu else 4)
@@ -53,7 +53,7 @@ def project(
     few, which by default their number does. `ahead` is the matrix that will be needed next.
     """
     coding, device, unused = matrix.coding, matrix.data.device, matrix.data
-    target = Target.of(device)
+    target = KernelTarget.of(device)
     given = x.x if isinstance(x, Normalized) else x
     shape = (*(given.shape[:-1] if routes is None else routes.shape), coding.rows)
     tokens = given.size // coding.columns if routes is None else routes.size

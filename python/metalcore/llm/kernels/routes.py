@@ -11,14 +11,14 @@ from metalcore.array.kernels import raw
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Launcher, LibraryPrimitive
-from metalcore.llm.kernels.target import Target
+from metalcore.llm.kernels.target import KernelTarget
 from metalcore.runtime import Buffer, Device
 
 _SHADER = "llm/routes.metal"
 
 
 def _lanes(device: Device) -> int:
-    return 32 if Target.of(device).cooperative else 1
+    return 32 if KernelTarget.of(device).cooperative else 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Launcher, Summing
 from metalcore.llm.kernels.matrix import Coding
 from metalcore.llm.kernels.routes import Grouping
-from metalcore.llm.kernels.target import Target
+from metalcore.llm.kernels.target import KernelTarget
 from metalcore.runtime import Buffer, Device
 from metalcore.runtime.grids import divide_up
 
@@ -34,11 +34,11 @@ _ROUNDED_BYTES = 80
 """For 32 inputs."""
 
 
-def on_integers(target: Target, coding: Coding) -> bool:
+def on_integers(target: KernelTarget, coding: Coding) -> bool:
     return target.integer_dots and not coding.format.dense
 
 
-def in_threadgroups(target: Target, coding: Coding) -> bool:
+def in_threadgroups(target: KernelTarget, coding: Coding) -> bool:
     return target.cooperative and coding.columns % 8 == 0
 
 
@@ -63,7 +63,7 @@ class StripProduct(Summing):
     def _strips(self, rows: int) -> int:
         return divide_up(self.coding.rows, rows // 2 if self.gated else rows)
 
-    def _threadgroups(self, target: Target) -> tuple[dict[str, object], dict[str, Any]]:
+    def _threadgroups(self, target: KernelTarget) -> tuple[dict[str, object], dict[str, Any]]:
         rows, piece = STRIPS.get(self.coding.format.name, _OTHER_STRIPS)
         batch = 1 if self.tokens == 1 or self.coding.experts else 4
         groups = self._strips(rows), divide_up(self.tokens, batch)
@@ -74,7 +74,7 @@ class StripProduct(Summing):
         return defines, {"groups": groups, "threadgroup": 32 * simdgroups}
 
     def launcher(self, device: Device, inputs: Sequence[Layout], epilogue: str = "") -> Launcher:
-        coding, target, tokens = self.coding, Target.of(device), self.tokens
+        coding, target, tokens = self.coding, KernelTarget.of(device), self.tokens
         vectors = inputs[3].size // coding.columns
         steps = _NORM * (self.eps is not None) | _GATE * self.gated
         defines, grouping = coding.defines, None

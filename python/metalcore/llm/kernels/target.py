@@ -5,7 +5,7 @@ from typing import NamedTuple
 from metalcore.runtime import Device
 
 
-class Target(NamedTuple):
+class KernelTarget(NamedTuple):
     gpu: bool
     cooperative: bool
     """Whether threads should share work through SIMD groups and barriers."""
@@ -13,7 +13,7 @@ class Target(NamedTuple):
     units: int
 
     @classmethod
-    def of(cls, device: Device) -> "Target":
+    def of(cls, device: Device) -> "KernelTarget":
         features = device.features
         gpu = "gpu" in features
         return cls(

@@ -1,22 +1,22 @@
-"""What architectures are made of. A layer takes its tensors from `Weights`, by their GGUF names."""
+"""What architectures are made of. A layer takes its tensors from `WeightLoader`, by their GGUF names."""
 
-from metalcore.llm.layers.attention import Attention
+from metalcore.llm.layers.attention import SelfAttention
 from metalcore.llm.layers.convolution import ShortConvolution
-from metalcore.llm.layers.decoder import Block, Decoder, Mixer
+from metalcore.llm.layers.decoder import Decoder, DecoderBlock, Mixer
 from metalcore.llm.layers.feed_forward import Experts, GatedFeedForward
-from metalcore.llm.layers.linear import Linear, Linears
-from metalcore.llm.layers.norms import LayerNorm, RmsNorm
+from metalcore.llm.layers.norms import DecoderLayerNorm, DecoderRmsNorm
+from metalcore.llm.layers.projection import Projection, Projections
 
 __all__ = [
-    "Attention",
-    "Block",
     "Decoder",
+    "DecoderBlock",
+    "DecoderLayerNorm",
+    "DecoderRmsNorm",
     "Experts",
     "GatedFeedForward",
-    "LayerNorm",
-    "Linear",
-    "Linears",
     "Mixer",
-    "RmsNorm",
+    "Projection",
+    "Projections",
+    "SelfAttention",
     "ShortConvolution",
 ]

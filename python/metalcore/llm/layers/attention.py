@@ -11,29 +11,29 @@ from metalcore import nn
 from metalcore.array.core import Array
 from metalcore.array.joining import concat
 from metalcore.graph import dtypes
-from metalcore.llm.batch import PAGE, Batch
+from metalcore.llm.batch import PAGE, TokenBatch
 from metalcore.llm.kernels.products import Input
-from metalcore.llm.layers.decoder import Store
-from metalcore.llm.layers.linear import Linear, Linears
+from metalcore.llm.layers.decoder import PageSpec
+from metalcore.llm.layers.projection import Projection, Projections
 from metalcore.llm.rotary import rotated, turns_of
-from metalcore.llm.weights import Weights
+from metalcore.llm.weights import WeightLoader
 from metalcore.nn.attention.pages import places_of, write_at
 
 LARGEST_HEAD = 256
 
 
-def _ragged(batch: Batch[Array]) -> nn.Batch:
+def _ragged(batch: TokenBatch[Array]) -> nn.Batch:
     return nn.Batch(batch.tables, batch.starts, batch.positions)
 
 
-class Attention:
+class SelfAttention:
     """Its window, its rotary embedding, its scale and its soft cap are those of the config."""
 
     rewinds = True
 
     def __init__(
         self,
-        weights: Weights,
+        weights: WeightLoader,
         layer: int,
         *,
         biased: bool = False,
@@ -54,9 +54,9 @@ class Attention:
         rows = {at + name: count * self.size for name, count in counts.items()}
         if joined:
             weights.split(f"{at}qkv", config.width, rows)
-        self.qkv = Linears(weights, rows, config.width, biased=biased)
-        self.output = Linear(weights, {f"{at}output": config.width}, heads * self.size)
-        self.linears = [*self.qkv.linears, self.output]
+        self.qkv = Projections(weights, rows, config.width, biased=biased)
+        self.output = Projection(weights, {f"{at}output": config.width}, heads * self.size)
+        self.projections = [*self.qkv.projections, self.output]
         self.gains, self.eps = None, config.eps
         if head_norms:
             gains = [(f"{at}{x}_norm.weight", (self.size,)) for x in "qk" for _ in range(counts[x])]
@@ -68,21 +68,21 @@ class Attention:
             self.frequencies = weights.constant(rotary.frequencies.astype(np.float32))
         self.kind = rotary, self.kv_heads
 
-    def stores(self, format: Literal["f16", "q8_0"]) -> list[Store]:
+    def stores(self, format: Literal["f16", "q8_0"]) -> list[PageSpec]:
         rows = 2, self.kv_heads, PAGE
         if format == "f16":
-            return [Store((*rows, self.size), dtypes.float16)]
-        scales = Store((*rows, self.size // 32), dtypes.float16)
-        return [Store((*rows, self.size), dtypes.int8), scales]
+            return [PageSpec((*rows, self.size), dtypes.float16)]
+        scales = PageSpec((*rows, self.size // 32), dtypes.float16)
+        return [PageSpec((*rows, self.size), dtypes.int8), scales]
 
-    def prepare(self, batch: Batch[Array], cache: Sequence[Array]) -> list[Array]:
+    def prepare(self, batch: TokenBatch[Array], cache: Sequence[Array]) -> list[Array]:
         places = places_of(nn.Pages(*cache), _ragged(batch))
         if self.rotary is None:
             return [places]
         return [places, turns_of(batch.positions, self.frequencies, self.rotary.magnitude)]
 
     def __call__(
-        self, x: Input, batch: Batch[Array], cache: Sequence[Array], prepared: Sequence[Array]
+        self, x: Input, batch: TokenBatch[Array], cache: Sequence[Array], prepared: Sequence[Array]
     ) -> Array:
         tokens, pages = len(batch.ids), nn.Pages(*cache)
         q, k, v = (each.reshape(tokens, -1, self.size) for each in self.qkv(x))

@@ -11,11 +11,11 @@ from metalcore.array.elementwise import maximum, where
 from metalcore.graph import dtypes
 from metalcore.graph.layout import layout_of
 from metalcore.graph.primitives import Scatter
-from metalcore.llm.batch import PAGE, Batch
+from metalcore.llm.batch import PAGE, TokenBatch
 from metalcore.llm.kernels.products import Input
-from metalcore.llm.layers.decoder import Store
-from metalcore.llm.layers.linear import Linear
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers.decoder import PageSpec
+from metalcore.llm.layers.projection import Projection
+from metalcore.llm.weights import WeightLoader
 
 MOST_TAPS = 16
 
@@ -26,20 +26,20 @@ class ShortConvolution:
     rewinds = False
     kind = "convolution"
 
-    def __init__(self, weights: Weights, layer: int) -> None:
+    def __init__(self, weights: WeightLoader, layer: int) -> None:
         width, taps, at = weights.config.width, weights.config.taps, f"blk.{layer}.shortconv."
         if not 2 <= taps <= MOST_TAPS:
             raise weights.error(f"expected a convolution of 2 to {MOST_TAPS} taps, got {taps}")
         self.width, self.kept = width, taps - 1
-        self.input = Linear(weights, {f"{at}in_proj": 3 * width}, width)
+        self.input = Projection(weights, {f"{at}in_proj": 3 * width}, width)
         self.taps = weights.floats(f"{at}conv.weight", width, taps)
-        self.output = Linear(weights, {f"{at}out_proj": width}, width)
-        self.linears = [self.input, self.output]
+        self.output = Projection(weights, {f"{at}out_proj": width}, width)
+        self.projections = [self.input, self.output]
 
-    def stores(self, format: str) -> list[Store]:
-        return [Store((self.kept, self.width), dtypes.float32)]
+    def stores(self, format: str) -> list[PageSpec]:
+        return [PageSpec((self.kept, self.width), dtypes.float32)]
 
-    def prepare(self, batch: Batch[Array], cache: Sequence[Array]) -> list[Array]:
+    def prepare(self, batch: TokenBatch[Array], cache: Sequence[Array]) -> list[Array]:
         """For each token and each one before it: that one's place in the batch, and its row in the
         cache. Then the row that the token writes. Each is -1 where there is none."""
         tokens, back = (
@@ -63,7 +63,7 @@ class ShortConvolution:
         ]
 
     def __call__(
-        self, x: Input, batch: Batch[Array], cache: Sequence[Array], prepared: Sequence[Array]
+        self, x: Input, batch: TokenBatch[Array], cache: Sequence[Array], prepared: Sequence[Array]
     ) -> Array:
         (state,), (places, rows, written) = cache, prepared
         gates = self.input(x).reshape(-1, 3, self.width)

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Protocol
 from metalcore.array.core import Array
 from metalcore.array.elementwise import tanh
 from metalcore.graph.dtypes import DType
-from metalcore.llm.batch import Batch
+from metalcore.llm.batch import TokenBatch
 from metalcore.llm.kernels.products import Input
-from metalcore.llm.layers.linear import Linear
-from metalcore.llm.layers.norms import RmsNorm
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers.norms import DecoderRmsNorm
+from metalcore.llm.layers.projection import Projection
+from metalcore.llm.weights import WeightLoader
 
 
-class Store(NamedTuple):
+class PageSpec(NamedTuple):
     """One page of an array of the cache."""
 
     shape: tuple[int, ...]
@@ -26,7 +26,7 @@ class Store(NamedTuple):
 class Mixer(Protocol):
     """What lets a token see those before it."""
 
-    linears: list[Linear]
+    projections: list[Projection]
     """In the order of their use."""
     rewinds: bool
     """Whether a sequence can go on from any of a page's tokens, and not only from its last."""
@@ -35,34 +35,34 @@ class Mixer(Protocol):
     def kind(self) -> Hashable:
         """Mixers of one kind share what one of them prepares."""
 
-    def stores(self, format: Any) -> list[Store]: ...
+    def stores(self, format: Any) -> list[PageSpec]: ...
 
-    def prepare(self, batch: Batch[Array], cache: Sequence[Array]) -> list[Array]: ...
+    def prepare(self, batch: TokenBatch[Array], cache: Sequence[Array]) -> list[Array]: ...
 
     def __call__(
-        self, x: Input, batch: Batch[Array], cache: Sequence[Array], prepared: Sequence[Array]
+        self, x: Input, batch: TokenBatch[Array], cache: Sequence[Array], prepared: Sequence[Array]
     ) -> Array: ...
 
 
 class FeedForward(Protocol):
-    linears: list[Linear]
+    projections: list[Projection]
 
     def __call__(self, x: Input) -> Array: ...
 
 
-Norm = Callable[[Weights, str], RmsNorm]
+Norm = Callable[[WeightLoader, str], DecoderRmsNorm]
 
 
-class Block:
+class DecoderBlock:
     """A mixer and then a feed-forward layer. Each reads a norm of the stream and adds to it."""
 
     def __init__(
         self,
-        weights: Weights,
+        weights: WeightLoader,
         layer: int,
-        mixer: Callable[[Weights, int], Mixer],
-        feed_forward: Callable[[Weights, int], FeedForward],
-        norm: Norm = RmsNorm,
+        mixer: Callable[[WeightLoader, int], Mixer],
+        feed_forward: Callable[[WeightLoader, int], FeedForward],
+        norm: Norm = DecoderRmsNorm,
         second_norm: str = "ffn_norm",
     ) -> None:
         self.mixer_norm = norm(weights, f"blk.{layer}.attn_norm")
@@ -78,9 +78,9 @@ class Block:
 class Decoder:
     def __init__(
         self,
-        weights: Weights,
-        block: Callable[[int], Block],
-        norm: Norm = RmsNorm,
+        weights: WeightLoader,
+        block: Callable[[int], DecoderBlock],
+        norm: Norm = DecoderRmsNorm,
         final_norm: str = "output_norm",
     ) -> None:
         """`block` makes the block of a layer."""
@@ -89,13 +89,15 @@ class Decoder:
         self.blocks = [block(layer) for layer in range(config.layers)]
         self.norm = norm(weights, final_norm)
         tied = None if "output.weight" in weights else self.embedding
-        self.head = Linear(weights, {"output": config.vocabulary}, config.width, matrix=tied)
+        self.head = Projection(weights, {"output": config.vocabulary}, config.width, matrix=tied)
         self.cap = config.logit_cap
-        linears = [x for b in self.blocks for x in (*b.mixer.linears, *b.feed_forward.linears)]
-        for linear, following in itertools.pairwise([*linears, self.head]):
-            linear.ahead = None if following.matrix.coding.experts else following.matrix
+        projections = [
+            x for b in self.blocks for x in (*b.mixer.projections, *b.feed_forward.projections)
+        ]
+        for projection, following in itertools.pairwise([*projections, self.head]):
+            projection.ahead = None if following.matrix.coding.experts else following.matrix
 
-    def embed(self, batch: Batch[Array]) -> Array:
+    def embed(self, batch: TokenBatch[Array]) -> Array:
         return self.embedding.take(batch.ids)
 
     def logits(self, x: Array) -> Array:

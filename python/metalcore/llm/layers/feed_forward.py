@@ -9,8 +9,8 @@ from metalcore.array.core import Array
 from metalcore.array.indexing import take_along_axis
 from metalcore.llm.kernels.products import Input
 from metalcore.llm.kernels.routes import choose
-from metalcore.llm.layers.linear import Linear, Linears
-from metalcore.llm.weights import Weights
+from metalcore.llm.layers.projection import Projection, Projections
+from metalcore.llm.weights import WeightLoader
 
 Gating = Callable[[Array, Array], Array]
 """Takes the gate's values and the others."""
@@ -24,7 +24,7 @@ class GatedFeedForward:
     """`down(gating(gate(x), up(x)))`; with `experts`, for each of a token's routes."""
 
     def __init__(
-        self, weights: Weights, layer: int, gating: Gating = swiglu, experts: int = 0
+        self, weights: WeightLoader, layer: int, gating: Gating = swiglu, experts: int = 0
     ) -> None:
         config = weights.config
         inner = config.routing.inner if experts and config.routing else config.feed_forward
@@ -36,11 +36,11 @@ class GatedFeedForward:
         # The product of two matrices with no bias does SwiGLU itself.
         if gating is swiglu and f"{gate}.bias" not in weights and f"{up}.bias" not in weights:
             self.gate = weights.matrix({f"{gate}.weight": inner}, config.width, experts)
-            self.up = Linear(weights, {up: inner}, config.width, experts)
+            self.up = Projection(weights, {up: inner}, config.width, experts)
         else:
-            self.both = Linears(weights, {gate: inner, up: inner}, config.width, experts)
-        self.down = Linear(weights, {down: config.width}, inner, experts)
-        self.linears = [*(self.both.linears if self.both else [self.up]), self.down]
+            self.both = Projections(weights, {gate: inner, up: inner}, config.width, experts)
+        self.down = Projection(weights, {down: config.width}, inner, experts)
+        self.projections = [*(self.both.projections if self.both else [self.up]), self.down]
 
     def __call__(self, x: Input, routes: Array | None = None) -> Array:
         hidden = self.gating(*self.both(x, routes)) if self.both else self.up(x, routes, self.gate)
@@ -53,14 +53,16 @@ class Experts:
     By default their shares are the softmax of the router's logits, over those taken or over all.
     """
 
-    def __init__(self, weights: Weights, layer: int, gating: Gating = swiglu) -> None:
+    def __init__(self, weights: WeightLoader, layer: int, gating: Gating = swiglu) -> None:
         config, routing = weights.config, weights.config.routing
         if routing is None:
             raise weights.error(f"expected a count of experts for layer {layer}, got none")
         self.routing = routing
-        self.router = Linear(weights, {f"blk.{layer}.ffn_gate_inp": routing.count}, config.width)
+        self.router = Projection(
+            weights, {f"blk.{layer}.ffn_gate_inp": routing.count}, config.width
+        )
         self.experts = GatedFeedForward(weights, layer, gating, routing.count)
-        self.linears = [self.router, *self.experts.linears]
+        self.projections = [self.router, *self.experts.projections]
 
     def scores(self, logits: Array) -> Array:
         return logits

@@ -3,11 +3,11 @@
 from metalcore import nn
 from metalcore.array.core import Array
 from metalcore.llm.kernels.products import Input, Normalized
-from metalcore.llm.weights import Weights
+from metalcore.llm.weights import WeightLoader
 
 
-class RmsNorm:
-    def __init__(self, weights: Weights, name: str) -> None:
+class DecoderRmsNorm:
+    def __init__(self, weights: WeightLoader, name: str) -> None:
         self.weight = weights.floats(f"{name}.weight", weights.config.width)
         self.eps = weights.config.eps
 
@@ -18,8 +18,8 @@ class RmsNorm:
         return Normalized(x, self.weight, self.eps)
 
 
-class LayerNorm(RmsNorm):
-    def __init__(self, weights: Weights, name: str) -> None:
+class DecoderLayerNorm(DecoderRmsNorm):
+    def __init__(self, weights: WeightLoader, name: str) -> None:
         super().__init__(weights, name)
         self.bias = weights.floats(f"{name}.bias", weights.config.width)
 

@@ -11,7 +11,7 @@ from metalcore.array.core import Array
 from metalcore.array.creation import asarray, empty
 from metalcore.graph import dtypes
 from metalcore.llm.checks import whole_number
-from metalcore.llm.ops.call import Call
+from metalcore.llm.ops.call import OpArguments
 from metalcore.llm.rotary import Rotary, rotated, turns_of
 
 Layout = Literal["neox", "interleaved"]
@@ -20,7 +20,7 @@ _LAST_POSITION = 2**24
 _LARGEST_HEAD = 256
 
 
-def _positions(call: Call, position: int, tokens: int, capacity: int) -> Array:
+def _positions(call: OpArguments, position: int, tokens: int, capacity: int) -> Array:
     if whole_number(call.name, "position", position) + tokens > capacity:
         raise ValueError(
             f"{call.name}: expected positions below {capacity}, got {tokens} tokens from {position}"
@@ -28,7 +28,9 @@ def _positions(call: Call, position: int, tokens: int, capacity: int) -> Array:
     return asarray(np.arange(position, position + tokens, dtype=np.int32), device=call.device)
 
 
-def _turns(call: Call, positions: Array, size: int, base: float | Array, layout: Layout) -> Array:
+def _turns(
+    call: OpArguments, positions: Array, size: int, base: float | Array, layout: Layout
+) -> Array:
     if layout not in ("neox", "interleaved"):
         raise ValueError(f"{call.name}: expected layout 'neox' or 'interleaved', got {layout!r}")
     if size == 0 or size % 2:
@@ -48,7 +50,9 @@ def _turns(call: Call, positions: Array, size: int, base: float | Array, layout:
     return turns_of(positions, frequencies)
 
 
-def _changed_cache(call: Call, keys: Array, values: Array, size: int | str) -> tuple[int, ...]:
+def _changed_cache(
+    call: OpArguments, keys: Array, values: Array, size: int | str
+) -> tuple[int, ...]:
     call.changed("keys", keys, ("kv_heads", "capacity", size), np.float16)
     return call.changed("values", values, keys.shape, np.float16).shape
 
@@ -61,7 +65,7 @@ def rope(
     `"neox"` pairs element i with i + size / 2, and `"interleaved"` pairs neighbours. `base` may
     instead be the frequency of each pair; with fewer than size / 2, the rest of a head is left.
     """
-    call = Call("rope", x, base)
+    call = OpArguments("rope", x, base)
     x = call.array("x", x, ("tokens", "heads", "size"))
     positions = _positions(call, position, len(x), _LAST_POSITION)
     return rotated(x, _turns(call, positions, x.shape[2], base, layout), layout == "neox")
@@ -86,7 +90,7 @@ def qk_norm_rope(
     q is [tokens, heads, size], and k and v [tokens, kv_heads, size]. It writes k and v into the
     cache from `position` on, and returns the new q.
     """
-    call = Call("qk_norm_rope", q, k, v, keys, values, q_norm, k_norm, base)
+    call = OpArguments("qk_norm_rope", q, k, v, keys, values, q_norm, k_norm, base)
     q = call.array("q", q, ("tokens", "heads", "size"))
     tokens, _, size = q.shape
     kv_heads, capacity, _ = _changed_cache(call, keys, values, size)
@@ -114,7 +118,7 @@ def attention(
     `scale` is 1 / sqrt(size) by default. `splits` is only a hint, since the kernel is chosen by the
     shapes. This copies the cache into a page for `nn.paged_attention`: to avoid that, keep it in one.
     """
-    call = Call("attention", q, keys, values)
+    call = OpArguments("attention", q, keys, values)
     q = call.array("q", q, ("tokens", "heads", "size"))
     tokens, heads, size = q.shape
     keys = call.array("keys", keys, ("kv_heads", "capacity", size), np.float16)
@@ -153,7 +157,7 @@ def kv_shift(
     Later entries move down, and their keys are rotated to their new positions. Returns the new
     length.
     """
-    call = Call("kv_shift", keys, values, base)
+    call = OpArguments("kv_shift", keys, values, base)
     _, capacity, size = _changed_cache(call, keys, values, "size")
     for name, value in (("length", length), ("drop", drop), ("keep", keep)):
         whole_number("kv_shift", name, value)

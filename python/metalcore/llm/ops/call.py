@@ -15,7 +15,7 @@ Pattern = tuple[int | str, ...]
 """A shape, in which a name stands for any size."""
 
 
-class Call:
+class OpArguments:
     def __init__(self, name: str, *values: object, device: Device | None = None) -> None:
         devices = {value.device for value in values if isinstance(value, Array)}
         if len(devices | {device} - {None}) > 1:

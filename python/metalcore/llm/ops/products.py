@@ -13,13 +13,13 @@ from metalcore.graph import dtypes
 from metalcore.llm.formats import FORMATS, format_of
 from metalcore.llm.kernels.matrix import Coding, Quantize, matrix_of
 from metalcore.llm.kernels.products import Normalized, project
-from metalcore.llm.ops.call import Call
+from metalcore.llm.ops.call import OpArguments
 from metalcore.runtime import Device
 
 _DENSE = {"float32": "F32", "float16": "F16", "bfloat16": "BF16"}
 
 
-def _coding(call: Call, data: Any, format: object) -> Coding:
+def _coding(call: OpArguments, data: Any, format: object) -> Coding:
     if not isinstance(data, Array | np.ndarray):
         raise TypeError(f"{call.name}: expected an array of weights, got {type(data).__name__}")
     own = _DENSE.get(data.dtype.name) if data.dtype.isnative else None
@@ -53,7 +53,7 @@ class Weights:
     """
 
     def __init__(self, data: Any, format: object = None, *, device: Device | None = None) -> None:
-        call = Call("Weights", data, device=device)
+        call = OpArguments("Weights", data, device=device)
         coding = _coding(call, data, format)
         if isinstance(data, Array):
             blocks = call.device.empty(coding.nbytes, pooled=False)
@@ -78,15 +78,15 @@ class Weights:
         return f"<Weights {self.format}{list(self.shape)} on {self.device.name}>"
 
 
-def _call(name: str, weights: Weights, *values: object) -> Call:
+def _call(name: str, weights: Weights, *values: object) -> OpArguments:
     if not isinstance(weights, Weights):
         raise TypeError(f"{name}: expected llm.ops.Weights, got {type(weights).__name__}")
-    return Call(name, *values, device=weights.device)
+    return OpArguments(name, *values, device=weights.device)
 
 
 def quantize(x: Array, format: str) -> Array:
     """Rounds a float matrix to `"Q4_0"` or `"Q8_0"` blocks: uint8 [rows, bytes in a row]."""
-    call = Call("quantize", x)
+    call = OpArguments("quantize", x)
     chosen = format_of("quantize", format)
     if chosen not in (FORMATS["Q4_0"], FORMATS["Q8_0"]):
         raise ValueError(f"quantize: expected Q4_0 or Q8_0, got {chosen.name}")

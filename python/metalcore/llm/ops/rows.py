@@ -9,18 +9,18 @@ from metalcore.array.core import Array
 from metalcore.array.elementwise import isnan, where
 from metalcore.array.joining import concat
 from metalcore.graph import dtypes
-from metalcore.llm.ops.call import Call
+from metalcore.llm.ops.call import OpArguments
 
 _MOST_TAPS = 16
 
 
-def _normalized(call: Call, x: Array, weight: Array, eps: float) -> Array:
+def _normalized(call: OpArguments, x: Array, weight: Array, eps: float) -> Array:
     return nn.rms_norm(x, x.shape[-1], call.array("weight", weight, x.shape[-1:]), eps)
 
 
 def rms_norm(x: Array, weight: Array, eps: float = 1e-5) -> Array:
     """`x / sqrt(mean(x**2) + eps) * weight` along the last axis: of a vector, tokens or heads."""
-    call = Call("rms_norm", x, weight)
+    call = OpArguments("rms_norm", x, weight)
     return _normalized(call, call.array("x", x), weight, eps)
 
 
@@ -28,25 +28,25 @@ def add_rms_norm(
     x: Array, residual: Array, weight: Array, eps: float = 1e-5
 ) -> tuple[Array, Array]:
     """`rms_norm(x + residual)`, and that sum."""
-    call = Call("add_rms_norm", x, residual, weight)
+    call = OpArguments("add_rms_norm", x, residual, weight)
     total = call.array("x", x) + call.array("residual", residual, x.shape)
     return _normalized(call, total, weight, eps), total
 
 
 def softmax(x: Array) -> Array:
     """Along the last axis. A row that is all `-inf` gives zeros."""
-    x = Call("softmax", x).array("x", x)
+    x = OpArguments("softmax", x).array("x", x)
     return where(x.max(-1, keepdims=True) == -np.inf, 0, nn.softmax(x))
 
 
 def argmax(x: Array) -> Array:
     """The uint32 index of the first largest value along the last axis, ignoring NaN."""
-    x = Call("argmax", x).array("x", x)
+    x = OpArguments("argmax", x).array("x", x)
     return where(isnan(x), -np.inf, x).argmax(-1).astype(dtypes.uint32)
 
 
 def _alike(name: str, **values: Array) -> list[Array]:
-    call = Call(name, *values.values())
+    call = OpArguments(name, *values.values())
     shape = np.shape(next(iter(values.values())))
     return [call.array(key, value, shape) for key, value in values.items()]
 
@@ -75,7 +75,7 @@ def to_half(x: Array) -> Array:
 
 
 def _convolve(name: str, parts: int, x: Array, taps: Array, state: Array) -> Array:
-    call = Call(name, x, taps, state)
+    call = OpArguments(name, x, taps, state)
     taps = call.array("taps", taps, ("channels", "taps"))
     channels, count = taps.shape
     if not 2 <= count <= _MOST_TAPS:

@@ -33,7 +33,7 @@ class Answer:
         body, more = b"data: %b\n\n" % data, data != b"[DONE]"
         await send({"type": "http.response.body", "body": body, "more_body": more})
 
-    async def _follow(self, choice: shapes.Choice, send: Send) -> None:
+    async def _follow(self, choice: shapes.ReplyChoice, send: Send) -> None:
         while await choice.generation.advance_async():
             if self._job.stream and choice.has_news():
                 await self._event(send, encoded(self._head | {"choices": [choice.news()]}))

@@ -14,7 +14,7 @@ from metalcore.llm.server.requests import Job
 Json = dict[str, Any]
 
 
-class Choice:
+class ReplyChoice:
     """Remembers how much of a generation has been sent."""
 
     def __init__(self, model: Model, job: Job, index: int) -> None:
@@ -59,7 +59,7 @@ class Choice:
         raise NotImplementedError
 
 
-class ChatChoice(Choice):
+class ChatChoice(ReplyChoice):
     _opened = False
 
     def news(self) -> Json:
@@ -80,7 +80,7 @@ class ChatChoice(Choice):
         )
 
 
-class TextChoice(Choice):
+class TextChoice(ReplyChoice):
     _opened = False
     _offset = 0
 

@@ -8,15 +8,15 @@ from collections.abc import Mapping
 from metalcore.array.core import Array
 from metalcore.llm.kernels.matrix import Matrix
 from metalcore.llm.kernels.products import Input, project
-from metalcore.llm.weights import Weights
+from metalcore.llm.weights import WeightLoader
 
 
-class Linear:
+class Projection:
     """Of the tensors `rows`, each of so many rows, one below another."""
 
     def __init__(
         self,
-        weights: Weights,
+        weights: WeightLoader,
         rows: Mapping[str, int],
         columns: int,
         experts: int = 0,
@@ -42,12 +42,12 @@ class Linear:
         return y + (self.bias if routes is None else self.bias[routes])
 
 
-class Linears:
+class Projections:
     """Several of one input. Neighbours of one format share a product."""
 
     def __init__(
         self,
-        weights: Weights,
+        weights: WeightLoader,
         rows: Mapping[str, int],
         columns: int,
         experts: int = 0,
@@ -56,11 +56,13 @@ class Linears:
     ) -> None:
         alike = itertools.groupby(rows.items(), lambda item: weights.format(f"{item[0]}.weight"))
         groups = [dict(group) for _, group in alike]
-        self.linears = [Linear(weights, each, columns, experts, biased=biased) for each in groups]
+        self.projections = [
+            Projection(weights, each, columns, experts, biased=biased) for each in groups
+        ]
         self._edges = [[0, *itertools.accumulate(each.values())] for each in groups]
 
     def __call__(self, x: Input, routes: Array | None = None) -> list[Array]:
-        results = [linear(x, routes) for linear in self.linears]
+        results = [projection(x, routes) for projection in self.projections]
         return [
             y[..., first:end]
             for y, edges in zip(results, self._edges, strict=True)
