@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.files.checkpoint import Checkpoint, Config, Routing
-from metalcore.llm.files.tensors import StoredTensor
+from metalcore.llm.files.tensors import FileTensor
 from metalcore.llm.formats import FORMATS
 from metalcore.llm.rotary import Rotary
 
@@ -41,20 +41,20 @@ def _repeat(pattern: NDArray[np.uint8], out: NDArray[np.uint8]) -> None:
     out[whole:] = pattern.ravel()[: len(out) - whole]
 
 
-def matrix(format: str, *shape: int) -> StoredTensor:
-    return StoredTensor(shape, FORMATS[format], partial(_repeat, random_rows(format, shape[-1])))
+def matrix(format: str, *shape: int) -> FileTensor:
+    return FileTensor(shape, FORMATS[format], partial(_repeat, random_rows(format, shape[-1])))
 
 
-def _floats(*shape: int, mean: float = 0, seed: int = 0) -> StoredTensor:
+def _floats(*shape: int, mean: float = 0, seed: int = 0) -> FileTensor:
     values = np.random.default_rng(seed).normal(mean, 0.02, shape).astype(np.float32)
-    return StoredTensor.of(shape, FORMATS["F32"], lambda: values)
+    return FileTensor.of(shape, FORMATS["F32"], lambda: values)
 
 
 def _no_tokenizer() -> NoReturn:
     raise NotImplementedError
 
 
-def _layer(config: Config, layer: int, usual: str, experts: str) -> Mapping[str, StoredTensor]:
+def _layer(config: Config, layer: int, usual: str, experts: str) -> Mapping[str, FileTensor]:
     width, size, oss = config.width, config.head_size, config.architecture == "gpt-oss"
     gains = _floats(width, mean=1)
     tensors = {"attn_norm": gains, "post_attention_norm" if oss else "ffn_norm": gains}
@@ -74,7 +74,7 @@ def _layer(config: Config, layer: int, usual: str, experts: str) -> Mapping[str,
     if config.routing and config.is_routed(layer):
         inner, stack, suffix, format = (
             config.routing.inner,
-            [config.routing.count],
+            [config.routing.experts],
             "_exps",
             experts,
         )
@@ -135,6 +135,6 @@ def lfm2_moe() -> Checkpoint:
 def active_bytes(checkpoint: Checkpoint) -> int:
     """Of the weights that one token reads. The embedding is also the head."""
     routing = checkpoint.config.routing
-    share = routing.taken / routing.count if routing else 1
+    share = routing.taken / routing.experts if routing else 1
     tensors = checkpoint.tensors.items()
     return math.ceil(sum(t.nbytes * (share if "_exps" in name else 1) for name, t in tensors))

@@ -43,6 +43,14 @@ def test_the_command_will_not_write_over_a_model(tiny, capsys):
     assert "such as model.mcx" in capsys.readouterr().err
 
 
+def test_the_command_refuses_a_missing_folder_and_a_local_revision(tiny, tmp_path, capsys):
+    path = str(tiny("qwen2").gguf)
+    assert main(["export", path, "-o", str(tmp_path / "missing/model.mcx")]) == 1
+    assert "a folder that exists" in capsys.readouterr().err
+    assert main(["export", path, "-o", str(tmp_path / "model.mcx"), "--revision=main"]) == 1
+    assert "a repository with a revision" in capsys.readouterr().err
+
+
 @pytest.fixture(scope="module")
 def generate(tmp_path_factory):
     source = native.HERE.parents[1] / "examples/embed/generate.cpp"

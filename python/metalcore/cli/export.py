@@ -5,12 +5,13 @@ from pathlib import Path
 
 import metalcore as mc
 from metalcore import llm
+from metalcore.cli import writing
 from metalcore.transforms.exporting import targets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    writing.add_source(parser)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a GGUF file, a Hugging Face folder, or owner/repository")
     add(
         "-o",
         "--out",
@@ -20,9 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: model.mcx",
     )
     add("--target", choices=targets.NAMES, help="default: the kind of this machine's best device")
-    add("--context", type=int, metavar="TOKENS", help="default: the model's own, up to 4096")
-    add("--quantize", type=str.lower, choices=["q4_0", "q8_0"], help="round unquantised weights")
-    add("--kv-cache", type=str.lower, choices=["f16", "q8_0"], default="f16", help="default: f16")
     add(
         "--built",
         action="store_true",
@@ -32,8 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    names = "target", "context", "quantize", "kv_cache"
-    options = {name: getattr(args, name) for name in names}
+    options = {"target": args.target, **writing.source_options(args)}
     try:
         paths = llm.export(args.model, args.out, built=args.level or args.built, **options)
     except ModuleNotFoundError as error:

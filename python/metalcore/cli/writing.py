@@ -44,19 +44,29 @@ def _template_option(text: str) -> tuple[str, object]:
         return name, value
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    """The model, and how its tokens are drawn."""
+def add_source(parser: argparse.ArgumentParser) -> None:
+    """The model, and how it is kept in memory."""
     add = parser.add_argument
     add(
         "model",
         metavar="MODEL",
         help="a GGUF file, a Hugging Face folder, owner/repository, or a URL of the Hub",
     )
-    options.add_device(parser)
     add("--revision", help="a repository's branch, tag or commit")
     add("--quantize", type=str.lower, choices=["q4_0", "q8_0"], help="round unquantised weights")
     add("--kv-cache", type=str.lower, choices=["f16", "q8_0"], default="f16", help="default: f16")
     add("--context", type=int, metavar="TOKENS", help="default: the model's own, up to 4096")
+
+
+def source_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("revision", "quantize", "kv_cache", "context")}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    """The model, where it runs, and how its tokens are drawn."""
+    add_source(parser)
+    options.add_device(parser)
+    add = parser.add_argument
     for name, (kind, metavar, about) in _SAMPLING.items():
         flag, default = f"--{name.replace('_', '-')}", getattr(Options, name)
         add(flag, type=kind, default=default, metavar=metavar, help=f"{about}default: {default}")
@@ -119,9 +129,8 @@ def set_streams() -> None:
 
 
 def load(args: argparse.Namespace, cache_tokens: int | Literal["auto"] | None = None) -> Model:
-    chosen = {name: getattr(args, name) for name in ("quantize", "kv_cache", "revision")}
     try:
-        model = llm.load(args.model, args.device, args.context, cache_tokens=cache_tokens, **chosen)
+        model = llm.load(args.model, args.device, cache_tokens=cache_tokens, **source_options(args))
     except ModuleNotFoundError as error:
         raise mc.Error(str(error)) from None
     model.tokenize("")  # Refuses a tokenizer that is not supported before kernels are compiled.

@@ -146,8 +146,8 @@ class StepEngine:
 
     def warm_up(self, progress: Callable[[int, int], object] | None = None) -> None:
         """Compiles the kernels of prompts and of a decode step. It changes no page."""
-        lengths = (1, 4, 32, 64, 128, 512) if self._gpu else (1, 4, 16)
-        lengths = tuple(n for n in lengths if n < 2 * self.network.context)
+        usual = (1, 4, 32, 64, 128, 512) if self._gpu else (1, 4, 16)
+        lengths = [n for n in usual if n < 2 * self.network.context]
         for done, tokens in enumerate(lengths):
             if progress:
                 progress(done, len(lengths))

@@ -67,6 +67,7 @@ def export(
     context: int | None = None,
     quantize: str | None = None,
     kv_cache: str = "f16",
+    revision: str | None = None,
     built: bool | str = False,
 ) -> list[Path]:
     """Writes a model's prefill and decode as the program `out`, and returns the files written.
@@ -77,14 +78,16 @@ def export(
     """
     if context is not None:
         whole_number("export", "context", context, 1)
-    device = _device_for(target)
-    checkpoint = open_checkpoint(path_or_repo, list(ARCHITECTURES))
     paths = [
         Path(out),
         *(Path(out).with_suffix(f".{name}.json") for name in ("tokenizer", "config")),
     ]
     if paths[0].suffix in (".gguf", ".safetensors", ".json"):
         raise ValueError(f"export: expected a name such as model.mcx for the program, got '{out}'")
+    if paths[0].is_dir() or not paths[0].parent.is_dir():
+        raise FileNotFoundError(f"export: expected a file in a folder that exists, got '{out}'")
+    device = _device_for(target)
+    checkpoint = open_checkpoint(path_or_repo, list(ARCHITECTURES), revision)
     tokenizer = checkpoint.tokenizer()
     network = load_network(
         checkpoint, device, context=context, quantize=quantize, kv_cache=kv_cache

@@ -10,7 +10,7 @@ from metalcore.array.core import Array
 from metalcore.array.creation import asarray, empty
 from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import Checkpoint
-from metalcore.llm.files.tensors import StoredTensor, joined
+from metalcore.llm.files.tensors import FileTensor, joined
 from metalcore.llm.formats import FORMATS, Format
 from metalcore.llm.kernels.matrix import Coding, Matrix, matrix_of, read_blocks
 from metalcore.runtime import Device
@@ -37,7 +37,7 @@ class WeightLoader:
     def __contains__(self, name: str) -> bool:
         return name in self._tensors
 
-    def _tensor(self, name: str, *shape: int) -> StoredTensor:
+    def _tensor(self, name: str, *shape: int) -> FileTensor:
         if name not in self:
             raise self.error(f"expected a tensor {name}, got none")
         tensor = self._tensors[name]

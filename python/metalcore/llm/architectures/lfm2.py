@@ -23,7 +23,7 @@ class SigmoidExperts(Experts):
     def __init__(self, weights: WeightLoader, layer: int) -> None:
         super().__init__(weights, layer)
         name = f"blk.{layer}.exp_probs_b.bias"
-        self.bias = weights.floats(name, self.routing.count) if name in weights else None
+        self.bias = weights.floats(name, self.routing.experts) if name in weights else None
 
     def scores(self, logits: Array) -> Array:
         return logits if self.bias is None else nn.sigmoid(logits) + self.bias

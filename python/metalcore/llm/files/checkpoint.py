@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.tensors import StoredTensor
+from metalcore.llm.files.tensors import FileTensor
 from metalcore.llm.rotary import Rotary
 from metalcore.llm.text.tokenizer import Tokenizer
 
@@ -21,7 +21,7 @@ MOST_LAYERS = 1024
 class Routing(NamedTuple):
     """Of a mixture of experts."""
 
-    count: int
+    experts: int
     taken: int
     """By each token."""
     inner: int
@@ -68,7 +68,7 @@ class Config:
 class Checkpoint:
     name: str
     config: Config
-    tensors: Mapping[str, StoredTensor]
+    tensors: Mapping[str, FileTensor]
     tokenizer: Callable[[], Tokenizer]
     """Called when text is first needed."""
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import Config
-from metalcore.llm.files.tensors import StoredTensor, joined
+from metalcore.llm.files.tensors import FileTensor, joined
 from metalcore.llm.formats import FORMATS
 
 _UNUSED = re.compile(
@@ -23,11 +23,9 @@ _STACKED = re.compile(r".*layers\.(\d+)\.\w+\.experts\.(gate_up|down)_proj(|_bia
 _CONV1D = re.compile(r"\.c_(attn|proj|fc)\.weight$")
 
 
-def _stacked(
-    folder: Path, tensors: Mapping[str, StoredTensor]
-) -> Iterator[tuple[str, StoredTensor]]:
+def _stacked(folder: Path, tensors: Mapping[str, FileTensor]) -> Iterator[tuple[str, FileTensor]]:
     """With the experts that have a tensor each in one."""
-    experts: dict[str, dict[int, StoredTensor]] = {}
+    experts: dict[str, dict[int, FileTensor]] = {}
     for name, tensor in tensors.items():
         if match := _EXPERT.fullmatch(name):
             one = tensor._replace(shape=(1, *tensor.shape))
@@ -44,9 +42,7 @@ def _stacked(
         yield name, joined([each[number] for number in range(len(each))], 0)
 
 
-def _mxfp4(
-    folder: Path, name: str, blocks: StoredTensor, scales: StoredTensor | None
-) -> StoredTensor:
+def _mxfp4(folder: Path, name: str, blocks: FileTensor, scales: FileTensor | None) -> FileTensor:
     """A folder keeps the scales apart, and has neighbours in the two halves of a byte."""
     if (
         scales is None
@@ -68,12 +64,12 @@ def _mxfp4(
             target[..., 1::2] = first & 15 | second << 4
             target[..., 2::2] = first >> 4 | second & 0xF0
 
-    return StoredTensor((experts, rows, 32 * count), FORMATS["MXFP4"], read_into)
+    return FileTensor((experts, rows, 32 * count), FORMATS["MXFP4"], read_into)
 
 
 def _experts(
-    match: re.Match[str], tensor: StoredTensor, oss: bool
-) -> Iterator[tuple[str, StoredTensor]]:
+    match: re.Match[str], tensor: FileTensor, oss: bool
+) -> Iterator[tuple[str, FileTensor]]:
     """From one tensor for all, which may hold both the gates and the values."""
     layer, part, suffix = match.groups()
     name = f"blk.{layer}.ffn_%s_exps.{'bias' if suffix == '_bias' else 'weight'}"
@@ -89,11 +85,11 @@ def _experts(
 
 
 def as_in_gguf(
-    folder: Path, config: Config, tensors: Mapping[str, StoredTensor]
-) -> dict[str, StoredTensor]:
+    folder: Path, config: Config, tensors: Mapping[str, FileTensor]
+) -> dict[str, FileTensor]:
     architecture = config.architecture
     (kind,) = (kind for kind, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
-    names, made = gguf.get_tensor_name_map(kind, config.layers), dict[str, StoredTensor]()
+    names, made = gguf.get_tensor_name_map(kind, config.layers), dict[str, FileTensor]()
     for name, tensor in _stacked(folder, tensors):
         if _UNUSED.search(name):
             continue

@@ -17,7 +17,7 @@ from gguf import GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFValueType
 from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import FileSettings
 from metalcore.llm.files.tensor_file import TensorFile
-from metalcore.llm.files.tensors import StoredTensor
+from metalcore.llm.files.tensors import FileTensor
 from metalcore.llm.formats import FORMATS
 
 _SCALARS: dict[int, str] = {
@@ -75,7 +75,7 @@ class _Cursor:
 
 def _read_header(
     file: TensorFile, stream: BinaryIO
-) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
+) -> tuple[dict[str, Any], dict[str, FileTensor]]:
     path, cursor = file.path, _Cursor(file, stream)
     if (magic := cursor.take(min(file.size, 4))) != b"GGUF"[: len(magic)]:
         raise ModelError(
@@ -108,7 +108,7 @@ def _read_header(
     return metadata, tensors
 
 
-def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
+def read_gguf(path: Path) -> tuple[dict[str, Any], dict[str, FileTensor]]:
     """A file's metadata and tensors."""
     file = TensorFile(path)
     with file.reading() as stream:

@@ -15,7 +15,7 @@ from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import MOST_LAYERS, Checkpoint, Config, FileSettings, Routing
 from metalcore.llm.files.gguf_file import read_gguf
 from metalcore.llm.files.gguf_tokenizer import tokenizer_of
-from metalcore.llm.files.tensors import StoredTensor
+from metalcore.llm.files.tensors import FileTensor
 from metalcore.llm.rotary import Rotary
 
 PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
@@ -53,12 +53,12 @@ _LARGEST_GEMMAS = {"gemma2": 46, "gemma3": 62}
 _GATING = {"qwen3moe": 1, "lfm2moe": 2, "gpt-oss": 3}
 
 
-def _read_parts(path: Path) -> tuple[dict[str, Any], dict[str, StoredTensor]]:
+def _read_parts(path: Path) -> tuple[dict[str, Any], dict[str, FileTensor]]:
     part = PART.search(path.name)
     if part is None:
         return read_gguf(path)
     metadata: dict[str, Any] = {}
-    tensors: dict[str, StoredTensor] = {}
+    tensors: dict[str, FileTensor] = {}
     for index in range(1, int(part[2]) + 1):
         name = f"{path.name[: part.start()]}-{index:05}-of-{part[2]}.gguf"
         more_metadata, more_tensors = read_gguf(path.with_name(name))
@@ -107,7 +107,7 @@ def _scaled(settings: FileSettings, rotary: Rotary) -> Rotary:
 
 
 def _factors(
-    settings: FileSettings, tensors: dict[str, StoredTensor], name: str, rotary: Rotary
+    settings: FileSettings, tensors: dict[str, FileTensor], name: str, rotary: Rotary
 ) -> NDArray[np.float32]:
     tensor = tensors.pop(f"{name}.weight", None)
     if tensor is None or (tensor.shape, tensor.format.name) != (rotary.frequencies.shape, "F32"):
@@ -120,7 +120,7 @@ def _factors(
 
 
 def _rotary(
-    settings: FileSettings, size: int, base: float, tensors: dict[str, StoredTensor]
+    settings: FileSettings, size: int, base: float, tensors: dict[str, FileTensor]
 ) -> Rotary:
     turning = settings.count("rope.dimension_count", size, most=size)
     if turning % 2:
@@ -152,7 +152,7 @@ def _rotaries(
     settings: FileSettings,
     size: int,
     windows: tuple[int | None, ...],
-    tensors: dict[str, StoredTensor],
+    tensors: dict[str, FileTensor],
 ) -> tuple[Rotary | None, ...]:
     if settings.prefix == "gpt2.":
         return (None,) * len(windows)
@@ -170,7 +170,7 @@ def _rotaries(
 
 
 def _routing(
-    settings: FileSettings, architecture: str, tensors: dict[str, StoredTensor]
+    settings: FileSettings, architecture: str, tensors: dict[str, FileTensor]
 ) -> Routing | None:
     if architecture not in _GATING:
         if settings.values.get(f"{settings.prefix}expert_count"):

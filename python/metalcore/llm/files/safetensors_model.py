@@ -19,7 +19,7 @@ from metalcore.llm.files.folder_tokenizer import TokenizerFiles
 from metalcore.llm.files.json_file import read_settings
 from metalcore.llm.files.model_types import MODEL_TYPES
 from metalcore.llm.files.tensor_file import TensorFile
-from metalcore.llm.files.tensors import DTYPES, StoredTensor
+from metalcore.llm.files.tensors import DTYPES, FileTensor
 from metalcore.llm.formats import FORMATS, Format
 
 _BYTES = Format("U8", 1, (1,))
@@ -53,14 +53,14 @@ def _values(file: TensorFile, name: str) -> NDArray[Any]:
     return values
 
 
-def _tensors(path: Path) -> dict[str, StoredTensor]:
+def _tensors(path: Path) -> dict[str, FileTensor]:
     file, found = TensorFile(path), {}
     with _opened(file) as tensors:
         for name in tensors.keys():  # noqa: SIM118
             entry = tensors.get_slice(name)
             dtype = entry.get_dtype()
             format = FORMATS[dtype] if dtype in DTYPES else _BYTES._replace(name=dtype)
-            found[name] = StoredTensor.of(
+            found[name] = FileTensor.of(
                 tuple(entry.get_shape()), format, partial(_values, file, name)
             )
     return found
@@ -92,7 +92,7 @@ def _check_tensors(config: FileSettings, names: Collection[str]) -> None:
 
 def open_folder(folder: Path, architectures: list[str]) -> Checkpoint:
     config, settings = read_config(folder / "config.json", architectures)
-    tensors: dict[str, StoredTensor] = {}
+    tensors: dict[str, FileTensor] = {}
     for path in _weight_files(folder):
         tensors |= _tensors(path)
     tensors = as_in_gguf(folder, config, tensors)

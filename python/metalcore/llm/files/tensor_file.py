@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metalcore.llm.errors import ModelError
-from metalcore.llm.files.tensors import StoredTensor
+from metalcore.llm.files.tensors import FileTensor
 from metalcore.llm.formats import Format
 
 
@@ -79,7 +79,7 @@ class TensorFile:
                     f"{start}, where {second} starts, got a shape and offset that end at {end}"
                 )
 
-    def tensor(self, name: str, shape: tuple[int, ...], format: Format, start: int) -> StoredTensor:
+    def tensor(self, name: str, shape: tuple[int, ...], format: Format, start: int) -> FileTensor:
         if shape and shape[-1] % format.size:
             raise ModelError(
                 f"load: {self.path}: expected rows of whole {format.name} blocks in tensor {name}, "
@@ -88,4 +88,4 @@ class TensorFile:
         end = start + format.nbytes(math.prod(shape))
         self.need(end, f"tensor {name}")
         self._spans.append((start, end, name))
-        return StoredTensor(shape, format, partial(self._read, start))
+        return FileTensor(shape, format, partial(self._read, start))

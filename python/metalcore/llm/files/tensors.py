@@ -19,7 +19,7 @@ DTYPES = {
 }
 
 
-class StoredTensor(NamedTuple):
+class FileTensor(NamedTuple):
     shape: tuple[int, ...]
     """In NumPy's order: rows first."""
     format: Format
@@ -29,7 +29,7 @@ class StoredTensor(NamedTuple):
     @classmethod
     def of(
         cls, shape: tuple[int, ...], format: Format, make: Callable[[], NDArray[Any]]
-    ) -> StoredTensor:
+    ) -> FileTensor:
         """`make` gives the values, or the blocks, in any layout."""
 
         def read_into(out: NDArray[np.uint8]) -> None:
@@ -49,24 +49,22 @@ class StoredTensor(NamedTuple):
 
     def values(self) -> NDArray[Any]:
         """Of a dense tensor; of another, its bytes in rows."""
-        data = self.read().view(DTYPES.get(self.format.name, np.uint8))
+        data: NDArray[Any] = self.read().view(DTYPES.get(self.format.name, np.uint8))
         return data.reshape(self.shape if self.format.dense else (*self.shape[:-1], -1))
 
-    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> StoredTensor:
+    def viewed(self, view: Callable[[NDArray[Any]], NDArray[Any]]) -> FileTensor:
         """`view` moves or picks elements, and if there are blocks, only whole rows."""
         shape = view(np.broadcast_to(np.False_, self.shape)).shape
-        return StoredTensor.of(shape, self.format, lambda: view(self.values()))
+        return FileTensor.of(shape, self.format, lambda: view(self.values()))
 
-    def rows(self, first: int, end: int) -> StoredTensor:
+    def rows(self, first: int, end: int) -> FileTensor:
         return self.viewed(lambda values: values[first:end])
 
-    def plus(self, number: float) -> StoredTensor:
-        return StoredTensor.of(
-            self.shape, FORMATS["F32"], lambda: self.values().astype("f") + number
-        )
+    def plus(self, number: float) -> FileTensor:
+        return FileTensor.of(self.shape, FORMATS["F32"], lambda: self.values().astype("f") + number)
 
 
-def joined(tensors: Sequence[StoredTensor], axis: int) -> StoredTensor:
+def joined(tensors: Sequence[FileTensor], axis: int) -> FileTensor:
     """Tensors of one format end to end, along any axis but the last."""
     first, *others = tensors
     if not others:
@@ -84,4 +82,4 @@ def joined(tensors: Sequence[StoredTensor], axis: int) -> StoredTensor:
                 part[...] = tensor.read().reshape(part.shape)
             start += part.shape[1]
 
-    return StoredTensor(tuple(shape), first.format, read_into)
+    return FileTensor(tuple(shape), first.format, read_into)

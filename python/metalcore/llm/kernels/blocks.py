@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from metalcore.array.linalg import gemm, tiling
 from metalcore.array.linalg.schedule import Destination, GemmSchedule, problem_of, results
@@ -42,7 +42,7 @@ class BlockProduct(Summing):
             grouping = Grouping(device, self.tokens, experts, tiles.block[0])
             problem = problem._replace(rows=grouping.tiles * tiles.block[0], batches=1)
             tiles = tiles._replace(split_depth=round_up(coding.columns, tiles.defines["DEPTH"]))
-        defines = {**tiles.defines, **coding.defines, "ROUTED": int(bool(grouping))}
+        defines: dict[str, Any] = {**tiles.defines, **coding.defines, "ROUTED": int(bool(grouping))}
         run = GemmSchedule(
             *(device, "llm/matmul.metal", "matmul", numbers, problem, ()),
             Destination(0, coding.rows, 1),

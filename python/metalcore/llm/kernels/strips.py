@@ -26,7 +26,10 @@ STRIPS = {
     **dict.fromkeys(["F32", "F16", "BF16"], (4, 8)),
 }
 _OTHER_STRIPS = (8, 16)
-TUNE = {"ahead": 8 << 20, "fill": 16, "least": 2}
+_FILL = 16
+"""SIMD groups for each compute unit."""
+_MOST_AHEAD = 8 << 20
+"""Bytes of the next matrix that a product fetches."""
 
 _TILE = 16
 """The tokens that a CPU's integer product takes at once."""
@@ -68,7 +71,7 @@ class StripProduct(Summing):
         batch = 1 if self.tokens == 1 or self.coding.experts else 4
         groups = self._strips(rows), divide_up(self.tokens, batch)
         # Few threads to a row spend the least on adding up, as long as they fill the device.
-        filling = min(max(TUNE["fill"] * target.units // (groups[0] * groups[1]), TUNE["least"]), 8)
+        filling = min(max(_FILL * target.units // (groups[0] * groups[1]), 2), 8)
         simdgroups = min(filling, divide_up(self.coding.columns, 32 * piece))
         defines: dict[str, object] = {"ROWS": rows, "BATCH": batch, "PIECE": piece}
         return defines, {"groups": groups, "threadgroup": 32 * simdgroups}
@@ -84,7 +87,7 @@ class StripProduct(Summing):
         if in_threadgroups(target, coding):
             sizes, shape = self._threadgroups(target)
             shader, name, defines = _GPU, "matvec", defines | sizes
-            steps |= _AHEAD * self.fetches * (min(inputs[5].size, TUNE["ahead"]) >> 10)
+            steps |= _AHEAD * self.fetches * (min(inputs[5].size, _MOST_AHEAD) >> 10)
         elif rounds and self.many:
             name, shape = "integer_matmul", {"grid": (self._strips(12), coding.experts or 1)}
             if coding.experts:

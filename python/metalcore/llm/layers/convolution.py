@@ -42,10 +42,8 @@ class ShortConvolution:
     def prepare(self, batch: TokenBatch[Array], cache: Sequence[Array]) -> list[Array]:
         """For each token and each one before it: that one's place in the batch, and its row in the
         cache. Then the row that the token writes. Each is -1 where there is none."""
-        tokens, back = (
-            arange(*span, dtype=dtypes.int32, device=batch.ids.device)
-            for span in ((len(batch.ids),), (self.kept, 0, -1))
-        )
+        tokens = arange(len(batch.ids), dtype=dtypes.int32, device=batch.ids.device)
+        back = arange(self.kept, 0, -1, dtype=dtypes.int32, device=batch.ids.device)
 
         def rows(sequences: Array, positions: Array) -> Array:
             pages = batch.tables[sequences, maximum(positions, 0) // PAGE]

@@ -59,9 +59,9 @@ class Experts:
             raise weights.error(f"expected a count of experts for layer {layer}, got none")
         self.routing = routing
         self.router = Projection(
-            weights, {f"blk.{layer}.ffn_gate_inp": routing.count}, config.width
+            weights, {f"blk.{layer}.ffn_gate_inp": routing.experts}, config.width
         )
-        self.experts = GatedFeedForward(weights, layer, gating, routing.count)
+        self.experts = GatedFeedForward(weights, layer, gating, routing.experts)
         self.projections = [self.router, *self.experts.projections]
 
     def scores(self, logits: Array) -> Array:

@@ -49,8 +49,9 @@ class _Server:
 
     async def health(self, _: Request) -> Response:
         activity = await asyncio.to_thread(self._model.activity)
-        memory = {"device_bytes": self._model.device.memory().active}
-        return json_response({"queued": self._queued, **activity._asdict(), **memory})
+        memory = self._model.device.memory()
+        held = {"device_bytes": memory.active + memory.cached}
+        return json_response({"queued": self._queued, **activity._asdict(), **held})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(ClientDisconnect):
