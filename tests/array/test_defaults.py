@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import same
+from harness.comparison import same
 from metalcore import nn
 
 HOST = np.array([0.1, 0.2, 0.3])

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import DTYPES, bfloat16, random_shape, same, strided, values
+from harness.comparison import same
+from harness.operands import DTYPES, bfloat16, random_shape, strided, values
 from metalcore.graph.operations import OPERATIONS
 
 UFUNCS = {name: operation.ufunc for name, operation in OPERATIONS.items() if operation.ufunc}

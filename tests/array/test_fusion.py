@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import dispatches, same, values
+from harness.comparison import same
+from harness.devices import dispatches
+from harness.operands import values
 
 
 def pair(device, shape=(6, 7), seed=0):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import same
+from harness.comparison import same
 
 X, Y, WEIGHTS = np.random.default_rng(0).normal(size=(3, 37))
 

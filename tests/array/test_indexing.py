@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import random_shape, same, strided, values
+from harness.comparison import same
+from harness.operands import random_shape, strided, values
 
 
 def random_key(rng, shape, advanced):

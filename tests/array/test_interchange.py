@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import DTYPES, bfloat16, same, values
+from harness.comparison import same
+from harness.operands import DTYPES, bfloat16, values
 from metalcore.array import kernels
 
 

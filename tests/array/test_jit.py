@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import dispatches, same
+from harness.comparison import same
+from harness.devices import dispatches
 from metalcore.graph.memo import memoized
 
 either = pytest.mark.parametrize("pure", [False, True])

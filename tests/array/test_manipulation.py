@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import DTYPES, random_shape, same, strided, values
+from harness.comparison import same
+from harness.operands import DTYPES, random_shape, strided, values
 
 VIEWS = [
     "x.reshape(4, -1)",

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import strided
+from harness.comparison import assert_within
+from harness.operands import strided
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 
@@ -145,10 +146,8 @@ def agree(ours, theirs, tolerance):
         for pair in zip(ours, theirs, strict=True):
             agree(*pair, tolerance)
     elif isinstance(ours, mc.Array):
-        theirs = np.asarray(theirs)
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        tolerance = 2e-5 if theirs.dtype in ("f4", "c8") else tolerance
-        np.testing.assert_allclose(ours.read(), theirs, tolerance, tolerance / 10)
+        tolerance = 2e-5 if ours.dtype in ("f4", "c8") else tolerance
+        assert_within(ours, theirs, rtol=tolerance, atol=tolerance / 10)
     else:
         assert not isinstance(theirs, np.ndarray)
         np.testing.assert_equal(ours, theirs)

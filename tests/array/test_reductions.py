@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import DTYPES, bfloat16, dispatches, random_shape, same, strided, values
+from harness.comparison import same
+from harness.devices import dispatches
+from harness.operands import DTYPES, bfloat16, random_shape, strided, values
 
 NAMES = [
     "sum",

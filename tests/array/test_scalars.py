@@ -10,7 +10,7 @@ import pytest
 from numpy.exceptions import ComplexWarning
 
 import metalcore as mc
-from array_oracle import same
+from harness.comparison import same
 
 ZERO_D = """
     v[0]; m[1, 2]; v[v.argmax()]; v[xp.asarray(1)]; z[()]; v.flat[1]; next(iter(v)); xp.take(v, 1)

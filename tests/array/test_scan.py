@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
+from harness.comparison import same
 from metalcore.array import scan_launch
 from metalcore.graph import dtypes
 
@@ -36,10 +37,6 @@ def units(shape, dtype):
     return np.random.default_rng(1).choice(choices, shape).astype(dtype)
 
 
-def assert_same(got, expected):
-    np.testing.assert_array_equal(got.read(), expected, strict=True)
-
-
 def check_scan(device, dtype, name):
     make = numbers if name == "sum" else units
     for index, (shape, axis) in enumerate(SHAPES):
@@ -47,9 +44,9 @@ def check_scan(device, dtype, name):
         got = getattr(mc, f"cumulative_{name}")(mc.asarray(x, device=device), **options)
         oracle = getattr(np, f"cumulative_{name}")
         if x.dtype in (mc.float16, mc.bfloat16):
-            assert_same(got, oracle(x.astype(np.float32), **options).astype(dtype))
+            same(got, oracle(x.astype(np.float32), **options).astype(dtype))
         else:
-            assert_same(got, oracle(x, **options))
+            same(got, oracle(x, **options))
 
 
 @pytest.mark.parametrize(("dtype", "name"), SAMPLED)
@@ -68,7 +65,7 @@ def test_every_dtype(device, dtype, name):
 def test_the_simd_group_kernels_have_no_race(device, monkeypatch):
     monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: True)
     mask = numbers(70_000, np.int8) > 1
-    assert_same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
+    same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
 
 
 @pytest.mark.parametrize("size", [5, 2000])
@@ -82,28 +79,28 @@ def test_special_values_carry_forward(device, size):
 @pytest.mark.not_on("sanitizer")
 def test_half_precision_is_summed_in_float32(device):
     got = mc.cumsum(mc.asarray(np.ones(20, mc.bfloat16) / 3, device=device))
-    assert_same(got, (np.arange(1, 21) * float(mc.bfloat16.type(1 / 3))).astype(mc.bfloat16))
+    same(got, (np.arange(1, 21) * float(mc.bfloat16.type(1 / 3))).astype(mc.bfloat16))
 
 
 @pytest.mark.devices("cpu", "cuda")
 def test_numpys_spellings_views_and_dtypes(device):
     host = numbers((6, 5), np.int8) * 40
     x = mc.asarray(host, device=device)
-    assert_same(np.cumsum(x.T[::-1]), np.cumsum(host.T[::-1]))
-    assert_same(x.cumsum(0, np.int8), host.cumsum(0, np.int8))
-    assert_same(x.cumprod(axis=1), host.cumprod(axis=1))
-    assert_same(mc.cumsum(x, dtype=bool), np.cumsum(host, dtype=bool))
-    assert_same(mc.cumsum(x[0, 0]), np.cumsum(host[0, 0]))
+    same(np.cumsum(x.T[::-1]), np.cumsum(host.T[::-1]))
+    same(x.cumsum(0, np.int8), host.cumsum(0, np.int8))
+    same(x.cumprod(axis=1), host.cumprod(axis=1))
+    same(mc.cumsum(x, dtype=bool), np.cumsum(host, dtype=bool))
+    same(mc.cumsum(x[0, 0]), np.cumsum(host[0, 0]))
     for axis in (0, 1):
         options = {"axis": axis, "include_initial": True}
-        assert_same(mc.cumulative_prod(x[:0], **options), np.cumulative_prod(host[:0], **options))
+        same(mc.cumulative_prod(x[:0], **options), np.cumulative_prod(host[:0], **options))
 
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 1])
 def test_flatnonzero_matches_numpy(device, share):
     for size in (0, 1, 255, 1025, 140_001):
         mask = np.random.default_rng(size).random(size) < share
-        assert_same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
+        same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -113,8 +110,8 @@ def test_nonzero_gives_an_index_for_each_axis(device):
     x = mc.asarray(host, device=device)
     for ours, theirs in ((x, host), (x[:, :0], host[:, :0])):
         for got, expected in zip(ours.nonzero(), theirs.nonzero(), strict=True):
-            assert_same(got, expected)
-    assert_same(np.argwhere(x), np.argwhere(host))
+            same(got, expected)
+    same(np.argwhere(x), np.argwhere(host))
 
 
 @pytest.mark.devices("cpu")

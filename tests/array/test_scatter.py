@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import DTYPES, bfloat16, same, strided, values
+from harness.comparison import same
+from harness.operands import DTYPES, bfloat16, strided, values
 from metalcore.array.scatter_fold import ScatterFold, scatter_fold
 
 on_cpu = pytest.mark.devices("cpu")

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
+from harness.comparison import same
+from harness.operands import bit_patterns
 from metalcore import compiler
 from metalcore.array import scan_launch
 from metalcore.graph import dtypes
@@ -11,22 +13,6 @@ from metalcore.graph import dtypes
 # Either side of each change of algorithm, and rows of several tiles and of several chunks.
 SHAPES = [(1,), (3, 2), (70, 9), (2, 128), (129,), (2048,), (2, 2049), (9000,)]
 LONG = (34_000,)
-
-
-def values(shape, dtype, seed=0):
-    """Random bit patterns, many of them repeated, and the special values."""
-    rng, dtype = np.random.default_rng(seed), np.dtype(dtype)
-    if dtype.kind == "b":
-        return rng.random(shape) < 0.5
-    if dtype.kind == "c":
-        parts = rng.choice([0.0, -0.0, 1, -2, np.inf, np.nan], (*shape, 2))
-        return parts.astype(dtypes.real_part(dtype)).view(dtype)[..., 0]
-    pool = np.frombuffer(rng.bytes(3000 * dtype.itemsize), dtype).copy()
-    if dtypes.kind_of(dtype) == "f":
-        pool[:600] = rng.choice([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf], 600)
-    else:
-        pool[:300] = rng.choice(np.array([0, np.iinfo(dtype).min, np.iinfo(dtype).max], dtype), 300)
-    return rng.choice(pool, shape)
 
 
 def comparable(x):
@@ -40,15 +26,11 @@ def stable_order(x, descending=False):
     return np.argsort(comparable(x), stable=True)
 
 
-def assert_same(got, expected):
-    np.testing.assert_array_equal(got.read(), expected, strict=True)
-
-
 def check_sorts(device, dtype, shapes):
     for index, shape in enumerate(shapes):
-        host, descending = values(shape, dtype, index), index % 3 == 1
+        host, descending = bit_patterns(shape, dtype, index), index % 3 == 1
         x, order = mc.asarray(host, device=device), stable_order(host, descending)
-        assert_same(mc.argsort(x, descending=descending), order)
+        same(mc.argsort(x, descending=descending), order)
         got = mc.sort(x, descending=descending).read()
         assert got.dtype == host.dtype
         assert got.tobytes() == np.take_along_axis(host, order, -1).tobytes()
@@ -93,30 +75,30 @@ def test_a_gpu_without_simd_groups(device, monkeypatch):
     monkeypatch.setattr(scan_launch, "uses_simd_groups", lambda device: False)
     compiler.forget()
     check_sorts(device, "int8", [(70, 9), (2, 9000)])
-    mask = values((3000,), bool)
-    assert_same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
+    mask = bit_patterns((3000,), bool)
+    same(mc.flatnonzero(mc.asarray(mask, device=device)), np.flatnonzero(mask))
 
 
 @pytest.mark.devices("cpu", "cuda")
 def test_axes_views_and_numpys_spellings(device):
-    host = values((4, 5, 6), np.float32)
+    host = bit_patterns((4, 5, 6), np.float32)
     x = mc.asarray(host, device=device)
     for axis in (0, 1, -1, None):
-        assert_same(np.sort(x[::-1], axis), np.sort(host[::-1], axis))
-        assert_same(np.argsort(x, axis, kind="stable"), np.argsort(host, axis, kind="stable"))
-    assert_same(mc.sort(x[:, :0]), host[:, :0])
-    assert_same(np.lexsort(tuple(x), axis=0), np.lexsort(tuple(host), axis=0))
+        same(np.sort(x[::-1], axis), np.sort(host[::-1], axis))
+        same(np.argsort(x, axis, kind="stable"), np.argsort(host, axis, kind="stable"))
+    same(mc.sort(x[:, :0]), host[:, :0])
+    same(np.lexsort(tuple(x), axis=0), np.lexsort(tuple(host), axis=0))
     x.sort()
-    assert_same(x, np.sort(host))
+    same(x, np.sort(host))
 
 
 def check_search(device, dtype):
     for length in (0, 1, 2, 37, 1000):
-        host, needles = values((length,), dtype), values((7, 11), dtype)
+        host, needles = bit_patterns((length,), dtype), bit_patterns((7, 11), dtype)
         host = host[stable_order(host)]
         for side in ("left", "right"):
             got = mc.searchsorted(mc.asarray(host, device=device), needles, side=side)
-            assert_same(got, np.searchsorted(comparable(host), comparable(needles), side))
+            same(got, np.searchsorted(comparable(host), comparable(needles), side))
 
 
 @pytest.mark.parametrize("dtype", ["int64", "float64", "complex64"])
@@ -136,7 +118,7 @@ def test_search_does_not_round_what_it_seeks(device):
     x = mc.asarray(host, device=device)
     got = mc.searchsorted(x, 0.1, side="right", sorter=mc.argsort(x))
     assert got.shape == () and int(got) == 0  # float32(0.1) is above 0.1.
-    assert_same(np.isin(x, [0.1, float(host[2])]), np.array([False, False, True]))
+    same(np.isin(x, [0.1, float(host[2])]), np.array([False, False, True]))
 
 
 @pytest.fixture
@@ -149,11 +131,11 @@ def test_unique_matches_numpy(device, repeats):
     for host in (repeats, repeats[:0], repeats[0, 0]):
         x = mc.asarray(host, device=device)
         values_, indices, inverse, counts = np.unique_all(host)
-        assert_same(mc.unique_values(x), values_)
+        same(mc.unique_values(x), values_)
         expected = [values_, indices, inverse, counts, values_, counts, values_, inverse]
         got = [*mc.unique_all(x), *mc.unique_counts(x), *mc.unique_inverse(x)]
         for ours, theirs in zip(got, expected, strict=True):
-            assert_same(ours, theirs)
+            same(ours, theirs)
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -162,7 +144,7 @@ def test_numpys_unique(device, repeats, axis):
     host = repeats if axis is None else np.nan_to_num(repeats, nan=3, posinf=3)
     got = np.unique(mc.asarray(host, device=device), True, True, True, axis)
     for ours, theirs in zip(got, np.unique(host, True, True, True, axis), strict=True):
-        assert_same(ours, theirs)
+        same(ours, theirs)
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -170,8 +152,8 @@ def test_isin_matches_numpy(device, repeats):
     x = mc.asarray(repeats, device=device)
     for members in ([], [3], [np.nan, -1, 7, 0.5, -1]):
         members = np.float32(members)
-        assert_same(mc.isin(x, members), np.isin(repeats, members))
-        assert_same(mc.isin(x, members, invert=True), np.isin(repeats, members, invert=True))
+        same(mc.isin(x, members), np.isin(repeats, members))
+        same(mc.isin(x, members, invert=True), np.isin(repeats, members, invert=True))
 
 
 @pytest.mark.devices("cpu")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import dispatches
+from harness.devices import dispatches
 
 
 def laplacian(xp, x):

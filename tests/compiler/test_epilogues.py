@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import dispatches
+from harness.devices import dispatches, posing
 from metalcore import nn
-from operands import posing
 
 
 def whole(*shape, dtype="f4"):

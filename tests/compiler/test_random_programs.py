@@ -1,7 +1,7 @@
 import pytest
 
+from harness.programs import Program
 from metalcore import compiler
-from random_programs import Program
 
 MODES = ["plain", "jit", "unfused", "stepwise"]
 

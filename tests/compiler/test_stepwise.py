@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import same
+from harness.comparison import same
 from metalcore import compiler
 from metalcore.array import kernels
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import dispatches, same
+from harness.comparison import same
+from harness.devices import dispatches
 from metalcore import check as checker
 from metalcore import compiler
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
+from harness.comparison import assert_within
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +32,7 @@ def assert_close():
     """Compares with NumPy's result, relative to its largest value."""
 
     def compare(got, expected, tolerance=1e-12):
-        got, expected = np.asarray(got), np.asarray(expected)
-        scale = np.abs(expected).max()
-        assert 0 < scale < np.inf
-        np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance * scale, strict=True)
+        assert 0 < np.abs(np.asarray(expected)).max() < np.inf
+        assert_within(got, expected, tolerance)
 
     return compare

@@ -10,6 +10,7 @@ from torch import nn
 
 import metalcore as mc
 import torch_models as models
+from harness.comparison import assert_within
 from metalcore.integrations.torch import UnsupportedOperationError, convert
 
 pytestmark = pytest.mark.not_on("sanitizer")
@@ -38,9 +39,7 @@ def place(device):
 
 
 def assert_close(got, want, share=1e-4):
-    got = torch.from_numpy(got.read()) if isinstance(got, mc.Array) else got
-    bound = share * want.abs().max().item()
-    torch.testing.assert_close(got.detach(), want.detach(), rtol=0, atol=bound)
+    assert_within(got, want, share)
 
 
 def gradients(model, run):

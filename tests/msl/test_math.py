@@ -90,7 +90,7 @@ def operands(dtype):
     return np.where(np.isnan(both), dtype(np.nan), both)
 
 
-def assert_within(got, exact, ulps, what):
+def assert_ulps(got, exact, ulps, what):
     rounded = exact.astype(got.dtype)
     same = (got == rounded) | (np.isnan(got) & np.isnan(exact))
     near = abs(got - exact) <= ulps * np.spacing(abs(rounded)).astype(np.float64)
@@ -108,7 +108,7 @@ def test_functions_stay_within_their_bounds(device, evaluate, kind, dtype):
         subnormal = np.any([(v != 0) & (abs(v.astype("f8")) < 2.0**-126) for v in (x, y, exact)], 0)
         kept = ~subnormal | ("denormals" in device.features)
         bound = min(ulps, 1) if kind == "half" else ulps
-        assert_within(got[kept], exact[kept], bound, expression)
+        assert_ulps(got[kept], exact[kept], bound, expression)
 
 
 @pytest.mark.devices("cpu", "sanitizer")
@@ -139,7 +139,7 @@ def test_wide_vectors_stay_within_the_same_bounds(device):
     kernel(x, y, out, grid=len(x) // kernel.parameters[0].lanes)
     for name, got in zip(names, out, strict=True):
         function, ulps = FUNCTIONS[name]
-        assert_within(got, function(x.astype(np.float64), y.astype(np.float64)), ulps, name)
+        assert_ulps(got, function(x.astype(np.float64), y.astype(np.float64)), ulps, name)
 
 
 def test_fast_and_common_functions_on_vectors(expect):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from operands import upload, values
+from harness.operands import upload, values
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ import torch
 import torch.nn.functional as F
 
 import metalcore as mc
+from harness.comparison import assert_close
+from harness.devices import posing
+from harness.operands import upload
 from metalcore.nn import scaled_dot_product_attention as attention
 from metalcore.nn.attention import DenseAttention, with_log_sums
-from operands import assert_close, posing, upload
 
 
 def compare(draw, dtype, q, k, v, mask=None, layout="plain", on=None, **how):

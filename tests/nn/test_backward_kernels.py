@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import drawn, torch
+from harness.derivatives import torch
+from harness.operands import drawn
 from metalcore import nn
 
 F = torch.nn.functional

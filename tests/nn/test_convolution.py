@@ -4,10 +4,12 @@ import torch
 import torch.nn.functional as F
 
 import metalcore as mc
+from harness.comparison import assert_close
+from harness.devices import posing
+from harness.operands import LAYOUTS, upload
 from metalcore import nn
 from metalcore.nn.convolution import ALGORITHMS, Convolution, fft
 from metalcore.nn.window import sliding
-from operands import LAYOUTS, assert_close, posing, upload
 
 FLOATS = [mc.float32, mc.float16, mc.bfloat16]
 TRANSFORMS = {"winograd": 256, "fft": 256}

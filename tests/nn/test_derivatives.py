@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import check, close, drawn, torch
+from harness.derivatives import check, close, torch
+from harness.operands import drawn
 from metalcore import nn
 from metalcore.nn.rules import attention
 

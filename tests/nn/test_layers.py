@@ -8,8 +8,10 @@ import torch
 import torch.nn.functional as F
 
 import metalcore as mc
+from harness.comparison import assert_close, assert_within, eps
+from harness.devices import posing
+from harness.operands import LAYOUTS
 from metalcore import nn
-from operands import LAYOUTS, assert_close, posing
 
 ACTIVATIONS = {
     **{
@@ -37,9 +39,7 @@ def line(dtype):
 
 
 def assert_each_close(got, want, dtype):
-    assert got.dtype == dtype
-    eps = mc.finfo(dtype).eps
-    np.testing.assert_allclose(got.read().astype(float), want, rtol=max(eps, 1e-6), atol=5e-7)
+    assert_within(got, want, rtol=max(eps(dtype), 1e-6), atol=5e-7, dtype=dtype)
 
 
 def test_activations(device, exhaustive):

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import metalcore as mc
+from harness.comparison import assert_close
 from metalcore import nn
-from operands import assert_close
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 

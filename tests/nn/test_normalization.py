@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import metalcore as mc
+from harness.comparison import assert_within, eps
+from harness.devices import posing
 from metalcore import nn
-from operands import posing
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -37,19 +38,14 @@ def tensor(x):
     return torch.from_numpy(x.astype(np.float64)) if isinstance(x, np.ndarray) else x
 
 
-def assert_close(got, expected, dtype):
-    assert got.dtype == dtype and got.shape == expected.shape
-    relative = 2e-5 if dtype == np.float32 else float(ml_dtypes.finfo(dtype).eps)
-    expected = expected.numpy()
-    floor = 1e-6 * np.abs(expected[np.isfinite(expected)]).max(initial=0) + 6e-8 * (
-        dtype == np.float16
-    )
-    np.testing.assert_allclose(got.read().astype(np.float64), expected, relative, floor)
+def assert_normalized(got, expected, dtype):
+    rtol, atol = 2e-5 if dtype == np.float32 else eps(dtype), 6e-8 * (dtype == np.float16)
+    assert_within(got, expected, 1e-6, rtol=rtol, atol=atol, dtype=dtype)
 
 
 def compare(device, name, x, *arguments, view=lambda a: a):
     got = getattr(nn, name)(view(mc.asarray(x, device=device)), *arguments)
-    assert_close(got, getattr(F, name)(tensor(view(x)), *map(tensor, arguments)), x.dtype)
+    assert_normalized(got, getattr(F, name)(tensor(view(x)), *map(tensor, arguments)), x.dtype)
 
 
 def compare_rows(device, dtype, widths):
@@ -150,11 +146,11 @@ def compare_batch_norm(device, x, training, affine=True, view=lambda a: a):
     ours = [mc.asarray(r, device=device) for r in (mean, variance)]
     theirs = [tensor(r) for r in (mean, variance)]
     got = nn.batch_norm(view(mc.asarray(x, device=device)), *ours, *rest, training, 0.3)
-    assert_close(
+    assert_normalized(
         got, F.batch_norm(tensor(view(x)), *theirs, *map(tensor, rest), training, 0.3), x.dtype
     )
     for statistic, expected in zip(ours, theirs, strict=True):
-        assert_close(statistic, expected, x.dtype)
+        assert_normalized(statistic, expected, x.dtype)
 
 
 @pytest.mark.parametrize("training", [False, True])

@@ -3,8 +3,9 @@ import pytest
 import torch
 
 import metalcore as mc
+from harness.comparison import assert_close
+from harness.operands import upload
 from metalcore.nn import Batch, Pages, paged_attention, write_pages
-from operands import assert_close, upload
 
 
 def expected(q, k, v, positions, scale=None, window=None, soft_cap=None, sinks=None):

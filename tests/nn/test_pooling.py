@@ -4,8 +4,9 @@ import torch
 import torch.nn.functional as F
 
 import metalcore as mc
+from harness.comparison import assert_close
+from harness.operands import LAYOUTS
 from metalcore import nn
-from operands import LAYOUTS, assert_close
 
 CASES = [(mc.float32, LAYOUTS), (mc.float16, ["channels_last"] * 4)]
 CASES += [

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import close, drawn, torch
+from harness.derivatives import close, torch
+from harness.operands import drawn
 from metalcore import nn, optim
 
 pytestmark = pytest.mark.devices("cpu")

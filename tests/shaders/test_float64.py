@@ -9,14 +9,9 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from shaders.operands import (
-    EMULATED,
-    Expressions,
-    assert_same_bits,
-    edges,
-    every_choice,
-    hard_doubles,
-)
+from harness.comparison import assert_same_bits
+from harness.expressions import EMULATED, Expressions
+from harness.operands import edges, every_choice, hard_doubles
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 sweep = pytest.mark.not_on("sanitizer")

@@ -8,7 +8,9 @@ import mpmath
 import numpy as np
 import pytest
 
-from shaders.operands import EMULATED, Expressions, assert_same_bits, edges, every_choice, ulps
+from harness.comparison import assert_same_bits, ulps
+from harness.expressions import EMULATED, Expressions
+from harness.operands import edges, every_choice
 
 pytestmark = [
     pytest.mark.not_on("sanitizer"),

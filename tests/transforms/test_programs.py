@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-import torch_arrays
-from derivative_oracle import close, torch
+from harness import torch_arrays
+from harness.derivatives import close, torch
+from harness.programs import Program
 from metalcore.transforms import saving, stretches
-from random_programs import Program
 
 STEP = 2.0**-32
 

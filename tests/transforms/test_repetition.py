@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import close, drawn, torch
+from harness.derivatives import close, torch
+from harness.operands import drawn
 from metalcore import nn, optim
 from metalcore.transforms import stretches
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import check, close, drawn, torch
+from harness.derivatives import check, close, torch
+from harness.operands import drawn
 from metalcore.graph.layout import layout_of
 from metalcore.graph.operations import OPERATIONS
 from metalcore.graph.primitives import LibraryPrimitive, Primitive

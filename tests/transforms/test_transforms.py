@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from derivative_oracle import close, torch
+from harness.derivatives import close, torch
 from metalcore.array import kernels
 
 pytestmark = pytest.mark.devices("cpu")

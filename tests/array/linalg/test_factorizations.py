@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from array_oracle import values
+from harness.comparison import assert_close
+from harness.operands import values
 from metalcore.array.linalg import panels
 
 on_cpu, sweep = pytest.mark.devices("cpu"), pytest.mark.exhaustive
@@ -20,14 +21,7 @@ def matrix(shape, dtype="f8", seed=0):
 
 
 def close(got, expected, slack=300):
-    if isinstance(expected, tuple):
-        for pair in zip(got, expected, strict=True):
-            close(*pair, slack)
-        return
-    got, expected = np.asarray(got), np.asarray(expected)
-    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-    eps = np.finfo(expected.dtype).eps if expected.dtype.kind in "fc" else 0
-    np.testing.assert_allclose(got, expected, 0, slack * eps * np.abs(expected).max(initial=0))
+    assert_close(got, expected, slack=slack)
 
 
 def both(device, name, *hosts, slack=300, **options):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import metalcore as mc
-from operands import assert_close, values
+from harness.comparison import assert_close
+from harness.operands import values
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 INF = float("inf")
@@ -16,7 +17,7 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("dtype", [mc.float32, *others], ids=str)
 
 
-def compare(device, dtype, function, *shapes, slack=1):
+def compare(device, dtype, function, *shapes, slack=None):
     """Through NumPy's own functions, which hand our arrays to ours."""
     hosts = [values(np.random.default_rng(n), shape, dtype) for n, shape in enumerate(shapes)]
     got = function(*(mc.asarray(host, device=device) for host in hosts))

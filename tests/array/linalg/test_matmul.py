@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 import metalcore as mc
+from harness.comparison import assert_close
+from harness.devices import posing
+from harness.operands import LAYOUTS, upload, values
 from metalcore import _core
 from metalcore.array.linalg import tiling
 from metalcore.graph import dtypes
-from operands import LAYOUTS, assert_close, posing, upload, values
 
 DTYPES = list(dtypes.MSL_TYPES)
 
@@ -21,7 +23,9 @@ def product(a, b):
 
 def check(device, dtype, left, right, layouts=("plain", "plain"), seed=0):
     rng = np.random.default_rng(seed)
-    a, b = values(rng, left, dtype), values(rng, right, dtype)
+    a, b = (values(rng, shape, dtype, np.dtype(dtype).kind in "iu") for shape in (left, right))
+    if a.dtype == bool:  # Else nearly every sum is true.
+        a = a & (rng.random(left) < 0.04)
     got = upload(a, device, layouts[0]) @ upload(b, device, layouts[1])
     assert_close(got, product(a, b), dtype)
 

@@ -5,9 +5,10 @@ import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import metalcore as mc
+from harness.comparison import assert_within
 from metalcore.llm import ops
 from metalcore.llm.kernels.products import project
 from metalcore.llm.kernels.routes import choose
@@ -66,16 +67,15 @@ def normal(*shape, seed=1):
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def assert_close(got, expected, tolerance, scale=None):
-    scale = np.abs(expected).max() if scale is None else scale
-    assert got.dtype == np.float32
-    assert_allclose(got.read(), expected, rtol=0, atol=tolerance * scale)
+def assert_near(got, expected, share):
+    assert_within(got, expected, share, dtype=np.float32)
 
 
 def check(product, weights, matrix, x, tolerance, **options):
     got = product(weights, mc.asarray(x, device=weights.device), **options)
     # Rounding errors add up like the terms of a sum do.
-    assert_close(got, x @ matrix.T, tolerance, np.sqrt(np.max(x**2 @ matrix.T**2)))
+    bound = tolerance * np.sqrt(np.max(x**2 @ matrix.T**2))
+    assert_within(got, x @ matrix.T, atol=bound, dtype=np.float32)
 
 
 def matmul_tolerance(device):
@@ -146,12 +146,12 @@ def test_fused_steps_match_the_steps_in_numpy(device, product, batch):
 
     kept = mc.asarray(residual, device=device)
     added = product(up, x, bias=bias, residual=kept, **options)
-    assert_close(added, normed @ ups.T + bias + residual, tolerance)
+    assert_near(added, normed @ ups.T + bias + residual, tolerance)
     assert_array_equal(kept.read(), residual)
 
     gated = normed @ gates.T
     expected = gated / (1 + np.exp(-gated)) * (normed @ ups.T)
-    assert_close(product(up, x, gate=gate, **options), expected, tolerance)
+    assert_near(product(up, x, gate=gate, **options), expected, tolerance)
 
 
 @pytest.mark.not_on("sanitizer")
@@ -159,7 +159,7 @@ def test_a_gate_may_have_another_format(device):
     (up, ups), (gate, gates) = (random_weights(device, f, 9, 256) for f in ("Q4_0", "Q5_0"))
     x = normal(256)
     expected = gates @ x / (1 + np.exp(-gates @ x)) * (ups @ x)
-    assert_close(ops.matvec(up, x, gate=gate), expected, 3e-4)
+    assert_near(ops.matvec(up, x, gate=gate), expected, 3e-4)
 
 
 def test_zeros_and_nan_pass_through_rounded_inputs(device):
@@ -192,7 +192,7 @@ def test_rows_are_decoded_exactly_as_gguf_does(device, format):
     weights, matrix = random_weights(device, format, 5, widths(format)[1])
     assert_array_equal(ops.dequantize(weights).read(), matrix)
     rows = ops.embed(weights, [[4, 0], [-1, 2**32]])
-    assert_close(rows, [matrix[[4, 0]], np.zeros_like(matrix[:2])], 1e-6)
+    assert_near(rows, [matrix[[4, 0]], np.zeros_like(matrix[:2])], 1e-6)
 
 
 @pytest.mark.devices("cpu")
@@ -221,9 +221,9 @@ def test_each_route_takes_its_expert(device, format, tokens):
             np.einsum("tnc,tnrc->tnr", rows, w.reshape(5, 13, -1)[routes]) for w in (ups, gates)
         )
         given, taken = mc.asarray(x, device=device), mc.asarray(routes, device=device)
-        assert_close(project(up, given, routes=taken), values, matmul_tolerance(device))
+        assert_near(project(up, given, routes=taken), values, matmul_tolerance(device))
     expected = gating / (1 + np.exp(-gating)) * values
-    assert_close(project(up, given, gate=gate, routes=taken), expected, matmul_tolerance(device))
+    assert_near(project(up, given, gate=gate, routes=taken), expected, matmul_tolerance(device))
 
 
 def test_the_routes_are_those_of_a_stable_sort(device):
@@ -258,7 +258,7 @@ def test_quantize_keeps_a_nan_in_its_block(device, format):
 def test_ids_may_be_on_the_device(device):
     weights, matrix = random_weights(device, "Q4_0", 3, 32)
     rows = ops.embed(weights, mc.asarray([2, -(2**32)], device=device))
-    assert_close(rows, [matrix[2], np.zeros(32)], 1e-6)
+    assert_near(rows, [matrix[2], np.zeros(32)], 1e-6)
 
 
 @pytest.mark.devices("cpu", "cuda")
@@ -267,7 +267,7 @@ def test_views_and_empty_batches_work(device):
     x = normal(40)
     for view in (slice(1, 17), slice(0, 32, 2)):
         got = ops.matvec(weights, mc.asarray(x, device=device)[view])
-        assert_close(got, matrix @ x[view], 1e-5)
+        assert_near(got, matrix @ x[view], 1e-5)
     assert ops.matmul(weights, np.zeros((0, 16), np.float32)).shape == (0, 6)
 
 

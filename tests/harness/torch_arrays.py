@@ -1,4 +1,4 @@
-"""NumPy's views and overlapping writes on PyTorch's tensors, for `random_programs`.
+"""NumPy's views and overlapping writes on PyTorch's tensors, for `programs`.
 
 An array is a NumPy array of places in a flat tensor, which a write replaces. The module is the
 namespace.
@@ -8,7 +8,7 @@ import operator
 
 import numpy as np
 
-from derivative_oracle import torch
+from harness.derivatives import torch
 
 
 def _tensor(x):

@@ -9,7 +9,7 @@ import operator
 import numpy as np
 
 import metalcore as mc
-from array_oracle import same
+from harness.comparison import same
 from metalcore.array import kernels
 
 _LIMIT = 500

@@ -4,30 +4,16 @@ import numpy as np
 import pytest
 
 import metalcore as mc
+from harness.comparison import assert_within, host
+from harness.operands import drawn
 from metalcore.transforms.trees import flatten
 
 torch = pytest.importorskip("torch")
 
 
-def drawn(rng, shape, dtype="f8", low=-2.0, high=2.0):
-    x = rng.uniform(low, high, shape)
-    if np.dtype(dtype).kind == "c":
-        x = x + 1j * rng.uniform(low, high, shape)
-    return np.asarray(x, dtype)
-
-
-def host(x):
-    return x.detach().resolve_conj().resolve_neg().numpy() if torch.is_tensor(x) else x.read()
-
-
 def close(got, expected, tolerance, what=""):
-    got, expected = flatten(got)[0], flatten(expected)[0]
-    mc.eval(*got)
-    for number, (ours, theirs) in enumerate(zip(got, expected, strict=True)):
-        theirs = host(theirs) if torch.is_tensor(theirs) else np.asarray(theirs)
-        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), (what, number)
-        scale = tolerance * max(1, np.abs(np.nan_to_num(theirs)).max(initial=0))
-        np.testing.assert_allclose(ours.read(), theirs, 0, scale, err_msg=f"{what} {number}")
+    """A derivative may vanish, so the error is relative to at least 1."""
+    assert_within(flatten(got)[0], flatten(expected)[0], tolerance, floor=1, context=what)
 
 
 def check(ours, theirs, inputs, device, modes="vjp jvp differences vmap", tolerance=1e-11):
