@@ -125,3 +125,19 @@ def test_generated_kernels_pass_the_checker(device):
         arrays = [mc.asarray(host, device=device) for host in hosts]
         for kernel in mc.explain(function, mc, *arrays).kernels:
             assert checker.check(kernel.source) == [], name
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("terms", [64, 115, 1024 + 40])
+def test_a_sum_keeps_its_bits_once_its_sizes_are_compiled_in(device, terms):
+    def formula(xp, x):
+        return xp.sqrt((x * x).sum(1)) / x.max(1)
+
+    host = np.random.default_rng(terms).random((203, terms), np.float32)
+    x = mc.asarray(host, device=device)
+    compiler.forget()
+    first = formula(mc, x).read()
+    compiler.forget()
+    with compiler.tuning.at_once():
+        np.testing.assert_array_equal(formula(mc, x).read(), first)
+    np.testing.assert_allclose(first, formula(np, host), 1e-6)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 
 from metalcore.compiler.bodies import Axis, step_of
 from metalcore.compiler.emit.gpu_map import transposed_loads
@@ -18,7 +19,7 @@ from metalcore.compiler.emit.phases import (
     term_of,
 )
 from metalcore.compiler.emit.stretches import plain_stretches
-from metalcore.compiler.emit.writer import Launch, Writer, cone, parts_of
+from metalcore.compiler.emit.writer import FOLDS, Launch, Writer, cone, parts_of
 from metalcore.compiler.values import INDEX, Argument, Index, Value
 
 _RUN = 4096
@@ -26,6 +27,11 @@ _RUN = 4096
 BLOCK = 1024
 _STAGE = 128
 _LANES = 8
+_FOLD_LANES = 32
+"""As in `block_total`."""
+_UNROLLED_EARLY = 16
+"""GCC unrolls loops this short before it would vectorise them."""
+_INDEPENDENT = "clang loop vectorize(assume_safety)"
 _TILE = 64
 _KEPT_TERMS = 1 << 18
 """What the arrays may hold in all that keep a row between passes."""
@@ -70,8 +76,10 @@ def _vector_loop(
     writer: Writer, variable: Value, span: tuple[str, str], roots: Sequence[Argument], emit: Emit
 ) -> None:
     def loop(low: str, high: str) -> AbstractContextManager[None]:
-        head = f"for (Index i = {low}; i < {high}; ++i)"
-        return writer.block(head, "clang loop vectorize(assume_safety)")
+        across = writer.body.loop and writer.body.loop.across
+        short = writer.sized and across and variable.high < _UNROLLED_EARLY
+        pragma = "nounroll" if short else _INDEPENDENT
+        return writer.block(f"for (Index i = {low}; i < {high}; ++i)", pragma)
 
     writer.names[variable] = "i"
     arrays = {load: writer.fresh("k") for load in _staged(writer, variable, roots)}
@@ -184,6 +192,53 @@ def _is_costly(value: Value) -> bool:
     return sum(each.cost for each in cone([value]) if each.varies == value.varies) >= 8
 
 
+def _folds_in_lanes(writer: Writer, axis: Axis, phase: Phase, block: int) -> bool:
+    """Whether terms can be joined as they are made, in the order that `block_total` has."""
+    last = axis.extent % block or block
+    cheap = sum(value.cost for value in cone(phase.roots, writer.names)) <= 24
+    return (
+        writer.sized
+        and bool(phase.folds)
+        and last >= _FOLD_LANES < axis.extent
+        and (cheap or not last % _FOLD_LANES)
+        and all(fold.kind == "total" and "arg" not in fold.text for fold in phase.folds)
+        and not plain_stretches(writer, axis.variable, axis.extent, phase.roots)
+        and not _staged(writer, axis.variable, phase.roots)
+    )
+
+
+def _fold_in_lanes(
+    writer: Writer, axis: Axis, phase: Phase, names: Mapping[Value, str], others: Emit
+) -> str:
+    """Leaves in each fold's array its lanes, and then the odd terms. Gives how many that is."""
+
+    def each_term(joining: bool) -> None:
+        for fold in phase.folds:
+            term = term_of(writer, fold)
+            place = f"{names[fold]}[{'at' if joining else f'i - full + {_FOLD_LANES}'}]"
+            joined = f"{fold_of(fold)}::join({place}, {term})"
+            writer.line(f"{place} = {joined if joining else term};")
+        others()
+
+    with writer.block(f"for (Index i = 0; i < {_FOLD_LANES}; ++i)"):
+        for fold in phase.folds:
+            writer.line(f"{names[fold]}[i] = {fold_of(fold)}::identity();")
+    odd = axis.extent % _FOLD_LANES and writer.let(INDEX, f"(last - first) % {_FOLD_LANES}", "i")
+    with writer.block(""):
+        writer.line(f"const Index full = last - {odd};")
+        with (
+            writer.block(f"for (Index from = first; from < full; from += {_FOLD_LANES})"),
+            writer.block(f"for (Index at = 0; at < {_FOLD_LANES}; ++at)", _INDEPENDENT),
+        ):
+            writer.line("const Index i = from + at;")
+            writer.names[axis.variable] = "i"
+            each_term(True)
+        if odd:
+            span = "full", "last"
+            _vector_loop(writer, axis.variable, span, phase.roots, lambda: each_term(False))
+    return f"{_FOLD_LANES} + {odd}"
+
+
 def _along(writer: Writer) -> Launch:
     """A thread takes whole rows. It computes a block of terms, and then folds that."""
     body, loop = writer.body, writer.body.loop
@@ -204,6 +259,15 @@ def _along(writer: Writer) -> Launch:
 
     rows = max(1, _RUN // terms)
     first_row, last_row = _span(writer, "x", body.rows, rows, "rows")
+    own = [store for store in body.stores if not in_loop(body, store)]
+    # What follows the totals of short rows is left to one loop, which can be vector code.
+    late: dict[Value, str] = {}
+    if rows >= _LANES and len(body.axes) == 1 and not body.small:
+        after = cone(parts_of(own))
+        if sum(value.cost for value in after if value.kind not in FOLDS) >= 8:
+            late = {value: writer.fresh("late") for value in after if value.kind == "total"}
+    for fold, name in late.items():
+        writer.line(f"{fold.type} {name}[{rows if writer.sized else _RUN}];")
     with writer.block(f"for (Index row = {first_row}; row < {last_row}; ++row)"):
         writer.bind(body.axes, "row")
         begin, end = bounds_of(writer)
@@ -237,6 +301,9 @@ def _along(writer: Writer) -> Launch:
         def each_term(phase: Phase) -> None:
             for fold in phase.folds:
                 writer.line(f"{names[fold]}[i - first] = {term_of(writer, fold)};")
+            keep(phase)
+
+        def keep(phase: Phase) -> None:
             for value in phase.saves:
                 writer.line(f"{names[value]}[i - first] = {writer.value(value)};")
             writer.store_all(phase.stores)
@@ -253,15 +320,25 @@ def _along(writer: Writer) -> Launch:
                 if not scans:
                     start(phase)
                 with blocks(not scans):
-                    _sweep(writer, axis, ("first", "last"), phase.roots, lambda: each_term(phase))  # noqa: B023
+                    if not scans and _folds_in_lanes(writer, axis, phase, block):
+                        count = _fold_in_lanes(writer, axis, phase, names, partial(keep, phase))
+                    else:
+                        span, count = ("first", "last"), "last - first"
+                        _sweep(writer, axis, span, phase.roots, partial(each_term, phase))
                     for fold in phase.folds:
                         call = f"block_{fold.kind}({fold_of(fold)}(), {totals[fold]}, {names[fold]}"
-                        writer.line(f"{totals[fold]} = {call}, first, last - first);")
+                        writer.line(f"{totals[fold]} = {call}, first, {count});")
                 for value in (*phase.saves, *(f for f in phase.folds if f.kind == "scan")):
                     writer.names[value] = f"{names[value]}[i - first]"
                 finish(() if scans else phase.folds)
         finish([fold for fold in totals if scans and fold.kind == "total"])
-        writer.store_all([store for store in body.stores if not in_loop(body, store)])
+        for fold, name in late.items():
+            writer.line(f"{name}[row - {first_row}] = {writer.names[fold]};")
+        writer.store_all([] if late else own)
+    if late:
+        writer.names.update({fold: f"{name}[i - {first_row}]" for fold, name in late.items()})
+        span = first_row, last_row
+        _sweep(writer, body.axes[0], span, parts_of(own), lambda: writer.store_all(own))
     return Launch("scan" if scans else "row", (-(-body.rows // rows), 1, 1), _ONE)
 
 
@@ -345,12 +422,12 @@ def _across(writer: Writer) -> Launch:
     for phase in phases:
         if phase.folds:
             starts = [arg for fold in phase.folds for arg in fold.args[1:]]
-            _sweep(writer, inner, (low, high), starts, lambda: start(phase))  # noqa: B023
+            _sweep(writer, inner, (low, high), starts, partial(start, phase))
     _keep_row_values(writer, inner, (low, high), phases[0], run)
     with terms(scans):
         for phase in phases:
             with terms(not scans):
-                _sweep(writer, inner, (low, high), phase.roots, lambda: each_row(phase))  # noqa: B023
+                _sweep(writer, inner, (low, high), phase.roots, partial(each_row, phase))
             writer.names.update({fold: totals[fold] for fold in phase.folds})
     writer.names.update(totals.items())
     if own := [store for store in body.stores if not in_loop(body, store)]:
