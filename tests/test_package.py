@@ -1,5 +1,7 @@
 import ast
 import importlib.metadata
+import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,13 @@ def test_the_stub_declares_exactly_what_the_extension_has():
     for name, node in stub.items():
         if isinstance(node, ast.ClassDef):
             assert plain(declared(node.body)) == plain(vars(getattr(_core, name))), name
+
+
+def test_no_two_classes_share_a_name():
+    package = Path(mc.__file__).parent
+    texts = [path.read_text("utf-8") for path in package.rglob("*.py*") if path.suffix != ".pyc"]
+    names = Counter(name for text in texts for name in re.findall(r"^class (\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_the_version_is_the_distributions():
