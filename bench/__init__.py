@@ -16,6 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import metalcore as mc
+from metalcore.compiler import background
+
+_UNTIL_HOT = 50, 17, 2, 17, 2
+"""Calls after which metalcore compiles a program again: with its sizes, for trials, as chosen."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,21 @@ class Result:
         return None if self.at_most is None else figure <= self.at_most
 
 
+def _call(work: Callable[[], object]) -> None:
+    """An array that `work` returns is evaluated: dropped unread, it would never be computed."""
+    if type(result := work()) is mc.Array:
+        mc.eval(result)
+
+
+def warm(work: Callable[[], object], wait: Callable[[], object]) -> None:
+    """Calls `work` until metalcore has compiled and tuned it as for a long run."""
+    for calls in _UNTIL_HOT:
+        for _ in range(calls):
+            _call(work)
+        wait()
+        background.wait()
+
+
 def seconds(
     work: Callable[[], object],
     wait: Callable[[], object] = lambda: None,
@@ -52,22 +71,15 @@ def seconds(
     calls: int = 1,
     repeats: int = 7,
 ) -> float:
-    """The median wall time of one call, from `repeats` runs of `calls` calls and a `wait`.
-
-    An array that `work` returns is evaluated: dropped unread, it would never be computed.
-    """
-
-    def call() -> None:
-        if type(result := work()) is mc.Array:
-            mc.eval(result)
-
-    call()
+    """The median wall time of one call, from `repeats` runs of `calls` calls and a `wait`."""
+    _call(work)
     wait()
     times = []
     for _ in range(repeats):
+        background.wait()
         start = time.perf_counter()
         for _ in range(calls):
-            call()
+            _call(work)
         wait()
         times.append((time.perf_counter() - start) / calls)
     return statistics.median(times)
@@ -77,8 +89,7 @@ def replayed(device: mc.Device, work: Callable[[], object], calls: int = 10) -> 
     """The time of one call's kernels alone: `calls` of them are recorded, and replayed."""
     with device.record() as graph:
         for _ in range(calls):
-            if type(result := work()) is mc.Array:
-                mc.eval(result)
+            _call(work)
     return _steady(graph.replay, device.synchronize) / calls
 
 

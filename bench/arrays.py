@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import metalcore as mc
-from bench import Result, copy_bandwidth, cupy_for, seconds
+from bench import Result, copy_bandwidth, cupy_for, seconds, warm
 
 
 def yee_step(ex: Any, ey: Any, ez: Any, hx: Any, hy: Any, hz: Any, c: float = 0.5) -> None:
@@ -46,10 +46,18 @@ def _yee(device: mc.Device, peer: Peer, dtype: Any) -> Result:
     n, calls, repeats = (256, 20, 5) if gpu and peer.name == "CuPy" else (128, 1, 7)
     ours = [_noise(device, (n, n, n), dtype, seed) for seed in range(6)]
     theirs = [peer.take(field) for field in ours]
-    took = seconds(lambda: yee_step(*ours), device.synchronize, calls=calls, repeats=repeats)
-    theirs_took = seconds(lambda: yee_step(*theirs), peer.wait, calls=calls, repeats=repeats)
+
+    def steps(fields: list[Any]) -> None:
+        for _ in range(calls):
+            yee_step(*fields)
+
+    steps(ours)
+    steps(theirs)
     for field, expected in zip(ours, theirs, strict=True):
         assert bool((peer.take(field) == expected).all())
+    warm(lambda: steps(ours), device.synchronize)
+    took = seconds(lambda: steps(ours), device.synchronize, repeats=repeats) / calls
+    theirs_took = seconds(lambda: steps(theirs), peer.wait, repeats=repeats) / calls
     goal = 3.5 if peer.name == "CuPy" else 3
     name = f"Yee FDTD step, {n}^3 {np.dtype(dtype)}"
     return Result(name, n**3 / took / 1e6, "Mcells/s", peer.name, n**3 / theirs_took / 1e6, goal)
@@ -82,6 +90,7 @@ def _streaming(device: mc.Device, peer: Peer) -> Iterator[Result]:
         def theirs(case: Any = case) -> None:
             case(x, y)
 
+        warm(ours, device.synchronize)
         rate = gigabytes / seconds(ours, device.synchronize, calls=10 if gpu else 1, repeats=5)
         label = f"{name}, {a.nbytes >> 20} MiB"
         if gpu:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import metalcore as mc
-from bench import Result, Torch, seconds, torch_for
+from bench import Result, Torch, seconds, torch_for, warm
 from bench.compiled import fastest
 from metalcore import nn
 
@@ -159,8 +159,7 @@ def _resnets(device: mc.Device, peer: Torch | None) -> Iterator[Result]:
         ours = partial(mc.jit(fused, pure=True), x)
         calls = 20 if gpu else 3
         name = f"ResNet-18, batch {batch}, {np.dtype(dtype)}, jit"
-        for _ in range(64):
-            mc.eval(ours())
+        warm(ours, device.synchronize)
         rate = batch / seconds(ours, device.synchronize, calls=calls)
         if peer is None:
             yield Result(name, rate, "images/s")

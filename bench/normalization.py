@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import metalcore as mc
-from bench import Result, seconds, torch_for
+from bench import Result, seconds, torch_for, warm
 from bench.compiled import fastest
 from metalcore import nn
 
@@ -57,6 +57,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
                     tolerance * expected.std(dtype=np.float64),
                 )
                 calls, gigabytes = 20 if gpu else 1, 2 * host.nbytes / 1e9
+                warm(run, device.synchronize)
                 form, elapsed = fastest(peer, run_peer, *theirs, calls=calls)
                 yield Result(
                     f"{name}, {np.dtype(dtype)}",

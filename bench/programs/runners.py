@@ -1,7 +1,6 @@
 """Each library's way to run a program, behind one interface, so that all are timed alike."""
 
 import functools
-import threading
 import time
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -11,16 +10,13 @@ from typing import Any
 import numpy as np
 
 import metalcore as mc
-from bench import optional, seconds, torch_for
+from bench import optional, seconds, torch_for, warm
 from bench.programs.program import Program, Step
 from metalcore.array import namespace
 
 JIT, PURE, PLAIN = OURS = "jit", "pure", "undecorated"
 POSED = "Apple pose"
 JAX, TORCH, NUMPY = PEERS = "jax.jit", "torch.compile", "NumPy"
-
-_UNTIL_HOT = 64, 18, 2, 18, 2
-"""Calls after which metalcore compiles a program again: with its sizes, for trials, as chosen."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +47,11 @@ class Loop:
         self.runner.wait(self.results)
 
     def warm(self) -> None:
-        for calls in _UNTIL_HOT if self.runner.name in (*OURS, POSED) else (2,):
-            for _ in range(calls):
-                self.step()
-            self.wait()
-            for thread in threading.enumerate():
-                if thread.name == "metalcore compiler":
-                    thread.join()
+        if self.runner.name in (*OURS, POSED):
+            return warm(self.step, self.wait)
+        self.step()
+        self.step()
+        self.wait()
 
     def seconds(self) -> float:
         once = seconds(self.step, self.wait, repeats=1)
