@@ -1,4 +1,4 @@
-// Extensions for quantised arithmetic: integer dot products, and two helps in feeding them.
+// Extensions for quantised arithmetic: integer dot products, and helps in feeding them.
 
 // provides: dot_bytes
 #if defined(MC_TARGET_CUDA)
@@ -7,6 +7,20 @@ MC_FN int dot_bytes(unsigned bytes, vec<unsigned, 2> shorts, int sum) {
   asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(shorts.x), "r"(bytes));
   asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(shorts.y), "r"(bytes));
   return sum;
+}
+#endif
+
+// provides: interleave_bytes fma_halves
+#if defined(MC_TARGET_CUDA)
+// METALCORE_INTEGER_DOT. The two low bytes, or the two high ones, each followed by `filler`.
+MC_FN unsigned interleave_bytes(unsigned bytes, bool high, unsigned filler) {
+  return __byte_perm(bytes, filler, high ? 0x4342 : 0x4140);
+}
+
+// METALCORE_INTEGER_DOT. `fma` of the pairs of halves that have these bits, in one instruction.
+MC_FN unsigned fma_halves(unsigned a, unsigned b, unsigned c) {
+  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
 }
 #endif
 
@@ -32,6 +46,18 @@ MC_FN vec<int, N> dot_shorts(vec<unsigned, N> a, vec<unsigned, N> b, vec<int, N>
 #endif
   sum.lanes = total;
   return sum;
+}
+
+// The same from zero.
+template <int N>
+MC_FN vec<int, N> dot_shorts(vec<unsigned, N> a, vec<unsigned, N> b) {
+#if defined(__AVX512BW__) || (defined(__AVX2__) && !defined(__AVX512F__))
+  mc_types::mc_native<int, N> products;
+  asm("vpmaddwd %2, %1, %0" : "=v"(products) : "v"(a.lanes), "v"(b.lanes));
+  return vec<int, N>::mc_of(products);
+#else
+  return dot_shorts(a, b, vec<int, N>(0));
+#endif
 }
 #endif
 
@@ -85,20 +111,14 @@ MC_FN vec<unsigned, N> lookup_bytes(vec<unsigned, 4> table, vec<unsigned, N> ind
 }
 #endif
 
-// provides: prefetch_bytes
-#if defined(MC_TARGET_CUDA)
-// METALCORE_INTEGER_DOT. From Hopper on, starts to bring a multiple of 16 bytes into the
-// second-level cache.
-MC_FN void prefetch_bytes(const void* address, unsigned count) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(count));
-#endif
-}
-#endif
-
 // provides: prefetch
-#if defined(MC_TARGET_CPU)
-// METALCORE_WIDE_VECTORS. Starts to bring a line into the cache. Any address is harmless.
+// METALCORE_INTEGER_DOT or METALCORE_WIDE_VECTORS. Starts to bring a line into the cache, which on
+// a GPU is the second level. Any address is harmless.
+#if defined(MC_TARGET_CUDA)
+MC_FN void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+#elif defined(MC_TARGET_CPU)
 MC_FN void prefetch(const void* address) { __builtin_prefetch(address); }
 #endif
 

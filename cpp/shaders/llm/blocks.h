@@ -18,12 +18,17 @@ namespace llm {
 struct Blocks {
   device const uchar* data;
   uint plane;
+  uint lead;  // If not 0, each field is also prefetched for the block that lies this far on.
 
   // The `Size` bytes at `Offset` of a block of `Bytes`.
   template <uint Bytes, uint Offset, uint Size>
   device const uchar* field(uint block) const thread {
-    return REPACKED ? data + ulong(Offset) * plane + ulong(block) * Size
-                    : data + ulong(block) * Bytes + Offset;
+    device const uchar* const at = REPACKED ? data + ulong(Offset) * plane + ulong(block) * Size
+                                            : data + ulong(block) * Bytes + Offset;
+#ifdef METALCORE_INTEGER_DOT
+    if (lead) prefetch(at + lead * (REPACKED ? Size : Bytes));
+#endif
+    return at;
   }
 };
 

@@ -7,6 +7,7 @@
 //   runs, stride   the same bytes hold this many runs of weights, this far apart
 //   codes<W>       a byte for each of sizeof(W) weights, from a column that is a multiple of that
 //   affine         (scale, least) at a column
+//   affines        for a CPU, eight of the first block's at once; optional
 //
 // A dense format's block is one weight.
 #pragma once
@@ -18,6 +19,22 @@
 #endif
 
 namespace llm {
+
+#ifdef METALCORE_WIDE_VECTORS
+using float8 = vec<float, 8>;
+using int8 = vec<int, 8>;
+
+struct Affines {
+  float8 scales;
+  float8 leasts;
+};
+
+// Each byte of two words, as the top of a lane.
+METAL_FUNC int8 top_bytes(uint first, uint second) {
+  const uint8 words = select(uint8(first), uint8(second), Words<uint8>::offsets() >= 16u);
+  return as_type<int8>(words << uint8(24u, 16u, 8u, 0u, 24u, 16u, 8u, 0u));
+}
+#endif
 
 // Bit i of `bits` belongs to column i, and comes out as bit 4 of that column's byte.
 template <typename W>
@@ -106,12 +123,16 @@ struct Super {
     return low | (Words<W>::load(at + 16, true) >> (column >> 5) & 0x01010101u) << 4;
   }
 
+  // A byte for each of four scales, and of four least values: the first ones or the last.
+  static METAL_FUNC uint2 multiples(uint4 head, bool last) {
+    const uint2 first = uint2(head.y, head.z);
+    return last ? (uint2(head.w, head.w >> 4) & 0x0f0f0f0fu) | (first >> 2 & 0x30303030u) : first;
+  }
+
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
     const uint4 head = read<uint4>(blocks.field<bytes, 0, bytes>(block));
-    const uint2 first = uint2(head.y, head.z);
-    const uint2 last = (uint2(head.w, head.w >> 4) & 0x0f0f0f0fu) | (first >> 2 & 0x30303030u);
     const uint2 pair =
-        (column & 128 ? last : first) >> (column >> 2 & 16) >> (column >> 2 & 8) & 63u;
+        multiples(head, column & 128) >> (column >> 2 & 16) >> (column >> 2 & 8) & 63u;
 #ifdef METALCORE_WIDE_VECTORS
     const float2 product = halves<2>(blocks.field<bytes, 0, bytes>(block)) * float2(int2(pair));
 #else
@@ -119,6 +140,16 @@ struct Super {
 #endif
     return float2(product.x, -product.y);
   }
+
+#ifdef METALCORE_WIDE_VECTORS
+  static METAL_FUNC Affines affines(Blocks blocks, uint) {
+    const uint4 head = read<uint4>(blocks.data);
+    const uint2 first = multiples(head, false), last = multiples(head, true);
+    const float2 factors = halves<2>(blocks.data);
+    return {factors.x * float8(top_bytes(first.x, last.x) >> 24 & 63),
+            -factors.y * float8(top_bytes(first.y, last.y) >> 24 & 63)};
+  }
+#endif
 };
 
 using Q4_K = Super<4>;
@@ -219,6 +250,14 @@ struct Q6_K {
     const float scale = as_type<int>(byte_for(blocks.field<bytes, 192, 16>(block), column)) >> 24;
     return float2(scale * halves<1, 14>(blocks.field<bytes, 208, 2>(block)).x, 0.0f);
   }
+
+#ifdef METALCORE_WIDE_VECTORS
+  static METAL_FUNC Affines affines(Blocks blocks, uint part) {
+    device const uchar* const at = blocks.data + 192 + 8 * part;
+    const int8 scales = top_bytes(Words<uint>::load(at, false), Words<uint>::load(at + 4, false));
+    return {halves<1, 14>(blocks.data + 208).x * float8(scales >> 24), float8(0.0f)};
+  }
+#endif
 };
 
 // The sixteen levels of IQ4_NL and IQ4_XS, from -127 to 113, plus 128.
@@ -366,18 +405,22 @@ struct Decoder {
 
   // The bits of eight halves, worked out two at a time. A byte under the exponent of 2^10 is that
   // number plus the byte.
-  static METAL_FUNC uint4 eight_halves(Blocks blocks, uint first_block, uint column) {
-    const uint block = first_block + column / F::size, at = column % F::size;
-    const uint2 codes = F::template codes<uint2>(blocks, block, at);
-    const half2 affine = half2(F::affine(blocks, block, at));
+  static METAL_FUNC uint4 halves_of(uint2 codes, half2 affine) {
     uint4 bits;
 #pragma unroll
     for (uint i = 0; i < 4; ++i) {
+#ifdef METALCORE_INTEGER_DOT
+      constexpr uint one = 0x3c003c00, minus_offset = (0xe400 + F::zero) * 0x10001u;
+      const uint pair = fma_halves(interleave_bytes(codes[i / 2], i % 2, 0x64), one, minus_offset);
+      bits[i] = fma_halves(pair, as_type<uint>(half2(affine.x)),
+                           F::has_least ? as_type<uint>(half2(affine.y)) : 0u);
+#else
       const uchar4 bytes = as_type<uchar4>(codes[i / 2]);
       const uchar4 spread(bytes[i % 2 * 2], 0x64, bytes[i % 2 * 2 + 1], 0x64);
       const half2 pair = as_type<half2>(spread) - half(1024 + F::zero);
       bits[i] = as_type<uint>(F::has_least ? fma(pair, half2(affine.x), half2(affine.y))
                                            : pair * affine.x);
+#endif
     }
     return bits;
   }
@@ -392,12 +435,6 @@ struct Decoder<F, true> {
 
   static METAL_FUNC void eight(Blocks blocks, uint first_block, uint column, thread float4* out) {
     F::values(blocks, first_block + column, out);
-  }
-
-  static METAL_FUNC uint4 eight_halves(Blocks blocks, uint first_block, uint column) {
-    float4 values[2];
-    eight(blocks, first_block, column, values);
-    return uint4(as_type<uint2>(half4(values[0])), as_type<uint2>(half4(values[1])));
   }
 };
 

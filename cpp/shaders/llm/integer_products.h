@@ -2,19 +2,21 @@
 // for the parameters; kNorm is done by `round_inputs`. Eight bits would be quicker in prefill, but
 // a few large activations then leave too little for their neighbours, and perplexity rises.
 //
-// Rounded inputs are [tokens / lanes, columns / 32, 20, lanes] words. For 32 columns of one token
-// the 20 are: the even columns and then the odd ones as shorts; and as floats their unit, their
-// sum, and the sum of each half.
+// Rounded inputs come in tiles of `lanes` tokens, with a word for each lane in every place. For n
+// chunks of 32 columns, a tile has 16 n places of shorts, a chunk's even columns and then its odd
+// ones; and as floats, the n chunks' units, their n sums, and the 2 n sums of their halves.
 #pragma once
 
 #include <metalcore/llm/product.h>
 
+using llm::float8;
 using llm::Format;
+using llm::int8;
 using llm::uint8;
-using float8 = vec<float, 8>;
-using int8 = vec<int, 8>;
 
-enum : uint { kWords = 20, kUnit = 16, kTotal = 17, kHalfTotals = 18, kChunks = Format::size / 32 };
+// In multiples of n places.
+enum : uint { kUnits = 16, kTotals = Format::span == 16 ? 18 : 17, kWords = 20 };
+enum : uint { kChunks = Format::size / 32, kScales = 32 / Format::span };
 
 // 32 columns as shorts, in the order of rounded inputs.
 struct Shorts {
@@ -23,10 +25,6 @@ struct Shorts {
 
 METAL_FUNC Shorts shorts_of(uint8 bytes) {
   return {bytes & 0x00ff00ffu, as_type<uint8>(as_type<vec<ushort, 16>>(bytes) >> 8)};
-}
-
-METAL_FUNC int8 add_dot(int8 sum, Shorts a, Shorts b) {
-  return dot_shorts(a.odd, b.odd, dot_shorts(a.even, b.even, sum));
 }
 
 // Tokens past the end repeat the last. If `share` is not 0, token t is row `p / share` of x, for
@@ -46,18 +44,17 @@ kernel void round_inputs(device const float* x, device const float* norm, device
         squares += llm::load<16>(row + i) * llm::load<16>(row + i);
       scale = rsqrt(llm::Across<16>::sum(squares) / float(columns) + eps);
     }
-    device uint* words = out + ulong(tile) * (columns / 32) * kWords * lanes + lane;
-    for (uint column = 0; column < columns; column += 32, words += kWords * lanes) {
+    const uint chunks = columns / 32;
+    device uint* const words = out + ulong(tile) * chunks * kWords * lanes + lane;
+    for (uint chunk = 0, column = 0; chunk < chunks; ++chunk, column += 32) {
       // Plain loops over integers, which compilers vectorise. As bits, a NaN is the largest.
       float values[32];
-      float8 totals[2] = {float8(0.0f), float8(0.0f)};
       uint most_bits = as_type<uint>(1e-30f);
 #pragma unroll
       for (uint i = 0; i < 32; i += 8) {
         float8 part = llm::load<8>(row + column + i);
         if (steps & llm::kNorm) part *= llm::load<8>(norm + column + i);
         *reinterpret_cast<thread float8*>(values + i) = part;
-        totals[i / 16] += part;
       }
       for (uint i = 0; i < 32; ++i)
         most_bits = max(most_bits, as_type<uint>(values[i]) & 0x7fffffff);
@@ -69,63 +66,129 @@ kernel void round_inputs(device const float* x, device const float* norm, device
       for (uint i = 0; i < 16; ++i) shorts[i] = bits[2 * i], shorts[16 + i] = bits[2 * i + 1];
 #pragma unroll
       for (uint i = 0; i < 16; ++i)
-        words[i * lanes] = reinterpret_cast<const thread uint*>(shorts)[i];
-      words[kUnit * lanes] = as_type<uint>(most * scale * (1.0f / 32767));
-      const float low = llm::Across<8>::sum(totals[0]) * scale;
-      const float high = llm::Across<8>::sum(totals[1]) * scale;
-      words[kTotal * lanes] = as_type<uint>(low + high);
-      words[kHalfTotals * lanes] = as_type<uint>(low);
-      words[(kHalfTotals + 1) * lanes] = as_type<uint>(high);
+        words[(16 * chunk + i) * lanes] = reinterpret_cast<const thread uint*>(shorts)[i];
+      int totals[2] = {};
+      for (uint i = 0; i < 16; ++i) totals[0] += short(bits[i]), totals[1] += short(bits[16 + i]);
+      const float unit = most * scale * (1.0f / 32767);
+      const float low = float(totals[0]) * unit, high = float(totals[1]) * unit;
+      words[(kUnits * chunks + chunk) * lanes] = as_type<uint>(unit);
+      words[(17 * chunks + chunk) * lanes] = as_type<uint>(low + high);
+      words[(18 * chunks + 2 * chunk) * lanes] = as_type<uint>(low);
+      words[(18 * chunks + 2 * chunk + 1) * lanes] = as_type<uint>(high);
     }
   }
 }
 
-// Inputs have 1 lane. A thread takes 4 rows and one token. Grid: (tokens, strips).
+// Eight neighbours among the affines of a block of 256: the first, or with spans of 16 the next.
+template <typename F, bool AtOnce = is_same_v<F, llm::Q4_K> || is_same_v<F, llm::Q5_K> ||
+                                    is_same_v<F, llm::Q6_K>>
+struct Eight {
+  static METAL_FUNC llm::Affines affines(llm::Blocks block, uint part) {
+    float scales[8], leasts[8];
+#pragma unroll
+    for (uint i = 0; i < 8; ++i) {
+      const float2 affine = F::affine(block, 0, (8 * part + i) * F::span);
+      scales[i] = affine.x, leasts[i] = affine.y;
+    }
+    return {*reinterpret_cast<thread float8*>(scales), *reinterpret_cast<thread float8*>(leasts)};
+  }
+};
+
+template <typename F>
+struct Eight<F, true> {
+  static METAL_FUNC llm::Affines affines(llm::Blocks block, uint part) {
+    return F::affines(block, part);
+  }
+};
+
+METAL_FUNC float8 dots_of(llm::Blocks block, uint column, device const uint8* x) {
+  const Shorts codes = shorts_of(Format::codes<uint8>(block, 0, column));
+  return float8(dot_shorts(codes.odd, x[1], dot_shorts(codes.even, x[0])));
+}
+
+// What a weight of code 0 is.
+template <typename T>
+METAL_FUNC T at_zero(T scale, T least) {
+  return Format::has_least ? least : scale * -float(Format::zero);
+}
+
+// For blocks of 32. The rows go side by side, to share each chunk of the input.
+template <uint Count>
+METAL_FUNC void sum_small_blocks(const thread llm::Blocks* lines, device const float* x,
+                                 uint chunks, uint lead, thread float* sums) {
+  float8 parts[Count];
+#pragma unroll
+  for (uint r = 0; r < Count; ++r) parts[r] = float8(0.0f);
+  float leasts[Count] = {};
+  for (ulong chunk = 0; chunk < chunks; ++chunk) {
+    device const uint8* const input = reinterpret_cast<device const uint8*>(x) + 2 * chunk;
+    const float unit = x[kUnits * chunks + chunk], total = x[kTotals * chunks + chunk];
+#pragma unroll
+    for (uint r = 0; r < Count; ++r) {
+      const llm::Blocks block = {lines[r].data + chunk * Format::bytes, 0};
+      prefetch(block.data + lead);
+      const float2 affine = Format::affine(block, 0, 0);
+      parts[r] += dots_of(block, 0, input) * (affine.x * unit);
+      leasts[r] += (Format::has_least ? affine.y : affine.x) * total;
+    }
+  }
+#pragma unroll
+  for (uint r = 0; r < Count; ++r)
+    sums[r] = llm::Across<8>::sum(parts[r]) + at_zero(leasts[r], leasts[r]);
+}
+
+// For blocks of 256. A row's scales are worked out first, so that the inner loop only loads them.
+METAL_FUNC float sum_large_blocks(llm::Blocks line, device const float* x, uint chunks, uint lead) {
+  float8 scales[65536 / 256 * kScales], parts[2] = {float8(0.0f), float8(0.0f)};
+  llm::Blocks block = line;
+  for (ulong first = 0; first < chunks / 8 * kScales;
+       first += kScales, block.data += Format::bytes) {
+#pragma unroll
+    for (uint s = 0; s < kScales; ++s) {
+      const llm::Affines affines = Eight<Format>::affines(block, s);
+      parts[1] += at_zero(affines.scales, affines.leasts) *
+                  llm::load<8>(x + kTotals * chunks + 8 * (first + s));
+      device const float* const u = x + kUnits * chunks + 8 / kScales * (first + s);
+      scales[first + s] =
+          affines.scales *
+          (kScales == 1 ? llm::load<8>(u) : float8(u[0], u[0], u[1], u[1], u[2], u[2], u[3], u[3]));
+    }
+  }
+  const thread float* each = reinterpret_cast<const thread float*>(scales);
+  device const uint8* input = reinterpret_cast<device const uint8*>(x);
+  for (uint left = chunks / 8; left; --left, line.data += Format::bytes) {
+#pragma unroll
+    for (uint at = 0; at < Format::bytes; at += 64) prefetch(line.data + lead + at);
+#pragma unroll
+    for (uint chunk = 0; chunk < 8; ++chunk, each += kScales, input += 2) {
+      float8 scale(each[0]);
+      if (kScales > 1) scale = select(scale, float8(each[1]), llm::Words<uint8>::offsets() >= 16u);
+      parts[chunk % 2] += dots_of(line, 32 * chunk, input) * scale;
+    }
+  }
+  return llm::Across<8>::sum(parts[0] + parts[1]);
+}
+
+// Inputs have 1 lane. A thread takes 4 rows, of at most 65,536 columns, and one token.
+// Grid: (tokens, strips).
 kernel void integer_matvec(LLM_PRODUCT(uint), uint2 position [[thread_position_in_grid]]) {
   constexpr uint count = 4;
   const llm::Route route(routes, rows, position.x);
   const llm::Strip<count> strip(first, second, rows, columns, steps, position.y, route.expert);
-  x += ulong(route.input) * (columns / 32) * kWords;
-  const uint lead = max(count * strip.per_row * Format::bytes, 4096u);
+  const uint chunks = columns / 32, lead = max(count * strip.per_row * Format::bytes, 4096u);
+  device const float* const input =
+      reinterpret_cast<device const float*>(x + ulong(route.input) * chunks * kWords);
   llm::Blocks lines[count];
-  float8 parts[count];
-  float leasts[count] = {};
 #pragma unroll
-  for (uint r = 0; r < count; ++r) {
+  for (uint r = 0; r < count; ++r)
     lines[r] = {strip.blocks(r).data + ulong(strip.first_block(r)) * Format::bytes, 0};
-    parts[r] = float8(0.0f);
-  }
-  for (uint block = 0; block < strip.per_row; ++block) {
-#pragma unroll
-    for (uint chunk = 0; chunk < kChunks; ++chunk, x += kWords) {
-      device const uint8* const halves = reinterpret_cast<device const uint8*>(x);
-      const Shorts input = {halves[0], halves[1]};
-      const float unit = as_type<float>(x[kUnit]);
-      const float total = as_type<float>(x[Format::span == 16 ? kHalfTotals : kTotal]);
-      int8 start(0);
-      if (Format::zero)
-        start = -add_dot(start, shorts_of(uint8(Format::zero * 0x01010101u)), input);
-#pragma unroll
-      for (uint r = 0; r < count; ++r) {
-        if (chunk % 2 == 0) prefetch(lines[r].data + lead + chunk * Format::bytes / kChunks);
-        const uint8 codes = Format::codes<uint8>(lines[r], 0, 32 * chunk);
-        const float2 affine = Format::affine(lines[r], 0, 32 * chunk);
-        float8 scale(affine.x * unit);
-        if (Format::span == 16) {
-          const float2 next = Format::affine(lines[r], 0, 32 * chunk + 16);
-          scale = select(scale, float8(next.x * unit), llm::Words<uint8>::offsets() >= 16u);
-          if (Format::has_least) leasts[r] += next.y * as_type<float>(x[kHalfTotals + 1]);
-        }
-        parts[r] += float8(add_dot(start, shorts_of(codes), input)) * scale;
-        if (Format::has_least) leasts[r] += affine.y * total;
-      }
-    }
-#pragma unroll
-    for (uint r = 0; r < count; ++r) lines[r].data += Format::bytes;
-  }
   float sums[count];
-#pragma unroll
-  for (uint r = 0; r < count; ++r) sums[r] = llm::Across<8>::sum(parts[r]) + leasts[r];
+  if (kChunks == 1) {
+    sum_small_blocks<count>(lines, input, chunks, lead, sums);
+  } else {
+#pragma unroll 1
+    for (uint r = 0; r < count; ++r) sums[r] = sum_large_blocks(lines[r], input, chunks, lead);
+  }
   strip.store(LLM_RESULTS, long(position.x) * stride, sums, steps);
 }
 
@@ -135,7 +198,7 @@ kernel void integer_matvec(LLM_PRODUCT(uint), uint2 position [[thread_position_i
 // (strips, experts or 1).
 kernel void integer_matmul(LLM_PRODUCT(uint), uint2 position [[thread_position_in_grid]]) {
   constexpr uint lanes = llm::kLanes, across = 16 / lanes, count = 12 / across;
-  constexpr uint scales = 32 / Format::span;
+  constexpr uint scales = kScales;
   using Floats = vec<float, lanes>;
   using Ints = vec<int, lanes>;
   using Uints = vec<uint, lanes>;
@@ -163,15 +226,24 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint2 position [[thread_position_i
                                 0};
       for (uint block = 0; block < strip.per_row; ++block) {
         prefetch(line.data + (block + count * strip.per_row) * Format::bytes);
+        const llm::Blocks at = {line.data + block * Format::bytes, 0};
+        thread Chunk* const to = decoded + block * kChunks;
 #pragma unroll
         for (uint chunk = 0; chunk < kChunks; ++chunk) {
-          thread Chunk& to = decoded[block * kChunks + chunk];
-          const Shorts codes = shorts_of(Format::codes<uint8>(line, block, 32 * chunk));
-          to.codes[r][0] = as_type<vec<short, 16>>(codes.even) - short(Format::zero);
-          to.codes[r][1] = as_type<vec<short, 16>>(codes.odd) - short(Format::zero);
+          const Shorts codes = shorts_of(Format::codes<uint8>(at, 0, 32 * chunk));
+          to[chunk].codes[r][0] = as_type<vec<short, 16>>(codes.even) - short(Format::zero);
+          to[chunk].codes[r][1] = as_type<vec<short, 16>>(codes.odd) - short(Format::zero);
+        }
+        if (kChunks == 1) to->affines[r][0] = Format::affine(at, 0, 0);
 #pragma unroll
-          for (uint s = 0; s < scales; ++s)
-            to.affines[r][s] = Format::affine(line, block, 32 * chunk + 16 * s);
+        for (uint part = 0; part < kChunks / 8 * scales; ++part) {
+          const llm::Affines eight = Eight<Format>::affines(at, part);
+#pragma unroll
+          for (uint i = 0; i < 8; ++i) {
+            thread float2& affine = to[(8 * part + i) / scales].affines[r][i % scales];
+            affine.x = eight.scales[i];
+            if (Format::has_least) affine.y = eight.leasts[i];
+          }
         }
       }
     }
@@ -181,13 +253,11 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint2 position [[thread_position_i
 #pragma unroll
       for (uint i = 0; i < count * across; ++i) sums[i] = Floats(0.0f);
       device const uint* words = x + at * tile_words;
-      for (uint chunk = 0; chunk < chunks; ++chunk, words += kWords * 16) {
+      for (uint chunk = 0; chunk < chunks; ++chunk, words += 16 * 16) {
         const thread Chunk& from = decoded[chunk];
 #pragma unroll
         for (uint s = 0; s < scales; ++s) {
           Ints dots[count * across];
-#pragma unroll
-          for (uint i = 0; i < count * across; ++i) dots[i] = Ints(0);
 #pragma unroll
           for (uint i = 0; i < 16 / scales; ++i) {
             const uint k = i % 2 * 8 + s * 4 + i / 2;
@@ -200,17 +270,18 @@ kernel void integer_matmul(LLM_PRODUCT(uint), uint2 position [[thread_position_i
               const Uints codes(reinterpret_cast<const thread uint*>(from.codes[r])[k]);
 #pragma unroll
               for (uint t = 0; t < across; ++t) {
-                dots[r * across + t] = dot_shorts(codes, inputs[t], dots[r * across + t]);
+                thread Ints& dot = dots[r * across + t];
+                dot = i ? dot_shorts(codes, inputs[t], dot) : dot_shorts(codes, inputs[t]);
               }
             }
           }
 #pragma unroll
           for (uint t = 0; t < across; ++t) {
             device const float* const floats =
-                reinterpret_cast<device const float*>(words + t * lanes);
-            const Floats unit = llm::load<lanes>(floats + kUnit * 16);
+                reinterpret_cast<device const float*>(x + at * tile_words + t * lanes);
+            const Floats unit = llm::load<lanes>(floats + (kUnits * chunks + chunk) * 16);
             const Floats total =
-                llm::load<lanes>(floats + (scales > 1 ? kHalfTotals + s : kTotal) * 16);
+                llm::load<lanes>(floats + (kTotals * chunks + scales * chunk + s) * 16);
 #pragma unroll
             for (uint r = 0; r < count; ++r) {
               thread Floats& sum = sums[r * across + t];

@@ -17,7 +17,8 @@
 using Vectors = gemm::Strided<ELEMENT, true, 16 / sizeof(ELEMENT)>;
 
 // An operand, as gemm/operands.h describes.
-struct Weights {
+template <typename F, bool IsDense = F::dense>
+struct WeightsOf {
   using Element = ELEMENT;
   using Line = uint;
   using Step = uint;
@@ -29,23 +30,80 @@ struct Weights {
   uint depths;
 
   Line line(uint outer) const thread {
-    return (first + min(outer, outers - 1)) * (depths / llm::Format::size);
+    return (first + min(outer, outers - 1)) * (depths / F::size);
   }
   Step step(uint depth) const thread { return depth; }
 
   // With no branch, all of a thread's loads are under way at once.
   gemm::Run<Element, width> load(Line line, Step step) const thread {
-    using Decoder = llm::Decoder<llm::Format>;
-    const uint column = min(step & ~7u, depths - 8);
-#if ENGINE == GEMM_TILES
-    return {Decoder::eight_halves(blocks, line, column) & (step < depths ? ~0u : 0u)};
-#else
     float4 values[2];
-    Decoder::eight(blocks, line, column, values);
+    llm::Decoder<F>::eight(blocks, line, min(step & ~7u, depths - 8), values);
+#if ENGINE == GEMM_TILES
+    const uint4 bits(as_type<uint2>(half4(values[0])), as_type<uint2>(half4(values[1])));
+    return {bits & (step < depths ? ~0u : 0u)};
+#else
     return {step < depths ? values[step / 4 % 2] : float4(0)};
 #endif
   }
 };
+
+using Weights = WeightsOf<llm::Format>;
+
+#if ENGINE == GEMM_TILES
+namespace gemm {
+
+// For quantised weights a thread takes 16 or 32 neighbours, which share their loads and their
+// scales, and keeps them as codes until it stages them.
+template <typename F, uint Outer, uint Depth, uint Threads>
+struct Stager<WeightsOf<F, false>, Outer, Depth, Threads> {
+  enum : uint {
+    along_depth = 1,
+    pitch = Depth + 8,
+    size = Outer * pitch,
+    length = Outer * Depth / Threads,
+    count = length / 16,
+  };
+  static_assert(length == 16 || length == 32, "a thread's weights must lie in one block");
+
+  uint row, along, line;
+  uint4 codes[count];
+  half2 affines[count];
+  bool inside;
+
+  Stager(const thread WeightsOf<F>& weights, uint outer, uint index) thread
+      : row(index / (Depth / length)),
+        along(index % (Depth / length) * length),
+        line(weights.line(outer + row)) {}
+
+  void fetch(const thread WeightsOf<F>& weights, uint depth) thread {
+    const uint column = min(depth + along, weights.depths - length) & ~(length - 1);
+    const uint block = line + column / F::size;
+#pragma unroll
+    for (uint i = 0; i < count; ++i) {
+      const llm::Blocks blocks = {weights.blocks.data, weights.blocks.plane, i ? 0 : 256 / F::size};
+      const uint at = column % F::size | 16 * i;
+      codes[i] = F::template codes<uint4>(blocks, block, at);
+      affines[i] = half2(F::affine(blocks, block, at));
+    }
+    inside = depth + along < weights.depths;
+  }
+
+  void put(threadgroup ELEMENT* piece) const thread {
+    using Decoder = llm::Decoder<F>;
+    threadgroup uint4* const to = reinterpret_cast<threadgroup uint4*>(piece + offset(row, along));
+#pragma unroll
+    for (uint i = 0; i < count; ++i) {
+      const half2 affine = inside ? affines[i] : half2(0);
+      to[2 * i] = Decoder::halves_of(uint2(codes[i].x, codes[i].y), affine);
+      to[2 * i + 1] = Decoder::halves_of(uint2(codes[i].z, codes[i].w), affine);
+    }
+  }
+
+  static uint offset(uint outer, uint depth) { return outer * pitch + depth; }
+};
+
+}  // namespace gemm
+#endif
 
 #if ROUTED
 
@@ -64,11 +122,21 @@ struct Places {
   uint at(uint row) const thread { return places[min(row - top, size - 1)]; }
 };
 
-struct Inputs : Vectors {
+struct Inputs {
+  using Element = ELEMENT;
+  using Line = Vectors::Line;
+  using Step = Vectors::Step;
+  enum : uint { along_depth = 1, width = Vectors::width };
+
+  Vectors vectors;
   Places places;
   uint share;
 
-  Line line(uint outer) const thread { return Vectors::line(places.at(outer) / share); }
+  Line line(uint outer) const thread { return vectors.line(places.at(outer) / share); }
+  Step step(uint depth) const thread { return vectors.step(depth); }
+  gemm::Run<Element, width> load(Line line, Step step) const thread {
+    return vectors.load(line, step);
+  }
 };
 
 template <typename Inner>

@@ -49,10 +49,14 @@ METAL_FUNC void reorder(thread float4* values, uint order) {
 
 // The last threadgroups start to fetch the next product's weights, so that memory is busy between
 // kernels too. `later` of the `groups` start after this one.
-METAL_FUNC void fetch_ahead(device const uchar* ahead, uint kibibytes, uint later, uint groups) {
+METAL_FUNC void fetch_ahead(device const uchar* ahead, uint kibibytes, uint later, uint groups,
+                            uint rank, uint threads) {
 #ifdef METALCORE_INTEGER_DOT
-  const uint helpers = min(groups, 512u), each = kibibytes * 64 / helpers * 16;
-  if (each && later < helpers) prefetch_bytes(ahead + later * each, each);
+  constexpr uint line = 64;
+  const uint helpers = min(groups, 512u);
+  if (later >= helpers) return;
+  for (uint at = later * threads + rank; at < kibibytes * (1024 / line); at += helpers * threads)
+    prefetch(ahead + at * line);
 #endif
 }
 
@@ -97,10 +101,8 @@ METAL_FUNC void fetch_ahead(device const uchar* ahead, uint kibibytes, uint late
     }
   }
 
-  if (rank == 0) {
-    fetch_ahead(ahead, steps / llm::kAhead, groups.x * (groups.y - group.y) - group.x - 1,
-                groups.x * groups.y);
-  }
+  fetch_ahead(ahead, steps / llm::kAhead, groups.x * (groups.y - group.y) - group.x - 1,
+              groups.x * groups.y, rank, size.x);
 
   threadgroup float partial_sums[8][BATCH * ROWS];
   threadgroup float partial_squares[8][BATCH];

@@ -108,7 +108,7 @@ def test_matmul_matches_numpy(device, format):
 
 
 @pytest.mark.devices("metal", "cuda")
-@pytest.mark.parametrize("tokens", [40, 130])
+@pytest.mark.parametrize("tokens", [20, 40, 130])
 def test_matmul_matches_numpy_in_the_blocks_that_large_products_take(device, monkeypatch, tokens):
     monkeypatch.setattr(device, "limits", device.limits._replace(compute_units=1))
     weights, matrix = random_weights(device, "Q4_0", 131, 160)

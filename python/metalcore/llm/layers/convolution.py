@@ -41,7 +41,7 @@ class ShortConvolution:
 
     def prepare(self, batch: TokenBatch[Array], cache: Sequence[Array]) -> list[Array]:
         """For each token and each one before it: that one's place in the batch, and its row in the
-        cache. Then the row that the token writes. Each is -1 where there is none."""
+        cache. Then where the row that the token writes starts. Each is negative where there is none."""
         tokens = arange(len(batch.ids), dtype=dtypes.int32, device=batch.ids.device)
         back = arange(self.kept, 0, -1, dtype=dtypes.int32, device=batch.ids.device)
 
@@ -57,7 +57,7 @@ class ShortConvolution:
         return [
             where(earlier < batch.starts[sequences], -1, earlier),
             rows(sequences, positions - back[:, None]),
-            where(is_replaced, -1, rows(sequences, positions)),
+            where(is_replaced, -1, rows(sequences, positions)).astype(dtypes.int64) * self.width,
         ]
 
     def __call__(
@@ -71,6 +71,5 @@ class ShortConvolution:
             stored = where(row[:, None] < 0, 0, kept[row])
             total = total + where(place[:, None] < 0, stored, inputs[place]) * self.taps[:, tap]
         y = self.output(gates[:, 1] * total)
-        offsets = written.astype(dtypes.int64)[:, None] * self.width
-        nodes.write(state, Scatter(layout_of(inputs.shape, (0, 1), 0)), inputs, offsets)
+        nodes.write(state, Scatter(layout_of(inputs.shape, (0, 1), 0)), inputs, written[:, None])
         return y
