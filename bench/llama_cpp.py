@@ -10,6 +10,7 @@ from pathlib import Path
 
 import metalcore as mc
 from bench import from_tests
+from metalcore.llm.formats import FORMATS
 
 # The rows of a SIMD group, as its host code has them. Two groups make a threadgroup, but for Q8_0.
 _SIMD_ROWS = dict.fromkeys(["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K"], 4) | {"Q5_K": 1}
@@ -37,7 +38,7 @@ def matvec(
     rows, columns = out.nbytes // 4, x.nbytes // 4
     arguments = struct.pack(
         "3i4Q3i4Q3i2h",
-        *(columns, rows, 1, 0, weights.nbytes // rows, weights.nbytes, weights.nbytes),
+        *(columns, rows, 1, FORMATS[format].block_bytes, weights.nbytes // rows, weights.nbytes, weights.nbytes),
         *(columns, 1, 1, 4, x.nbytes, x.nbytes, x.nbytes, rows, 1, simd_rows, 1, 1),
     )
     buffers = [buffer.view(None) for buffer in (weights, x, out)]

@@ -34,7 +34,7 @@ Input = Array | Normalized
 def _are_many(target: KernelTarget, tokens: int, experts: int) -> bool:
     if experts:
         return tokens > experts * (1 if target.gpu else 4)
-    return tokens > (8 if target.gpu else 4)
+    return tokens > 4
 
 
 def project(

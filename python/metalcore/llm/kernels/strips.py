@@ -68,7 +68,7 @@ class StripProduct(Summing):
 
     def _threadgroups(self, target: KernelTarget) -> tuple[dict[str, object], dict[str, Any]]:
         rows, piece = STRIPS.get(self.coding.format.name, _OTHER_STRIPS)
-        batch = 1 if self.tokens == 1 or self.coding.experts else 4
+        batch = 1 if self.coding.experts else self.tokens if self.tokens <= 2 else 4
         groups = self._strips(rows), divide_up(self.tokens, batch)
         # Few threads to a row spend the least on adding up, as long as they fill the device.
         filling = min(max(_FILL * target.units // (groups[0] * groups[1]), 2), 8)

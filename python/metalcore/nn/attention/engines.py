@@ -111,6 +111,8 @@ def _by_query(device: Device, work: Work) -> AttentionEngine:
         return AttentionEngine("serial", defines, rows // share, 1, _splits(device, work, share, 4))
     # Each head takes registers, and so leaves room for fewer threads.
     threads, resident = (512, 1) if pieces == share == 1 else (256, 2) if share <= 2 else (128, 3)
+    if rows // share * work.groups >= 4 * _units(device):
+        threads = 128  # Several blocks on a unit hide each other's waits.
     defines |= {"THREADS": threads, "AT_ONCE": 4}
     splits = _splits(device, work, share, resident)
     return AttentionEngine("teams", defines, rows // share, threads, splits)
