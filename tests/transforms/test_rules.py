@@ -10,7 +10,7 @@ from harness.derivatives import check, close, torch
 from harness.operands import drawn
 from metalcore.graph.layout import layout_of
 from metalcore.graph.operations import OPERATIONS
-from metalcore.graph.primitives import LibraryPrimitive, Primitive
+from metalcore.graph.primitives import Fold, LibraryPrimitive, Primitive
 from metalcore.transforms.rules.elementwise import PARTIALS, STEPWISE
 from metalcore.transforms.rules.table import ROWS
 
@@ -36,6 +36,18 @@ def test_every_primitive_has_a_derivative_or_a_reason():
         and kind.__module__.split(".")[1] in ("array", "nn", "transforms")
     ]
     assert {*concrete, *Primitive.__args__} - {LibraryPrimitive} <= ROWS.keys()
+    # The rules of `Reduce` and `Scan` tell these apart, so a new fold needs a branch and a case.
+    assert {*Fold.__args__} == {
+        "sum",
+        "cumsum",
+        "prod",
+        "max",
+        "min",
+        "fmax",
+        "fmin",
+        "argmax",
+        "argmin",
+    }
     assert FLOATS.keys() <= {*PARTIALS, *STEPWISE}
 
 
@@ -185,6 +197,16 @@ CASES = {
     "variance": lambda x, y: x.var(1, correction=1),
     "extremes": (lambda x, y: [x.max(), x.min(1)], lambda x, y: [x.amax(), x.amin(1)]),
     "products": lambda x, y: [x.prod(), x.prod(0), (x * 1j + y).prod(1)],
+    "running extremes": (
+        lambda x, y: (
+            [f.accumulate(x, 1) for f in (mc.maximum, mc.fmin)] + [mc.minimum.accumulate(x)]
+        ),
+        lambda x, y: [x.cummax(1)[0], x.cummin(1)[0], x.cummin(0)[0]],
+    ),
+    "extremes without NaN": (
+        lambda x, y: [mc.nanmax(x, 0), mc.fmin.reduce(x, 1)],
+        lambda x, y: [x.amax(0), x.amin(1)],
+    ),
     "running sums": lambda x, y: x.cumsum(1),
     "running products": lambda x, y: [x.cumprod(1), (x * 1j + y).cumprod(0)],
 }
@@ -218,9 +240,18 @@ def test_corners_and_zeros_have_the_derivatives_of_pytorch(device):
     def run(xp, x):
         top = x.max(1) if xp is mc else x.amax(1)
         found = [abs(x), xp.maximum(x, x * x), xp.hypot(x + 1e-300, x), x.prod(1), x.cumprod(1)]
+        found += [xp.linalg.vector_norm(x - x, ord=p) for p in (2, 3)] + [(x - x).std()]
+        found += [mc.maximum.accumulate(x, 1) if xp is mc else x.cummax(1)[0]]
         return [*found, top, abs(x) ** (x * x + 1)]
 
     check(lambda x: run(mc, x), lambda x: run(torch, x), [x], device, "vjp")
+
+
+@pytest.mark.exhaustive
+def test_sums_of_infinite_logarithms_have_the_limits_of_their_derivatives(device):
+    x, y = mc.asarray([[-np.inf, np.inf, -np.inf], [-np.inf, 1, 1]], device=device)
+    found = mc.vjp(mc.logaddexp, x, y)[1](np.ones(3))
+    close(found, [np.array([0.5, 1, 0]), np.array([0.5, 0, 1])], 0)
 
 
 @pytest.mark.exhaustive

@@ -8,6 +8,7 @@ from typing import Any, Protocol, overload
 
 import numpy as np
 
+from metalcore import _core
 from metalcore.array import conversion
 from metalcore.array.core import Array, apply, as_scalar, is_scalar, read_only
 from metalcore.array.creation import asarray, zeros_like
@@ -239,7 +240,19 @@ def rad2deg(x: Any, /) -> Array:
 def sinc(x: Any, /) -> Array:
     """`sin(pi * x) / (pi * x)`, and 1 at 0."""
     turned = multiply(x, math.pi)
-    return as_scalar(where(turned == 0, 1, sin(turned) / turned))
+    # Near 0, the derivative of the quotient would be a small difference of large terms.
+    near = abs(turned) < 0.05
+    squared, far = square(where(near, turned, 0)), where(near, 1, turned)
+    series = 1 - squared / 6 * (1 - squared / 20 * (1 - squared / 42))
+    return as_scalar(where(near, series, sin(far) / far))
+
+
+def root_of_total(total: Array, order: float = 2) -> Array:
+    """The last step of a norm or a deviation. At its corner, zero, the derivative is zero."""
+    followed = order > 0 and _core.is_differentiated(total)
+    safe = where(total == 0, 1, total) if followed else total
+    root: Array = sqrt(safe) if order == 2 else safe ** (1 / order)
+    return as_scalar(where(total == 0, 0, root)) if followed else root
 
 
 def isclose(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from metalcore import _core
 from metalcore.array import conversion, nodes
 from metalcore.array.concatenation import concatenated
 from metalcore.array.core import Array
@@ -198,7 +199,8 @@ def pad(
             raise ValueError(f"pad: expected elements to extend by {mode!r}, got {array.shape}")
         return Array._node(device, Pad(before, mode), shape, dtype, array)
     values = np.broadcast_to(constant_values, (array.ndim, 2))
-    if array.size and array.ndim and not np.ndim(constant_values):
+    uniform = not isinstance(constant_values, Array) and not np.ndim(constant_values)
+    if array.size and array.ndim and uniform:
         value = nodes.number(values.flat[0], dtype)
         return Array._node(device, Pad(before, mode), shape, dtype, array, value)
     inner = [slice(start, start + size) for start, size in zip(before, array.shape, strict=True)]
@@ -252,7 +254,8 @@ def _slope(values: Array, spacing: Any, edge_order: int) -> Array:
         )
     slope = empty_like(values)
     if not np.ndim(spacing):
-        steps: Any = float(spacing)
+        followed = isinstance(spacing, Array) and _core.is_followed(spacing)
+        steps: Any = spacing.astype(values.dtype) if followed else float(spacing)
         slope[1:-1] = (values[2:] - values[:-2]) / (2 * steps)
         first = second = last = former = steps
     elif np.shape(spacing) != values.shape[:1]:

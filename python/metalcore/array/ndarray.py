@@ -170,7 +170,7 @@ class Array(View):
             raise TypeError(
                 f"hash: expected a scalar, got an unhashable array of shape {self.shape}"
             )
-        return hash(self.item())
+        return hash(self.read().item())
 
     def __len__(self) -> int:
         if not self.shape:

@@ -198,7 +198,7 @@ def std(
 ) -> Array:
     """The square root of `var`."""
     variance, result = _variance("std", x, axis, dtype, correction or ddof, keepdims)
-    return elementwise.sqrt(variance).astype(result, copy=False)
+    return elementwise.root_of_total(variance).astype(result, copy=False)
 
 
 def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:

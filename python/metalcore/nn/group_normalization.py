@@ -56,10 +56,5 @@ def normalize(input: Any, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> A
     """`input` over its `p`-norm along `dim`, or over `eps` if that is larger."""
     x: Array = floats("normalize", input=input)[0]
     wide = x.astype(dtypes.float32, copy=False)
-    if p == 2:
-        # Held above zero before the root, whose slope is infinite there.
-        squares = (wide * wide).sum(dim, keepdims=True)
-        norm = ew.where(squares == 0, 0, ew.sqrt(ew.where(squares == 0, 1, squares)))
-    else:
-        norm = vector_norm(wide, axis=dim, keepdims=True, ord=p)
+    norm = vector_norm(wide, axis=dim, keepdims=True, ord=p)
     return (wide / ew.maximum(norm, eps)).astype(x.dtype, copy=False)

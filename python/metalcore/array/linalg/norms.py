@@ -36,7 +36,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     over: Any = {"axis": layout.axes_of("vector_norm", axis, array.ndim), "keepdims": keepdims}
     order = 2.0 if ord is None else float(ord)
     if order == 2:
-        result = ew.sqrt(reductions.sum(_squares(array), **over))
+        result = ew.root_of_total(reductions.sum(_squares(array), **over))
     elif order == 1:
         result = reductions.sum(abs(array), **over)
     elif order == 0:
@@ -46,7 +46,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any
     elif order == -math.inf:
         result = reductions.min(abs(array), **over)
     else:
-        result = reductions.sum(abs(array) ** order, **over) ** (1 / order)
+        result = ew.root_of_total(reductions.sum(abs(array) ** order, **over), order)
     return result.astype(dtypes.real_part(dtype), copy=False)
 
 

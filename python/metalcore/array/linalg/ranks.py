@@ -15,9 +15,9 @@ from metalcore.array.creation import asarray
 from metalcore.array.linalg import blocked
 from metalcore.array.linalg.blocked import adjoint
 from metalcore.array.linalg.norms import matrix_norm
-from metalcore.array.linalg.solvers import identity_like
-from metalcore.array.linalg.spectra import svd, svdvals
-from metalcore.array.linalg.stacks import Stack, floating
+from metalcore.array.linalg.solvers import identity_like, solve
+from metalcore.array.linalg.spectra import hermitian_from, svd, svdvals
+from metalcore.array.linalg.stacks import Stack, constant, floating
 from metalcore.array.linalg.vectors import matrices
 from metalcore.graph import dtypes
 
@@ -37,6 +37,22 @@ def _reciprocals(values: Array, share: Any) -> Array:
     """Zero for those of at most that share of the largest."""
     kept = values > _for_each(share, values) * values[..., :1]
     return ew.where(kept, 1 / ew.where(kept, values, 1), 0)
+
+
+def _followed_inverse(a: Array, u: Array, reciprocals: Array, vh: Array) -> Array:
+    """The pseudo-inverse by a formula that holds for all nearby matrices of the same rank. Singular
+    vectors only scale it, since those of equal values have no derivative."""
+    a, u, vh = (floating(x)[0] for x in (a, constant(u), constant(vh)))
+    scale = floating(constant(reciprocals))[0][..., None, :]
+    left, right = u * scale, adjoint(vh) * scale
+
+    def inverse_of(columns: Array) -> Array:
+        """They are orthonormal, or zero."""
+        gram = adjoint(columns) @ columns
+        return solve(gram + identity_like(gram) * (scale == 0), adjoint(columns))
+
+    columns = a @ right
+    return adjoint(inverse_of(adjoint(a) @ left)) @ (adjoint(left) @ columns) @ inverse_of(columns)
 
 
 def matrix_rank(x: Any, /, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
@@ -63,7 +79,11 @@ def pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _
     if rcond is None:
         rcond = 1e-15 if rtol is _UNSET else _rounding(a) if rtol is None else rtol
     u, values, vh = svd(a, False, hermitian=hermitian)
-    return adjoint(vh) @ (_reciprocals(values, rcond)[..., None] * adjoint(u))
+    reciprocals = _reciprocals(values, rcond)
+    if _core.is_differentiated(a) and a.size:
+        a = hermitian_from("pinv", a, "L") if hermitian else a
+        return _followed_inverse(a, u, reciprocals, vh).astype(u.dtype, copy=False)
+    return adjoint(vh) @ (reciprocals[..., None] * adjoint(u))
 
 
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
@@ -81,7 +101,10 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Arr
         rcond = _rounding(left) if rcond is None else float(dtypes.finfo(left).eps) / 2
     u, values, vh = svd(left, False)
     reciprocals = _reciprocals(values, rcond)
-    x = adjoint(vh) @ (reciprocals[:, None] * (adjoint(u) @ sides))
+    if _core.is_differentiated(left) and left.size:
+        x = _followed_inverse(left, u, reciprocals, vh) @ sides
+    else:
+        x = adjoint(vh) @ (reciprocals[:, None] * (adjoint(u) @ sides))
     rank, real = (reciprocals > 0).sum(dtype=dtypes.int32), dtypes.real_part(dtype)
     # All the examples of `vmap` must give one shape.
     known = m > n and (_core.is_followed(rank) or rank == n)

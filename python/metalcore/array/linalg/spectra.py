@@ -94,7 +94,7 @@ def _scale_of(a: Array) -> Array:
     return ew.where(largest == 0, 1, largest)
 
 
-def _hermitian(name: str, a: Array, triangle: str) -> Array:
+def hermitian_from(name: str, a: Array, triangle: str) -> Array:
     """The whole matrix, from one triangle."""
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"{name}: expected UPLO 'L' or 'U', got {triangle!r}")
@@ -112,7 +112,7 @@ def _jacobi_eigh(a: Array) -> tuple[Array, Array]:
 
 
 def _eigh(name: str, a: Array, triangle: str, vectors: bool) -> Sequence[Array]:
-    a = _hermitian(name, a, triangle)
+    a = hermitian_from(name, a, triangle)
     if not a.size:
         return diagonal(a).real.copy(), a
     _require_finite(name, a)
@@ -203,7 +203,7 @@ def svd(
 ) -> Any:
     """`U`, `S` and `Vh` of `U * S @ Vh`, largest value first. `hermitian` reads the lower triangle."""
     stack = Stack.of("svd", x, square=hermitian)
-    a = _hermitian("svd", stack.matrices, "L") if hermitian else stack.matrices
+    a = hermitian_from("svd", stack.matrices, "L") if hermitian else stack.matrices
     if not compute_uv:
         return stack.result(svd_of("svd", a, vectors=False)[0])
     values, u, v = svd_of("svd", a, bool(full_matrices))

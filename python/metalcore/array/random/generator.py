@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from metalcore import runtime
+from metalcore import _core, runtime
 from metalcore.array import conversion, kernels
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, astype
@@ -112,6 +112,12 @@ class Primaries:
         double = kind == dtypes.float64
         working = dtypes.float64 if double else dtypes.float32
         per_element = any(isinstance(p, Array) or p.ndim for p in (first, second))
+        if any(isinstance(p, Array) and _core.is_followed(p) for p in (first, second)):
+            # A kernel would hide the parameters from a transform, so a standard draw is moved.
+            start, other = (asarray(p, working, device=device) for p in (first, second))
+            unit = self._reals(name, np.zeros(()), np.ones(()), shape, working, device)
+            moved = start + (other - start if name == "uniform" else other) * unit
+            return as_scalar(moved.astype(kind, copy=False), size is None)
         if per_element:
             arrays = (
                 astype(p, working)

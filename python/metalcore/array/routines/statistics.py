@@ -91,7 +91,9 @@ def nanstd(
     keepdims: bool = False,
 ) -> Array:
     """The square root of `nanvar`."""
-    return ew.sqrt(nanvar(a, axis, dtype, ddof=ddof, correction=correction, keepdims=keepdims))
+    return ew.root_of_total(
+        nanvar(a, axis, dtype, ddof=ddof, correction=correction, keepdims=keepdims)
+    )
 
 
 def _weights(what: str, weights: Array, count: int, dtype: dtypes.DType) -> Array:

@@ -95,10 +95,11 @@ def logsumexp(
     x = widened(given.astype(kind, copy=False))
     if weights is not None:
         x, weights = broadcast_arrays(x, weights)
-        x = ew.where(weights == 0, -math.inf, x)
-    top = (reductions.max if x.size else reductions.sum)(x, axis, keepdims=True)
+    counted = x if weights is None else ew.where(weights == 0, -math.inf, x)
+    top = (reductions.max if x.size else reductions.sum)(counted, axis, keepdims=True)
     top = ew.where(ew.isfinite(top), top, 0)
-    terms = ew.exp(x - top)
+    # A term of no weight is the derivative by that weight, so it stays unless it would overflow.
+    terms = ew.exp((x if weights is None else ew.where(x - top < 80, x, counted)) - top)
     total = reductions.sum(terms if weights is None else weights * terms, axis, keepdims=keepdims)
     result = ew.log(ew.abs(total) if return_sign else total) + top.reshape(total.shape)
     result = result.astype(kind, copy=False)

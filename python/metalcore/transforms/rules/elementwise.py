@@ -114,6 +114,13 @@ def _over_squares(t: Array, v: _At) -> Array:
     return t / radius / radius
 
 
+def _part_of_sum(own: Array, other: Array, total: Array) -> Array:
+    """Of logarithms, which may be infinite: two impossible events add up to no NaN."""
+    endless = ew.isinf(total) & (own == total)
+    part = ew.exp(ew.where(endless, 0, own - total))
+    return ew.where(endless & (own == other), 0.5, part)
+
+
 def _first_of(v: _At, wins: Array) -> Array:
     return wins | ew.isnan(v.y)
 
@@ -138,8 +145,8 @@ PARTIALS: dict[str, tuple[tuple[int, Partial | None], ...]] = {
     "log10": ((X, lambda t, v: t / (v.x * math.log(10))),),
     "log1p": ((X, lambda t, v: t / (1 + v.x)),),
     "logaddexp": (
-        (X | Z, lambda t, v: t * ew.exp(v.x - v.z)),
-        (Y | Z, lambda t, v: t * ew.exp(v.y - v.z)),
+        (X | Y | Z, lambda t, v: t * _part_of_sum(v.x, v.y, v.z)),
+        (X | Y | Z, lambda t, v: t * _part_of_sum(v.y, v.x, v.z)),
     ),
     "sin": ((X, lambda t, v: t * ew.cos(v.x)),),
     "cos": ((X, lambda t, v: -t * ew.sin(v.x)),),

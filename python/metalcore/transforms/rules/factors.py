@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from metalcore import _core
 from metalcore.array import elementwise as ew
 from metalcore.array.core import Array
 from metalcore.array.creation import tril, triu
@@ -74,26 +75,27 @@ def _factor_vjp(step: TapedNode, g: Array) -> Cotangents:
     return [rule(step.result().mT, g.mT).mT]
 
 
-def _over(top: Array, gaps: Array) -> Array:
-    """Zero where `top` is, so that equal values do no harm if their vectors are not used."""
-    return top / ew.where((gaps == 0) & ((top == 0) | diagonal_mask(gaps)), 1, gaps)
-
-
 def _spectrum_vjp(step: TapedNode, g: Array) -> Cotangents:
     made, m = step.result(), step.inputs[0].shape[1]
     s, g_s = made[:, -1:].real, g[:, -1:].real
     u, g_u = made[:, :m], g[:, :m]
     on_u = adjoint(u) @ g_u
     skew_u, diagonal = on_u - adjoint(on_u), diagonal_mask(on_u)
+    # The vectors of equal values have no derivative. Where they count, that shows as NaN.
+    idle = ~(g != 0).any(1, keepdims=True) | ~(g[:, :-1] != 0).any((1, 2), keepdims=True)
+    idle = idle & (not _core.is_differentiated(g))
+
+    def over(top: Array, gaps: Array) -> Array:
+        return top / ew.where((gaps == 0) & (diagonal | (idle & idle.mT)), 1, gaps)
+
     if step.op.of == "eigh":
-        return [u @ ew.where(diagonal, g_s, _over(skew_u / 2, s - s.mT)) @ adjoint(u), None]
+        return [u @ ew.where(diagonal, g_s, over(skew_u / 2, s - s.mT)) @ adjoint(u), None]
     v, g_v = made[:, m:-1], g[:, m:-1]
     on_v = adjoint(v) @ g_v
     skew_v = on_v - adjoint(on_v)
-    turned = _over(skew_u + skew_v, s - s.mT) + _over(skew_u - skew_v, s + s.mT)
-    phase = _over(skew_u - skew_v, s + s.mT) / 2
-    left = u @ ew.where(diagonal, g_s + phase, turned / 2)
-    safe = ew.where(s == 0, 1, s)
+    apart = over(skew_u - skew_v, s + s.mT) / 2
+    left = u @ (ew.where(diagonal, g_s, over(skew_u + skew_v, s - s.mT) / 2) + apart)
+    safe = ew.where((s == 0) & idle, 1, s)
     if u.shape[1] > u.shape[2]:
         left = left + (g_u - u @ on_u) / safe
     result = left @ adjoint(v)

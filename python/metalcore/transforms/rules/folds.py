@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from metalcore.array.core import Array
+from metalcore.array.creation import arange
 from metalcore.array.elementwise import isnan, where
 from metalcore.array.manipulation import moveaxis
+from metalcore.array.scatter_fold import scatter_fold
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Shape
-from metalcore.graph.primitives import Pad, Reduce, Scan
+from metalcore.graph.primitives import Gather, Pad, Reduce, Scan
 from metalcore.transforms.rules.movement import along
 from metalcore.transforms.rules.table import (
     READS,
@@ -18,7 +20,7 @@ from metalcore.transforms.rules.table import (
     TapedNode,
     define,
 )
-from metalcore.transforms.values import made, shaped, stretched
+from metalcore.transforms.values import filled, made, shaped, stretched
 
 
 def _shifted(x: Array, axis: int, steps: int, fill: int) -> Array:
@@ -84,10 +86,21 @@ def _reduce_batch(step: TapedNode, batch: MappedInputs) -> Array:
     return made(step.device, op, (batch.size, *step.shape), step.dtype, *batch.inputs)
 
 
+def _holders(step: TapedNode) -> Array:
+    """The flat place of each running extreme. Of equal ones it is the last, as in PyTorch."""
+    x, extremes = step.array(0), step.result()
+    holds = (x == extremes) | (isnan(x) & isnan(extremes))
+    places = where(holds, shaped(arange(x.size, device=x.device), x.shape), 0)
+    return made(x.device, Scan("max", step.op.axis), x.shape, dtypes.int64, places)
+
+
 def _scan_vjp(step: TapedNode, g: Array) -> Cotangents:
     axis = step.op.axis
     if step.op.fold == "sum" or step.shape[axis] == 1:
         return [_reversed(_reversed(g, axis).cumsum(axis), axis)]
+    if step.op.fold != "prod":
+        old, places = filled(g.device, (g.size,), g.dtype), shaped(_holders(step), (-1,))
+        return [shaped(scatter_fold("sum", old, places, shaped(g, (-1,))), step.shape)]
     x = step.array(0).conj()
     later = _recurrence(_shifted(_reversed(x, axis), axis, 1, 1), _reversed(g, axis), axis)
     return [_reversed(later, axis) * _products_before(x, axis)]
@@ -96,8 +109,12 @@ def _scan_vjp(step: TapedNode, g: Array) -> Cotangents:
 def _scan_jvp(step: TapedNode, tangents: Tangents) -> Array:
     if step.op.fold == "sum":
         return step.again(*tangents)
+    (t,) = tangents
+    assert t is not None
+    if step.op.fold != "prod":
+        return made(t.device, Gather(0), step.shape, t.dtype, shaped(t, (-1,)), _holders(step))
     x, axis = step.array(0), step.op.axis
-    return _recurrence(x, _products_before(x, axis) * tangents[0], axis)
+    return _recurrence(x, _products_before(x, axis) * t, axis)
 
 
 def _scan_batch(step: TapedNode, batch: MappedInputs) -> Array:
