@@ -3,6 +3,7 @@
 import copy
 import gc
 import math
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -209,6 +210,7 @@ def training(device: mc.Device, peer: Torch, task: Task) -> Iterator[Result]:
     step = our_step(device, task, model.state_dict())
     losses = [step().item() for _ in range(3)]
     ours, our_bytes = seconds(step, device.synchronize, calls=5, repeats=5), device.memory().peak
+    print(f"{name}: {ours * 1e3:.1f} ms, {our_bytes / 1e9:.2f} GB", file=sys.stderr, flush=True)
     theirs, their_bytes, on_cuda = [], [], peer.device.startswith("cuda")
     for mode in ("default", "reduce-overhead")[: 1 + on_cuda]:
         del step
@@ -239,6 +241,7 @@ def measure(device: mc.Device) -> Iterator[Result]:
         return
     # The least memory first, since the peak is that of the whole process.
     yield long_yee_memory(device)
-    for task in tasks() if (peer := torch_for(device)) else ():
-        yield from training(device, peer, task)
+    if peer := torch_for(device):
+        for task in tasks():
+            yield from training(device, peer, task)
     yield yee(device, 256, 200, 20, 1.3)

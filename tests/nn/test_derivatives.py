@@ -151,6 +151,16 @@ CASES = {
         [(2, 4, 3)],
     ),
 }
+CASES["modules of losses"] = (
+    lambda f, x: [
+        (m := torch.nn if f is F else nn).CrossEntropyLoss(label_smoothing=0.1)(x, on(x, LABELS)),
+        m.NLLLoss(on(x, np.float32([1, 2, 3, 4])))(m.LogSoftmax(dim=1)(x), on(x, LABELS)),
+        m.BCELoss(reduction="sum")(chance(x), chance(x + 0.1)),
+        *(loss()(x, chance(x)) for loss in (m.MSELoss, m.L1Loss, m.BCEWithLogitsLoss)),
+        m.Upsample(scale_factor=2)(x),
+    ],
+    [(2, 4, 3)],
+)
 ACTIVATIONS = "relu relu6 leaky_relu elu sigmoid tanh silu gelu softplus hardswish".split()  # noqa: SIM905
 
 

@@ -128,6 +128,34 @@ def test_buffers_and_frozen_and_tied_arrays(device):
         model.freeze("wieght")
 
 
+def test_arrays_in_lists_and_dicts_are_state_and_a_tied_view_is_one_parameter(device):
+    model, weight = nn.Module(), mc.ones((2, 3), mc.float32)
+    model.stages, model.named = [weight, (mc.ones(1, mc.float32), "text")], {"back": weight.T}
+    assert list(model.to(device, mc.float16).state_dict()) == [
+        "stages.0",
+        "stages.1.0",
+        "named.back",
+    ]
+    assert list(model.parameters()) == ["stages.0", "stages.1.0"]
+    both = nn.value_and_grad(model, lambda: model.stages[0].sum() + model.named["back"].sum())
+    optim.SGD([model], 1.0).step([both()[1]])
+    close(model.named["back"], np.full((3, 2), -1, "f2"), 0)
+
+
+def test_a_parameter_that_is_taken_out_is_not_trained(device):
+    parameters = nn.Linear(2, 2, device=device).parameters()
+    del parameters["bias"]
+    assert "state.bias.step" not in optim.SGD(parameters).state_dict()
+
+
+def test_a_loss_that_ignores_the_parameters_is_an_error(device):
+    model, other = (nn.Linear(2, 2, device=device) for _ in range(2))
+    with pytest.raises(ValueError, match=r"depends on the parameters.*test_training.py:\d+"):
+        nn.value_and_grad(model, lambda: other.weight.sum())()
+    with pytest.raises(ValueError, match=r"See nn\.value_and_grad"):
+        mc.grad(lambda _: model.weight.sum())(model.parameters())
+
+
 def test_schedules_are_those_of_pytorch():
     schedulers = torch.optim.lr_scheduler
     for ours, theirs in [

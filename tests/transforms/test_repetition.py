@@ -77,6 +77,29 @@ def test_a_pure_step_counts_and_follows_its_schedule(device):
     assert len(calls) <= 3
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_pure_function_follows_the_changes_of_its_modules(device, nested):
+    class Scale(nn.Module):
+        def forward(self, x):
+            calls.append(1)
+            return x * self.weight * (1 if self.training else -1)
+
+    calls, x, model = [], mc.asarray(X, device=device), nn.Sequential(Scale())
+    model[0].weight = x + 1
+    run = mc.jit(model, pure=True)
+    run(x)
+    run = mc.jit(run, pure=True) if nested else run
+    for mode in (True, False) * 3:
+        model.train(mode)
+        nn.Identity().eval()
+        close(run(x), X * (X + 1) * (1 if mode else -1), 0)
+    assert len(calls) <= 4
+    model[0].weight = x
+    close(run(x), -X * X, 0)
+    model[0] = nn.Identity()
+    close(run(x), X, 0)
+
+
 def test_sixteen_bit_activations_are_kept_in_sixteen_bits(device):
     x, w = (drawn(np.random.default_rng(n), (128, 128), "f2", -0.3, 0.3) for n in range(2))
     given, found = [mc.asarray(each, device=device) for each in (x, w)], []

@@ -82,6 +82,7 @@ def test_python_branches_loops_and_prints(x):
         lambda y: y.tolist(),
         lambda y: y.copy().read(),
         np.from_dlpack,
+        lambda y: hash(y[0]),
         kernels.reading,
         kernels.writing,
         lambda y: y.view(np.int64).copy().view(np.float64),
@@ -218,6 +219,36 @@ def test_a_custom_rule_may_not_hide_a_differentiated_value(x):
 
     with pytest.raises(TypeError, match="as arguments"):
         mc.grad(f)(x)
+
+
+def test_a_custom_rule_may_be_a_method_and_may_not_write_its_arguments(x):
+    class Doubler:
+        @mc.custom_vjp
+        def apply(self, y):
+            return y.__imul__(2)
+
+        apply.defvjp(lambda self, y: (self.apply(y), None), lambda _, g: (None, 2 * g))
+
+    same(Doubler().apply(x.copy()), 2 * X)
+    with pytest.raises(TypeError, match=r"leave its arguments as they are.*test_transforms.py"):
+        mc.grad(lambda y: Doubler().apply(y).sum())(x)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", ["normal", "uniform"])
+def test_a_draw_moves_with_its_parameters(x, name):
+    def draw(*parameters):
+        return getattr(mc.random.default_rng(0), name)(*parameters, size=3, device=x.device)
+
+    unit = draw().read()
+    drawn, pullback = mc.vjp(draw, x, x + 3)
+    slopes = [np.ones(3), unit] if name == "normal" else [1 - unit, unit]
+    same([drawn, pullback(np.ones(3))], [draw(X, X + 3).read(), slopes])
+
+
+def test_a_carry_that_starts_as_a_number_takes_the_dtype_of_its_steps(x):
+    found = mc.scan(lambda total, row: (total + row[0], total), 0, (x, range(3)))
+    same(found, [X.sum(), X.cumsum() - X])
 
 
 def test_a_kernel_is_an_operation_that_takes_a_derivative(device):

@@ -173,7 +173,8 @@ def batch_norm(
     if last := x._of_channels_last:
         x = x.transpose(0, 2, 3, 1)
     if training:
-        mean, rest, variance = (m if m is None else m.reshape(-1) for m in _moments(x, last))
+        moments: list[Any] = [m if m is None else m.reshape(-1) for m in _moments(x, last)]
+        mean, rest, variance = moments
         if all(kept) and (rate := float(momentum)):
             whole = mean if rest is None else mean + rest
             shares = rate * whole, rate * count / (count - 1) * variance

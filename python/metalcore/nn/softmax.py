@@ -27,12 +27,12 @@ def _softmax(name: str, input: Any, axis: int, logarithm: bool) -> Array:
 
 
 @memoized
-def softmax(input: Any, axis: int = -1) -> Array:
-    """`exp(x) / sum(exp(x))` along an axis, with no overflow. As in PyTorch, a row of -inf is NaN."""
-    return _softmax("softmax", input, axis, logarithm=False)
+def softmax(input: Any, axis: int = -1, *, dim: int | None = None) -> Array:
+    """`exp(x) / sum(exp(x))` along `axis`, or `dim`, with no overflow. A row of -inf is NaN."""
+    return _softmax("softmax", input, axis if dim is None else dim, logarithm=False)
 
 
 @memoized
-def log_softmax(input: Any, axis: int = -1) -> Array:
+def log_softmax(input: Any, axis: int = -1, *, dim: int | None = None) -> Array:
     """The logarithm of `softmax`, finite even where that underflows."""
-    return _softmax("log_softmax", input, axis, logarithm=True)
+    return _softmax("log_softmax", input, axis if dim is None else dim, logarithm=True)

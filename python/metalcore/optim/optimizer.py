@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from metalcore import _core
+from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, zeros_like
 from metalcore.array.elementwise import where
@@ -23,6 +24,7 @@ _VERSION = 1
 
 
 def _named(nested: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    nested = nested.parameters() if isinstance(nested, Module) else nested
     if isinstance(nested, Mapping | list | tuple):
         for key, item in nested.items() if isinstance(nested, Mapping) else enumerate(nested):
             yield from _named(item, f"{prefix}{key}.")
@@ -35,7 +37,7 @@ def _as_reals(x: Array) -> Array:
 
 
 class Optimizer:
-    """`params` is a module, its `parameters()`, an array, or tuples, lists and dicts of arrays.
+    """`params` is a module, its `parameters()`, an array, or tuples, lists and dicts of those.
 
     `lr` is a number or a schedule, and may be changed. A parameter of 16 bits gets a master copy in
     float32, so that small updates add up. A subclass names its `moments`, and defines `numbers` and
@@ -47,7 +49,11 @@ class Optimizer:
     def __init__(self, params: Any, lr: float | Schedule) -> None:
         _core.needs_values()  # A recipe would go on with this one at every call.
         self._name = type(self).__name__
-        self._params = params.module if isinstance(params, ModuleParameters) else params
+        whole = (
+            isinstance(params, ModuleParameters)
+            and params.keys() == params.module.parameters().keys()
+        )
+        self._params = params.module if whole else params
         if not callable(lr):
             self._require("lr", lr)
         self.lr = lr
@@ -64,13 +70,13 @@ class Optimizer:
 
     def _current(self) -> dict[str, Array]:
         """A module's arrays may have been moved, replaced or frozen."""
-        given = self._params
-        found = dict(_named(given.parameters() if isinstance(given, Module) else given))
+        found = dict(_named(self._params))
         for name, x in found.items():
             if not isinstance(x, Array) or not is_inexact(x.dtype):
                 raise TypeError(
                     f"{self._name}: expected metalcore arrays of floats as parameters, got "
-                    f"{arguments.described(x)} for {name[:-1]!r}"
+                    f"{arguments.described(x)} for {name[:-1]!r}. Pass modules or arrays, and make "
+                    "an optimiser for each group that has options of its own."
                 )
             require_writable(self._name, x)
         return found
@@ -84,6 +90,13 @@ class Optimizer:
             elif state[key].device is not x.device:
                 state[key] = state[key].to_device(x.device)
         return state
+
+    def _states(self, params: dict[str, Array]) -> list[dict[str, Array]]:
+        """New state is computed at once, so that the first step is the same program as the rest."""
+        new = params.keys() - self._state.keys()
+        states = [self._state_of(name, x) for name, x in params.items()]
+        kernels.eval(*(x for name in params if name in new for x in self._state[name].values()))
+        return states
 
     def numbers(self, rate: float, count: int) -> tuple[float, ...]:
         """What `update` needs for a parameter's step number `count`, which starts at 1."""
@@ -121,9 +134,9 @@ class Optimizer:
     def _step(self, params: dict[str, Array], given: dict[str, Array]) -> None:
         # The last layers' gradients are ready first.
         names, each = list(reversed(params)), len(self.numbers(0, 1))
-        states = _core.untraced(lambda: [self._state_of(name, params[name]) for name in names])
+        states = _core.untraced(partial(self._states, params))
         numbers = _core.supplied(partial(self._advance, names), each * len(names))
-        for place, (name, state) in enumerate(zip(names, states, strict=True)):
+        for place, (name, state) in enumerate(zip(names, reversed(states), strict=True)):
             x, g, own = params[name], given.pop(name), numbers[each * place : each * (place + 1)]
             if x.dtype.itemsize != 2:
                 self.update(_as_reals(x), _as_reals(g), state, *own)

@@ -45,6 +45,7 @@ class _Rule:
         if tape is None:
             return self._closed(self.plain(arrays), active.tapes)
         inputs, hidden = [tape.place_of(x) for x in arrays], [tape.hidden(x) for x in arrays]
+        versions = [x._cell.version for x in hidden]
         inner = active.tapes[active.tapes.index(tape) :]
         if tape.mode == "batch":
             shared = [
@@ -59,6 +60,12 @@ class _Rule:
             residuals = mapped(lambda x: x.copy() if isinstance(x, Array) else x, residuals)
             kept = [is_inexact(y.dtype) for y in results]
             rule = functools.partial(self._pullback, residuals, [_spec(y) for y in results])
+        for x, version in zip(hidden, versions, strict=True):
+            if version and x._cell.version not in (0, version):
+                raise TypeError(
+                    f"{tape.operation}: expected {self.name}, which has a custom_vjp, to leave its "
+                    f"arguments as they are, got a write to one at {user_line()}. Write to a copy."
+                )
         outputs = []
         for number in (number for number, keep in enumerate(kept) if keep):
             results[number], place = tape.followed(results[number])
@@ -116,7 +123,8 @@ def _spec(x: Array) -> tuple[Any, ...]:
 class custom_vjp:
     """A function whose derivative is given by `defvjp`, and not found from what it does.
 
-    The arguments at `nondiff_argnums` have no cotangents, and are passed to `bwd` first.
+    The arguments at `nondiff_argnums` have no cotangents, and are passed to `bwd` first. Under a
+    transform, the function may not write the others.
     """
 
     def __init__(self, fun: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
@@ -132,6 +140,10 @@ class custom_vjp:
         arguments.check_function("defvjp", fwd)
         arguments.check_function("defvjp", bwd)
         self._rules = fwd, bwd
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Callable[..., Any]:
+        """As a method, whose first argument is the instance."""
+        return self if instance is None else functools.partial(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         _core.sees_tapes()  # A recipe would hold the nodes and lose the rule.

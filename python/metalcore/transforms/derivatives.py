@@ -46,14 +46,21 @@ def _split(operation: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def _gradients(tape: Tape, result: Any, roots: Sequence[int]) -> Callable[[], list[Array]]:
-    """To be called on the tape, and its result after that."""
+def _gradients(
+    tape: Tape, result: Any, roots: Sequence[int], advice: str
+) -> Callable[[], list[Array]]:
+    """To be called on the tape, and its result after that. With `advice`, a constant is a mistake."""
     if not isinstance(result, Array) or result.shape or kind_of(result.dtype) != "f":
         raise TypeError(
             f"{tape.operation}: expected a function that returns a real scalar array, got "
             f"{arguments.described(result)} at {user_line()}"
         )
     place, device, dtype = tape.place_of(result), result.device, result.dtype
+    if place < 0 and advice:
+        raise ValueError(
+            f"{tape.operation}: expected a result that depends on the parameters, got a constant "
+            f"at {user_line()}. {advice}"
+        )
     return lambda: pulled_back(tape, [(place, filled(device, (), dtype, 1))], roots, once=True)
 
 
@@ -64,7 +71,8 @@ def gradients_in_place(
     with Tape(operation, "reverse") as tape:
         roots = [tape.core.watch(x) for x in arguments.differentiable(operation, arrays)]
         result = function()
-        finish = _gradients(tape, _split(operation, result, has_aux)[0], roots)
+        advice = "Call the module that was given, and keep stop_gradient off the way to the result."
+        finish = _gradients(tape, _split(operation, result, has_aux)[0], roots, advice)
     pairs = zip(finish(), arrays, strict=True)
     return result, separate(
         [g if x._layout is g._layout else viewed(g, x._layout, x.dtype) for g, x in pairs]
@@ -90,7 +98,8 @@ def _value_and_grad(operation: str, fun: Function, argnums: Any, has_aux: bool) 
             for place, value in zip(places, tree.of(x for x, _ in pairs), strict=True):
                 given[place] = value
             result = fun(*given, **kwargs)
-            finish = _gradients(tape, _split(operation, result, has_aux)[0], roots)
+            advice = next(filter(None, (getattr(args[p], "if_unused", "") for p in places)), "")
+            finish = _gradients(tape, _split(operation, result, has_aux)[0], roots, advice)
         pairs = given = value = []
         found = tree.of(separate(finish()))
         return result, found if isinstance(argnums, tuple | list | range) else found[0]

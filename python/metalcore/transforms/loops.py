@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from metalcore import _core
 from metalcore.array.core import Array, as_scalar
@@ -64,6 +66,7 @@ def _row(x: Array, number: int) -> Array:
 
 
 def _with_row(table: Array, number: int, row: Array) -> Array:
+    table = table.astype(row.dtype, copy=False)
     if not row.size:
         return table
     start = filled(row.device, (), dtypes.int64, number * row.size)
@@ -77,6 +80,8 @@ class _Alike:
         self.what = what
         self.tree: Tree | None = None
         self.specs: list[tuple[Any, ...]] = []
+        self.loose: Sequence[int] = ()
+        """The leaves that take their dtypes from the next step."""
 
     def leaves(self, nested: Any, *beside: Array) -> list[Array]:
         if self.tree is None:
@@ -86,6 +91,9 @@ class _Alike:
             return found
         found = self.tree.leaves_of("scan", self.what, nested)
         found = arguments.arrays("scan", self.what, found, *beside)
+        for place in self.loose:
+            self.specs[place] = self.specs[place][0], found[place].dtype
+        self.loose = ()
         for x, (shape, dtype) in zip(found, self.specs, strict=True):
             if x.shape != shape or x.dtype is not dtype:
                 raise TypeError(
@@ -114,10 +122,13 @@ def scan(
     arguments.check_function("scan", f)
     _core.sees_tapes()
     leaves, tree = flatten(xs)
+    leaves = [np.arange(x.start, x.stop, x.step) if isinstance(x, range) else x for x in leaves]
     rows = arguments.arrays("scan", "xs", leaves, *flatten(init)[0])
     steps = range(_length(rows, length))[:: -1 if reverse else 1]
     carried, given = _Alike("a carry"), _Alike("a y")
     carry = [x.copy() for x in carried.leaves(init, *rows)]
+    # A total that starts as 0 may become a float, and so may the results that are made from it.
+    carried.loose = [n for n, x in enumerate(flatten(init)[0]) if type(x) in dtypes.PYTHON_NUMBERS]
     span = math.isqrt(len(steps)) or 1
     parts: list[list[Array]] = []
 
@@ -127,6 +138,7 @@ def scan(
             got = arguments.described(pair)
             raise TypeError(f"scan: expected (carry, y) from f, got {got} at {user_line()}")
         ys = given.leaves(pair[1], *carry, *rows)
+        given.loose = range(len(ys) if carried.loose else 0)
         carry[:] = carried.leaves(pair[0], *carry)
         old = tables or [made(y.device, EMPTY, (count, *y.shape), y.dtype) for y in ys]
         tables[:] = [_with_row(t, number - first, y) for t, y in zip(old, ys, strict=True)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metalcore.array.linalg.schedule import divisor, is_aligned
 from metalcore.graph.layout import Layout, Shape
@@ -95,7 +95,8 @@ def plan(conv: ConvProblem, x: Layout, weight: Layout) -> Convolve:
     )
     plane = runs * divide_up(down.results, strip), conv.groups * conv.filters // width
     grid = (*(plane[::-1] if conv.channels_last else plane), conv.images)
-    to, launch = conv.destination.pack(), {"grid": grid, "estimated_work": conv.products}
+    to = conv.destination.pack()
+    launch: dict[str, Any] = {"grid": grid, "estimated_work": conv.products}
 
     def convolve(images: Buffer, w: Buffer, results: Sequence[object]) -> None:
         kernel(images, x.offset, filters(w), weight.offset, how, to, *results, **launch)

@@ -32,7 +32,9 @@ def product(conv: ConvProblem, x: Layout, weight: Layout) -> PointwiseProduct | 
     if moving(x) != moving(x, (image, channel, step * x.shape[3], step)):
         return None
     aligned = is_aligned(x.offset, conv.dtype)
-    filters = Operand(*weight.strides[:2], (), is_aligned(weight.offset, conv.dtype))
+    filters = Operand(
+        weight.strides[0], weight.strides[1], (), is_aligned(weight.offset, conv.dtype)
+    )
     if conv.channels_last and (conv.images == 1 or image == plane * step):
         pixels = Operand(step, channel, (), aligned)
         found = PointwiseProduct(

@@ -18,7 +18,7 @@ def reversed_filters(weight: Array, groups: int) -> Array:
     outputs, channels, *size = weight.shape
     filters = weight.reshape(groups, outputs // groups, channels, *size).swapaxes(1, 2)
     flipped = filters[..., *[slice(None, None, -1)] * len(size)]
-    return flipped.reshape(groups * channels, -1, *size, copy=True)
+    return flipped.reshape(groups * channels, -1, *size)
 
 
 def _phases(slide: Slide) -> Iterator[tuple[slice, slice, Slide]]:
@@ -40,8 +40,8 @@ def spread_back(y: Array, weight: Array, window: Window, groups: int) -> Array:
         shape = len(y), weight.shape[1] * groups, *(slide.size for slide in window)
         spread = as_images(zeros(in_memory(shape, last), y.dtype, device=y.device), last)
         for down, across in itertools.product(*map(_phases, window)):
-            pixels, taps, slides = zip(down, across, strict=True)
-            spread[..., *pixels] = spread_back(y, weight[..., *taps], Window(*slides), groups)
+            taps, phase = weight[..., down[1], across[1]], Window(down[2], across[2])
+            spread[..., down[0], across[0]] = spread_back(y, taps, phase, groups)
         return spread
     padding, kept = [], []
     for slide, length in zip(window, y.shape[2:], strict=True):

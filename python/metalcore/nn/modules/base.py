@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
@@ -11,8 +11,13 @@ from metalcore.array.core import Array
 from metalcore.array.creation import On, asarray
 from metalcore.graph import dtypes
 from metalcore.nn.arguments import FLOATS
+from metalcore.transforms import recipes
+from metalcore.transforms.values import cell_of
 
 __all__ = ["Module", "Sequential"]
+
+_NESTS = list, tuple, Mapping
+_PLAIN = frozenset([bool, int, float, str, type(None)])
 
 
 class Keys(NamedTuple):
@@ -26,6 +31,7 @@ class ModuleParameters(dict[str, Array]):
     """From `Module.parameters`. An optimiser that is given them keeps up with the module."""
 
     module: Module
+    if_unused = "The function gets copies, which the module does not use. See nn.value_and_grad."
 
 
 def weight_dtype(operation: str, dtype: Any) -> dtypes.DType:
@@ -35,33 +41,78 @@ def weight_dtype(operation: str, dtype: Any) -> dtypes.DType:
     return found
 
 
-def _held(name: str, value: object, around: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
-    """The modules that `value` is or holds, under dotted names."""
-    if isinstance(value, Module):
+def _items(value: object, around: tuple[int, ...]) -> list[tuple[Any, Any]]:
+    """Of a list, tuple or dict that does not lie within itself."""
+    if not isinstance(value, _NESTS) or id(value) in around:
+        return []
+    return list(value.items() if isinstance(value, Mapping) else enumerate(value))
+
+
+def _held(name: str, value: object, around: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The modules and arrays that `value` is or holds, under dotted names."""
+    if isinstance(value, (Module, Array)):
         yield name, value
-    elif isinstance(value, list | tuple | Mapping) and id(value) not in around:
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+        return
+    for key, item in _items(value, around):
+        if type(item) not in _PLAIN:
             yield from _held(f"{name}.{key}", item, (*around, id(value)))
 
 
+def _replaced(value: Any, new: Mapping[int, Array], around: tuple[int, ...] = ()) -> Any:
+    """`value`, with the arrays that it holds replaced by their ids. Lists and dicts stay the same."""
+    if isinstance(value, Module | Array):
+        return new.get(id(value), value)
+    result = list(value) if isinstance(value, tuple) else value
+    changed = False
+    for key, item in _items(value, around):
+        if (other := _replaced(item, new, (*around, id(value)))) is not item:
+            result[key], changed = other, True
+    if not changed or result is value:
+        return value
+    return getattr(value, "_make", type(value))(result)
+
+
+def _whole_of_each(arrays: Iterable[Array]) -> dict[int, Array]:
+    """By their ids, the first of them that has all of the same memory, or else themselves."""
+    arrays, wholes = list(arrays), dict[object, Array]()
+    for x in arrays:
+        if x.size == x._cell.layout.size and x.dtype is x._cell.dtype and not x._layout.repeats():
+            wholes.setdefault(x._cell, x)
+    return {id(x): wholes.get(x._cell, x) for x in arrays}
+
+
 class Module:
-    """A layer or a model. Attributes that are arrays are its state, and those that are modules its
-    children, as are the modules in its lists, tuples and dicts. A subclass defines `forward`."""
+    """A layer or a model. Among its attributes, and in their lists, tuples and dicts, arrays are its
+    state and modules its children. A subclass defines `forward`."""
 
     training = True
     _buffers = frozenset[str]()
     _frozen = frozenset[str]()
+    _edition = 0
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name != "training":
+            vars(self)["_edition"] = self._edition + 1
+        recipes.note_change()
+
+    def _state_for_jit(self) -> Hashable:
+        return self.training, self._edition
 
     def forward(self, *args: Any, **named: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__}: expected a forward method, got none")
 
     def __call__(self, *args: Any, **named: Any) -> Any:
+        recipes.consult(self._state_for_jit)
         return self.forward(*args, **named)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules among its attributes. One in a list has a name such as `layers.0`."""
-        for name, value in vars(self).items():
-            yield from _held(name, value, ())
+        return ((name, x) for name, x in self._all_held() if isinstance(x, Module))
+
+    def _all_held(self) -> list[tuple[str, Any]]:
+        others = (item for item in vars(self).items() if type(item[1]) not in _PLAIN)
+        return [pair for name, value in others for pair in _held(name, value)]
 
     def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
         """Each module under each of its names. A reference back to a parent is not followed."""
@@ -85,7 +136,7 @@ class Module:
         return self.train(False)
 
     def _own_state(self) -> dict[str, Array]:
-        return {name: x for name, x in vars(self).items() if isinstance(x, Array)}
+        return {name: x for name, x in self._all_held() if isinstance(x, Array)}
 
     def state_dict(self) -> dict[str, Array]:
         """Its arrays themselves, not copies, under dotted names."""
@@ -101,15 +152,22 @@ class Module:
         setattr(self, name, array)
 
     def parameters(self) -> ModuleParameters:
-        """The floats of its state that are neither buffers nor frozen, each under its first name."""
-        named: dict[int, tuple[str, Array]] = {}
-        fixed = set()
+        """The floats of its state that are neither buffers nor frozen. Arrays that are tied, as the
+        same one or as a view of another, are one parameter under its first name."""
+        state, fixed = [], []
         for prefix, module in self._tree():
+            recipes.consult(module._state_for_jit)
             for name, x in module._own_state().items():
-                named.setdefault(id(x), (prefix + name, x))
-                if name in module._buffers | module._frozen or dtypes.kind_of(x.dtype) not in "fc":
-                    fixed.add(id(x))
-        found = ModuleParameters(pair for key, pair in named.items() if key not in fixed)
+                state.append((prefix + name, x))
+                untrained = name.partition(".")[0] in module._buffers or name in module._frozen
+                if untrained or dtypes.kind_of(x.dtype) not in "fc":
+                    fixed.append(x)
+        wholes, found = _whole_of_each(x for _, x in state), ModuleParameters()
+        left_out = {id(wholes[id(x)]) for x in fixed}
+        for name, x in state:
+            if wholes[id(x)] is x and id(x) not in left_out:
+                found[name] = x
+                left_out.add(id(x))
         found.module = self
         return found
 
@@ -176,16 +234,28 @@ class Module:
             )
             device, dtype = (target, dtype) if is_device else (device, target)
         wanted = None if dtype is None else weight_dtype("to", dtype)
-        moved: dict[int, tuple[Array, Array]] = {}  # Tied arrays stay tied.
+        state = {id(x): x for x in self.state_dict().values()}
+        tied = {
+            whole._cell for key, whole in _whole_of_each(state.values()).items() if key != id(whole)
+        }
+
+        def converted(x: Array) -> Array:
+            kernels.eval(x := asarray(x, wanted if x.dtype in FLOATS else None, device=device))
+            return x
+
+        cells = {x._cell: cell_of(x) for x in state.values() if x._cell in tied}
+        cells = {cell: converted(x) for cell, x in cells.items()}
+        moved = {
+            key: cells[x._cell]._as(x._layout)
+            if x._cell in tied and x.dtype is x._cell.dtype
+            else converted(x)
+            for key, x in state.items()
+        }
         for module in self.modules():
-            for name, x in module._own_state().items():
-                if id(x) not in moved:
-                    moved[id(x)] = (
-                        x,
-                        asarray(x, wanted if x.dtype in FLOATS else None, device=device),
-                    )
-                    kernels.eval(moved[id(x)][1])
-                setattr(module, name, moved[id(x)][1])
+            for name, value in list(vars(module).items()):
+                if (other := _replaced(value, moved)) is not value:
+                    setattr(module, name, other)
+            module._edition += 1
             module._moved()
         return self
 
@@ -206,6 +276,7 @@ class Container(Module):
     def _checked(self, module: object) -> Module:
         if not isinstance(module, Module):
             raise TypeError(f"{type(self).__name__}: expected modules, got {type(module).__name__}")
+        self._edition += 1  # It is about to become a child.
         return module
 
     def named_children(self) -> Iterator[tuple[str, Module]]:

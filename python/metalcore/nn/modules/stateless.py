@@ -1,4 +1,4 @@
-"""Modules with no weights: activations, pooling, dropout and reshaping."""
+"""Modules with no weights: activations, pooling, losses, dropout and reshaping."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 from metalcore.array.core import Array
 from metalcore.graph.layout import axis_of
-from metalcore.nn import activations, pooling, pooling_ranks
+from metalcore.nn import activations, losses, pooling, pooling_ranks, resizing
 from metalcore.nn.arguments import operands, probability
 from metalcore.nn.epilogue import ACTIVATIONS, Activation
 from metalcore.nn.modules.base import Module
 from metalcore.nn.noise import dropout
-from metalcore.nn.softmax import softmax
+from metalcore.nn.softmax import log_softmax, softmax
 
 __all__ = [
     "ELU",
@@ -26,14 +26,21 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CrossEntropyLoss",
     "Dropout",
     "Flatten",
     "Hardswish",
     "Identity",
+    "L1Loss",
     "LeakyReLU",
+    "LogSoftmax",
+    "MSELoss",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "NLLLoss",
     "ReLU",
     "ReLU6",
     "SiLU",
@@ -41,13 +48,15 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "Upsample",
 ]
 
 
 class _Function(Module):
-    """A function with all its arguments but the first, which become attributes."""
+    """A function with all its arguments but its inputs, which become attributes."""
 
     _function: ClassVar[Callable[..., Any]]
+    _inputs: ClassVar[int] = 1
 
     def __init_subclass__(cls, of: Callable[..., Any] | None = None) -> None:
         if of is not None:
@@ -56,15 +65,19 @@ class _Function(Module):
 
     def __init__(self, *args: Any, **named: Any) -> None:
         try:
-            bound = inspect.signature(type(self)._function).bind(None, *args, **named)
+            bound = inspect.signature(type(self)._function).bind(
+                *[None] * self._inputs, *args, **named
+            )
         except TypeError as error:
             raise TypeError(f"{type(self).__name__}: {error}") from None
         bound.apply_defaults()
-        self._names = list(bound.arguments)[1:]
+        self._names = list(bound.arguments)[self._inputs :]
         vars(self).update({name: bound.arguments[name] for name in self._names})
 
-    def forward(self, input: Any) -> Any:
-        return type(self)._function(input, **{name: vars(self)[name] for name in self._names})
+    def forward(self, input: Any, *targets: Any) -> Any:
+        return type(self)._function(
+            input, *targets, **{name: vars(self)[name] for name in self._names}
+        )
 
 
 class _Activation(_Function):
@@ -144,6 +157,35 @@ class MaxPool3d(_MaxPool, of=pooling_ranks.max_pool3d): ...
 
 
 class Softmax(_Function, of=softmax): ...
+
+
+class LogSoftmax(_Function, of=log_softmax): ...
+
+
+class Upsample(_Function, of=resizing.interpolate): ...
+
+
+class _Loss(_Function):
+    _inputs = 2
+    _buffers = frozenset(["weight", "pos_weight"])
+
+
+class CrossEntropyLoss(_Loss, of=losses.cross_entropy): ...
+
+
+class NLLLoss(_Loss, of=losses.nll_loss): ...
+
+
+class MSELoss(_Loss, of=losses.mse_loss): ...
+
+
+class L1Loss(_Loss, of=losses.l1_loss): ...
+
+
+class BCELoss(_Loss, of=losses.binary_cross_entropy): ...
+
+
+class BCEWithLogitsLoss(_Loss, of=losses.binary_cross_entropy_with_logits): ...
 
 
 class AvgPool2d(_Function, of=pooling.avg_pool2d): ...

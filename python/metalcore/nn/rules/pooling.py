@@ -33,7 +33,7 @@ def _max_vjp(step: TapedNode, g: Array) -> Cotangents:
     """Each pixel looks at the windows that reach it, so that no two threads add to one sum."""
     x, last, device = step.array(0), step.op.channels_last, step.device
     chosen = made(device, replace(step.op, indices=True), step.shape, dtypes.int64, x)
-    reached = []
+    reached: list[tuple[Any, Any]] = []
     for slide in step.op.window:
         starts = np.arange(slide.results) * slide.stride - slide.padding
         reached.append(_reaching(starts, starts + slide.reach, slide.size))
