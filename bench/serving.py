@@ -1,6 +1,6 @@
 """Conversations at once, beside one alone: on a GPU a 7B-shaped model, and on a CPU a real small one."""
 
-import itertools
+import secrets
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -67,10 +67,10 @@ def check(model: "Model") -> None:
 def rate(model: "Model", count: int, reply: int = _REPLY, repeats: int = 3) -> float:
     """Tokens of reply a second, from the calls to the last text: with prompts that are not cached,
     the default sampling, and turning tokens into text."""
-    prompts, salts = _prompts(count), map(str, itertools.count())
+    prompts = _prompts(count)
 
     def converse() -> None:
-        salt = f"{count} {next(salts)}"
+        salt = secrets.token_hex()
         runs = [model.generate(p, reply, cache_salt=salt) for p in prompts]
         assert all(
             len(run.ids) == reply and not run.cached_tokens // 2 for run in model.finish(runs)

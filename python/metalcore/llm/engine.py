@@ -84,7 +84,14 @@ class StepEngine:
             tokens, sequences, min(pages, divide_up(self.network.context, PAGE)), rows
         )
 
-    def _forward(self, inputs: Buffer, sizes: BatchSizes) -> Array:
+    def _cut(self, x: Array, *others: Array) -> None:
+        """Memory is used again only once the device is done with it. So with many tokens, a block
+        waits for the one before, and takes over its temporaries."""
+        if x.nbytes >= (4 << 20 if self._gpu else 256 << 10):
+            self.device.synchronize()
+        kernels.eval(x, *others)
+
+    def _forward(self, inputs: Buffer, sizes: BatchSizes, cut: Callable[..., None]) -> Array:
         arrays = (
             kernels.adopt(inputs.slice(4 * first, 4 * math.prod(shape)), dtypes.int32, shape)
             for first, shape in zip(_edges(sizes), shapes(sizes), strict=False)
@@ -92,14 +99,14 @@ class StepEngine:
         batch = TokenBatch(*arrays)
         chosen = kernels.adopt(self.chosen.view(None), dtypes.int32, self.most_runs)
         ids = where(batch.ids < 0, chosen[maximum(-1 - batch.ids, 0)], batch.ids)
-        logits = self.network(batch._replace(ids=ids), self._cache, kernels.eval)
+        logits = self.network(batch._replace(ids=ids), self._cache, cut)
         kernels.eval(logits)
         return logits
 
     def _record(self, sizes: BatchSizes) -> _Recorded:
         inputs = self.device.empty(4 * _edges(sizes)[-1])
         with self.device.record() as graph:
-            logits = self._forward(inputs, sizes)
+            logits = self._forward(inputs, sizes, kernels.eval)
         own = kernels.reading(logits)
         shared = self._logits.setdefault(sizes.rows, own)
         if shared is not own:
@@ -116,7 +123,7 @@ class StepEngine:
         if not sizes.tokens == sizes.sequences == sizes.rows <= self.most_runs:
             inputs = self.device.empty(given.nbytes)
             given.copy_to(inputs)
-            return self._forward(inputs, sizes)
+            return self._forward(inputs, sizes, self._cut)
         if sizes not in self._recorded:
             self._recorded[sizes] = self._record(sizes)
         inputs, graph, logits = self._recorded[sizes]
