@@ -28,6 +28,8 @@ def write(writer: Writer) -> Launch:
     shares = bool(along) and body.shared_along(parts[along][0].variable) > 0
     if along and not shares:
         along = 0 if extents[0] >= 2 * most * held else 1 if extents[1] >= 4 * held else along
+        long = [d for d in (1, 2) if len(parts[d]) == 1 and extents[d] >= 4 * held]
+        along = max([along, *long], key=lambda d: _saved(body, parts[d][0]))
     if not along and extents[0] < most * held // 2:
         held = 1
     counts = [-(-n // held) if d == along else n for d, n in enumerate(extents)]
@@ -126,6 +128,18 @@ def _data_of(store: Store) -> list[Value]:
     """What decides the place of a scatter's store."""
     given = [atom for atom, _ in store.place.terms if atom.kind == "given"]
     return given + ([store.only_if] if store.only_if else [])
+
+
+def _saved(body: Body, axis: Axis) -> int:
+    """What a thread's points along `axis` have in common, in lines loaded by a SIMD group. A single
+    line is not worth counting."""
+    steps = [
+        min(step_of(place, body.axes[0].variable), SIMD_WIDTH)
+        for places in body.loads.values()
+        for place in places
+        if not place.varies & axis.variable.varies
+    ]
+    return sum(steps) // 2
 
 
 def _held(body: Body) -> int:
