@@ -40,6 +40,18 @@ MC_FN F mc_polynomial(F x, float constant, Rest... rest) {
 }
 #endif
 
+// provides: mc_blend
+#if defined(MC_TARGET_CPU)
+// Masks stand for `?:` where g++ would branch.
+template <class T>
+MC_FN T mc_blend(bool first, T a, T b) {
+  using Bits = mc_pick<sizeof(T) == 4, int, long>;
+  const Bits mask = -Bits(first);
+  return __builtin_bit_cast(
+      T, (__builtin_bit_cast(Bits, a) & mask) | (__builtin_bit_cast(Bits, b) & ~mask));
+}
+#endif
+
 // provides: mc_exp mc_exp2 mc_scaled_exp
 #if defined(MC_TARGET_CPU)
 // Adding this rounds a float to an integer, which is then in its low bits.
@@ -91,30 +103,29 @@ MC_FN F mc_log(F x) {
 
 // provides: mc_pow
 #if defined(MC_TARGET_CPU)
-// 2^(y * log2|x|), with the exponent in double. Masks stand for `?:` where g++ would branch.
+// 2^(y * log2|x|), with the exponent in double.
 MC_FN float mc_pow(float x, float y) {
-  const auto choose = [](bool first, float a, float b) __attribute__((always_inline)) {
-    return mc_of_bits<float>((mc_to_bits(a) & -int(first)) | (mc_to_bits(b) & ~-int(first)));
-  };
   const float size = __builtin_fabsf(x), infinity = __builtin_inff();
   const bool tiny = size < 0x1p-126f;
-  const int offset = mc_to_bits(size * choose(tiny, 0x1p23f, 1)) - 0x3f3504f3;
-  const float whole = choose(size == 0, -infinity,
-                             choose(size < infinity, float((offset >> 23) - 23 * tiny), size));
+  const int offset = mc_to_bits(size * mc_blend<float>(tiny, 0x1p23f, 1)) - 0x3f3504f3;
+  const float whole =
+      mc_blend<float>(size == 0, -infinity,
+                      mc_blend<float>(size < infinity, float((offset >> 23) - 23 * tiny), size));
   const double m = mc_of_bits<float>((offset & 0x7fffff) + 0x3f3504f3), s = (m - 1) / (m + 1),
                q = s * s;
   const double series =
       1 + q * (1 / 3. + q * (1 / 5. + q * (1 / 7. + q * (1 / 9. + q * (1 / 11.)))));
   const double power = y * (whole + 2.8853900817779268 * s * series);
   const float near = float(power),
-              within = choose(near < -152, -152, choose(near > 129, 129, near));
+              within = mc_blend<float>(near < -152, -152, mc_blend<float>(near > 129, 129, near));
   const float rounded = within + mc_rounder;
-  const float rest = choose(within == near, float(power - (rounded - mc_rounder)), within - within);
+  const float rest =
+      mc_blend<float>(within == near, float(power - (rounded - mc_rounder)), within - within);
   const float magnitude = mc_scaled_exp(rest * 0.693147181f, rounded);
   const bool integer = __builtin_rintf(y) == y, odd = integer & (__builtin_rintf(y / 2) != y / 2);
-  const float unit = choose((y == 0) | ((size == 1) & (y == y)) | (x == 1), 1, magnitude);
-  const float result = choose(odd, __builtin_copysignf(unit, x), unit);
-  return choose((x < 0) & (size < infinity) & !integer, __builtin_nanf(""), result);
+  const float unit = mc_blend<float>((y == 0) | ((size == 1) & (y == y)) | (x == 1), 1, magnitude);
+  const float result = mc_blend<float>(odd, __builtin_copysignf(unit, x), unit);
+  return mc_blend<float>((x < 0) & (size < infinity) & !integer, __builtin_nanf(""), result);
 }
 #endif
 
@@ -160,5 +171,36 @@ MC_FN F mc_tanh(F x) {
       size);
   const F far = 1 - 2 / (mc_exp(2 * size) + 1), result = size < 0.625f ? near : far;
   return mc_of_bits<F>(mc_to_bits(result) | (mc_to_bits(x) ^ mc_to_bits(size)));
+}
+#endif
+
+// provides: mc_atan2
+#if defined(MC_TARGET_CPU)
+MC_FN float mc_atan2(float y, float x) {
+  const float across = __builtin_fabsf(x), up = __builtin_fabsf(y);
+  const bool steep = up > across, left = mc_to_bits(x) < 0;
+  const float slope = mc_blend(steep, across, up) / mc_blend(steep, up, across);
+  const float r = mc_blend(up == across, mc_blend(up == 0, 0.0f, 1.0f), slope), s = r * r;
+  const float near =
+      mc_fused(r * s,
+               mc_polynomial(s, -0.333331257f, 0.199931458f, -0.142058969f, 0.106455982f,
+                             -0.075086832f, 0.042698741f, -0.0160532705f, 0.00284232432f),
+               r);
+  const float quarters = mc_blend(steep, 1.0f, mc_blend(left, 2.0f, 0.0f));
+  const float turned = mc_fused(quarters, -4.37113883e-8f, mc_blend(steep != left, -near, near));
+  return __builtin_copysignf(mc_fused(quarters, 1.57079637f, turned), y);
+}
+#endif
+
+// provides: mc_fmod
+#if defined(MC_TARGET_CPU)
+// While the quotient has no more digits than a double, one fused step gives the exact remainder.
+template <class T>
+MC_FN T mc_fmod(T x, T y) {
+  const double size = __builtin_fabs(x), unit = __builtin_fabs(y),
+               times = __builtin_trunc(size / unit);
+  if (!(times < 0x1p52 && unit < __builtin_inf())) return T(__builtin_fmod(x, y));
+  const double rest = __builtin_fma(-times, unit, size);
+  return T(__builtin_copysign(rest < 0 ? rest + unit : rest, x));
 }
 #endif

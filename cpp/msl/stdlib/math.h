@@ -54,11 +54,13 @@ namespace fast {}
 #define MC_FORMULA2(name, ...) MC_FORMULA(name, (T x, T y), __VA_ARGS__) MC_REAL2(name)
 #define MC_FORMULA3(name, ...) MC_FORMULA(name, (T x, T y, T z), __VA_ARGS__) MC_REAL3(name)
 
-// provides: MC_HOT1 MC_TUNED1
-// A function with code of its own on the CPU; and one that also has a fast instruction on CUDA.
+// provides: MC_HOT1 MC_TUNED1 MC_TUNED2
+// A function with code of its own on the CPU, for float and for double; and one that also has a
+// fast instruction on CUDA.
 #if defined(MC_TARGET_CUDA)
-#define MC_TUNED1(name, on_cpu) MC_LIBM1(name)
-#define MC_HOT1(name, on_cpu, fast_on_cuda)                     \
+#define MC_TUNED1(name, on_cpu, in_double) MC_LIBM1(name)
+#define MC_TUNED2(name, on_cpu, in_double) MC_LIBM2(name)
+#define MC_HOT1(name, on_cpu, in_double, fast_on_cuda)          \
   MC_SCALAR1(name, ::name##f(x), ::name(x))                     \
   MC_REAL(name, 1, (float x), (x))                              \
   MC_SCALAR1(fast_##name, fast_on_cuda, ::name(x))              \
@@ -67,8 +69,9 @@ namespace fast {}
   MC_LIFT(name, mc_math::fast_##name, 1, mc_real, T)            \
   }
 #else
-#define MC_TUNED1(name, on_cpu) MC_SCALAR1(name, on_cpu, __builtin_##name(x)) MC_REAL1(name)
-#define MC_HOT1(name, on_cpu, fast_on_cuda) MC_TUNED1(name, on_cpu)
+#define MC_TUNED1(name, on_cpu, in_double) MC_SCALAR1(name, on_cpu, in_double) MC_REAL1(name)
+#define MC_TUNED2(name, on_cpu, in_double) MC_SCALAR2(name, on_cpu, in_double) MC_REAL2(name)
+#define MC_HOT1(name, on_cpu, in_double, fast_on_cuda) MC_TUNED1(name, on_cpu, in_double)
 #endif
 
 // provides: mc_exp2_instruction
@@ -100,34 +103,34 @@ MC_FN double mc_cospi(double x) { return mc_half_turns(x, 1); }
 #endif
 
 // provides: each
-MC_LIBM1(acos);
+MC_TUNED1(acos, mc_atan2(__builtin_sqrtf((1 - x) * (1 + x)), x), __builtin_acos(x));
 MC_LIBM1(acosh);
-MC_LIBM1(asin);
+MC_TUNED1(asin, mc_atan2(x, __builtin_sqrtf((1 - x) * (1 + x))), __builtin_asin(x));
 MC_LIBM1(asinh);
-MC_LIBM1(atan);
+MC_TUNED1(atan, mc_atan2(x, 1), __builtin_atan(x));
 MC_LIBM1(atanh);
 MC_LIBM1(ceil);
 MC_LIBM1(cosh);
 MC_LIBM1(fabs);
 MC_LIBM1(floor);
-MC_TUNED1(log10, mc_log<false>(x) * 0.434294482f);
+MC_TUNED1(log10, mc_log<false>(x) * 0.434294482f, __builtin_log10(x));
 MC_LIBM1(rint);
-MC_TUNED1(round, __builtin_truncf(x + __builtin_copysignf(0x1.fffffep-2f, x)));
+MC_TUNED1(round, __builtin_truncf(x + __builtin_copysignf(0x1.fffffep-2f, x)), __builtin_round(x));
 MC_LIBM1(sinh);
 MC_LIBM1(sqrt);
 MC_LIBM1(tan);
 MC_LIBM1(trunc);
-MC_LIBM2(atan2);
+MC_TUNED2(atan2, mc_atan2(x, y), __builtin_atan2(x, y));
 MC_LIBM2(copysign);
 MC_LIBM2(fdim);
-MC_LIBM2(fmod);
-MC_WIDE(exp, 1, mc_exp(x)) MC_HOT1(exp, mc_exp(x), __expf(x));
-MC_WIDE(exp2, 1, mc_exp2(x)) MC_HOT1(exp2, mc_exp2(x), mc_exp2_instruction(x));
-MC_WIDE(log, 1, mc_log<false>(x)) MC_HOT1(log, mc_log<false>(x), __logf(x));
-MC_WIDE(log2, 1, mc_log<true>(x)) MC_HOT1(log2, mc_log<true>(x), __log2f(x));
-MC_HOT1(sin, mc_sine<0>(x), __sinf(x));
-MC_HOT1(cos, mc_sine<1>(x), __cosf(x));
-MC_WIDE(tanh, 1, mc_tanh(x)) MC_TUNED1(tanh, mc_tanh(x));
+MC_TUNED2(fmod, mc_fmod(x, y), mc_fmod(x, y));
+MC_WIDE(exp, 1, mc_exp(x)) MC_HOT1(exp, mc_exp(x), mc_exp_double(x), __expf(x));
+MC_WIDE(exp2, 1, mc_exp2(x)) MC_HOT1(exp2, mc_exp2(x), __builtin_exp2(x), mc_exp2_instruction(x));
+MC_WIDE(log, 1, mc_log<false>(x)) MC_HOT1(log, mc_log<false>(x), mc_log_double(x), __logf(x));
+MC_WIDE(log2, 1, mc_log<true>(x)) MC_HOT1(log2, mc_log<true>(x), __builtin_log2(x), __log2f(x));
+MC_HOT1(sin, mc_sine<0>(x), __builtin_sin(x), __sinf(x));
+MC_HOT1(cos, mc_sine<1>(x), __builtin_cos(x), __cosf(x));
+MC_WIDE(tanh, 1, mc_tanh(x)) MC_TUNED1(tanh, mc_tanh(x), mc_tanh_double(x));
 MC_FORMULA1(exp10, T(mc_math::pow(T(10), x)));
 MC_FORMULA1(sinpi, T(mc_sinpi(x)));
 MC_FORMULA1(cospi, T(mc_cospi(x)));

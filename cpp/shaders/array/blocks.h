@@ -44,8 +44,11 @@ inline fold::Placed<T> block_total(fold::Extreme<T, Largest>, fold::Placed<T> to
   const T best = Largest ? block_total(fold::max<T>(), terms[0], terms, first, count)
                          : block_total(fold::min<T>(), terms[0], terms, first, count);
   if (!fold::Extreme<T, Largest>::beats(best, total.value)) return total;
-  long place = 0;
-  while (terms[place] != best && terms[place] == terms[place]) ++place;
+  int place = int(count);
+  for (int i = 0; i < int(count); ++i) {
+    const int found = ops::where(bool((terms[i] == best) | (terms[i] != terms[i])), i, int(count));
+    place = found < place ? found : place;
+  }
   return {best, first + place};
 }
 

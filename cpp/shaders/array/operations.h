@@ -101,6 +101,17 @@ METALCORE_BINARY(T, fmod, b == T(0) || is_minus_one(b) ? T(0) : T(a % b))
 METALCORE_BINARY(T, left_shift, ulong(b) < 8 * sizeof(T) ? ulong(a) << ulong(b) : 0ul)
 METALCORE_BINARY(T, right_shift, ulong(b) < 8 * sizeof(T) ? T(a >> b) : T(a < T(0) ? -1 : 0))
 
+#if defined(METALCORE_BLEND) && defined(METALCORE_NATIVE_DOUBLE)
+// A host has vectors of double quotients, and none of integer ones. These are exact.
+inline int floor_divide(int a, int b) {
+  const double whole = metal::floor(double(a) / where(b == 0, 1, b));
+  return where(b == 0, 0, int(as_type<long>(whole + double(0x1.8p52f))));
+}
+inline int remainder(int a, int b) {
+  return where(b == 0, 0, subtract(a, multiply(floor_divide(a, b), b)));
+}
+#endif
+
 template <typename T>
 inline T remainder(T a, T b) {
   const T rest = integer::fmod(a, b);

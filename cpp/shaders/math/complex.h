@@ -100,12 +100,14 @@ inline complex<Real> sqrt(complex<Real> z) {
 
 template <typename Real>
 inline complex<Real> exp(complex<Real> z) {
-  if (z.im == Real(0)) return complex<Real>(exp(z.re), z.im);
-  if (isinf(z.re) && !isfinite(z.im))
-    return z.re < Real(0) ? complex<Real>(Real(0), copysign(Real(0), z.im))
-                          : complex<Real>(z.re, not_a_number<Real>());
-  const complex<Real> turn(cos(z.im), sin(z.im));
-  return exp_is_huge(z.re) ? times_huge_exp(turn, z.re) : turn * exp(z.re);
+  // With no branch, a CPU takes it in vectors. Four factors of a huge result keep its parts finite.
+  const bool huge = exp_is_huge(z.re) & (z.im != Real(0));
+  const Real size = exp(huge ? z.re * Real(0.25f) : z.re);
+  Real re = cos(z.im) * size, im = sin(z.im) * size;
+  if (huge) re = re * size * size * size, im = im * size * size * size;
+  const bool lost = isinf(z.re) & !isfinite(z.im),
+             flat = (z.im == Real(0)) | (lost & (z.re < Real(0)));
+  return complex<Real>(lost ? size : re, flat ? copysign(Real(0), z.im) : im);
 }
 
 template <typename Real>

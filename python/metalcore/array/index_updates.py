@@ -110,7 +110,7 @@ def fold_at(name: str, fold: Fold, x: Array, key: Any, value: Any) -> None:
         return
     places = rows.places()
     # Each place's total is made in the last row that names it, which is the one assigned.
-    last = Array._node(x.device, LastEqual(), places.shape, dtypes.int64, places)
+    last = Array._node(x.device, LastEqual(count), places.shape, dtypes.int64, places)
     old = rows.of(name, x[key]).astype(dtype, copy=False)
     x[key] = rows.selected(scatter_fold(fold, old, last, values))
 
@@ -128,7 +128,7 @@ def apply_at(name: str, function: Callable[..., Array], x: Array, key: Any, *oth
         return
     grid = dense(rows.extents)
     while left.size:
-        last = Array._node(x.device, LastEqual(), left.shape, dtypes.int64, places[left])
+        last = Array._node(x.device, LastEqual(grid.size), left.shape, dtypes.int64, places[left])
         first = last == arange(left.size, device=x.device)
         now, left = left[first], left[~first]
         at = tuple(places[now] // s % n for n, s in zip(grid.shape, grid.strides, strict=True))

@@ -209,7 +209,10 @@ def _offsets(selection: _Selection, device: Device) -> Array:
             raise ValueError(f"assignment: expected at most 2**30 indices, got {total.size}")
         if total.size == 1:
             return total
-        return Array._node(device, LastOfEach(), total.shape, dtypes.int64, total)
+        reach = sum(max((pick.extent - 1) * pick.stride, 0) for pick in selection.picks)
+        return Array._node(
+            device, LastOfEach(selection.rest.offset + reach + 1), total.shape, dtypes.int64, total
+        )
     flat = np.ravel(total)
     if not np.all(flat[1:] > flat[:-1]):
         last = flat.size - 1 - np.unique(flat[::-1], return_index=True)[1]

@@ -365,7 +365,9 @@ def _worth_unrolling(body: Body, variables: Coordinates, shape: Shape) -> list[f
         selects = 3 * sum(v.kind == "below" and v.varies == bit for v in body.values) >= extent
         shares = any(v.varies and not v.varies & bit and v.type != "Index" for v in body.values)
         innermost = body.axes[0].variable.varies == bit and body.axes[0].extent == extent
-        if selects or (extent <= 9 and (shares or (innermost and not body.target.gpu))):
+        on_cpu = innermost and not body.target.gpu
+        fills = on_cpu and extent == 8 and body.loop and body.loop.across
+        if selects or (extent <= 9 and (shares or on_cpu) and not fills):
             chosen.append(axis)
             copies *= extent
     return [frozenset(chosen[:count]) for count in range(1, len(chosen) + 1)]

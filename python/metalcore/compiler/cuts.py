@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Container
 
 from metalcore.compiler.nodes import Node, NodeGraph, Sweep, is_leaf
+from metalcore.compiler.tables import TABULATE
 from metalcore.compiler.target import MAX_BUFFERS, settings
 from metalcore.graph import dtypes
 from metalcore.graph.boxes import box_of
@@ -95,6 +96,8 @@ def _forced(node: Node) -> str | None:
         return "asked for"
     if isinstance(node.op, Sweep):
         return "a scan" if node.op.scan else "a long reduction"
+    if node.op is TABULATE:
+        return "a table for every byte"
     if isinstance(node.op, LibraryPrimitive):
         return "made by a library kernel"
     if isinstance(node.op, Update | Scatter):
@@ -171,11 +174,13 @@ def cuts(graph: NodeGraph, also: Reasons) -> tuple[Reasons, list[Node]]:
                 reasons.setdefault(each, "read at an offset that varies")
             elif isinstance(op, Layout) and not _converts(each, node):
                 reasons.setdefault(each, "read as another dtype")
+            elif isinstance(each.op, Pad) and _slides(node):
+                reasons.setdefault(each, "read by a sliding window")
             same = isinstance(op, Apply | Convert) or own == {node}
             way = op if isinstance(op, Layout | Pad | Reduce) else (node, place)
             plain = same and not isinstance(op, Layout | Pad | Concatenate | Gather)
             uses[each] |= own if plain else {(use, way) for use in list(own)[:2]}
-            grows = isinstance(op, Layout) and op.repeats()
+            grows = isinstance(op, Layout) and (op.repeats() or _slides(node))
             picks = isinstance(op, Gather) and node.size > each.size
             if node in repeated or grows or picks:
                 repeated.add(each)
@@ -183,6 +188,12 @@ def cuts(graph: NodeGraph, also: Reasons) -> tuple[Reasons, list[Node]]:
     reasons = {node: why for node, why in reasons.items() if not is_leaf(node)}
     _bound(live, reasons)
     return reasons, [node for node in live if node.facts & KEPT and node not in reasons]
+
+
+def _slides(node: Node) -> bool:
+    """Whether it is a view of long windows that overlap."""
+    op = node.op
+    return isinstance(op, Layout) and not op.repeats() and node.size > _SPREAD * node.inputs[0].size
 
 
 def _converts(base: Node, view: Node) -> bool:

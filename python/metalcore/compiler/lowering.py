@@ -352,7 +352,10 @@ class Lowering(Values):
             first = self.below(loop.run, 1)
             assert isinstance(first, Value)
             args.append(self._select(first, identity, start))
-        result = "long" if op.fold.startswith("arg") else kind
+        if kind == "bool" and not self.target.gpu and op.fold in ("max", "min") and not op.scan:
+            # No host compiler makes vectors of bools.
+            args = [self.make("plain", "int", "int({})", term)]
+        result = "long" if op.fold.startswith("arg") else args[0].type
         cost = self._weight(x.dtype) * (8 if op.scan else 1)
         total = self.make("scan" if op.scan else "total", result, op.fold, *args, cost=cost)
         varies = term.varies | loop.run.varies | loop.term.varies
@@ -360,7 +363,9 @@ class Lowering(Values):
             varies |= bits
         total.varies = varies if op.scan else varies & ~loop.term.varies
         total.phase = max(arg.phase for arg in args) + 1
-        return total if result == "long" else scalars.rounded(self, total, node.dtype)
+        if result == "int" and kind == "bool":
+            return self.make("plain", kind, "{} != 0", total)
+        return total if op.fold.startswith("arg") else scalars.rounded(self, total, node.dtype)
 
 
 def spread(kept: Coordinates, axes: tuple[int, ...], along: Coordinates) -> Coordinates:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from metalcore.compiler.nodes import Node, NodeGraph, Sweep, widened
+from metalcore.compiler.tables import Tables
 from metalcore.compiler.target import Target, settings
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
@@ -46,8 +47,14 @@ def simplified(
         shift.slot, shift.facts = ~number, NUMBER
         shifts.update(dict.fromkeys(slots, shift))
     known: list[Node] = []
+    tables = Tables(graph)
     for slot, (op, layout, dtype, places, facts) in enumerate(listing):
-        node = _node(graph, op, layout.shape, dtype, [known[place] for place in places])
+        shape, inputs = layout.shape, [known[place] for place in places]
+        if isinstance(op, Apply | Convert):
+            inputs = [graph.broadcast(each, shape) for each in inputs]
+            node = tables.node(CONVERT if isinstance(op, Convert) else op, shape, dtype, inputs)
+        else:
+            node = _node(graph, op, shape, dtype, inputs)
         node.slot, node.facts, node.shift = slot, facts, shifts.get(slot)
         known.append(node)
     return graph
@@ -56,9 +63,6 @@ def simplified(
 def _node(
     graph: NodeGraph, op: Primitive | None, shape: Shape, dtype: DType, inputs: list[Node]
 ) -> Node:
-    if isinstance(op, Apply | Convert):
-        op = CONVERT if isinstance(op, Convert) else op
-        return graph.add(op, shape, dtype, *(graph.broadcast(each, shape) for each in inputs))
     if isinstance(op, Reduce):
         return _reduction(graph, op.fold, inputs[0], op.axes, dtype)
     if isinstance(op, Scan):
@@ -108,7 +112,9 @@ def _is_across(target: Target, x: Node, axes: Shape, strides: Shape | None) -> b
         many = rows >= _GPU_THREADS if target.gpu else rows >= 256 and x.size <= rows * MOST_TERMS
         return many or (bool(long) and long[-1] not in axes)
     moving = [a for a in long if strides[a]]
-    return bool(moving) and min(reversed(moving), key=lambda a: abs(strides[a])) not in axes
+    # In a sliding window, both a term's neighbour and a result's are the next element.
+    moving.sort(key=lambda a: (abs(strides[a]), a in axes or x.shape[a] < 256, -a))
+    return bool(moving) and moving[0] not in axes
 
 
 def _chunk(target: Target, rows: int, terms: int, across: bool, scan: bool) -> int:
@@ -162,6 +168,13 @@ def _reduction(graph: NodeGraph, fold: Fold, x: Node, axes: Shape, dtype: DType)
             first = _reduction(graph, fold, x, (inner,), partial)
             rest = tuple(a - (a > inner) for a in axes if a != inner)
             return _reduction(graph, fold, first, rest, dtype)
+
+    if not locates and not across and not graph.target.gpu:
+        # The same for the axes at the end, where others lie between them and the rest.
+        tail = tuple(a for a in axes if all(b in axes for b in range(a, len(x.shape))))
+        if tail and long[0] < tail[0] and math.prod(x.shape[a] for a in tail) >= 32:
+            first = _reduction(graph, fold, x, tail, partial)
+            return _reduction(graph, fold, first, axes[: -len(tail)], dtype)
 
     chunk = _chunk(graph.target, rows, terms, across, scan=False)
     if not chunk:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
-from metalcore.compiler.bodies import Axis, step_of
+from metalcore.compiler.bodies import Axis, Body, step_of
 from metalcore.compiler.emit.gpu_map import transposed_loads
 from metalcore.compiler.emit.phases import (
     Phase,
@@ -43,7 +43,20 @@ def write(writer: Writer) -> Launch:
     loop = writer.body.loop
     if loop is None:
         return _map(writer)
-    return _across(writer) if loop.across and writer.body.axes else _along(writer)
+    across = loop.across or _compares_short_rows(writer.body)
+    return _across(writer) if across and writer.body.axes else _along(writer)
+
+
+def _compares_short_rows(body: Body) -> bool:
+    """Comparing a few terms in turn is slow, so neighbouring rows are the lanes."""
+    if body.small or not body.loop or body.loop.across or body.loop.terms >= _FOLD_LANES:
+        return False
+    folds = [value for value in body.values if value.kind in FOLDS]
+    return (
+        all(fold.kind == "total" and fold.text[-3:] in ("max", "min") for fold in folds)
+        and not any(in_loop(body, store) for store in body.stores)
+        and body.axes[0].extent >= 256
+    )
 
 
 def _span(writer: Writer, dimension: str, extent: int, run: int, key: object) -> tuple[str, str]:
@@ -69,7 +82,8 @@ def _staged(writer: Writer, variable: Value, roots: Sequence[Argument]) -> list[
     ]
     before = set(cone(awkward))
     rest = sum(value.cost for value in values if value not in before)
-    return awkward if not writer.body.small and rest >= 12 * len(awkward) else []
+    worth = rest >= 12 * len(awkward) or _compares_short_rows(writer.body)
+    return awkward if worth and not writer.body.small else []
 
 
 def _vector_loop(

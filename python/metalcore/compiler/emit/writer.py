@@ -138,7 +138,9 @@ class Writer:
 
     def let(self, type: str, text: str, prefix: str = "v") -> str:
         name = self.fresh(prefix)
-        self.line(f"const {type} {name} = {text};")
+        # GCC 12 keeps a constant struct whole, and then cannot vectorise its loop.
+        whole = not self.body.target.gpu and (type == "half" or "complex" in type)
+        self.line(f"{'' if whole else 'const '}{type} {name} = {text};")
         return name
 
     @contextmanager
