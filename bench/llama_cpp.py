@@ -38,7 +38,15 @@ def matvec(
     rows, columns = out.nbytes // 4, x.nbytes // 4
     arguments = struct.pack(
         "3i4Q3i4Q3i2h",
-        *(columns, rows, 1, FORMATS[format].block_bytes, weights.nbytes // rows, weights.nbytes, weights.nbytes),
+        *(
+            columns,
+            rows,
+            1,
+            FORMATS[format].block_bytes,
+            weights.nbytes // rows,
+            weights.nbytes,
+            weights.nbytes,
+        ),
         *(columns, 1, 1, 4, x.nbytes, x.nbytes, x.nbytes, rows, 1, simd_rows, 1, 1),
     )
     buffers = [buffer.view(None) for buffer in (weights, x, out)]

@@ -69,6 +69,13 @@ CASES = {
         1,
     ),
     "long scan": (lambda xp, x: xp.cumsum(x), [whole(40_001)], 3),
+    "short rows compared": (lambda xp, x: x.max(1) * x.argmin(1), [whole(900, 11, dtype="i4")], 1),
+    "any of each row": (lambda xp, x: (x > 8).any(1) ^ (x > -9).all(1), [whole(300, 40)], 1),
+    "windows": (
+        lambda xp, x: xp.lib.stride_tricks.sliding_window_view(xp.pad(x, 15), 31).sum(1),
+        [whole(3000)],
+        2,
+    ),
     "complex rows": (lambda xp, x: (x * 1j + 1).sum(1), [whole(100, 100)], 1),
     "half rows": (centred, [whole(130, 64, dtype="f2") % 3], 1),
 }
@@ -141,3 +148,14 @@ def test_a_sum_keeps_its_bits_once_its_sizes_are_compiled_in(device, terms):
     with compiler.tuning.at_once():
         np.testing.assert_array_equal(formula(mc, x).read(), first)
     np.testing.assert_allclose(first, formula(np, host), 1e-6)
+
+
+def test_a_costly_function_of_bytes_is_looked_up(device, sized):
+    def gamma(xp, x):
+        light = (x / np.float32(255)) ** 2.2
+        return xp.sqrt(light) + light * x
+
+    host = np.random.default_rng(0).integers(256, size=(90, 100), dtype=np.uint8)
+    x = mc.asarray(host, device=device)
+    assert "gather" in mc.explain(gamma, mc, x).summary()
+    np.testing.assert_allclose(gamma(mc, x).read(), gamma(np, host), 1e-5)

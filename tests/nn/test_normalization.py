@@ -97,6 +97,13 @@ def test_each_is_one_kernel(device):
         assert len(mc.explain(call).kernels) == 1
 
 
+@pytest.mark.devices("cpu", "cuda")
+def test_softmax_of_very_long_rows_that_are_partly_or_wholly_masked(device):
+    x = np.random.default_rng(0).normal(0, 30, (3, 70_001)).astype(np.float32)
+    x[1, :9000] = x[2] = -np.inf
+    compare(device, "softmax", x, -1)
+
+
 def test_softmax_survives_huge_and_masked_values(device):
     inf = np.inf
     x = np.array(

@@ -30,6 +30,7 @@ def write(writer: Writer) -> Launch:
         along = 0 if extents[0] >= 2 * most * held else 1 if extents[1] >= 4 * held else along
         long = [d for d in (1, 2) if len(parts[d]) == 1 and extents[d] >= 4 * held]
         along = max([along, *long], key=lambda d: _saved(body, parts[d][0]))
+        along = (0 if along else long[0]) if writer.form.crosswise else along
     if not along and extents[0] < most * held // 2:
         held = 1
     counts = [-(-n // held) if d == along else n for d, n in enumerate(extents)]
@@ -131,15 +132,14 @@ def _data_of(store: Store) -> list[Value]:
 
 
 def _saved(body: Body, axis: Axis) -> int:
-    """What a thread's points along `axis` have in common, in lines loaded by a SIMD group. A single
-    line is not worth counting."""
+    """The loads that a thread's points along `axis` share, by cost. One plain load counts for 0."""
     steps = [
-        min(step_of(place, body.axes[0].variable), SIMD_WIDTH)
+        1 + min(step_of(place, body.axes[0].variable), SIMD_WIDTH)
         for places in body.loads.values()
         for place in places
         if not place.varies & axis.variable.varies
     ]
-    return sum(steps) // 2
+    return sum(steps) // 3
 
 
 def _held(body: Body) -> int:

@@ -47,12 +47,14 @@ class Form(NamedTuple):
     """In a threadgroup, where the template is free to choose."""
     holding: float = 1
     """Scales the points that a thread has in hand at once."""
+    crosswise: bool = False
+    """Whether they lie along another axis than the likeliest."""
 
     def held(self, usual: int) -> int:
         return max(int(usual * self.holding), 1)
 
 
-FORMS = Form(), Form(holding=2), Form(holding=0.5), Form(128), Form(512)
+FORMS = Form(), Form(holding=2), Form(holding=0.5), Form(128), Form(512), Form(crosswise=True)
 
 
 class Launch(NamedTuple):
