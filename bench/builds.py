@@ -1,21 +1,25 @@
 """The share of other projects' kernels that build, and the longest build.
 
-METALCORE_SHADERS names their checkouts, separated as in PATH. Each is also an include directory. Of
-the kernels in a file whose names differ only by types and numbers, one is built. Run it with an
-empty METALCORE_CACHE_DIR. A build's time is the processor's, so the machine's load does not count.
+METALCORE_SHADERS names their checkouts, separated as in PATH. Each is also an include directory.
+Templates are sampled: of a file's instances, as few are built as have every template, and every type
+or operation that is named as an argument. Run it with an empty METALCORE_CACHE_DIR. A build's time
+is the processor's, so the machine's load does not count.
 """
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import metalcore as mc
 from bench import Result, from_tests
+from metalcore import _core
 
 SLOW = True
 
-_VARYING = re.compile(r"b?float|half|u?int|u?char|u?short|u?long|bool_?|complex|true|false|\d+|_")
+_INSTANCE = re.compile(
+    r'template \[ \[[^;{"]*host_name \( ((?:"[^"]*" )+)[^;{<]*?(\w+ <[^;{]*?>)+ [;()]'
+)
 _REFUSAL = re.compile(r"'\w+' is not supported")
 
 
@@ -30,6 +34,20 @@ def _linked(path: Path) -> str:
     return "".join(f'#include "{file}"\n' for file in (*beside, path) if file.exists())
 
 
+def _sample(names: Sequence[str], source: str, root: Path) -> Iterator[str]:
+    text = " ".join(_core.Source.from_text(source.encode(), {}, [root]).preprocess({}).spellings())
+    instances = {
+        "".join(re.findall(r'"([^"]*)"', name)): set(re.findall(r"\b[A-Za-z_]\w*", template))
+        for name, template in _INSTANCE.findall(text)
+    }
+    unseen = {name: instances.get(name, {name}) for name in names}
+    while unseen:
+        name = max(unseen, key=lambda each: len(unseen[each]))
+        yield name
+        seen = unseen[name]
+        unseen = {other: words - seen for other, words in unseen.items() if words - seen}
+
+
 def _sweep(device: mc.Device, root: Path) -> Iterator[Result]:
     build = from_tests("corpus.sweep").with_constants
     times, failed, refused = {}, 0, 0
@@ -42,7 +60,7 @@ def _sweep(device: mc.Device, root: Path) -> Iterator[Result]:
             print(f"  {str(error).splitlines()[0]}", flush=True)
             failed += 1
             continue
-        for name in {_VARYING.sub("", name): name for name in library.names}.values():
+        for name in _sample(library.names, _linked(path), root):
             start = _processor_seconds()
             try:
                 build(library, name)
