@@ -45,7 +45,7 @@ void rewrite_declarations(Lowering& lowering);
 void rewrite_classes(Lowering& lowering);
 /// Functions and specialisations that differ only by address space.
 void rewrite_overloads(Lowering& lowering);
-/// Lets a half choose f(float) over f(float4).
+/// Lets a half choose f(float) over f(float4), and over f of a class.
 void prefer_scalar_overloads(Lowering& lowering);
 /// Floats that become integers.
 void rewrite_conversions(Lowering& lowering);

@@ -186,29 +186,47 @@ class OverloadRewriter {
   std::set<const Declaration*> told_;
 };
 
+bool names_class(const Lowering& lowering, std::string_view name, int aliases = 0) {
+  const Declaration* const d = lowering.outline.type_named(name);
+  if (!d || d->body != kNone) return d && !d->members.empty();
+  for (Index i = d->range.begin; aliases < 8 && i < d->range.end; i = lowering.s.next(i)) {
+    if (i != d->name && names_class(lowering, lowering.s[i], aliases + 1)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void rewrite_overloads(Lowering& lowering) { OverloadRewriter(lowering).run(); }
 
-// A half converts to a float and to a float4 by means that C++ cannot rank, and a function that is
-// no template wins such a tie.
+// A half converts to a float, a float4 and a class by means that C++ cannot rank, and a function
+// that is no template wins such a tie.
 void prefer_scalar_overloads(Lowering& lowering) {
   const Syntax& s = lowering.s;
+  Names friends;  // A class has named these as they are written.
+  for (const Declaration* d : lowering.declarations) {
+    for (const Declaration& member : d->members) {
+      if (s.find(member.range, "friend") < member.range.end) friends.insert(s[member.name]);
+    }
+  }
   std::set<std::pair<std::string, std::size_t>> scalars;
   std::set<std::string> marked;  // Only a function's first declaration may have the default.
   for (const bool marking : {false, true}) {
     for (const Declaration* d : lowering.declarations) {
       if (d->kind != Kind::function || !d->head.empty() || s[d->name - 1] == "::" ||
           s[d->name] == "operator" || lowering.draft.is_erased(d->name) ||
-          lowering.outline.is_kernel(*d)) {
+          lowering.outline.is_kernel(*d) || friends.contains(s[d->name])) {
         continue;
       }
       const std::vector<Range> parts = s.split(s.inside(d->parameters));
       for (std::size_t n = 0; n < parts.size(); ++n) {
-        const auto type = builtin_type(s[parts[n].begin + (s[parts[n].begin] == "const")]);
-        if (!type || !type->global) continue;
+        Index first = parts[n].begin;
+        while (s[first] == "const" || is_address_space(s[first])) ++first;
+        const auto type = builtin_type(s[first]);
+        const bool is_value = type ? type->global : names_class(lowering, s[first]);
+        if (!is_value || s.find(parts[n], "*") < parts[n].end) continue;
         const std::pair place{d->scope + std::string(s[d->name]), n};
-        if (type->lanes == 1) {
+        if (type && type->lanes == 1) {
           scalars.insert(place);
         } else if (marking && scalars.contains(place)) {
           std::string signature = place.first;

@@ -101,9 +101,14 @@ CASES = {
         float value(Wide w) { return w.v; }
         float of(Narrow n) { return n.v; }
         float both(float); float2 both(float2);
-        float both(float a) { return a; } float2 both(float2 a) { return -a; }""",
+        float both(float a) { return a; } float2 both(float2 a) { return -a; }
+        struct Any { float v; template <class T> Any(T a) : v(a) {}
+          friend float kept(Any); };
+        using Alias = Any; float both(const thread Alias& a) { return 0; }
+        float kept(float a) { return a; } float kept(Any a) { return -a.v; }""",
         "half h = x[1]; Narrow n = h; float f = n; Wide w = 3.0f; half back = w;",
-        {"value(h)": 2, "f": 2, "of(x[3])": 4, "back": 3, "both(h)": 2},
+        {"value(h)": 2, "f": 2, "of(x[3])": 4, "back": 3, "both(h)": 2, "both(Any(h))": 0,
+         "kept(Any(h))": -2},
     ),
     "attributes and pragmas": (
         """typedef float four __attribute__((ext_vector_type(4)));
