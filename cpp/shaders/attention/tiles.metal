@@ -243,7 +243,12 @@ METAL_FUNC void await_copies() {
     }
     EACH(p, PARTS) EACH(j, kLong) parts[p].scores[j] = filled_tile<float>(0);
     if (works) {
-      EACH(d, kWide) {
+#if STAGED && HEAD > 128
+#pragma unroll 2  // Or loads are moved so far ahead that they take more registers than the sums.
+#else
+#pragma unroll
+#endif
+      for (uint d = 0; d < kWide; ++d) {
         Tile<Operand> left[PARTS];
         EACH(p, PARTS) {
           if (STAGED)
