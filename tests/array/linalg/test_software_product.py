@@ -33,3 +33,17 @@ def test_whole_numbers_subnormals_and_infinities(product):
     np.testing.assert_array_equal(product(a * 2.0**-1070, b), (a @ b) * 2.0**-1070)
     a[3, 5], a[4, 7], b[7, 2], b[9, 11] = np.nan, np.inf, 0, -np.inf
     np.testing.assert_array_equal(product(a, b), (a[:, :, None] * b).sum(1))
+
+
+@pytest.mark.not_on("sanitizer")
+def test_complex_numbers_take_the_same_engine(device):
+    posed = device if device.driver == "metal" else mc.device(device, pose="apple")
+    rng = np.random.default_rng(3)
+    a, b = (rng.standard_normal((*shape, 2)) @ [1, 1j] for shape in ((2, 71, 67), (2, 135, 37)))
+    x, y = (mc.asarray(each, device=posed) for each in (a, b))
+    with posed.profile() as profile:
+        got = (x[:, 1:] @ y[::-1, 1::2]).read()
+    assert "complex_matmul" in [record.name for record in profile.records]
+    a, b = a[:, 1:], b[::-1, 1::2]
+    error = abs(got - a.astype(np.clongdouble) @ b.astype(np.clongdouble))
+    assert (error <= 2.0**-51 * (abs(a) @ abs(b))).all()

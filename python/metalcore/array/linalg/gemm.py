@@ -129,15 +129,21 @@ def by_shader(
     epilogue: str = "",
     rival: int = 0,
 ) -> Multiply:
-    rows, columns, _ = sizes
+    rows, columns, depth = sizes
     problem, swap = _oriented(numbers, sizes, batch_shape, left, right)
-    problem = problem._replace(rival=rival)
+    problem, name = problem._replace(rival=rival), "matmul"
+    if numbers.element == _C128 and not swap:
+        # The one tiled engine for software doubles takes reals.
+        parts = problem._replace(columns=2 * columns, depth=2 * depth, element_bytes=8, sum_bytes=8)
+        if tiling.choose(device, parts).defines["ENGINE"] == tiling.EMULATED:
+            problem, name, columns = parts, "complex_matmul", 2 * columns
+            numbers = NUMBERS["float64"]._replace(software=True)
     to = Destination(rows * columns, columns, 1)
     if swap:
         to = Destination(rows * columns, 1 if columns > 1 else 0, columns)
         left, right = right, left
     run = GemmSchedule(
-        device, "gemm/matmul.metal", "matmul", numbers, problem, batch_shape, to, epilogue, swap
+        device, f"gemm/{name}.metal", name, numbers, problem, batch_shape, to, epilogue, swap
     )
     first, second = left.pack(), right.pack()
     if swap:
