@@ -14,6 +14,7 @@ import numpy as np
 import metalcore as mc
 from bench import Result, Torch, replayed, torch_for
 from metalcore import nn
+from metalcore.compiler import tuning
 
 # Batch, heads, heads of the keys, queries, keys, size of a head, whether causal, and the goal.
 _ATTENTION = [
@@ -50,7 +51,9 @@ def _operands(device: mc.Device, peer: Torch, dtype: str, *shapes: Any) -> tuple
 
 def _check(got: mc.Array, tensor: Any) -> None:
     want = tensor.float().cpu().numpy()
-    np.testing.assert_allclose(got.read(), want, atol=4e-3 * np.abs(want).max())
+    with tuning.at_once():
+        values = got.read()
+    np.testing.assert_allclose(values, want, atol=4e-3 * np.abs(want).max())
 
 
 def _best_attention(peer: Torch, causal: bool, q: Any, k: Any, v: Any) -> float:

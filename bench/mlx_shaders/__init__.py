@@ -17,6 +17,7 @@ import metalcore as mc
 from bench import Result, from_tests, replayed
 from bench.mlx_shaders.launches import Host, Launch, Shaders
 from metalcore import nn
+from metalcore.compiler import tuning
 from metalcore.llm import ops
 
 POSES_ITSELF = True
@@ -155,7 +156,9 @@ def compare(mlx: Shaders, family: Callable[[Shaders], Iterator[Case]]) -> Iterat
     for name, ours, (theirs, result) in family(mlx):
         theirs()
         want = result.numpy().astype(_FLOAT)
-        np.testing.assert_allclose(ours().read().ravel(), want, atol=1e-2 * np.abs(want).max())
+        with tuning.at_once():
+            got = ours().read()
+        np.testing.assert_allclose(got.ravel(), want, atol=1e-2 * np.abs(want).max())
         rates = [1e-3 / replayed(mlx.device, work) for work in (ours, theirs)]
         ratios.append(rates[0] / rates[1])
         yield Result(f"{title}, {name}", rates[0], "calls/ms", "MLX's shader", rates[1], 0.9)

@@ -59,7 +59,8 @@ def device_seconds(device: Device, work: Callable[[], object]) -> float:
 def _same_bytes(a: Buffer, b: Buffer) -> bool:
     for start in range(0, a.nbytes, _COMPARED_AT_ONCE):
         size = min(_COMPARED_AT_ONCE, a.nbytes - start)
-        if not np.array_equal(*(each.view(None).slice(start, size).read() for each in (a, b))):
+        first, second = (each.view(None).slice(start, size).read() for each in (a, b))
+        if not np.array_equal(first, second):
             return False
     return True
 

@@ -72,7 +72,7 @@ def _attention(name: str, queries: int, keys: int) -> Case:
         f"attention, {name}, {queries} over {keys}, float16",
         [(1, 16, queries, 128), *[(1, 16, keys, 128)] * 2],
         np.float16,
-        lambda _, *qkv: nn.scaled_dot_product_attention(*qkv, is_causal=causal),
+        lambda _, q, k, v: nn.scaled_dot_product_attention(q, k, v, is_causal=causal),
         lambda mx, *qkv: mx.fast.scaled_dot_product_attention(
             *qkv, scale=128**-0.5, mask="causal" if causal else None
         ),
