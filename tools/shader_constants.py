@@ -42,6 +42,7 @@ def scalar(comment: str, name: str, value: mp.mpf, fraction_bits: int) -> str:
 def fixed_point_header() -> str:
     parts = [
         scalar("π / 2", "kHalfPi", mp.pi / 2, 63),
+        scalar("The low word of π / 2", "kHalfPiTail", mp.pi / 2, 127),
         scalar("sqrt(2)", "kSqrt2", mp.sqrt(2), 63),
         scalar("log2(e)", "kLog2E", 1 / mp.ln2, 63),
         scalar("log10(e)", "kLog10E", 1 / mp.ln10, 65),

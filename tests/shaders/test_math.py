@@ -58,7 +58,8 @@ def spread(rng, dtype, count):
         signs * 2 ** rng.uniform(-info.nmant - 4, info.nmant + 4, n),
         signs * (1 + rng.normal(size=n) * 2 ** rng.uniform(-info.nmant, 0, n)),
         rng.uniform(-1.06, 1.01, n) * np.log(info.max),
-        rng.integers(-(2**20), 2**20, n) * (np.pi / 2),
+        np.rint(signs * 2 ** rng.uniform(0, 20, n)) * (np.pi / 2)
+        + rng.choice([-1, 0, 1], n) * 2 ** rng.uniform(-30, -10, n),
         rng.uniform(-1, 1, n),
         rng.uniform(-7, 7, 2 * n),
     ]

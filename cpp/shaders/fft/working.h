@@ -84,7 +84,7 @@ struct Working<f64> {
     const ulong digits = ulong(value < 0 ? -value : value);
     const int shift = metal::min(int(metal::clz(digits)) - 1, field + 4);
     const ulong head = from_words(value == 0 ? 0 : uint(field + 4 - shift) << 20, 0);
-    const ulong size = head + nearest(digits << shift);
+    const ulong size = head + nearest(digits << shift, 0);
     const ulong bits = metal::min(size, kInfinity) | (ulong(value) & kSign);
     return metalcore::f64_from_bits(bits | (field == 0x7ff ? kNan : 0));
   }

@@ -31,15 +31,15 @@ METALCORE_OUTLINED ulong add_any(ulong a, ulong b) {
 METALCORE_FREQUENT ulong add(ulong a, ulong b) {
   const bool swap = magnitude(a) < magnitude(b);
   const ulong large = swap ? b : a, small = swap ? a : b;
-  const int field = field_of(large);
-  const uint distance = metal::min(uint(field + 2 - field_of(small)), 63u);
-  const ulong whole = small << 11 | kSign, lost = whole << (64 - distance);
-  const ulong aligned = whole >> distance | ulong(lost != 0);
-  const ulong opposed = ulong(long(a ^ b) >> 63);
-  const ulong sum = (normal_digits(large) << 9) + (aligned ^ opposed) - opposed;
+  const uint power = high_word(large) & 0x7ff00000, lesser = high_word(small) & 0x7ff00000;
+  const uint distance = metal::min((power - lesser + (2 << 20)) >> 20, 63u);
+  const ulong whole = small << 11 | kSign, kept = whole >> distance;
+  const ulong aligned = kept | ulong(kept << distance != whole);
+  const ulong digits = normal_digits(large) << 9;
+  const ulong sum = long(a ^ b) < 0 ? digits - aligned : digits + aligned;
   const uint shift = metal::clz(high_word(sum)) - 1;
-  if (metal::max(uint(field - 64), shift * 64) >= 0x7fe - 64) return add_any(a, b);
-  return nearest(sum << shift) + from_words((high_word(large) & 0xfff00000) - (shift << 20), 0);
+  if (metal::max(power - (64 << 20), shift << 26) >= (0x7fe - 64) << 20) return add_any(a, b);
+  return nearest(sum << shift, (high_word(large) & 0xfff00000) - (shift << 20));
 }
 
 METALCORE_OUTLINED ulong multiply_any(ulong a, ulong b) {
@@ -65,7 +65,7 @@ METALCORE_FREQUENT ulong multiply(ulong a, ulong b) {
   const uint sticky = metal::min(uint(middle) << up | uint(low), 1u);
   const ulong digits = high << up | (uint(middle) >> down | sticky);
   const uint sign = (high_word(a) ^ high_word(b)) & 0x80000000u;
-  return nearest(digits) + from_words(sign | (field + carry) << 20, 0);
+  return nearest(digits, sign + ((field + carry) << 20));
 }
 
 /// The high half of a · b, or up to 2 less.

@@ -10,6 +10,9 @@ namespace ieee {
 /// π / 2 · 2^63.
 constant constexpr ulong kHalfPi = 0xc90fdaa22168c234ul;
 
+/// The low word of π / 2 · 2^127.
+constant constexpr ulong kHalfPiTail = 0xc4c6628b80dc1cd1ul;
+
 /// sqrt(2) · 2^63.
 constant constexpr ulong kSqrt2 = 0xb504f333f9de6484ul;
 

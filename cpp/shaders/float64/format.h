@@ -110,8 +110,13 @@ inline ulong normal_digits(ulong bits) {
   return (bits & (Binary64::unit() - 1)) | Binary64::unit();
 }
 
-/// Without the last ten bits, rounded to nearest even.
-inline ulong nearest(ulong digits) { return (digits + (0x1ff + (uint(digits) >> 10 & 1))) >> 10; }
+/// Without the last ten bits, rounded to nearest even, and with `top` added to the high word.
+inline ulong nearest(ulong digits, uint top) {
+  const ulong raised = digits + 0x200;
+  uint low = uint(raised >> 10);
+  if ((uint(raised) & 0x3ff) == 0) low &= ~1u;
+  return from_words((high_word(raised) >> 10) + top, low);
+}
 
 inline ulong from_unsigned(ulong value) { return pack(normalised(value, 0, false)); }
 inline ulong from_signed(long value) {

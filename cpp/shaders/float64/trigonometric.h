@@ -37,7 +37,7 @@ METALCORE_OUTLINED Angle reduced(Wide x) {
 }
 
 /// The sine of the angle, that many quadrants further on.
-METALCORE_OUTLINED Wide sine(Angle angle, int further) {
+inline Wide sine_inline(Angle angle, int further) {
   const int quadrant = angle.quadrant + further;
   const bool cosine = (quadrant & 1) != 0;
   const ulong size = fixed(angle.rest);
@@ -55,13 +55,35 @@ METALCORE_OUTLINED Wide sine(Angle angle, int further) {
   return (quadrant & 2) != 0 ? -value : value;
 }
 
-METALCORE_OUTLINED ulong sin(ulong a) {
-  return is_finite(a) ? (a & kSign) ^ pack(sine(reduced(unpack(magnitude(a))), 0)) : kNan;
+METALCORE_OUTLINED Wide sine(Angle angle, int further) { return sine_inline(angle, further); }
+
+METALCORE_OUTLINED ulong sine_any(ulong size, int further) {
+  return is_finite(size) ? pack(sine(reduced(unpack(size)), further)) : kNan;
 }
 
-METALCORE_OUTLINED ulong cos(ulong a) {
-  return is_finite(a) ? pack(sine(reduced(unpack(magnitude(a))), 1)) : kNan;
+/// The quick path takes 96 bits of a multiple of π / 2 from a number below 2^12. That is enough if
+/// 2^-24 is left.
+METALCORE_OUTLINED ulong sine_of_size(ulong size, int further) {
+  const uint shift = uint(field_of(size) - Binary64::bias() + 43);
+  if (shift - 19 >= 36) return sine_any(size, further);
+  const float rough = as_type<float>(uint(size >> 29) - (896u << 23));
+  const uint n = uint(rough * 0x1.45f306p-1f + 0.5f);
+  const ulong tail = ulong(n) * high_word(kHalfPiTail);
+  const ulong digits = normal_digits(size), low = digits << shift;
+  const ulong high = from_words(uint(digits >> (64 - shift)), high_word(low)) -
+                     (n * kHalfPi + high_word(tail)) - ulong(uint(low) < uint(tail));
+  const ulong flip = ulong(long(high) >> 63), rest = high ^ flip;
+  const uint zeros = metal::clz(high_word(rest)), last = (uint(low) - uint(tail)) ^ uint(flip);
+  if (zeros > 24) return sine_any(size, further);
+  const Wide angle{rest << zeros | last >> (32 - zeros), -63 - int(zeros), flip != 0};
+  const Wide value = sine_inline(Angle{angle, int(n)}, further);
+  const uint field = uint(value.exponent + 62 + Binary64::bias());
+  return (((value.digits >> 10) + 1) >> 1) +
+         from_words(uint(value.negative) << 31 | field << 20, 0);
 }
+
+inline ulong sin(ulong a) { return (a & kSign) ^ sine_of_size(magnitude(a), 0); }
+inline ulong cos(ulong a) { return sine_of_size(magnitude(a), 1); }
 
 METALCORE_OUTLINED ulong tan(ulong a) {
   if (!is_finite(a)) return kNan;
