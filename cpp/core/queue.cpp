@@ -57,7 +57,11 @@ void Queue::push(const Work& work) {
   counts_.barriers += barrier;
 
   const bool idle = completed() + 1 == open_.serial;
-  if (idle || open_.own.list.commands.size() >= kBatchSize) {
+  if (std::exchange(eager_, false)) {
+    open_.brief = true;
+    lock.unlock();
+    commit_briefly();
+  } else if (idle || open_.own.list.commands.size() >= kBatchSize) {
     lock.unlock();
     flush();
   } else if (dormant_) {
@@ -88,6 +92,12 @@ void Queue::flush() {
 }
 
 void Queue::flush_quickly() {
+  commit_briefly();
+  const std::lock_guard lock(mutex_);
+  eager_ = true;
+}
+
+void Queue::commit_briefly() {
   try_commit(kMaxInFlight);
   std::unique_lock lock(mutex_);
   if (open_.own.list.commands.empty()) return;
@@ -142,7 +152,8 @@ std::shared_ptr<Queue::Batch> Queue::seal() {
 void Queue::submit(std::shared_ptr<Batch> batch) {
   const bool timed = !batch->timed_for.empty();
   driver::Graph* graph = batch->replay && !timed ? batch->replay->graph.get() : nullptr;
-  batch->submission = device_.submit(batch->commands().list, {.timed = timed, .graph = graph});
+  batch->submission = device_.submit(batch->commands().list,
+                                     {.timed = timed, .brief = batch->brief, .graph = graph});
   const std::lock_guard lock(mutex_);
   in_flight_.push_back(std::move(batch));
 }

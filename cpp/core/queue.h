@@ -48,7 +48,8 @@ class Queue {
   template <class Prepare>
   void replay(Prepare prepare);
   void flush();
-  /// The same, but it asks the device what has ended only when it needs the room.
+  /// The same, but it asks the device what has ended only when it needs the room. The next command
+  /// is likely to be flushed too, and so is committed at once.
   void flush_quickly();
 
   /// The last batch known to have ended.
@@ -81,6 +82,7 @@ class Queue {
  private:
   struct Batch {
     std::uint64_t serial = 0;
+    bool brief = false;
     Commands own;
     std::vector<std::shared_ptr<const driver::Pipeline>> pipelines;
     std::shared_ptr<const Replay> replay;
@@ -94,6 +96,7 @@ class Queue {
   std::unique_lock<std::mutex> lock_with_room(std::size_t room);
   /// Commits the open batch, if there is one and it fits.
   void try_commit(std::size_t in_flight_limit);
+  void commit_briefly();
   void commit_locked();
   std::uint64_t replay_locked(std::shared_ptr<const Replay> replay,
                               std::span<const Operand> operands);
@@ -124,6 +127,7 @@ class Queue {
   std::thread monitor_;
   std::condition_variable wake_;
   bool dormant_ = true;
+  bool eager_ = false;  ///< The last command was followed by `flush_quickly`.
   bool stopping_ = false;
 };
 

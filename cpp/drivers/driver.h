@@ -102,6 +102,8 @@ class Graph {
 
 struct SubmitOptions {
   bool timed = false;
+  /// One of a run of small batches, whose ends need not be told apart.
+  bool brief = false;
   Graph* graph = nullptr;  ///< The same commands, from `make_graph`. Never with `timed`.
 };
 

@@ -16,6 +16,7 @@ using std::chrono::microseconds;
 constexpr microseconds kSpin{50}, kYield{1000}, kLongestSleep{1000};
 constexpr int kSleepShare = 64;
 
+constexpr int kMostSharingFinish = 4;
 constexpr std::size_t kMostCandidates = 8;
 constexpr std::uintptr_t kLegacyStream = 1;
 
@@ -72,7 +73,8 @@ class Queue::Batch final : public Submission {
   ~Batch() override {
     end(Result::success);
     std::lock_guard lock(queue_.mutex_);
-    if (done_) queue_.spare_events_[false].push_back(done_);
+    if (finish_ && --finish_->batches == 0 && finish_->event)
+      queue_.spare_events_[false].push_back(finish_->event);
     std::ranges::copy(marks_, std::back_inserter(queue_.spare_events_[true]));
   }
 
@@ -81,7 +83,7 @@ class Queue::Batch final : public Submission {
     Context::Scope scope(queue_.context_);
     const auto start = std::chrono::steady_clock::now();
     for (;;) {
-      const Result result = api.cuEventQuery(done_);
+      const Result result = query();
       if (result != Result::not_ready) {
         end(result);
         return true;
@@ -111,8 +113,25 @@ class Queue::Batch final : public Submission {
   }
 
  private:
+  Result query() {
+    {
+      const std::lock_guard lock(queue_.mutex_);
+      if (finish_->reached) return Result::success;
+      try {
+        if (!finish_->event) queue_.close_finish();
+      } catch (const Error&) {
+        return api.cuStreamSynchronize(queue_.context_.stream());  // Which tells of a fault.
+      }
+    }
+    const Result result = api.cuEventQuery(finish_->event);
+    const std::lock_guard lock(queue_.mutex_);
+    finish_->reached |= result == Result::success;
+    return result;
+  }
+
   void commit(SubmitOptions options) {
     try {
+      if (!options.brief) queue_.close_finish();
       const auto* graph = static_cast<const Graph*>(options.graph);
       bool logs;
       if (graph && graph->executable()) {
@@ -122,7 +141,7 @@ class Queue::Batch final : public Submission {
         logs = encode(options.timed);
       }
       if (logs) log_ = queue_.log_.collect();
-      done_ = queue_.record(false);
+      finish_ = queue_.finish(options.brief);
     } catch (const std::exception& error) {
       error_ = current_ ? name_of(*current_) + ": " + error.what() : error.what();
       // Lets what was queued finish, and tells whether the true cause is a fault on the device.
@@ -221,7 +240,7 @@ class Queue::Batch final : public Submission {
   Queue& queue_;
   const CommandList& list_;
   const Command* current_ = nullptr;  ///< The one being encoded.
-  Event done_ = nullptr;
+  std::shared_ptr<Finish> finish_;
   std::vector<Event> marks_;  ///< Before the first command and after each, if the batch is timed.
   std::unique_ptr<Allocation> log_;
   Spills spills_;
@@ -256,6 +275,22 @@ void Queue::order(Stream other, bool leads) {
   const std::lock_guard lock(mutex_);
   spare_events_[false].push_back(event);
   check(result, "order two streams");
+}
+
+std::shared_ptr<Queue::Finish> Queue::finish(bool brief) {
+  const std::lock_guard lock(mutex_);
+  if (!open_finish_) open_finish_ = std::make_shared<Finish>();
+  const std::shared_ptr<Finish> joined = open_finish_;
+  if (!brief || joined->batches + 1 >= kMostSharingFinish) close_finish();
+  ++joined->batches;
+  return joined;
+}
+
+void Queue::close_finish() {
+  const std::lock_guard lock(mutex_);
+  if (!open_finish_) return;
+  open_finish_->event = record(false);
+  open_finish_ = nullptr;
 }
 
 Event Queue::record(bool timed, Stream stream) {

@@ -20,6 +20,17 @@ class Queue {
  private:
   class Batch;
 
+  /// The end of a batch. Brief ones share it, as an event costs nearly as much as a launch.
+  struct Finish {
+    Event event = nullptr;  ///< Recorded when enough share it, or when one is asked about.
+    int batches = 0;        ///< That have it and are not destroyed.
+    bool reached = false;
+  };
+
+  /// Joins the batch that was just queued to an end.
+  std::shared_ptr<Finish> finish(bool brief);
+  /// Records the end that brief batches are joining, if there is one.
+  void close_finish();
   /// Records a pooled event, by default on our stream.
   Event record(bool timed, Stream stream = nullptr);
   /// The message for a failure that the device reported. With `mutex_` held.
@@ -32,7 +43,8 @@ class Queue {
   std::unique_ptr<Allocation>
       groups_;  ///< Where the counts of an indirect dispatch reach the host.
 
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;
+  std::shared_ptr<Finish> open_finish_;
   std::vector<Event> spare_events_[2];  ///< Untimed, and timed.
   std::vector<const CommandList*> unfinished_;
   std::string lost_;  ///< Why the context is lost; empty while it is not.

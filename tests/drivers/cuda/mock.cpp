@@ -172,7 +172,7 @@ IN_CONTEXT(cuStreamSynchronize, (Stream))
 IN_CONTEXT(cuStreamWaitEvent, (Stream, Event, unsigned), trace("wait for event"))
 IN_CONTEXT(cuEventCreate, (Event* event, unsigned), trace("event"); *event = new EventObject)
 IN_CONTEXT(cuEventDestroy_v2, (Event event), delete event)
-IN_CONTEXT(cuEventRecord, (Event event, Stream), *event = {3, clock_milliseconds})
+IN_CONTEXT(cuEventRecord, (Event event, Stream), trace("record"); *event = {3, clock_milliseconds})
 IN_CONTEXT(cuEventQuery, (Event event), if (event->busy_queries-- > 0) return Result::not_ready)
 IN_CONTEXT(cuEventElapsedTime, (float* time, Event first, Event second), *time = second->milliseconds - first->milliseconds)
 

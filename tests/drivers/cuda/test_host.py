@@ -324,5 +324,6 @@ def test_a_call_on_another_librarys_array_is_ordered_with_its_stream(mocked):
     """)
     order = [call for call in trace.calls if call in ("launch", "wait for event")]
     assert order == ["launch"] * 20 + ["wait for event", "launch", "wait for event"]
+    assert trace.calls.count("record") < 16
     address = int.from_bytes(trace.launches[-1]["arguments"][0], "little")
     assert address == int(trace.printed[0])
