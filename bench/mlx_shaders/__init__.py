@@ -143,7 +143,7 @@ def quantised(mlx: Shaders) -> Iterator[Case]:
         blocks = np.concatenate([scales.view(np.uint8), stored], -1).reshape(columns, -1)
         weights = ops.Weights(blocks, f"Q{bits}_0", device=mlx.device)
         (x,) = _normal(_FLOAT, (rows, depth))
-        ours = _ours(mlx, partial(ops.matmul, weights), x)
+        ours = _ours(mlx, partial(ops.matvec if rows == 1 else ops.matmul, weights), x)
         theirs = mlx.quantised(x.astype(_HALF), codes.reshape(columns, -1), scales, bits)
         yield f"{bits} bits, {rows} x {depth} x {columns}", ours, theirs
 

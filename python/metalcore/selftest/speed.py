@@ -103,7 +103,7 @@ def _quantised(tokens: int, size: int) -> Case:
         parts = scales[..., None].view(np.uint8), codes[..., :16] | codes[..., 16:] << 4
         weights = ops.Weights(np.concatenate(parts, -1).reshape(size, -1), "Q4_0", device=device)
         rows = xp.asarray(x, device=device)
-        return lambda: ops.matmul(weights, rows)
+        return lambda: (ops.matvec if tokens == 1 else ops.matmul)(weights, rows)
 
     def theirs(mx: Any) -> Work:
         codes, scales, x = inputs()
