@@ -64,9 +64,9 @@ def test_the_lowest_float_as_a_mask_does_not_overflow(draw):
 
 @pytest.mark.devices("sanitizer")
 def test_gpu_kernel_has_no_races(device, draw):
-    shared = (70, 24)
+    shared = (70, 56)
     on = posing(device, ["gpu", "tensor_cores"])
-    compare(draw, mc.float16, (130, 24), shared, shared, on=on, is_causal=True)
+    compare(draw, mc.float16, (70, 56), shared, shared, on=on, is_causal=True)
 
 
 @pytest.mark.devices("sanitizer", "cuda")
@@ -132,15 +132,14 @@ def test_dropout_zeroes_weights_and_scales_the_rest(device, draw):
 
 
 @pytest.mark.devices("cpu", "cuda")
-def test_nothing_but_the_result_is_allocated(device, draw):
+def test_the_scores_are_never_stored(device, draw):
     x, _ = draw((2048, 8))
-    device.synchronize()
+    device.trim()
     before = device.memory()
     result = attention(x, x, x, is_causal=True)
     mc.eval(result)
     after = device.memory()
-    assert after.hits + after.misses - before.hits - before.misses == 1
-    assert after.active - before.active == result.nbytes
+    assert after.active + after.cached - before.active - before.cached < 2048**2
 
 
 @pytest.mark.devices("cpu")

@@ -140,7 +140,7 @@ struct Block {
     rows = count;
     end = row(count - 1).end;
     begin = min(row(0).begin, end);
-    const uint each = (gemm::divide(end - begin, how.splits) + 64) & ~63u;
+    const uint each = (gemm::divide(max(end - begin, 1u) - 1, how.splits) + 64) & ~63u;
     begin += min(split * each, end - begin);
     end = begin + min(each, end - begin);
   }

@@ -25,8 +25,11 @@ enum : uint {
   kWide = HEAD / 16,
   kLong = KEYS / 16,
   kRun = 16 / sizeof(Operand),
-  kPitch = HEAD + kRun,
+  kQueryPitch = HEAD + kRun,
 };
+
+// Tiles have 16 rows only where copies run in the background.
+using Staged = StagedRows<Operand, HEAD, TILE_ROWS == 16>;
 
 // A row's reference may lie this far below its largest score, so that it seldom moves.
 constant constexpr float kSlack = 4;
@@ -50,7 +53,7 @@ METAL_FUNC void stage(attention::Entries entries, uint start, uint end, uint dep
       const uint feature = (rank % across + j * across) * kRun;
       if (runs % across && feature >= HEAD) continue;
       const bool inside = start + row < end && feature < depth;
-      threadgroup Operand* const to = piece + row * kPitch + feature;
+      threadgroup Operand* const to = piece + Staged::offset(row, feature);
 #if QUANTISED
       auto run = gemm::Run<half, 8>::zeros();
       if (inside) {
@@ -198,9 +201,9 @@ METAL_FUNC void await_copies() {
 [[max_total_threads_per_threadgroup(32 * SIMDGROUPS)]] kernel void attention_tiles(
     ATTENTION_PARAMETERS, ATTENTION_BY_GROUP) {
   const uint3 position = ATTENTION_GROUP;
-  threadgroup uint4 memory[(PIECES * KEYS + STAGED * kRows) * kPitch / kRun];
+  constexpr uint piece = KEYS * Staged::pitch, to_values = PIECES > 1 ? piece : 0;
+  threadgroup uint4 memory[(PIECES * piece + STAGED * kRows * kQueryPitch) / kRun];
   threadgroup Operand* const pieces = reinterpret_cast<threadgroup Operand*>(memory);
-  constexpr uint piece = KEYS * kPitch, to_values = PIECES > 1 ? piece : 0;
 
   // Under a causal mask the last rows take longest, so they start first.
   const uint index = how.blocks - 1 - position.x, lane = rank % 32;
@@ -213,7 +216,7 @@ METAL_FUNC void await_copies() {
   }
 
   const uint own = simd_broadcast(rank / 32, 0) * kOwn;
-  threadgroup Operand* const queries = pieces + (PIECES * KEYS + STAGED * own) * kPitch;
+  threadgroup Operand* const queries = pieces + PIECES * piece + STAGED * own * kQueryPitch;
   Part parts[PARTS];
   Tile<Operand> held[PARTS][kWide];
   EACH(p, PARTS) {
@@ -221,7 +224,7 @@ METAL_FUNC void await_copies() {
     parts[p].load(block, held[p], lane);
     if (STAGED) {
       EACH(d, kWide)
-      tile_store_aligned(held[p][d], queries + TILE_ROWS * p * kPitch + 16 * d, kPitch);
+      tile_store_aligned(held[p][d], queries + TILE_ROWS * p * kQueryPitch + 16 * d, kQueryPitch);
     }
   }
   // All of this SIMD group's rows see the keys from the first of these to the second, and none sees
@@ -252,13 +255,13 @@ METAL_FUNC void await_copies() {
         Tile<Operand> left[PARTS];
         EACH(p, PARTS) {
           if (STAGED)
-            tile_load_aligned(left[p], queries + TILE_ROWS * p * kPitch + 16 * d, kPitch);
+            tile_load_aligned(left[p], queries + TILE_ROWS * p * kQueryPitch + 16 * d, kQueryPitch);
           else
             left[p] = held[p][d];
         }
         EACH(j, kLong) {
           RightTile<Operand> right;
-          tile_load_aligned(right, keys + 16 * j * kPitch + 16 * d, kPitch, true);
+          tile_load_staged<Staged>(right, keys, 16 * j, 16 * d, true);
           EACH(p, PARTS) tile_multiply_accumulate(parts[p].scores[j], left[p], right);
         }
       }
@@ -294,7 +297,7 @@ METAL_FUNC void await_copies() {
         EACH(p, PARTS) weights[p] = tile_cast<Operand>(parts[p].scores[j]);
         EACH(d, kWide) {
           RightTile<Operand> right;
-          tile_load_aligned(right, values + 16 * j * kPitch + 16 * d, kPitch);
+          tile_load_staged<Staged>(right, values, 16 * j, 16 * d);
           EACH(p, PARTS) tile_multiply_accumulate(parts[p].sums[d], weights[p], right);
         }
       }

@@ -10,7 +10,8 @@
 //   line(outer)   past the end it may stand for any line, since those sums are dropped
 //   step(depth)   past the end it must load zeros
 //
-// Only the Tiles engine with STAGES uses `holds`, `address` and `overlaps`, to copy runs unseen.
+// Only the Tiles engine with STAGES uses `holds`, `address`, `overlaps`, `outers` and `depths`, to
+// copy runs unseen.
 //
 // An epilogue has the members of Store. Engines call it only inside the result.
 #pragma once

@@ -4,19 +4,21 @@
 
 #include <metalcore/gemm/operands.h>
 #include <metalcore/matrix/copies.h>
+#include <metalcore/matrix/rows.h>
 
 namespace gemm {
 
-template <typename Operand, uint Outer, uint Depth, uint Threads>
+template <typename Operand, uint Outer, uint Depth, uint Threads, bool Copied = false>
 struct Stager {
   using T = typename Operand::Element;
+  using Rows = StagedRows<T, Operand::along_depth ? Depth : Outer, Copied>;
   enum : uint {
     along_depth = Operand::along_depth,
     width = Operand::width,
     // A piece lies as `height` rows of `length` elements, the way its runs do.
     length = along_depth ? Depth : Outer,
     height = along_depth ? Outer : Depth,
-    pitch = length + 16 / sizeof(T),
+    pitch = Rows::pitch,
     size = height * pitch,
     rows_at_once = Threads / (length / width),
     count = (height + rows_at_once - 1) / rows_at_once,
@@ -27,10 +29,12 @@ struct Stager {
   Run<T, width> runs[count];
   uint along;
   uint across;
+  uint first_outer;
 
   Stager(const thread Operand& operand, uint outer, uint index) thread
       : along(index % (length / width) * width),
-        across(index / (length / width)) {
+        across(index / (length / width)),
+        first_outer(outer) {
 #pragma unroll
     for (uint i = 0; i < (along_depth ? uint(count) : 1u); ++i) {
       lines[i] = operand.line(outer + (along_depth ? across + i * rows_at_once : along));
@@ -50,11 +54,11 @@ struct Stager {
     }
   }
 
-  // As [height, pitch].
+  // As `Rows`.
   void put(threadgroup T* piece) const thread {
 #pragma unroll
     for (uint i = 0; i < count; ++i) {
-      if (holds(i)) runs[i].stage(piece + (across + i * rows_at_once) * pitch + along);
+      if (holds(i)) runs[i].stage(piece + Rows::offset(across + i * rows_at_once, along));
     }
   }
 
@@ -67,10 +71,13 @@ struct Stager {
       const auto line = lines[along_depth ? i : 0];
       const auto step = operand.step(depth + (along_depth ? along : row));
       if (!holds(i)) continue;
+      // Most of a thin piece may lie past the end, and every threadgroup would read one line for
+      // it.
+      const bool spare = along_depth && Outer <= 32 && first_outer + row >= operand.outers;
       copy_begin<bool(Operand::overlaps)>(
-          reinterpret_cast<threadgroup Bits*>(piece + row * pitch + along),
+          reinterpret_cast<threadgroup Bits*>(piece + Rows::offset(row, along)),
           reinterpret_cast<device const Bits*>(operand.address(line, step)),
-          operand.holds(line, step));
+          operand.holds(line, step) && !spare);
     }
   }
 
@@ -91,11 +98,6 @@ struct Stager {
             Sum(runs[i].get(e));
       }
     }
-  }
-
-  // Where element (outer, depth) is after `put`.
-  static uint offset(uint outer, uint depth) {
-    return along_depth ? outer * pitch + depth : depth * pitch + outer;
   }
 };
 

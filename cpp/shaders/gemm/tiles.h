@@ -24,13 +24,14 @@ struct Tiles {
     parts = Rows / PartRows * (Columns / PartColumns),
     threads = parts * SLICES * 32,
     step = 16 * SLICES,
+    turns = Depth / step,
     down = PartRows / 16,
     across = PartColumns / 16,
     strip_pitch = PartColumns + 8,
     strip_size = 16 * strip_pitch,
   };
-  using A = Stager<Left, Rows, Depth, threads>;
-  using B = Stager<Right, Columns, Depth, threads>;
+  using A = Stager<Left, Rows, Depth, threads, STAGES != 0>;
+  using B = Stager<Right, Columns, Depth, threads, STAGES != 0>;
   enum : uint {
     piece = uint(A::size) + uint(B::size),
     ring = STAGES ? STAGES : 2,
@@ -39,25 +40,112 @@ struct Tiles {
     scratch_bytes = operand_bytes > strip_bytes ? operand_bytes : strip_bytes,
   };
 
-  static METAL_FUNC void fetch(thread A& a, thread B& b, const thread Left& left,
-                               const thread Right& right, uint depth) {
+  // What a SIMD group multiplies in one turn.
+  struct Factors {
+    Tile<T> rows[down];
+    RightTile<T> columns[across];
+
+    void load(threadgroup const T* from, uint row, uint column, uint k) thread {
+#pragma unroll
+      for (uint i = 0; i < down; ++i) {
+        const uint outer = row + 16 * i;
+        tile_load_staged<typename A::Rows>(rows[i], from, A::along_depth ? outer : k,
+                                           A::along_depth ? k : outer, !A::along_depth);
+      }
+#pragma unroll
+      for (uint j = 0; j < across; ++j) {
+        const uint outer = column + 16 * j;
+        tile_load_staged<typename B::Rows>(columns[j], from + A::size, B::along_depth ? outer : k,
+                                           B::along_depth ? k : outer, B::along_depth);
+      }
+    }
+
+    void add_to(thread Tile<float>* sums) const thread {
+#pragma unroll
+      for (uint n = 0; n < down * across; ++n)
+        tile_multiply_accumulate(sums[n], rows[n / across], columns[n % across]);
+    }
+  };
+
+  // `corner` is the row, the column and the depth at which a SIMD group starts in a piece.
+#if STAGES
+  // A turn's factors are loaded during the turn before, across the end of a piece too.
+  static METAL_FUNC void sum(thread Tile<float>* sums, const thread Left& left,
+                             const thread Right& right, Block block, uint index, uint3 corner,
+                             threadgroup T* pieces) {
+    static_assert(turns % 2 == 0, "two sets of factors take turns");
+    const A a(left, block.row, index);
+    const B b(right, block.column, index);
+#pragma unroll 1
+    for (uint i = 0; i < ring - 1; ++i) {
+      if (block.begin + i * Depth < block.end) {
+        a.copy(left, block.begin + i * Depth, pieces + i * piece);
+        b.copy(right, block.begin + i * Depth, pieces + i * piece + A::size);
+      }
+      copies_commit();
+    }
+    copies_wait<ring - 2>();
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    Factors factors[2];
+    factors[0].load(pieces, corner.x, corner.y, corner.z);
+    uint current = 0, spent = (ring - 1) * piece;
+#pragma unroll 1
+    for (uint depth = block.begin; depth < block.end; depth += Depth) {
+      // Past the end of a split there are only zeros to copy, and nothing is read.
+      const uint next = depth + (ring - 1) * Depth, ahead = next < block.end ? next : left.depths;
+#pragma unroll
+      for (uint turn = 0; turn < turns; ++turn) {
+        if (turn == turns - 1) {
+          copies_wait<ring - 2>();
+          threadgroup_barrier(mem_flags::mem_threadgroup);
+          spent = current;
+          current = current == (ring - 1) * piece ? 0 : current + piece;
+        }
+        factors[(turn + 1) % 2].load(pieces + current, corner.x, corner.y,
+                                     corner.z + (turn + 1) % turns * step);
+        if (turn == 0) a.copy(left, ahead, pieces + spent);
+        if (turn == (turns > 2 && ring > 2 ? 1 : 0)) {
+          b.copy(right, ahead, pieces + spent + A::size);
+          copies_commit();
+        }
+        factors[turn % 2].add_to(sums);
+      }
+    }
+    copies_wait<0>();
+  }
+#else
+  static METAL_FUNC void sum(thread Tile<float>* sums, const thread Left& left,
+                             const thread Right& right, Block block, uint index, uint3 corner,
+                             threadgroup T* pieces) {
+    A a(left, block.row, index);
+    B b(right, block.column, index);
+    a.fetch(left, block.begin);
+    b.fetch(right, block.begin);
+    refill(a, b, left, right, block.begin + Depth, pieces);
+    uint current = 0;
+    for (uint depth = block.begin; depth < block.end; depth += Depth, current ^= 1) {
+      threadgroup_barrier(mem_flags::mem_threadgroup);
+#pragma unroll
+      for (uint turn = 0; turn < turns; ++turn) {
+        Factors factors;
+        factors.load(pieces + current * piece, corner.x, corner.y, corner.z + turn * step);
+        // Here the stores hide behind products, and the loads have a whole piece to arrive.
+        if (turn == (turns > 1 ? 1 : 0))
+          refill(a, b, left, right, depth + 2 * Depth, pieces + (current ^ 1) * piece);
+        factors.add_to(sums);
+      }
+    }
+  }
+
+  // Fills a piece with what was last fetched, and fetches again from `depth`.
+  static METAL_FUNC void refill(thread A& a, thread B& b, const thread Left& left,
+                                const thread Right& right, uint depth, threadgroup T* to) {
+    a.put(to);
+    b.put(to + A::size);
     a.fetch(left, depth);
     b.fetch(right, depth);
   }
-
-  // Starts filling a piece. Without STAGES its values were fetched a turn ago.
-  static METAL_FUNC void refill(thread A& a, thread B& b, const thread Left& left,
-                                const thread Right& right, uint depth, threadgroup T* to) {
-#if STAGES
-    a.copy(left, depth, to);
-    b.copy(right, depth, to + A::size);
-    copies_commit();
-#else
-    a.put(to);
-    b.put(to + A::size);
-    fetch(a, b, left, right, depth + Depth);
 #endif
-  }
 
   template <bool AtEdge, typename Epilogue>
   static METAL_FUNC void store_run(threadgroup const float* strip, Product product, uint top,
@@ -84,17 +172,17 @@ struct Tiles {
   static METAL_FUNC void store_strip(threadgroup const float* strip, Product product, uint top,
                                      uint left, uint lane, const thread Epilogue& epilogue) {
     constexpr uint runs = 16 * PartColumns / Epilogue::width, lanes = 32 * SLICES;
-    constexpr uint turns = (runs + lanes - 1) / lanes;
+    constexpr uint each = (runs + lanes - 1) / lanes;
     if (runs < lanes && lane >= runs) return;
     if (top + 16 <= product.rows && left + PartColumns <= product.columns) {
       // With no branch between them, the epilogue's loads are all in flight at once.
 #pragma unroll 8
-      for (uint i = 0; i < turns; ++i)
+      for (uint i = 0; i < each; ++i)
         store_run<false>(strip, product, top, left, lanes * i + lane, epilogue);
       return;
     }
 #pragma unroll 1
-    for (uint i = 0; i < turns; ++i)
+    for (uint i = 0; i < each; ++i)
       store_run<true>(strip, product, top, left, lanes * i + lane, epilogue);
   }
 
@@ -113,58 +201,13 @@ struct Tiles {
     const uint slice = SLICES > 1 ? index / 32 / parts : 0;
     const uint part_row = part / (Columns / PartColumns) * PartRows;
     const uint part_column = part % (Columns / PartColumns) * PartColumns;
-    threadgroup T* const pieces = reinterpret_cast<threadgroup T*>(scratch);
 
-    Tile<float> sums[down][across];
+    Tile<float> sums[down * across];
 #pragma unroll
-    for (uint i = 0; i < down; ++i) {
-#pragma unroll
-      for (uint j = 0; j < across; ++j) sums[i][j] = filled_tile<float>(0);
-    }
+    for (uint n = 0; n < down * across; ++n) sums[n] = filled_tile<float>(0);
+    sum(sums, left, right, block, index, uint3(part_row, part_column, 16 * slice),
+        reinterpret_cast<threadgroup T*>(scratch));
 
-    A a(left, block.row, index);
-    B b(right, block.column, index);
-    if (!STAGES) fetch(a, b, left, right, block.begin);
-#pragma unroll 1
-    for (uint i = 0; i < ring - 1; ++i) {
-      refill(a, b, left, right, block.begin + i * Depth, pieces + i * piece);
-    }
-    uint current = 0, spent = ring - 1;
-    for (uint depth = block.begin; depth < block.end; depth += Depth) {
-      if (STAGES) copies_wait<ring - 2>();
-      threadgroup_barrier(mem_flags::mem_threadgroup);
-      threadgroup const T* const now = pieces + current * piece;
-#pragma unroll
-      for (uint turn = 0; turn < Depth / step; ++turn) {
-        const uint k = turn * step + 16 * slice;
-        Tile<T> rows[down];
-        RightTile<T> columns[across];
-#pragma unroll
-        for (uint i = 0; i < down; ++i) {
-          tile_load_aligned(rows[i], now + A::offset(part_row + 16 * i, k), A::pitch,
-                            !A::along_depth);
-        }
-#pragma unroll
-        for (uint j = 0; j < across; ++j) {
-          tile_load_aligned(columns[j], now + A::size + B::offset(part_column + 16 * j, k),
-                            B::pitch, B::along_depth);
-        }
-        // Here the stores hide behind products, and the loads have a whole turn to arrive.
-        if (turn == (Depth > step && !STAGES ? 1 : 0)) {
-          refill(a, b, left, right, depth + (ring - 1) * Depth, pieces + spent * piece);
-        }
-#pragma unroll
-        for (uint i = 0; i < down; ++i) {
-#pragma unroll
-          for (uint j = 0; j < across; ++j)
-            tile_multiply_accumulate(sums[i][j], rows[i], columns[j]);
-        }
-      }
-      spent = current;
-      current = current == ring - 1 ? 0 : current + 1;
-    }
-
-    if (STAGES) copies_wait<0>();
     threadgroup_barrier(mem_flags::mem_threadgroup);
     threadgroup float* const strips = reinterpret_cast<threadgroup float*>(scratch);
     threadgroup float* const strip = strips + index / 32 * strip_size;
@@ -173,8 +216,7 @@ struct Tiles {
     for (uint i = 0; i < down; ++i) {
 #pragma unroll
       for (uint n = 0; n < down * across; ++n) {
-        if (n / across == i)
-          tile_store_aligned(sums[n / across][n % across], strip + 16 * (n % across), strip_pitch);
+        if (n / across == i) tile_store_aligned(sums[n], strip + 16 * (n % across), strip_pitch);
       }
       await_slices();
       store_strip(strips + part * strip_size, product, block.row + part_row + 16 * i,

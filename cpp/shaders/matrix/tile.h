@@ -13,7 +13,8 @@
 // Memory is threadgroup or device, row-major, with `stride` elements from row to row; `transposed`
 // says that it holds the transpose. Any alignment works. In an inner loop use tile_load_aligned and
 // tile_store_aligned, which take threadgroup rows that start on 16 bytes and so test nothing (a
-// stride of 16 n + 8 half elements also avoids bank conflicts).
+// stride of 16 n + 8 half elements also avoids bank conflicts), or tile_load_staged, which takes
+// the rows of rows.h.
 //
 // A lane holds 2 rows by 4 columns of a Tile. Which ones differs between devices: ask tile_row and
 // tile_column. Those two, tile_get and tile_set may be called by any lanes; everything else needs
@@ -22,6 +23,8 @@
 // A shader that is short of registers may define TILE_ROWS as 8. A Tile is then 8 x 16, two
 // simdgroup matrices on every device, and a lane holds only row 0. A RightTile stays 16 x 16.
 #pragma once
+
+#include <metalcore/matrix/rows.h>
 
 #include <metal_stdlib>
 using namespace metal;
@@ -82,6 +85,20 @@ inline void tile_load_aligned(thread RightTile<T>& tile, threadgroup const T* so
                               bool transposed = false) {
   mc_target::load_blocks<4>(tile.blocks, source, stride, transposed != (sizeof(T) == 2), true,
                             sizeof(T) == 2);
+}
+
+template <typename Rows, typename T>
+inline void tile_load_swizzled(thread Tile<T>& tile, threadgroup const T* top, uint column,
+                               bool transposed) {
+  mc_target::load_blocks<4, true>(tile.blocks, top + (column & ~63u), uint(Rows::pitch), transposed,
+                                  true, false, column & 63);
+}
+
+template <typename Rows, typename T>
+inline void tile_load_swizzled(thread RightTile<T>& tile, threadgroup const T* top, uint column,
+                               bool transposed) {
+  mc_target::load_blocks<4, true>(tile.blocks, top + (column & ~63u), uint(Rows::pitch),
+                                  !transposed, true, true, column & 63);
 }
 
 template <typename T>
@@ -245,7 +262,33 @@ inline void tile_set(thread Tile<T>& tile, uint row, uint column, Value value) {
 // The four lanes of a row differ in bit 0 and in this one.
 inline ushort tile_row_lane_bit() { return 8; }
 
+// An element at a time, so only for checking the kernels of a device that copies in the background.
+template <typename Rows, typename AnyTile, typename T>
+inline void tile_load_swizzled(thread AnyTile& tile, threadgroup const T* top, uint column,
+                               bool transposed) {
+  constexpr uint count = sizeof(tile.blocks) / sizeof(tile.blocks[0]);
+  const uint lane = simd_prefix_exclusive_sum(1u);
+#pragma unroll
+  for (uint i = 0; i < 2 * count; ++i) {
+    const uint down = i / 2 % (count / 2) * 8 + tile_row(lane, 0);
+    const uint across = i / count * 8 + tile_column(lane, i % 2);
+    tile.blocks[i / 2].thread_elements()[i % 2] =
+        top[transposed ? Rows::offset(across, column + down) : Rows::offset(down, column + across)];
+  }
+}
+
 #endif
+
+// Loads the tile whose corner in memory is at a row and a column that are multiples of 16.
+template <typename Rows, typename AnyTile, typename T>
+inline void tile_load_staged(thread AnyTile& tile, threadgroup const T* rows, uint row, uint column,
+                             bool transposed = false) {
+  threadgroup const T* const top = rows + row * Rows::pitch;
+  if (Rows::swizzled)
+    tile_load_swizzled<Rows>(tile, top, column, transposed);
+  else
+    tile_load_aligned(tile, top + column, Rows::pitch, transposed);
+}
 
 // Converts in registers: a float sum into the left operand of the next product, say.
 template <typename To, typename From>

@@ -91,6 +91,22 @@ def test_each_block_of_a_macs(device, monkeypatch, shape):
     check(ours, mc.float16, (40, 200), (200, 72), ("plain", "transposed"))
 
 
+@pytest.mark.devices("sanitizer", "cuda")
+@pytest.mark.parametrize(
+    ("shape", "left"),
+    [
+        (tiling.Shape(tiling.TILES, 64, 64, 64, 32, 32, stages=2), "transposed"),
+        (tiling.Shape(tiling.TILES, 48, 32, 64, 48, 16, stages=3, slices=2), "plain"),
+    ],
+    ids=["square", "sliced"],
+)
+def test_blocks_that_are_copied_in_the_background(device, monkeypatch, shape, left):
+    monkeypatch.setattr(tiling, "STAGED_TILES", (shape,))
+    ours = posing(device, ["gpu", "tensor_cores"], ["vendor_gemm"])
+    layouts = left, "plain" if left == "transposed" else "transposed"
+    check(ours, mc.float16, (56, 200), (200, 40), layouts)
+
+
 @pytest.mark.devices("cuda")
 @pytest.mark.parametrize("pose", ["none", "apple"])
 @pytest.mark.parametrize("dtype", [mc.float16, mc.float32], ids=str)

@@ -103,17 +103,20 @@ MC_INLINE void store_blocks(const Pair<T>* blocks, T* destination, Index stride,
 }
 
 // Loads one block or four, in the native layout. `aligned` promises threadgroup rows that start on
-// 16 bytes. `by_rows` numbers the blocks across and then down.
-template <uint Count, class T, class Index>
+// 16 bytes. `by_rows` numbers the blocks across and then down. Swizzled rows are those of
+// shaders/matrix/rows.h, and are read from their column `first`, which is below 64.
+template <uint Count, bool Swizzled = false, class T, class Index>
 MC_INLINE void load_blocks(Pair<T>* blocks, const T* source, Index stride, bool transposed,
-                           bool aligned = false, bool by_rows = false) {
+                           bool aligned = false, bool by_rows = false, uint first = 0) {
   if constexpr (sizeof(T) == 2) {
     if (aligned || (__isShared(source) && __builtin_expect(rows_aligned<16>(source, stride), 1))) {
       // Lane 8 * i + r gives the address of row r of block i, as it lies in memory.
       const uint lane = simd_lane() % (8 * Count), down = lane & 8, right = lane / 16 * 8;
-      const uint address = __cvta_generic_to_shared(source) +
-                           2 * ((lane % 8 + (transposed != by_rows ? right : down)) * uint(stride) +
-                                (transposed != by_rows ? down : right));
+      const uint row = lane % 8 + (transposed != by_rows ? right : down);
+      const uint column = transposed != by_rows ? down : right;
+      const uint address =
+          __cvta_generic_to_shared(source) +
+          2 * (row * uint(stride) + (Swizzled ? first ^ (column ^ lane % 8 * 8) : column));
 #define MC_LOAD_BLOCKS(kind)                                                                     \
   if constexpr (Count == 1) {                                                                    \
     asm volatile("ldmatrix.sync.aligned.m8n8.x1" kind ".shared.b16 {%0}, [%1];"                  \

@@ -20,6 +20,7 @@ _LONGEST_SUM = 1 << 15
 _UNKNOWN_UNITS = 16
 _LEAST_FITTED, _LEAST_TUNED = 1 << 20, 1 << 24
 """Multiply-adds. Under these, a block of its own is not worth compiling, and then not timing."""
+_MOST_RIVALS = 4
 _FEW_ROWS = 40
 """Up to this many, packing a CPU's right operand costs more than it saves."""
 
@@ -82,11 +83,16 @@ class Shape(NamedTuple):
         if self.engine == REGISTERS:
             return 2 * self.depth * (self.rows + self.columns + 8) * problem.sum_bytes
         size = problem.element_bytes
-        pieces = (self.stages or 2) * sum(
-            outer * self.depth * size + 16 * (outer if access.along_depth else self.depth)
-            for outer, access in ((self.rows, problem.left), (self.columns, problem.right))
-        )
-        return max(pieces, 2 * self.threads * (self.part_columns + 8))
+        piece = 0
+        for outer, access in (self.rows, problem.left), (self.columns, problem.right):
+            height, length = (outer, self.depth) if access.along_depth else (self.depth, outer)
+            piece += height * (length * size + (0 if self.stages and length % 64 == 0 else 16))
+        return max((self.stages or 2) * piece, 2 * self.threads * (self.part_columns + 8))
+
+    def fits(self, device: Device, problem: GemmProblem) -> bool:
+        """Its threads must cover whole rows of a piece."""
+        whole = problem.left.along_depth or self.threads % (self.rows // problem.left.width) == 0
+        return whole and self.memory(problem) <= device.limits.max_threadgroup_memory
 
 
 class Tiling(NamedTuple):
@@ -109,7 +115,10 @@ class Tiling(NamedTuple):
 
 STAGED_TILES = (
     Shape(TILES, 128, 256, 64, 64, 64, 1, 1450, stages=3),
-    Shape(TILES, 128, 128, 64, 64, 64, 2, 1135, stages=2),
+    Shape(TILES, 96, 256, 64, 48, 64, 1, 1350, stages=3),
+    Shape(TILES, 128, 128, 64, 64, 64, 2, 1135, stages=3),
+    Shape(TILES, 96, 128, 64, 48, 32, 2, 1050, stages=3),
+    Shape(TILES, 256, 64, 64, 64, 64, 2, 1000, stages=2),
     Shape(TILES, 128, 64, 64, 64, 32, 3, 900, stages=2),
     Shape(TILES, 64, 64, 64, 32, 32, 4, 700, stages=3),
     Shape(TILES, 32, 32, 256, 32, 32, 2, 400, stages=3, slices=4),
@@ -273,7 +282,7 @@ def _ranked(device: Device, problem: GemmProblem) -> tuple[list[Shape], int]:
         adding = _DISPATCH + _PARTIAL * splits * batches * rows * columns if splits > 1 else 0
         return turns * max(each * turn, rounds * (turn + _STALL)) + adding
 
-    fitting = [s for s in shapes if s.memory(problem) <= device.limits.max_threadgroup_memory]
+    fitting = [s for s in shapes if s.fits(device, problem)]
     choices = ((s, round_up(divide_up(depth, n), s.depth)) for s in fitting for n in _SPLITS)
     best, split_depth = min(choices, key=time)
     whole = split_depth >= depth
@@ -282,7 +291,7 @@ def _ranked(device: Device, problem: GemmProblem) -> tuple[list[Shape], int]:
         for s in fitting
         if s != best and s.slices == best.slices and (whole or split_depth % s.depth == 0)
     ]
-    return [best, *sorted(others, key=lambda s: time((s, split_depth)))[:3]], split_depth
+    return [best, *sorted(others, key=lambda s: time((s, split_depth)))[:_MOST_RIVALS]], split_depth
 
 
 def in_blocks(problem: GemmProblem, shape: Shape, split_depth: int) -> Tiling:
