@@ -56,10 +56,10 @@ namespace gemm {
 // scales, and keeps them as codes until it stages them.
 template <typename F, uint Outer, uint Depth, uint Threads>
 struct Stager<WeightsOf<F, false>, Outer, Depth, Threads> {
+  using Rows = StagedRows<ELEMENT, Depth, false>;
   enum : uint {
     along_depth = 1,
-    pitch = Depth + 8,
-    size = Outer * pitch,
+    size = Outer * Rows::pitch,
     length = Outer * Depth / Threads,
     count = length / 16,
   };
@@ -90,7 +90,8 @@ struct Stager<WeightsOf<F, false>, Outer, Depth, Threads> {
 
   void put(threadgroup ELEMENT* piece) const thread {
     using Decoder = llm::Decoder<F>;
-    threadgroup uint4* const to = reinterpret_cast<threadgroup uint4*>(piece + offset(row, along));
+    threadgroup uint4* const to =
+        reinterpret_cast<threadgroup uint4*>(piece + Rows::offset(row, along));
 #pragma unroll
     for (uint i = 0; i < count; ++i) {
       const half2 affine = inside ? affines[i] : half2(0);
@@ -98,8 +99,6 @@ struct Stager<WeightsOf<F, false>, Outer, Depth, Threads> {
       to[2 * i + 1] = Decoder::halves_of(uint2(codes[i].z, codes[i].w), affine);
     }
   }
-
-  static uint offset(uint outer, uint depth) { return outer * pitch + depth; }
 };
 
 }  // namespace gemm
