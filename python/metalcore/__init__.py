@@ -4,13 +4,19 @@
 import functools as _functools
 import importlib as _importlib
 import importlib.util as _importlib_util
+import sys as _sys
 import typing as _typing
 
 from metalcore.runtime import *
+from metalcore.submodules import AliasImporter as _AliasImporter
 
 __version__ = "0.1.0"
+_sys.meta_path.insert(0, _AliasImporter())
 
 if _typing.TYPE_CHECKING:
+    from numpy import polynomial as polynomial
+    from numpy import typing as typing
+
     from metalcore import integrations as integrations
     from metalcore import llm as llm
     from metalcore import nn as nn
@@ -20,6 +26,7 @@ if _typing.TYPE_CHECKING:
     from metalcore.array.namespace import *
     from metalcore.array.namespace import __array_api_version__ as __array_api_version__
     from metalcore.array.namespace import __array_namespace_info__ as __array_namespace_info__
+    from metalcore.array.routines import testing as testing
     from metalcore.transforms import *
 
     array = _asarray
@@ -45,7 +52,9 @@ else:
 
     def __dir__() -> list[str]:
         _load_arrays()
-        return sorted({*globals(), "integrations", "llm", "nn", "optim", "zk"})
+        return sorted(
+            {*globals(), "integrations", "llm", "nn", "optim", "polynomial", "testing", "zk"}
+        )
 
     @_functools.cache
     def _load_arrays() -> None:

@@ -4,6 +4,8 @@ Each call meets float64. `--exhaustive` runs every row of the tables, and adds o
 operands, NaN and empty arrays.
 """
 
+import inspect
+import io
 import pickle
 import re
 import warnings
@@ -71,6 +73,12 @@ xp.logaddexp.accumulate(v); xp.logical_or.accumulate(v > 0); xp.multiply.outer(m
 xp.minimum.reduceat(m, [0, 2], 1); xp.subtract.reduceat(v, [0, 3, 3]); np.add.reduceat(v, [1, 2]); np.median(m, 0)
 xp.cbrt(v); xp.float_power(v, 2); xp.heaviside(v, 0.5); xp.logaddexp2(v, v[::-1]); xp.divmod(v, 2); xp.modf(v)
 xp.frexp(v); xp.ldexp(v, i); xp.spacing(v); xp.fix(v); xp.degrees(v); xp.radians(v)
+xp.argmax(m, 1); xp.argmin(v); xp.average(t, (2, 0), abs(t[:, 0].T) + 1, True); xp.average(m, 1, returned=True)
+xp.nansum(m, 1, where=m > 0, initial=2); xp.nanstd(v, where=i > 0, ddof=1); xp.var(m, 1, mean=m[:, :1])
+xp.nan_to_num(v, False) is v; xp.take(v, 3 * i - 5, mode="wrap"); m.take([-1, 9], 1, mode="clip"); xp.triu(w)
+[xp.pad(m, (1, 2), how) for how in ("maximum", "minimum", "mean", "median", "linear_ramp")]
+xp.pad(v, 2, "reflect", reflect_type="odd"); xp.pad(m, 2, "linear_ramp", end_values=(5, -4)); xp.pad(v, 1, "mean", stat_length=2)
+xp.hstack([m, m], dtype="c16"); xp.meshgrid(v, w, copy=False); m.flat.__setitem__(slice(1, None, 2), [7, 8]) or m
 """
 FIXED = """
 [xp.quantile(v, [0, 0.1, 0.5, 2 / 7, 0.93, 1], method=how) for how in METHODS]
@@ -94,6 +102,9 @@ xp.sort(xp.roots([0, 1, -3, 2, 0])); xp.poly(s); xp.histogram(xp.arange(11) / 10
 xp.vectorize(lambda a, b: a if a > b else xp.sin(b))(m, m[0]); xp.vectorize(divmod)(i, 3)
 xp.vectorize(signature="(n)->()")(sum)(m); xp.require(m.T, "f4", ["C", "W"]).strides, xp.isfortran(m.T)
 xp.require(m, requirements="F").strides, m.T.flags.f_contiguous, xp.broadcast_to(v, (2, 7)).flags["WRITEABLE"]
+t.transpose(1, 2, 0).ravel("K"); m.T.flatten("A"); m.T.reshape(2, 6, order="A"); xp.unravel_index(i, (2, 3), "F")
+m.astype("f4", "F").strides, xp.asarray(m.T, order="C").strides, m[1].base.shape, m.base, m.tobytes("F")
+xp.lib.stride_tricks.as_strided(v, (3, 3), (16, 8)); xp.emath.sqrt(v); xp.emath.log(abs(v)); xp.emath.power(i, -2)
 """
 REFUSED = """
 xp.einsum("ij,jk", m, m); xp.einsum("i->j", v); xp.einsum("i1", m); xp.einsum("i", m); xp.einsum("ii", m)
@@ -102,12 +113,17 @@ xp.bincount(i - 3); xp.bincount(v); xp.percentile(v, 101); xp.quantile(v, 0.5, m
 xp.convolve(v, m); xp.interp(v, w, v); xp.digitize(v, [0, 2, 1]); xp.choose(i, [v, v]); xp.geomspace(0, 1)
 xp.maximum.reduce(v[:0]); xp.subtract.reduce(m, (0, 1)); xp.sin.reduce(v); xp.add.reduceat(v, [7])
 xp.add(v, i, casting="no"); xp.add(v, v, bogus=1); xp.zeros(2, order="X"); xp.insert(v, 9, 1); xp.block([v, [v]])
+xp.pad(v, 1, "edge", stat_length=1); xp.concatenate([v, v], dtype=int); xp.sum(v, a=v); xp.take(v, i, mode="x")
+xp.flip(v, out=v); m.setflags(write=False) or m.fill(0); xp.asarray(m.T, order="C", copy=False)
 """
 QUICK = """
 xp.median(m, 1); xp.einsum("ij,kj,k", m, m, w); xp.histogram(v); xp.bincount(i); xp.convolve(v, w)
 xp.interp(v, [-1, 0, 1], w); xp.sum(m, 1, where=m > 0, initial=2); xp.maximum.accumulate(v); xp.r_[v, 0]
 xp.float32(1.5), xp.int8(3.7), isinstance(v[0], xp.float64), v.dtype == xp.float64 != xp.float32
 xp.float32(v); xp.ndarray((2, 3), dtype=xp.int32).strides; setattr(m, "shape", (2, -1)) or m
+xp.clip(a=v, a_min=0, a_max=None); m.std(0, None, None, 1); xp.nanmedian(m, 1, w) is w; xp.eye(N=2, M=3)
+xp.linspace(start=0, stop=1, num=3); xp.arange(stop=3); xp.linalg.inv(a=s[:1, :1]); xp.zeros_like(v, subok=False)
+[0] * i[2], i[2] * (1,), float(v[0] + 1j), v[0].is_integer(), xp.finfo(float).tiny; xp.double(i); xp.argmax(v + 1j)
 """
 METHODS = """linear lower higher nearest midpoint inverted_cdf averaged_inverted_cdf closest_observation
 interpolated_inverted_cdf hazen weibull median_unbiased normal_unbiased""".split()  # noqa: SIM905
@@ -117,7 +133,6 @@ DIFFERENT = {
     ("empty", "xp.nanquantile("): "NumPy drops the axes of q",
     ("empty", 'xp.einsum("ii->i"'): "NumPy takes the diagonal of a matrix that is not square",
     ("empty", "xp.asfortranarray("): "NumPy's strides are 0",
-    ("c16", "xp.nanargm"): "argmax and argmin refuse complex numbers",
     ("c16", "xp.interp(v, [3"): "NumPy drops the imaginary part of x",
 }
 SHAPES = {"v": (7,), "w": (3,), "m": (3, 4), "s": (4, 4), "t": (2, 3, 4)}
@@ -210,6 +225,79 @@ def test_bad_input_raises_numpys_error(device, row):
     kind = next(k for k in (TypeError, ValueError, IndexError) if isinstance(theirs.value, k))
     with pytest.raises(kind):
         run(row, mc, {name: mc.asarray(x, device=device) for name, x in operands("f8").items()})
+
+
+def test_no_argument_of_numpys_is_taken_for_another():
+    """Where both functions take an argument by position, ours has no other use for its name."""
+    for theirs, ours in (np, mc), (np.linalg, mc.linalg), (np.fft, mc.fft):
+        for name in set(theirs.__all__) - {"save"}:  # Its third is metadata, and no bool.
+            try:
+                a, b = (inspect.signature(vars(m)[name]).parameters for m in (theirs, ours))
+            except (KeyError, TypeError, ValueError):
+                continue
+            places = ([k for k in p if p[k].kind <= p[k].POSITIONAL_OR_KEYWORD] for p in (a, b))
+            for number, (their, our) in enumerate(zip(*places, strict=False)):
+                assert their == our or ((not number or their not in b) and their != "out"), name
+
+
+def test_a_keyword_that_is_numpys_alone_is_refused(device):
+    with pytest.raises(TypeError, match="quantile: expected no weights"):
+        mc.quantile(mc.ones(3), 0.5, weights=[1, 2, 3], method="inverted_cdf")
+
+
+def test_submodules_can_be_imported_by_numpys_names(run_python):
+    run_python("""
+        import pickle
+        from metalcore.lib.stride_tricks import sliding_window_view
+        from metalcore.linalg import norm
+        from metalcore.polynomial.legendre import leggauss
+        from metalcore.typing import NDArray
+        import metalcore.random, metalcore.fft, metalcore.special, metalcore.testing
+        assert norm is mc.linalg.norm and leggauss is np.polynomial.legendre.leggauss
+        assert sliding_window_view is mc.lib.stride_tricks.sliding_window_view
+        assert pickle.loads(pickle.dumps([norm, mc.sum, mc.zeros])) == [norm, mc.sum, mc.zeros]
+        def annotated(x: NDArray[mc.float32], y: mc.ndarray[tuple], z: mc.float64 | None): ...
+    """)
+
+
+def test_numpys_assertions_take_arrays(device):
+    x = mc.asarray([1.0, 2.0])
+    mc.testing.assert_equal({"x": [x]}, {"x": [np.array([1.0, 2.0])]})
+    with pytest.raises(AssertionError):
+        mc.testing.assert_almost_equal(x, x[::-1])
+
+
+def test_a_strided_view_stays_within_its_array_and_refuses_overlapping_writes(device):
+    x, as_strided = mc.zeros(6), mc.lib.stride_tricks.as_strided
+    as_strided(x, (2, 2), (24, 8))[...] = 1
+    assert x.tolist() == [1, 1, 0, 1, 1, 0]
+    with pytest.raises(ValueError, match="read-only"):
+        as_strided(x, (3, 2), (8, 8))[0] = 2
+    for strides in (8,), (-8,):
+        with pytest.raises(ValueError, match="within the array"):
+            as_strided(x[2:], (5,), strides)
+
+
+def test_numpys_files_open_as_numpy_opens_them(device, tmp_path):
+    x, opened = mc.asarray([1.0, 2.0]), io.BytesIO()
+    mc.save(opened, x, allow_pickle=False)
+    np.save(opened, [3])
+    opened.seek(0)
+    assert [mc.load(opened, allow_pickle=True).tolist() for _ in "ab"] == [[1, 2], [3]]
+    mc.savez(tmp_path / "x.npz", x=x)
+    with mc.load(tmp_path / "x.npz") as archive:
+        assert archive.files == ["x"] and archive["x"].tolist() == [1, 2]
+    mc.save(tmp_path / "y", x)
+    with pytest.raises(FileNotFoundError, match="adds no suffix"):
+        mc.load(tmp_path / "y.npy")
+
+
+def test_labels_are_chosen_and_seeds_may_be_sequences(device):
+    assert mc.random.choice(["H", "T"], 3, p=[0, 1]).tolist() == ["T"] * 3
+    assert sorted(mc.random.permutation(["b", "a"])) == ["a", "b"]
+    seeds = [1, 2], mc.random.SeedSequence([1, 2]), [2, 1]
+    first, second, third = (mc.random.default_rng(seed).random().item() for seed in seeds)
+    assert first == second != third
 
 
 def test_ufuncs_say_what_they_are():

@@ -1,9 +1,12 @@
 """`metalcore.special` against SciPy."""
 
+import math
+
 import numpy as np
 import pytest
 
 import metalcore as mc
+from harness.comparison import assert_within, eps
 
 special = pytest.importorskip("scipy.special")
 
@@ -15,6 +18,7 @@ CASES = {
     "erf": (WIDE, 4, 0),
     "erfc": (WIDE[np.abs(WIDE) < 6], 32, 0),
     "erfinv": (UNIT, 16, 0),
+    "gamma": (WIDE, 128, 1e-30),
     "gammaln": (WIDE, 64, 1),
     "digamma": (WIDE, 256, 1),
     "i0": (WIDE, 32, 0),
@@ -30,13 +34,10 @@ CASES = {
 def check(device, name, dtype):
     inputs, epsilons, floor = CASES[name]
     x = inputs.astype(dtype)
-    got, allowed = (
-        getattr(mc.special, name)(mc.asarray(x, device=device)),
-        epsilons * np.finfo(dtype).eps,
-    )
-    assert got.dtype == dtype
-    expected = getattr(special, name)(x.astype("f8")).astype(dtype)
-    np.testing.assert_allclose(got.read(), expected, allowed, allowed * floor)
+    got, bound = getattr(mc.special, name)(mc.asarray(x, device=device)), epsilons * eps(dtype)
+    with np.errstate(over="ignore"):
+        expected = getattr(special, name)(x.astype("f8")).astype(dtype)
+    assert_within(got, expected, rtol=bound, atol=bound * floor)
 
 
 @pytest.mark.parametrize("name", ["erfinv", "gammaln"])
@@ -72,3 +73,20 @@ def test_logsumexp_and_xlogy_at_their_edges(device):
     np.testing.assert_allclose(
         mc.special.xlogy(mc.asarray(p, device=device), q), special.xlogy(p, q)
     )
+
+
+@pytest.mark.devices("cpu")
+def test_scipys_functions_run_on_the_device_or_say_how_to_run(device):
+    x = mc.asarray([1.0, 5, 21], device=device)
+    assert special.gamma(x).read().tolist() == [1, 24, math.factorial(20)]
+    with pytest.raises(TypeError, match=r"jv: .*x\.read\(\)"):
+        special.jv(2, x)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize("name", CASES)
+def test_derivatives_agree_with_differences_of_scipys_values(device, name):
+    x, theirs = np.linspace(0.1, 0.9, 5), getattr(special, name)
+    got = mc.grad(lambda x: getattr(mc.special, name)(x).sum())(mc.asarray(x, device=device))
+    assert_within(got, (theirs(x + 1e-6) - theirs(x - 1e-6)) / 2e-6, 1e-7)

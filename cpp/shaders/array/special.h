@@ -120,6 +120,30 @@ inline Real gammaln(Real x) {
 }
 
 template <typename Real>
+inline Real positive_gamma(Real x) {
+  Real product = Real(1);
+  if (x == math::floor(x) && x >= Real(1) && x < Real(24)) {
+    for (Real k = Real(2); k < x; k = k + Real(1)) product = product * k;
+    return product;
+  }
+  for (; x < Real(10); x = x + Real(1)) product = product * x;
+  // In halves, since the whole power overflows before the result does.
+  const Real root = math::pow(x, (x - ratio<Real>(1, 2)) / Real(2));
+  if (math::isinf(root)) return root;
+  const Real rest = math::sqrt(Real(2) * pi<Real>()) * math::exp(x * bernoulli_tail(x, 0));
+  return root * math::exp(-x) * rest * root / product;
+}
+
+template <typename Real>
+inline Real gamma(Real x) {
+  if (!(x < Real(0))) return positive_gamma(x);
+  if (x == math::floor(x)) return math::not_a_number<Real>();
+  const Real half_nearest = math::round(x) / Real(2);
+  const Real turn = half_nearest == math::floor(half_nearest) ? -pi<Real>() : pi<Real>();
+  return turn / math::sin(half_turns(x)) / (x * positive_gamma(-x));
+}
+
+template <typename Real>
 inline Real digamma(Real x) {
   Real sum = Real(0);
   if (x < Real(0)) {

@@ -13,20 +13,17 @@ class _Package(ModuleType):
 
     def __call__(
         self,
-        obj: Any,
-        /,
+        object: Any,
         dtype: Any = None,
         *,
         copy: Any = True,
         order: str = "K",
+        subok: bool = False,
         ndmin: int = 0,
         device: Any = None,
     ) -> Any:
-        made = asarray(obj, dtype=dtype, device=device, copy=copy)
-        made = made[*[None] * (ndmin - made.ndim), ...] if ndmin > made.ndim else made
-        if copy is False and order == "F" and not made.T.contiguous:
-            raise ValueError("array: expected an order that needs no copy with copy=False, got 'F'")
-        return made._in_order("array", order)
+        made = asarray(object, dtype, None if order == "K" else order, device=device, copy=copy)
+        return made[*[None] * (ndmin - made.ndim), ...] if ndmin > made.ndim else made
 
 
 methods.attach()

@@ -96,7 +96,13 @@ def from_host(name: str, obj: Any, dtype: DType | None, device: Device | str | N
 
 
 def asarray(
-    obj: Any, /, dtype: Any = None, *, device: Device | str | None = None, copy: bool | None = None
+    obj: Any,
+    /,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: Device | str | None = None,
+    copy: bool | None = None,
 ) -> Array:
     """An array of the values of `obj`, which keep their dtype if they have one.
 
@@ -104,6 +110,11 @@ def asarray(
     the device can. An array, or a `Buffer`, is copied only if it must be or `copy=True`. A scalar
     becomes a new 0-d array.
     """
+    if order is not None:
+        made = asarray(obj, dtype, device=device, copy=copy)
+        if (ordered := made._in_order("asarray", order)) is not made and copy is False:
+            raise ValueError(f"asarray: expected an array in order {order!r} with copy=False")
+        return ordered
     if type(obj) is Array and dtype is None and device is None and not copy and not obj._scalar:
         return obj
     wanted = None if dtype is None else dtypes.canonical(dtype)

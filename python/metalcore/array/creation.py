@@ -17,7 +17,7 @@ from metalcore.array.exchange import imported
 from metalcore.array.writes import fitted
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType, kind_of
-from metalcore.graph.layout import Shape, axis_of, dense, shape_of
+from metalcore.graph.layout import Shape, axis_of, broadcast, dense, shape_of
 from metalcore.graph.memo import memoized
 from metalcore.graph.operations import OPERATIONS
 from metalcore.graph.primitives import CONVERT, EMPTY, IOTA
@@ -152,10 +152,11 @@ def _number(value: Any) -> Any:
 
 
 def arange(
-    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: On = None
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: On = None
 ) -> Array:
     """The numbers from `start` up to `stop`, or from 0 up to `start`, `step` apart."""
     start, stop = (0, start) if stop is None else (start, stop)
+    step = 1 if step is None else step
     given = dtypes.result_type(start, stop, step)
     natural = dtypes.int64 if given.kind in "biu" else dtypes.get_default_float()
     kind = dtypes.result_type(given, natural) if dtype is None else dtypes.canonical(dtype)
@@ -233,6 +234,12 @@ def _diagonals(name: str, shape: Any, device: On) -> Array:
     return _counting(shape[-1], device) - _counting(shape[-2], device)[:, None]
 
 
+def _matrices(x: Any) -> Array:
+    """A vector stands for the matrix that has it in each row."""
+    array = asarray(x)
+    return full(array.shape * 2, array) if array.ndim == 1 else array
+
+
 def eye(
     n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: On = None
 ) -> Array:
@@ -250,7 +257,7 @@ def identity(n: int, dtype: Any = None, *, device: On = None) -> Array:
 @memoized
 def tril(x: Any, /, k: int = 0) -> Array:
     """`x` with zeros above diagonal `k` of its last two axes."""
-    x = asarray(x)
+    x = _matrices(x)
     return apply(
         OPERATIONS["where"], _diagonals("tril", x.shape, x.device) <= k, x, x.dtype.type(0)
     )
@@ -259,13 +266,15 @@ def tril(x: Any, /, k: int = 0) -> Array:
 @memoized
 def triu(x: Any, /, k: int = 0) -> Array:
     """`x` with zeros below diagonal `k` of its last two axes."""
-    x = asarray(x)
+    x = _matrices(x)
     return apply(
         OPERATIONS["where"], _diagonals("triu", x.shape, x.device) >= k, x, x.dtype.type(0)
     )
 
 
-def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Array, ...]:
+def meshgrid(
+    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
+) -> tuple[Array, ...]:
     """For each vector, its value at every point of the grid that the vectors span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"meshgrid: expected indexing 'xy' or 'ij', got {indexing!r}")
@@ -278,4 +287,7 @@ def meshgrid(*arrays: Any, indexing: str = "xy", sparse: bool = False) -> tuple[
         for vector, axis in zip(vectors, axes, strict=True)
     ]
     shape = [vectors[axis].size for axis in axes]
+    if not copy:
+        views = (x._as(broadcast("meshgrid", x._layout, tuple(shape))) for x in lines)
+        return tuple(lines if sparse else views)
     return tuple(line.copy() if sparse else full(shape, line) for line in lines)

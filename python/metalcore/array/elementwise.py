@@ -269,9 +269,13 @@ def isclose(
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 
-def nan_to_num(x: Any, /, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+def nan_to_num(
+    x: Any, /, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
     """`x` with numbers in place of NaNs and infinities: by default 0 and the largest."""
     array = asarray(x)
+    if not copy and isinstance(x, Array | np.ndarray) and not is_scalar(x):
+        return deliver("nan_to_num", nan_to_num(array, True, nan, posinf, neginf), x)
     if array.dtype.kind == "c":
         result = array.copy()
         for part in (real(result), imag(result)):

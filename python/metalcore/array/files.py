@@ -11,7 +11,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +25,7 @@ from metalcore.graph import dtypes
 
 __all__ = ["load", "save"]
 
+File = str | os.PathLike[str] | IO[bytes]
 Named = dict[str, NDArray[Any]]
 
 _NPY_MAGIC, _ZIP_MAGICS = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
@@ -54,17 +55,29 @@ def _read_npy(opened: IO[bytes]) -> NDArray[Any]:
     return host.view(dtypes.bfloat16) if host.dtype == _TWO_BYTES else host
 
 
-def _load_npy(path: Path, device: On) -> Array:
-    with path.open("rb") as opened:
-        return asarray(_read_npy(opened), device=device)
+class Archive(dict[str, Array]):
+    """The arrays of a .npz file: a dict, with the names of NumPy's `NpzFile`."""
+
+    @property
+    def files(self) -> list[str]:
+        return list(self)
+
+    def close(self) -> None:
+        """The file is closed already."""
+
+    def __enter__(self) -> Archive:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
-def _load_npz(path: Path, device: On) -> dict[str, Array]:
-    arrays = {}
-    with zipfile.ZipFile(path) as archive:
+def _load_npz(opened: IO[bytes], device: On) -> Archive:
+    arrays = Archive()
+    with zipfile.ZipFile(opened) as archive:
         for member in archive.namelist():
-            with archive.open(member) as opened:
-                arrays[member.removesuffix(".npy")] = asarray(_read_npy(opened), device=device)
+            with archive.open(member) as part:
+                arrays[member.removesuffix(".npy")] = asarray(_read_npy(part), device=device)
     return arrays
 
 
@@ -98,22 +111,35 @@ def _load_safetensors(path: Path, device: On) -> Array | dict[str, Array]:
     return arrays[notes[_SINGLE]] if list(arrays) == [notes.get(_SINGLE)] else arrays
 
 
-_LOADERS = {".npy": _load_npy, ".npz": _load_npz, "safetensors": _load_safetensors}
+def _opened(path: Path) -> IO[bytes]:
+    if path.suffix == ".npy" and not path.exists() and path.with_suffix("").is_file():
+        hint = f"load: there is only {path.with_suffix('')}, as save adds no suffix to a name"
+        raise FileNotFoundError(errno.ENOENT, hint, str(path))
+    return path.open("rb")
 
 
-def load(file: str | os.PathLike[str], *, device: On = None) -> Any:
+def load(file: File, *, allow_pickle: bool = False, device: On = None) -> Any:
     """The array, or the dict of arrays, in a .npy, .npz or safetensors file.
 
-    The contents, not the name, tell which it is. The arrays are copies, and nothing is unpickled.
+    The contents, not the name, tell which it is. The first two may come from an open file. The
+    arrays are copies, and nothing is unpickled, even if that is allowed.
     """
-    path, device = Path(file), runtime.device(device)
-    with path.open("rb") as opened:
+    device, named = runtime.device(device), not hasattr(file, "read")
+    given: Any = file
+    with _opened(Path(given)) if named else nullcontext(given) as opened:
         start = opened.read(len(_NPY_MAGIC))
-    kind = ".npy" if start == _NPY_MAGIC else ".npz" if start[:4] in _ZIP_MAGICS else "safetensors"
-    try:
-        return _LOADERS[kind](path, device)
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"load: expected a {kind} file of numbers, got {path}: {error}") from None
+        opened.seek(-len(start), os.SEEK_CUR)
+        unknown = "safetensors" if named and start != _NPY_MAGIC else ".npy"
+        kind = ".npz" if start[:4] in _ZIP_MAGICS else unknown
+        try:
+            if kind == ".npy":
+                return asarray(_read_npy(opened), device=device)
+            if kind == ".npz":
+                return _load_npz(opened, device)
+            return _load_safetensors(Path(given), device)
+        except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            message = f"load: expected a {kind} file of numbers, got {file}: {error}"
+            raise ValueError(message) from None
 
 
 @contextmanager
@@ -170,17 +196,24 @@ def _write_safetensors(draft: Path, hosted: Named, notes: dict[str, str]) -> Non
 
 
 def save(
-    file: str | os.PathLike[str],
+    file: File,
     arrays: Mapping[str, Any] | Any,
     metadata: Mapping[str, str] | None = None,
+    *,
+    allow_pickle: bool = True,
 ) -> None:
     """Writes one array or a dict of them, in the format that the name's suffix promises.
 
     Under any other name one array is in the .npy format, and a dict in safetensors. The file has
     exactly the name given. It replaces an old one, whose mode it keeps, only once it is whole.
-    `metadata` is for safetensors.
+    `metadata` is for safetensors. An open file takes one array. Nothing is ever pickled.
     """
-    path, named = Path(file), isinstance(arrays, Mapping)
+    named = isinstance(arrays, Mapping)
+    if not isinstance(file, str | os.PathLike):
+        if named or metadata is not None or not hasattr(file, "write"):
+            raise TypeError(f"save: expected a name, or an open file and one array, got {file!r}")
+        return _write_npy(file, _on_host(arrays))
+    path = Path(file)
     kind = path.suffix.lower()
     if kind not in (".npy", ".npz", ".safetensors"):
         kind = ".safetensors" if named else ".npy"

@@ -259,14 +259,20 @@ def scatter(x: Array, key: Any, value: Any) -> None:
 
 
 @memoized
-def take(x: Any, indices: Any, /, axis: int | None = None) -> Array:
+def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise") -> Array:
     """The elements at `indices` along an axis, or of the flattened array."""
     array = asarray(x, device=conversion.device_of("take", (x, indices)))
     if axis is None:
         array, axis = array.reshape(-1), 0
     if isinstance(indices, Array | np.ndarray) and indices.dtype.kind == "b":
         indices = indices.astype(dtypes.int64)
-    key = *[slice(None)] * axis_of("take", axis, array.ndim), indices
+    axis = axis_of("take", axis, array.ndim)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: expected mode 'raise', 'wrap' or 'clip', got {mode!r}")
+    if mode != "raise" and (extent := array.shape[axis]):
+        given = asarray(indices, device=array.device).astype(dtypes.int64, casting="same_kind")
+        indices = given % extent if mode == "wrap" else given.clip(0, extent - 1)
+    key = *[slice(None)] * axis, indices
     return as_scalar(_gathered(array, key))
 
 
@@ -301,8 +307,12 @@ def ix_(*vectors: Any) -> tuple[Array, ...]:
     return tuple(v[*[None] * n, :, *[None] * (len(lines) - n - 1)] for n, v in enumerate(lines))
 
 
-def unravel_index(indices: Any, /, shape: Any) -> tuple[Array, ...]:
-    """For each axis of `shape`, where these places in C order lie along it."""
+def unravel_index(indices: Any, /, shape: Any, order: str = "C") -> tuple[Array, ...]:
+    """For each axis of `shape`, where these places in C order, or "F", lie along it."""
+    if order == "F":
+        return unravel_index(indices, shape_of("unravel_index", shape)[::-1])[::-1]
+    if order != "C":
+        raise ValueError(f"unravel_index: expected order 'C' or 'F', got {order!r}")
     flat = asarray(indices).astype(dtypes.int64, casting="same_kind")
     grid = dense(shape_of("unravel_index", shape))
     if ((flat < 0) | (flat >= grid.size)).any():
@@ -331,6 +341,12 @@ class Flat:
     def __setitem__(self, key: Any, value: Any) -> None:
         require_writable("assignment", self._array)
         row = self._array.reshape(-1)
+        if np.ndim(value) and (values := conversion.assigned(value, row)).size:
+            # The values are taken in turn, and start again when they run out.
+            wanted = row[key]
+            turns = arange(wanted.size, device=row.device) % values.size
+            value = values if values.size == wanted.size else take(values, turns)
+            value = value.reshape(wanted.shape)
         row[key] = value
         if row._cell is not self._array._cell:
             self._array[...] = row.reshape(self._array.shape)

@@ -40,7 +40,9 @@ def _several(name: str, arrays: Any, dtype: Any = None) -> list[Array]:
 
 
 @memoized
-def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
+def concat(
+    arrays: Any, /, axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Array:
     """The arrays joined along an axis; with `None`, their elements in one row."""
     parts = _several("concat", arrays, dtype)
     if axis is None:
@@ -56,6 +58,9 @@ def concat(arrays: Any, /, axis: int | None = 0, *, dtype: Any = None) -> Array:
                 f"{part.shape}"
             )
     kind = dtypes.result_type(*{part.dtype for part in parts}) if dtype is None else dtype
+    for given in {part.dtype for part in parts}:
+        if not dtypes.can_cast(given, kind, casting):
+            raise TypeError(f"concat: expected a {casting} cast, got {given} to {kind}")
     return concatenated(parts, axis, dtypes.canonical(kind))
 
 
@@ -63,26 +68,30 @@ concatenate = concat
 
 
 @memoized
-def stack(arrays: Any, /, axis: int = 0, *, dtype: Any = None) -> Array:
+def stack(arrays: Any, /, axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     """Arrays of one shape, joined along a new axis."""
     parts = _several("stack", arrays, dtype)
     if len(shapes := {part.shape for part in parts}) > 1:
         raise ValueError(f"stack: expected arrays of one shape, got {sorted(shapes)}")
     axis = axis_of("stack", axis, parts[0].ndim + 1)
-    return concat([expand_dims(part, axis) for part in parts], axis, dtype=dtype)
+    return concat([expand_dims(part, axis) for part in parts], axis, dtype=dtype, casting=casting)
 
 
 @memoized
-def vstack(arrays: Any, /) -> Array:
+def vstack(arrays: Any, /, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     """The arrays joined as rows."""
-    return concat([at_least(part, 2) for part in _several("vstack", arrays)])
+    return concat(
+        [at_least(part, 2) for part in _several("vstack", arrays, dtype)],
+        dtype=dtype,
+        casting=casting,
+    )
 
 
 @memoized
-def hstack(arrays: Any, /) -> Array:
+def hstack(arrays: Any, /, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
     """The arrays joined as columns, or vectors end to end."""
-    parts = [at_least(part, 1) for part in _several("hstack", arrays)]
-    return concat(parts, int(parts[0].ndim > 1))
+    parts = [at_least(part, 1) for part in _several("hstack", arrays, dtype)]
+    return concat(parts, int(parts[0].ndim > 1), dtype=dtype, casting=casting)
 
 
 def column_stack(arrays: Any, /) -> Array:

@@ -1,4 +1,4 @@
-"""Functions as users get them, with the keywords that NumPy's have in common."""
+"""The keywords that whole families of NumPy's functions have: `where`, `initial` and `order`."""
 
 from __future__ import annotations
 
@@ -8,20 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from metalcore.array import (
-    conversion,
     creation,
     elementwise,
-    indexing,
-    joining,
     reductions,
-    scan,
     ufuncs,
 )
 from metalcore.array.core import Array, as_scalar
-from metalcore.array.linalg import numpy_names, products
 from metalcore.array.manipulation import broadcast_to
-from metalcore.array.outputs import deliver
-from metalcore.array.routines import order as order_statistics
 from metalcore.array.routines import statistics
 from metalcore.array.ufunc_methods import ufunc
 from metalcore.graph import dtypes
@@ -36,19 +29,8 @@ def _extending(function: Function, wrapper: Any) -> Function:
     given = inspect.signature(function)
     added = [each for each in own if each.kind is each.KEYWORD_ONLY]
     functools.update_wrapper(wrapper, function, updated=())
-    wrapper.__module__ = __name__
     wrapper.__signature__ = given.replace(parameters=[*given.parameters.values(), *added])
     return wrapper  # type: ignore[no-any-return]
-
-
-def _out(function: Function, casting: str = "unsafe") -> Function:
-    def call(*args: Any, out: Any = None, **options: Any) -> Array:
-        if out is None:
-            return function(*args, **options)
-        with conversion.meeting(out):
-            return deliver(function.__name__, function(*args, **options), out, casting=casting)
-
-    return memoized(_extending(function, call))
 
 
 def _fold(function: Function, model: ufunc) -> Function:
@@ -62,14 +44,14 @@ def _fold(function: Function, model: ufunc) -> Function:
             named.pop("x"), named.pop("axis", None), initial=initial, where=where, **named
         )
 
-    return _out(_extending(function, call))
+    return memoized(_extending(function, call))
 
 
 def _moment(function: Function) -> Function:
     """`mean`, `var` or `std`."""
 
-    def call(x: Any, /, *args: Any, where: Any = True, **options: Any) -> Array:
-        if where is True:
+    def call(x: Any, /, *args: Any, where: Any = True, mean: Any = None, **options: Any) -> Array:
+        if where is True and mean is None:
             return function(x, *args, **options)
         named = inspect.signature(function).bind(x, *args, **options).arguments
         array, axis, keepdims = creation.asarray(x), named.get("axis"), named.get("keepdims", False)
@@ -83,19 +65,43 @@ def _moment(function: Function) -> Function:
             return total / count.astype(dtypes.real_part(wide))
 
         if function is reductions.mean:
+            if mean is not None:
+                raise TypeError("mean: expected no mean, which is for var and std")
             return average(array.astype(wide), 0, keepdims).astype(kind)
-        squares = ufuncs.square(abs(array.astype(wide) - average(array.astype(wide), 0, True)))
+        centre = average(array.astype(wide), 0, True) if mean is None else mean
+        squares = ufuncs.square(abs(array.astype(wide) - centre))
         spread = average(squares, named.get("ddof") or named.get("correction", 0), keepdims)
         spread = ufuncs.sqrt(spread) if function is reductions.std else spread
         return as_scalar(spread.astype(dtypes.real_part(kind)))
 
-    return _out(_extending(function, call))
+    return memoized(_extending(function, call))
+
+
+def _skipping(function: Function, plain: Function) -> Function:
+    """`function` is `plain` of what is not NaN."""
+
+    def call(
+        x: Any,
+        /,
+        *args: Any,
+        where: Any = True,
+        initial: Any = None,
+        mean: Any = None,
+        **named: Any,
+    ) -> Array:
+        given = {k: v for k, v in {"initial": initial, "mean": mean}.items() if v is not None}
+        if where is True and not given:
+            return function(x, *args, **named)
+        array = creation.asarray(x)
+        return plain(array, *args, where=(array == array) & where, **given, **named)
+
+    return memoized(_extending(function, call))
 
 
 def _ordered(function: Function) -> Function:
-    def call(*args: Any, order: str | None = "C", **options: Any) -> Array:
+    def call(*args: Any, order: str | None = None, **options: Any) -> Array:
         made = function(*args, **options)
-        return made if order == "C" else made._in_order(function.__name__, order)
+        return made if order is None else made._in_order(function.__name__, order)
 
     return _extending(function, call)
 
@@ -106,18 +112,9 @@ min = amin = _fold(reductions.min, ufuncs.minimum)
 all, any = _fold(reductions.all, ufuncs.logical_and), _fold(reductions.any, ufuncs.logical_or)
 nanmax, nanmin = _fold(reductions.nanmax, ufuncs.fmax), _fold(reductions.nanmin, ufuncs.fmin)
 mean, std, var = _moment(reductions.mean), _moment(reductions.std), _moment(reductions.var)
-
-argmax, argmin, ptp = _out(reductions.argmax), _out(reductions.argmin), _out(reductions.ptp)
-nansum, nanmean, trace = _out(reductions.nansum), _out(reductions.nanmean), _out(reductions.trace)
-nanprod, nanstd = _out(statistics.nanprod), _out(statistics.nanstd)
-nanvar, median = _out(statistics.nanvar), _out(order_statistics.median)
-percentile, quantile = _out(order_statistics.percentile), _out(order_statistics.quantile)
-cumsum, cumprod, take = _out(scan.cumsum), _out(scan.cumprod), _out(indexing.take)
-clip, outer = _out(elementwise.clip, "same_kind"), _out(numpy_names.outer, "same_kind")
-round = around = _out(elementwise.round, "same_kind")
-concat = concatenate = _out(joining.concat, "same_kind")
-stack = _out(joining.stack, "same_kind")
-dot, matmul = _out(products.dot, "no"), _out(products.matmul, "same_kind")
+nansum, nanprod = _skipping(reductions.nansum, sum), _skipping(statistics.nanprod, prod)
+nanmean = _skipping(reductions.nanmean, mean)
+nanstd, nanvar = _skipping(statistics.nanstd, std), _skipping(statistics.nanvar, var)
 
 empty, full, eye = _ordered(creation.empty), _ordered(creation.full), _ordered(creation.eye)
 zeros, ones = _ordered(creation.zeros), _ordered(creation.ones)

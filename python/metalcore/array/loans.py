@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -47,13 +47,13 @@ def _overlap(runs: Runs, region: Layout, width: int) -> bool:
     # NumPy solves for a common address, and reads nothing.
     origin = np.empty(1, np.uint8)
 
-    def placed(start: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    def placed(start: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         return as_strided(origin, (2, *shape), (start, *strides), writeable=False)[1]
 
     lent = placed(runs.start, (runs.runs, runs.length), (runs.pitch, 1))
     strides = (*(stride * width for stride in region.strides), 1)
     try:
         written = placed(region.offset * width, (*region.shape, width), strides)
-        return bool(np.shares_memory(lent, written, max_work=_MOST_WORK))
+        return bool(np.shares_memory(lent, written, max_work=_MOST_WORK))  # type: ignore[arg-type,unused-ignore]
     except (np.exceptions.TooHardError, ValueError):
         return True

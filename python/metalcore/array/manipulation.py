@@ -35,10 +35,12 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     """The same elements under `shape`, of which one size may be -1. A view where strides allow."""
     array = asarray(x)
     sizes = integers("reshape", "the shape", shape)
+    if order == "A":
+        order = "F" if array.T.contiguous and not array.contiguous else "C"
     if order == "F":
         return reshape(array.T, sizes[::-1], copy=copy).T
     if order != "C":
-        raise ValueError(f"reshape: expected order 'C' or 'F', got {order!r}")
+        raise ValueError(f"reshape: expected order 'C', 'F' or 'A', got {order!r}")
     if sizes.count(-1) == 1 and (known := -math.prod(sizes)) > 0:
         sizes = tuple(array.size // known if size == -1 else size for size in sizes)
     if math.prod(sizes) != array.size or min(sizes, default=0) < 0:
@@ -57,7 +59,10 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
 def ravel(x: Any, /, order: str = "C") -> Array:
     """The elements along one axis; a view where they are contiguous."""
     array = asarray(x)
-    contiguous = (array.T if order == "F" else array).contiguous
+    if order == "K":
+        strides = array._layout.strides
+        return ravel(permute_dims(array, sorted(range(array.ndim), key=lambda a: -abs(strides[a]))))
+    contiguous = (order != "F" and array.contiguous) or (order != "C" and array.T.contiguous)
     return reshape(array, -1, order, copy=not contiguous)
 
 

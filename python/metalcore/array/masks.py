@@ -30,7 +30,7 @@ def masked(x: Array, key: Any) -> Masked | None:
     if not x.size or not key.ndim or key.shape != x.shape[: key.ndim]:
         return None
     rows = reshaped(x._layout, (key.size, *x.shape[key.ndim :]))
-    return rows and Masked(rows, _places(key))
+    return None if rows is None else Masked(rows, _places(key))
 
 
 def _places(mask: Array) -> Array:
@@ -38,7 +38,7 @@ def _places(mask: Array) -> Array:
     version = mask._cell.version
     for seen, *state, places in _last.copy():
         if seen() is mask and version and state == [version, mask._layout]:
-            return places  # type: ignore[return-value]
+            return places
     plain = mask._layout._dense is None and not mask._cell.lent
     source = mask if plain else mask.copy()
     found, count = true_positions(source._cell.peek(), mask.size)

@@ -26,11 +26,16 @@ from metalcore.runtime import Buffer, Device
 def _operator(name: str, swap: bool = False) -> Binary:
     operation = OPERATIONS[name]
 
+    def takes(self: Array, other: Any) -> bool:
+        # An integer scalar repeats a list, as NumPy's does.
+        repeats = name == "multiply" and isinstance(other, list | tuple) and self._scalar
+        return accepts(other) and not (repeats and self.dtype.kind in "iu")
+
     def plain(self: Array, other: Any, /) -> Any:
-        return apply(operation, self, other) if accepts(other) else NotImplemented
+        return apply(operation, self, other) if takes(self, other) else NotImplemented
 
     def reflected(self: Array, other: Any, /) -> Any:
-        return apply(operation, other, self) if accepts(other) else NotImplemented
+        return apply(operation, other, self) if takes(self, other) else NotImplemented
 
     return memoized(reflected if swap else plain, passed=[1], elementwise=True)
 
@@ -70,9 +75,8 @@ def _unary(name: str) -> Callable[[Array], Array]:
 def _method(function: Callable[..., Any]) -> Method:
     name = function.__name__
 
-    def method(self: Array, /, *args: Any, out: Any = None, **options: Any) -> Any:
-        result = function(self, *args, **options)
-        return result if out is None else deliver(name, result, out)
+    def method(self: Array, /, *args: Any, **options: Any) -> Any:
+        return function(self, *args, **options)
 
     method.__name__, method.__doc__ = name, f"`metalcore.{name}` of this array."
     return memoized(method)
@@ -191,7 +195,7 @@ class Methods:
             return indexing.gather(self, key)
         part = type(whole)(whole._cell, layout, whole.dtype, whole._flags & READ_ONLY)
         if layout.size != 1 or layout.shape or key is ...:
-            return part  # type: ignore[no-any-return]
+            return part
         return part if type(key) is tuple and id(...) in map(id, key) else _scalar_of(part)
 
     @partial(memoized, passed=[2])
@@ -331,7 +335,18 @@ class Methods:
         return whole._typed(self.device, self.dtype, self.shape)
 
 
+def _lacking(name: str) -> property:
+    def refuse(self: Array) -> None:
+        raise AttributeError(
+            f"'Array' object has no attribute {name!r}. NumPy's is on the host: x.read().{name}"
+        )
+
+    return property(refuse)
+
+
 def attach() -> None:
+    for name in ("byteswap", "ctypes", "data", "dump", "dumps", "getfield", "resize", "setfield"):
+        setattr(Array, name, _lacking(name))
     for name, member in vars(Methods).items():
         if callable(member) or isinstance(member, property):
             setattr(Array, name, member)

@@ -6,12 +6,13 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from types import GenericAlias
+from typing import Any, ClassVar
 
 from numpy.exceptions import ComplexWarning
 
 from metalcore import _core
-from metalcore.array.view import SCALAR, View
+from metalcore.array.view import READ_ONLY, SCALAR, View
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import reinterpreted
@@ -42,16 +43,34 @@ def warn_of_imaginary_loss(source: DType, target: DType) -> None:
     )
 
 
-class Flags(NamedTuple):
+class Flags:
     """From `Array.flags`. It also takes NumPy's keys, such as `"C_CONTIGUOUS"`."""
 
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
+    _NAMES = ("c_contiguous", "f_contiguous", "owndata", "writeable", "aligned")
+    _KEYS: ClassVar = {key: name for name in _NAMES for key in (name.upper(), name[0].upper())}
+    __slots__ = ("_array", "aligned", "c_contiguous", "contiguous", "f_contiguous", "owndata")
 
-    def __getitem__(self, key: Any) -> Any:
-        keys = {k: field for field in self._fields for k in (field.upper(), field[0].upper())}
-        return getattr(self, keys[key])
+    def __init__(self, array: Array) -> None:
+        self._array, self.aligned, self.owndata = array, True, array.base is None
+        self.c_contiguous = self.contiguous = array.contiguous
+        self.f_contiguous = array.T.contiguous
+
+    @property
+    def writeable(self) -> bool:
+        return not self._array._read_only and not self._array._layout.repeats()
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        self._array.setflags(value)
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, self._KEYS[key])
+
+    def __setitem__(self, key: str, value: bool) -> None:
+        setattr(self, self._KEYS[key], value)
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name.upper()} : {getattr(self, name)}\n" for name in self._NAMES)
 
 
 class Array(View):
@@ -59,6 +78,7 @@ class Array(View):
 
     __slots__ = ()
     __array_priority__ = 100.0
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     # Defined in `methods.py`.
     __add__: ClassVar[Binary]
@@ -184,8 +204,13 @@ class Array(View):
         return bool((self == value).any())
 
     @partial(memoized, elementwise=True)
-    def astype(self, dtype: Any, /, *, copy: bool = True, casting: Any = "unsafe") -> Array:
+    def astype(
+        self, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Array:
         """The elements converted to `dtype`. `copy=False` gives this array if it has that dtype."""
+        if order != "K":
+            _core.needs_values()  # It looks at the strides.
+            return self.astype(dtype, casting=casting, copy=copy)._in_order("astype", order)
         target: DType = self.dtype if dtype is self.dtype else dtypes.canonical(dtype)
         if casting != "unsafe" and not dtypes.can_cast(self.dtype, target, casting):
             raise TypeError(f"astype: expected a {casting} cast, got {self.dtype} to {target}")
@@ -201,9 +226,11 @@ class Array(View):
         return self.astype(self.dtype)._in_order("copy", order)
 
     def _in_order(self, name: str, order: str | None) -> Array:
-        """This array, or for "F" a copy if its first axis is not the contiguous one."""
+        """This array, or a copy if it is not in the order "C" or "F" that is asked for."""
         if order not in ("C", "F", "A", "K", None):
             raise ValueError(f"{name}: expected order 'C', 'F', 'A' or 'K', got {order!r}")
+        if order == "C" and not self.contiguous:
+            return self.astype(self.dtype)
         return self.T.copy().T if order == "F" and not self.T.contiguous else self
 
     def view(self, dtype: Any = None) -> Array:
@@ -215,7 +242,7 @@ class Array(View):
     @memoized
     def flatten(self, order: str = "C") -> Array:
         """A copy with one axis."""
-        return self.reshape(-1, order=order, copy=True)
+        return self.reshape(-1, copy=True) if order == "C" else self.ravel(order).copy()
 
     @property
     @memoized
@@ -226,8 +253,27 @@ class Array(View):
     @property
     def flags(self) -> Flags:
         """How the elements lie, and whether they may be written."""
-        writeable = not self._read_only and not self._layout.repeats()
-        return Flags(self.contiguous, self.T.contiguous, writeable)
+        return Flags(self)
+
+    def setflags(self, write: bool | None = None) -> None:
+        """Makes this array, and later views of it, read-only; or a whole array writable again."""
+        _core.needs_values()  # A recipe would not do this again.
+        if write and self._read_only and (self._scalar or self.base is not None):
+            raise ValueError("setflags: expected a whole array to make writable, got a view")
+        if write is not None and not self._scalar:
+            self._flags = 0 if write else READ_ONLY
+
+    @property
+    def base(self) -> Array | None:
+        """All of the memory that this is a view of; `None` if it is all of it, as it lies."""
+        cell, layout = self._cell, self._layout
+        if layout.contiguous and self.nbytes == cell.layout.size * cell.dtype.itemsize:
+            return None
+        return Array(cell, cell.layout, cell.dtype, self._flags & READ_ONLY)
+
+    def is_integer(self) -> bool:
+        """Whether the only element is whole."""
+        return float(self._shown()).is_integer()
 
     def item(self, *index: int) -> Any:
         """The only element, or the one at `index`, as a Python number."""
@@ -238,6 +284,15 @@ class Array(View):
         if dtypes.kind_of(self.dtype) in "fc" and _core.is_followed(self):
             return self.reshape(())[()]  # A number would lose its derivative.
         return self.read().item()
+
+    def __float__(self) -> float:
+        if self._scalar:
+            warn_of_imaginary_loss(self.dtype, dtypes.float64)
+        number = self._number("float")
+        return float(number.real if self._scalar else number)
+
+    def __trunc__(self) -> int:
+        return int(self)
 
     def __format__(self, spec: str) -> str:
         return format(self._shown()._number("format"), spec) if spec else str(self)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,20 +14,18 @@ from metalcore.array.core import Array
 from metalcore.array.manipulation import at_least
 from metalcore.array.outputs import deliver
 from metalcore.array.routines.host import reading
+from metalcore.array.routines.lib import scimath
 from metalcore.array.routines.signals import sliding_window_view
 from metalcore.graph import dtypes
 
-_RENAMED = {"a_min": "min", "a_max": "max", "reps": "repetitions", "newshape": "shape"}
 _MADE_LIKE = {"arange", "asanyarray", "asarray", "ascontiguousarray", "empty", "eye", "full"}
-_MADE_LIKE |= {"identity", "ones", "zeros"}
+_MADE_LIKE |= {"array", "identity", "ones", "zeros"}
 _OWN = dtypes.NUMBERS | {Array}
 _UFUNCS: dict[np.ufunc, Any] = {
     theirs: getattr(namespace, theirs.__name__)
     for theirs in vars(np).values()
     if isinstance(theirs, np.ufunc) and hasattr(namespace, theirs.__name__)
 }
-_HOST_ONLY = ("order", "subok")
-"""Options that choose a memory order or a class, and no value."""
 
 
 def _is_foreign(kind: type, protocol: str) -> bool:
@@ -36,18 +34,32 @@ def _is_foreign(kind: type, protocol: str) -> bool:
     return not issubclass(kind, Array) and own not in (None, getattr(np.ndarray, protocol))
 
 
+def _lacking(name: str) -> TypeError:
+    return TypeError(
+        f"{name}: expected NumPy's arrays, as it does not run on a device. Call it on x.read(), "
+        "and pass the result to metalcore.asarray."
+    )
+
+
+def _from_scipy(ufunc: np.ufunc, method: str) -> Callable[..., Array]:
+    name = ufunc.__name__
+    known = getattr(sys.modules.get("scipy.special"), name, None) is ufunc
+    ours = known and getattr(namespace.special, name, None)
+    if not ours or method != "__call__":
+        raise _lacking(name)
+    return ours  # type: ignore[no-any-return]
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     # A NumPy scalar to the left of an operator comes here, so this way is short.
     if method == "__call__" and not options and _OWN.issuperset(map(type, inputs)):
-        ours = _UFUNCS.get(ufunc)
-        return NotImplemented if ours is None else ours(*inputs)
+        return (_UFUNCS.get(ufunc) or _from_scipy(ufunc, method))(*inputs)
     outputs = options.pop("out", (None,))
     name = ufunc.__name__
     if any(_is_foreign(type(each), "__array_ufunc__") for each in (*inputs, *outputs)):
         return NotImplemented
-    if (ours := _UFUNCS.get(ufunc)) is None:
-        return NotImplemented
-    if ufunc.signature:
+    ours: Any = _UFUNCS.get(ufunc) or _from_scipy(ufunc, method)
+    if ufunc.signature or ufunc not in _UFUNCS:
         with conversion.meeting(outputs):
             return deliver(name, ours(*inputs, **options), outputs[0])
     if any(each is not None for each in outputs):
@@ -65,65 +77,36 @@ def _broadcast_arrays(*values: Any, subok: bool = False) -> tuple[Any, ...]:
     )
 
 
+def _array(
+    obj: Any, dtype: Any = None, *, copy: Any = True, ndmin: int = 0, **options: Any
+) -> Array:
+    return at_least(namespace.asarray(obj, dtype, copy=copy, **options), ndmin)
+
+
 _SPECIAL: dict[Any, Callable[..., Any]] = {
     np.broadcast_arrays: _broadcast_arrays,
     np.lib.stride_tricks.sliding_window_view: sliding_window_view,
+    np.array: _array,
     np.save: reading(np.save),
 }
 
 
 @cache
-def _counterpart(function: Any) -> tuple[Any, list[str], Mapping[str, inspect.Parameter]] | None:
-    """Our function, the names of NumPy's positional parameters, and our parameters."""
+def _counterpart(function: Any) -> Any:
+    if function in _SPECIAL:
+        return _SPECIAL[function]
     space = function.__module__.removeprefix("numpy").strip(".").partition(".")[0]
-    try:
-        ours = getattr(getattr(namespace, space) if space else namespace, function.__name__)
-    except AttributeError:
-        return None
-    try:
-        theirs = list(inspect.signature(function).parameters.values())
-    except ValueError:
-        theirs = []
-    names = [each.name for each in theirs if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return ours, names, inspect.signature(ours).parameters
+    home = scimath if "scimath" in function.__module__ else vars(namespace).get(space)
+    return getattr(home if space else namespace, function.__name__, None)
 
 
 def call_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
     if any(_is_foreign(kind, "__array_function__") for kind in types):
         return NotImplemented
-    if function in _SPECIAL:
-        return _SPECIAL[function](*args, **kwargs)
-    if function is np.array:
-        kwargs = {"copy": True, **kwargs}
-        if ndmin := kwargs.pop("ndmin", 0):
-            return at_least(call_function(function, types, args, kwargs), ndmin)
-        function = np.asarray
-    found = _counterpart(function)
-    if found is None:
-        return NotImplemented
-    ours, names, parameters = found
-
-    # From `out` on, NumPy's positions are not ours. Our first parameters have no names.
-    count = names.index("out") if "out" in names else len(args)
-    args, options = (
-        list(args[:count]),
-        dict(zip(names[count:], args[count:], strict=False)) | kwargs,
-    )
-    for parameter in list(parameters.values())[len(args) : len(names)]:
-        if parameter.kind == parameter.POSITIONAL_ONLY and names[len(args)] in options:
-            args.append(options.pop(names[len(args)]))
-    out = options.pop("out", None)
-    options = {
-        key if key in parameters else _RENAMED.get(key, key): value
-        for key, value in options.items()
-        if value is not np._NoValue
-        and (key in parameters or (key not in _HOST_ONLY and value is not None))
-    }
+    if (ours := _counterpart(function)) is None:
+        raise _lacking(function.__name__)
     if function.__name__ in _MADE_LIKE:
         # Libraries that pass `like=` count on NumPy's dtypes, whatever our default.
         with dtypes.floats_as(dtypes.float64):
-            return ours(*args, **options)
-    if out is None:
-        return ours(*args, **options)
-    with conversion.meeting(out):
-        return deliver(function.__name__, ours(*args, **options), out, casting="unsafe")
+            return ours(*args, **{key: kwargs[key] for key in kwargs if key != "subok"})
+    return ours(*args, **kwargs)

@@ -12,7 +12,7 @@ from metalcore.array.conversion import operand
 from metalcore.array.core import Array, as_scalar
 from metalcore.array.creation import asarray, full
 from metalcore.array.kernels import operands
-from metalcore.array.manipulation import broadcast_to, diagonal
+from metalcore.array.manipulation import broadcast_to, diagonal, moveaxis
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType, kind_of
 from metalcore.graph.layout import Shape, axes_of, dense, integers
@@ -89,8 +89,11 @@ amax, amin = max, min
 
 def _place(name: Fold, x: Any, axis: int | None, keepdims: bool) -> Array:
     array = asarray(x)
-    if array.dtype.kind == "c" or isinstance(axis, tuple | list):
-        raise TypeError(f"{name}: expected a real dtype and one axis, got {array.dtype} and {axis}")
+    if isinstance(axis, tuple | list):
+        raise TypeError(f"{name}: expected one axis, got {axis}")
+    if array.dtype.kind == "c":
+        best = (max if name == "argmax" else min)(array, axis, keepdims=True)
+        return _place("argmax", (array == best) | (array != array), axis, keepdims)
     return _reduce(name, name, array, axis, keepdims, array.dtype)
 
 
@@ -141,20 +144,33 @@ def mean(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return (sum(array, axis, wide, keepdims=keepdims) / count).astype(result, copy=False)
 
 
-def average(x: Any, /, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Array:
-    """The mean, with `weights` of the shape of `x` or along one axis."""
-    if weights is None:
-        return mean(x, axis, keepdims=keepdims)
+def average(
+    x: Any,
+    /,
+    axis: Any = None,
+    weights: Any = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The mean, with `weights` of the shape of `x` or of its axes; if `returned`, also their sum."""
     array, weights = operands("average", x, weights)
+    axes = axes_of("average", axis, array.ndim)
+    sizes = tuple(array.shape[each] for each in axes)
+    if weights is None:
+        result = mean(array, axis, keepdims=keepdims)
+        total = full(result.shape, math.prod(sizes), result.dtype, device=array.device)
+        return (result, as_scalar(total)) if returned else result
     if weights.shape != array.shape:
-        axes = axes_of("average", axis, array.ndim)
-        if len(axes) != 1 or weights.shape != (array.shape[axes[0]],):
+        if axis is None or weights.shape != sizes:
             raise ValueError(
                 f"average: expected weights for axis {axis} of {array.shape}, got {weights.shape}"
             )
-        weights = weights[:, *[None] * (array.ndim - axes[0] - 1)]
+        weights = moveaxis(weights[..., *[None] * (array.ndim - len(axes))], range(len(axes)), axes)
     weights = broadcast_to(weights.astype(dtypes.result_type(array, weights, 1.0)), array.shape)
-    return sum(array * weights, axis, keepdims=keepdims) / sum(weights, axis, keepdims=keepdims)
+    total = sum(weights, axis, keepdims=keepdims)
+    result = sum(array * weights, axis, keepdims=keepdims) / total
+    return (result, total) if returned else result
 
 
 def _variance(
@@ -201,11 +217,13 @@ def std(
     return elementwise.root_of_total(variance).astype(result, copy=False)
 
 
+@memoized
 def ptp(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The largest value less the smallest."""
     return max(x, axis, keepdims=keepdims) - min(x, axis, keepdims=keepdims)
 
 
+@memoized
 def trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
     """The sum of a diagonal."""
     return sum(diagonal(operand("trace", x, dtype=dtype), offset, axis1, axis2), -1, dtype)

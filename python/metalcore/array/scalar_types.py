@@ -15,14 +15,20 @@ from metalcore.graph.dtypes import NamedDType
 class ScalarType(NamedDType):
     """Equal to its dtype, with the same hash and attributes, and taken wherever that is."""
 
-    def __call__(self, value: Any = 0, /) -> Any:
+    def __call__(self, value: Any = 0, /, *imaginary: Any) -> Any:
         """NumPy's scalar of a number, which costs no work on a device; else an array."""
-        if not isinstance(value, Array) and not np.ndim(value):
-            return self.dtype.type(value)
+        if imaginary or (not isinstance(value, Array) and not np.ndim(value)):
+            return self.dtype.type(value, *imaginary)
         return as_scalar(asarray(value, self.dtype))
 
     def __eq__(self, other: object) -> Any:
         return self.dtype == other
+
+    def __or__(self, other: Any) -> Any:
+        """For annotations."""
+        return self.dtype.type | other
+
+    __ror__ = __or__
 
     def __hash__(self) -> int:
         return hash(self.dtype)
@@ -47,18 +53,18 @@ class ScalarType(NamedDType):
         return f"metalcore.{self}"
 
 
-bool = ScalarType(dtypes.bool)
-int8 = ScalarType(dtypes.int8)
-int16 = ScalarType(dtypes.int16)
-int32 = ScalarType(dtypes.int32)
-int64 = ScalarType(dtypes.int64)
-uint8 = ScalarType(dtypes.uint8)
-uint16 = ScalarType(dtypes.uint16)
-uint32 = ScalarType(dtypes.uint32)
-uint64 = ScalarType(dtypes.uint64)
-float16 = ScalarType(dtypes.float16)
+bool = bool_ = ScalarType(dtypes.bool)
+int8 = byte = ScalarType(dtypes.int8)
+int16 = short = ScalarType(dtypes.int16)
+int32 = intc = ScalarType(dtypes.int32)
+int64 = int_ = intp = long = longlong = ScalarType(dtypes.int64)
+uint8 = ubyte = ScalarType(dtypes.uint8)
+uint16 = ushort = ScalarType(dtypes.uint16)
+uint32 = uintc = ScalarType(dtypes.uint32)
+uint64 = uint = uintp = ulong = ulonglong = ScalarType(dtypes.uint64)
+float16 = half = ScalarType(dtypes.float16)
 bfloat16 = ScalarType(dtypes.bfloat16)
-float32 = ScalarType(dtypes.float32)
-float64 = ScalarType(dtypes.float64)
-complex64 = ScalarType(dtypes.complex64)
-complex128 = ScalarType(dtypes.complex128)
+float32 = single = ScalarType(dtypes.float32)
+float64 = double = ScalarType(dtypes.float64)
+complex64 = csingle = ScalarType(dtypes.complex64)
+complex128 = cdouble = ScalarType(dtypes.complex128)

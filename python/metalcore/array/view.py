@@ -226,9 +226,9 @@ class View(_core.ViewBase):
         """The elements as nested lists of Python numbers."""
         return self.read().tolist()
 
-    def tobytes(self) -> bytes:
-        """The elements' bytes, in C order."""
-        return self.read().tobytes()
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The elements' bytes, in C order or "F"."""
+        return self.read().tobytes(order)
 
     def _shown(self) -> Self:
         """For a read that no derivative could depend on: to branch, to count or to print."""
@@ -253,9 +253,6 @@ class View(_core.ViewBase):
 
     def __int__(self) -> int:
         return int(self._shown()._number("int"))
-
-    def __float__(self) -> float:
-        return float(self._number("float"))
 
     def __complex__(self) -> complex:
         return complex(self._number("complex"))

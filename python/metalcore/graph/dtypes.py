@@ -214,6 +214,13 @@ class FloatInfo(NamedTuple):
     smallest_normal: float
     dtype: DType
 
+    def __getattr__(self, name: str) -> Any:
+        """NumPy's other limits, such as `tiny` and `nmant`."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(ml_dtypes.finfo(self.dtype), name)  # type: ignore[no-untyped-call]
+        return found if isinstance(found, int) else float(found)
+
 
 class IntegerInfo(NamedTuple):
     """From `iinfo`."""

@@ -1,5 +1,8 @@
 """`metalcore.fft`: Fourier transforms of any length, as in the Array API and NumPy."""
 
+import numpy as _numpy
+
+from metalcore.array.arguments import conform as _conform
 from metalcore.array.fft.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from metalcore.array.fft.transforms import (
     fft,
@@ -38,3 +41,5 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+_conform(globals(), _numpy.fft)

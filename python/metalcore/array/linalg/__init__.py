@@ -1,7 +1,9 @@
 """`numpy.linalg`, and the Array API's `linalg` extension."""
 
+import numpy as _numpy
 from numpy.linalg import LinAlgError
 
+from metalcore.array.arguments import conform as _conform
 from metalcore.array.linalg.norms import matrix_norm, norm, vector_norm
 from metalcore.array.linalg.products import dot, matmul, tensordot, vecdot
 from metalcore.array.linalg.ranks import cond, lstsq, matrix_rank, pinv
@@ -58,3 +60,5 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_conform(globals(), _numpy.linalg)

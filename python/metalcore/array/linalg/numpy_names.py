@@ -8,10 +8,12 @@ from metalcore.array import kernels
 from metalcore.array.core import Array
 from metalcore.array.linalg import vectors
 from metalcore.array.manipulation import moveaxis, reshape
+from metalcore.graph.memo import memoized
 
 __all__ = ["cross", "outer"]
 
 
+@memoized
 def outer(a: Any, b: Any) -> Array:
     """The outer product of the flattened arrays."""
     x, y = kernels.operands("outer", a, b)

@@ -3,11 +3,17 @@
 The functions here share one generator; `default_rng` makes another.
 """
 
+from typing import Any as _Any
+
+import numpy.random as _theirs
+from numpy.random import SeedSequence
+
 from metalcore.array.random.sampling import Generator, RandomState
 
 __all__ = [
     "Generator",
     "RandomState",
+    "SeedSequence",
     "beta",
     "binomial",
     "bytes",
@@ -117,6 +123,12 @@ zipf = _shared.zipf
 claim = _shared.stream.claim
 
 
-def default_rng(seed: int | Generator | None = None) -> Generator:
-    """A generator of its own, from an integer below 2**64 or from the system's entropy."""
+def default_rng(seed: _Any = None) -> Generator:
+    """A generator of its own: from an integer below 2**64, a sequence of integers, a
+    `SeedSequence`, or the system's entropy."""
     return seed if isinstance(seed, Generator) else Generator(seed)
+
+
+def __getattr__(name: str) -> _Any:
+    hint = ". The one generator is Philox: use default_rng(seed)." * (name in _theirs.__all__)
+    raise AttributeError(f"module 'metalcore.random' has no attribute {name!r}{hint}")

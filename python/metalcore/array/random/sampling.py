@@ -23,6 +23,13 @@ from metalcore.graph import dtypes
 from metalcore.graph.layout import axis_of, shape_of
 
 
+def _labels(items: Any) -> bool:
+    """Whether these are strings or objects, which stay in a NumPy array."""
+    if isinstance(items, list | tuple) and any(isinstance(item, Array) for item in items):
+        return False
+    return not isinstance(items, Array) and np.asarray(items).dtype.kind in "OSUMm"
+
+
 class Generator(Distributions):
     """Random arrays from Philox4x32-10, with the methods of NumPy's `Generator`."""
 
@@ -34,6 +41,8 @@ class Generator(Distributions):
         device = device_for("permutation", device, x)
         if not np.ndim(x):
             return self._order(max(operator.index(x), 0), device)
+        if _labels(x):
+            return np.take(x, self._order(np.shape(x)[axis], device).read(), axis)  # type: ignore[no-any-return,return-value,unused-ignore]
         array = asarray(x, device=device)
         axis = axis_of("permutation", axis, array.ndim)
         return take(array, self._order(array.shape[axis], device), axis)
@@ -73,6 +82,9 @@ class Generator(Distributions):
             device_for("choice", device, a, p),
             () if size is None else shape_of("choice", size),
         )
+        if np.ndim(a) and _labels(a):
+            chosen = self.choice(np.shape(a)[axis], size, replace, p, device=device)
+            return np.take(a, chosen.read(), axis)  # type: ignore[no-any-return,return-value,unused-ignore]
         items = asarray(a, device=device) if np.ndim(a) else None
         count = (
             operator.index(a) if items is None else items.shape[axis_of("choice", axis, items.ndim)]

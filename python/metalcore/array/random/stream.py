@@ -6,6 +6,10 @@ import operator
 import os
 import struct
 import threading
+from typing import Any
+
+import numpy as np
+from numpy.random import SeedSequence
 
 from metalcore import _core
 from metalcore.runtime import Buffer, Device
@@ -18,13 +22,18 @@ __all__ = ["Stream", "grid_of"]
 _ROW = 2**30
 
 
-def _key(seed: int | None) -> int:
+def _key(seed: Any) -> int:
     if seed is None:
         return int.from_bytes(os.urandom(8), "little")
+    if isinstance(seed, SeedSequence) or np.ndim(seed) == 1:
+        mixed = seed if isinstance(seed, SeedSequence) else SeedSequence(np.asarray(seed).tolist())
+        return int(mixed.generate_state(1, np.uint64)[0])
     try:
         key = operator.index(seed)
     except TypeError:
-        raise TypeError(f"seed: expected an integer or None, got {seed!r}") from None
+        raise TypeError(
+            f"seed: expected an integer, a sequence of them or None, got {seed!r}"
+        ) from None
     if not 0 <= key < 2**64:
         raise ValueError(f"seed: expected an integer from 0 to 2**64 - 1, got {key}")
     return key

@@ -203,7 +203,7 @@ def apply_along_axis(
     made = [
         asarray(func1d(lines[at], *args, **options), device=x.device) for at in np.ndindex(rest)
     ]
-    result = stack(made, dtype=made[0].dtype).reshape((*rest, *made[0].shape))
+    result = stack(made, dtype=made[0].dtype, casting="unsafe").reshape((*rest, *made[0].shape))
     return moveaxis(result, range(len(rest), result.ndim), range(axis, axis + made[0].ndim))
 
 

@@ -128,7 +128,7 @@ class _Joiner:
                 first = own + added + 1 if own < 0 else own
                 part = moveaxis(part, range(added, least), range(first, first + array.ndim))
             parts.append(part)
-        return concat(parts, axis, dtype=kind)
+        return concat(parts, axis, dtype=kind, casting="unsafe")
 
 
 mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)

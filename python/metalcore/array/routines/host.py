@@ -15,13 +15,17 @@ from metalcore.runtime.profile import host_work
 
 
 def _read(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_read, value))
+    if isinstance(value, dict):
+        return {key: _read(item) for key, item in value.items()}
     return value.read() if isinstance(value, Array) else value
 
 
 def reading(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function, ("__name__", "__qualname__"))
     def call(*args: Any, **named: Any) -> Any:
-        return function(*map(_read, args), **{key: _read(named[key]) for key in named})
+        return function(*map(_read, args), **_read(named))
 
     del call.__wrapped__
     call.__doc__ = f"`numpy.{function.__name__}`, of a copy of each array on the host."
@@ -42,7 +46,7 @@ array2string, array_repr = reading(np.array2string), reading(np.array_repr)
 array_str, savetxt = reading(np.array_str), reading(np.savetxt)
 savez, savez_compressed = reading(np.savez), reading(np.savez_compressed)
 common_type, min_scalar_type = reading(np.common_type), reading(np.min_scalar_type)
-ndenumerate = reading(np.ndenumerate)
+broadcast, ndenumerate = reading(np.broadcast), reading(np.ndenumerate)
 frombuffer, fromfile = _uploading(np.frombuffer), _uploading(np.fromfile)
 fromiter, fromstring = _uploading(np.fromiter), _uploading(np.fromstring)
 genfromtxt, loadtxt = _uploading(np.genfromtxt), _uploading(np.loadtxt)
@@ -52,10 +56,10 @@ class vectorize(np.vectorize):
     """NumPy's. It calls a Python function for each element, on the host, with a copy each way."""
 
     def __call__(self, *args: Any, **named: Any) -> Any:
-        if self.pyfunc is np._NoValue:  # type: ignore[attr-defined]
+        if not callable(self.pyfunc):
             return super().__call__(*args, **named)  # As a decorator with options.
         device = device_of("vectorize", [*args, *named.values()])
-        hosts, options = list(map(_read, args)), {key: _read(named[key]) for key in named}
+        hosts, options = _read(args), _read(named)
         with host_work(device._handle, "vectorize"):
             made = super().__call__(*hosts, **options)
         upload = functools.partial(asarray, device=device)

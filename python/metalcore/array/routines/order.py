@@ -20,6 +20,7 @@ from metalcore.array.sort_launch import MAX_LENGTH, Select
 from metalcore.array.sorting import argsort, sort
 from metalcore.graph import dtypes
 from metalcore.graph.layout import Shape, axes_of, axis_of
+from metalcore.graph.memo import memoized
 
 _MOST_SELECTED, _SHORTEST_SELECTED = 6, 1 << 15
 _PLOTTING_POSITIONS = {
@@ -77,6 +78,7 @@ def _median(name: str, a: Any, axis: Any, keepdims: bool, skip_nan: bool) -> Arr
     return expand_dims(middle, axes) if keepdims else as_scalar(middle)
 
 
+@memoized
 def median(
     a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
@@ -147,7 +149,7 @@ def _quantiles(name: str, meaning: str) -> Callable[..., Array]:
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = meaning
-    return function
+    return memoized(function)
 
 
 quantile = _quantiles("quantile", "The values below which the fractions `q` lie, by 13 methods.")

@@ -85,9 +85,9 @@ def array_equiv(a1: Any, a2: Any) -> bool:
     return bool((a == b).all())
 
 
-def asarray_chkfinite(a: Any, dtype: Any = None) -> Array:
+def asarray_chkfinite(a: Any, dtype: Any = None, order: str | None = None) -> Array:
     """`asarray`, which waits to refuse NaN and infinity."""
-    x = asarray(a, dtype)
+    x = asarray(a, dtype, order)
     if not ew.isfinite(x).all():
         raise ValueError("asarray_chkfinite: expected finite values, got NaN or an infinity")
     return x

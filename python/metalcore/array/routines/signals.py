@@ -133,7 +133,7 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = math.ta
         wrapped = ew.where((wrapped == -half) & (steps > 0), half, wrapped)
     small = ew.abs(steps) < (period / 2 if discont is None else discont)
     mended = phases[..., 1:] + cumsum(ew.where(small, 0, wrapped - steps), -1)
-    return moveaxis(concat([phases[..., :1], mended], -1, dtype=kind), -1, axis)
+    return moveaxis(concat([phases[..., :1], mended], -1, dtype=kind, casting="unsafe"), -1, axis)
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:

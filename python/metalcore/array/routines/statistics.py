@@ -43,7 +43,7 @@ def nancumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
 
 def _comparable(name: str, a: Any, axis: int | None, worst: float) -> Array:
     x = asarray(a)
-    if x.size and dtypes.kind_of(x.dtype) == "f" and ew.isnan(x).all(axis).any():
+    if x.size and dtypes.kind_of(x.dtype) in "fc" and ew.isnan(x).all(axis).any():
         raise ValueError(f"{name}: expected a number in each slice, got one that is all NaN")
     return _filled(x, worst)
 
@@ -125,7 +125,11 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise ValueError(f"cov: expected an integer for ddof, got {ddof}")
     kind = dtypes.result_type(*parts, dtypes.float64) if dtype is None else dtypes.canonical(dtype)
-    x = concat([at_least(p, 2) if rowvar or p.ndim < 2 else p.T for p in parts], dtype=kind)
+    x = concat(
+        [at_least(p, 2) if rowvar or p.ndim < 2 else p.T for p in parts],
+        dtype=kind,
+        casting="unsafe",
+    )
     lost, count = int(not bias) if ddof is None else ddof, x.shape[1]
     if fweights is None and aweights is None:
         x = x - x.mean(1, keepdims=True)

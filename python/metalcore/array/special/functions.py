@@ -40,6 +40,7 @@ def _primitive(name: str, meaning: str) -> Callable[[Any], Array]:
 erf = _primitive("erf", "The error function.")
 erfc = _primitive("erfc", "`1 - erf(x)`, with all its digits where that is small.")
 erfinv = _primitive("erfinv", "The inverse of `erf`.")
+gamma = _primitive("gamma", "The gamma function.")
 gammaln = _primitive("gammaln", "The logarithm of the size of the gamma function.")
 digamma = psi = _primitive("digamma", "The derivative of `gammaln`.")
 trigamma = _primitive("trigamma", "The derivative of `digamma`.")

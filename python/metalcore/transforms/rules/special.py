@@ -20,6 +20,7 @@ def _over(z: Array, x: Array) -> Array:
 partials("erf", (X, lambda t, v: t * (ew.exp(-ew.square(v.x)) * _SLOPE)))
 partials("erfc", (X, lambda t, v: t * (ew.exp(-ew.square(v.x)) * -_SLOPE)))
 partials("erfinv", (Z, lambda t, v: t * (ew.exp(ew.square(v.z)) / _SLOPE)))
+partials("gamma", (X | Z, lambda t, v: t * (v.z * special.digamma(v.x))))
 partials("gammaln", (X, lambda t, v: t * special.digamma(v.x)))
 partials("digamma", (X, lambda t, v: t * special.trigamma(v.x)))
 partials("i0", (X, lambda t, v: t * special.i1(v.x)))
