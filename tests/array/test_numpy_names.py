@@ -97,7 +97,7 @@ xp.frombuffer(b"abcd", "u1"); xp.fromiter(range(3), "f4"); xp.fromstring("1 2", 
 xp.loadtxt(["1 2", "3 4"]); xp.genfromtxt(["1,", "3,4"], delimiter=",")
 xp.polyfit(v, v**3, 2); xp.polyfit(w, m, 1, w=[1, 2, 3], cov=True); xp.polyfit(v, v**3, 2, full=True)
 xp.sort(xp.roots([0, 1, -3, 2, 0])); xp.poly(s); xp.histogram(xp.arange(11) / 10, 10); xp.histogram(v[:0])
-(lambda p: [x.coeffs for x in (p * p - 2, w + p, p**2, p(p), p.deriv(), p.integ(2), *p / [1, 2])])(xp.poly1d(w))
+(lambda p: [x.coeffs for x in (p * p - 2, p + w, p**2, p(p), p.deriv(), p.integ(2), *p / [1, 2])])(xp.poly1d(w))
 (lambda p: (p(v), p[0], p[7], len(p), str(p), p == +p, xp.polyder(p).c, xp.sort(p.r)))(xp.poly1d([1, 2], True))
 xp.vectorize(lambda a, b: a if a > b else xp.sin(b))(m, m[0]); xp.vectorize(divmod)(i, 3)
 xp.vectorize(signature="(n)->()")(sum)(m); xp.require(m.T, "f4", ["C", "W"]).strides, xp.isfortran(m.T)

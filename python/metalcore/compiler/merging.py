@@ -40,6 +40,7 @@ _OVERLAPS = "it overlaps where it is written"
 _MOST_TRIES = 6
 _MOST_COPIES = 4
 _MOST_VALUES = 900
+_LONG_GRAPH, _MOST_COLD_MEMBERS = 200, 6
 
 
 @dataclass(eq=False)
@@ -331,6 +332,12 @@ class _Merger:
         small = all(part.body is None or part.body.small for part in parts)
         if writes and small and not self.target.hot:
             # Each new mixture of small writes would cost a compilation, to save a launch.
+            self.held_back = True
+            return None
+        long = len(members) > _MOST_COLD_MEMBERS and len(self.graph.nodes) >= _LONG_GRAPH
+        sweeps = sum(isinstance(node.op, Sweep) for node in members)
+        if long and not self.target.hot and not 0 < sweeps <= _MOST_COLD_MEMBERS:
+            # Joining many turns of a loop takes seconds, which only a hot program repays.
             self.held_back = True
             return None
         size = sum(part.size for part in parts)
