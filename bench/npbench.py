@@ -20,12 +20,12 @@ from typing import Any
 import numpy as np
 
 import metalcore as mc
-from bench import Result, cupy_for, report, seconds
+from bench import Result, cupy_for, report
 from metalcore.compiler import background
 
 SLOW = True
-_ENOUGH = 0.1
-"""Seconds of timing for each runner."""
+_ENOUGH, _LONG = 0.3, 1.5
+"""Seconds: of timing for each runner, and of a call that is timed only once."""
 
 
 @dataclass
@@ -77,7 +77,9 @@ class Runner:
         self.xp, self.wait, self.took = xp, wait, 0.0
         self.function = kernel.module(suffix, xp)[kernel.info["func_name"]]
         self.arrays = [n for n, x in enumerate(kernel.arguments) if isinstance(x, np.ndarray)]
-        self.written = self.arrays
+        self.written, self.last = self.arrays, kernel.arguments
+        names = kernel.info["input_args"]
+        self.checked = [names.index(each) for each in kernel.info.get("output_args", ())]
         self.arguments = [
             xp.asarray(x) if n in self.arrays else x for n, x in enumerate(kernel.arguments)
         ]
@@ -86,36 +88,40 @@ class Runner:
         return [x.copy() if n in self.written else x for n, x in enumerate(self.arguments)]
 
     def _call(self, arguments: list[Any]) -> list[Any]:
+        """What it returns, and then the arguments that NPBench calls its outputs."""
         returned = self.function(*arguments)
         results = returned if isinstance(returned, tuple) else [returned] * (returned is not None)
-        outputs = [*results, *(arguments[n] for n in self.written)]
         if self.xp is mc:
-            mc.eval(*(x for x in outputs if isinstance(x, mc.Array)))
-        return outputs
+            changed = (arguments[n] for n in self.written)
+            mc.eval(*(x for x in (*results, *changed) if isinstance(x, mc.Array)))
+        return [*results, *(arguments[n] for n in self.checked)]
 
     def once(self) -> list[Any]:
-        """What it returns, and then the arguments that it writes, on the host."""
-        arguments = self._fresh()
+        self.last = self._fresh()
         self.wait()
         start = time.perf_counter()
-        outputs = self._call(arguments)
+        outputs = self._call(self.last)
         self.wait()
         self.took = time.perf_counter() - start
-        return [x.get() if hasattr(x, "get") else x for x in outputs]
+        return outputs
 
     def seconds(self) -> float:
-        repeats = min(max(int(_ENOUGH / self.took), 1), 5)
-        copies = [self._fresh() for _ in range(repeats + 1)]
-        self.wait()
-        return seconds(lambda: self._call(copies.pop()), self.wait, repeats=repeats)
+        """The median of the calls after the first, less the two in which a loop's cuts are learnt.
+        Long calls are not repeated."""
+        times: list[float] = []
+        while len(times) < 17 and sum(times) < _LONG and sum(times[2:]) < _ENOUGH:
+            background.wait()
+            self.once()
+            times.append(self.took)
+        return statistics.median(times[2:] or times[-1:])
 
 
 @contextmanager
-def _within(limit: float) -> Iterator[None]:
+def _within(limit: float, name: str) -> Iterator[None]:
     """Of this process's CPU time, which a busy machine does not use up."""
 
     def stop(*_: object) -> None:
-        raise TimeoutError(f"over {limit:g} s")
+        raise TimeoutError(f"{name} took over {limit:g} s")
 
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, limit, 1)
@@ -125,35 +131,46 @@ def _within(limit: float) -> Iterator[None]:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def _expected(kernel: Kernel, host: Runner) -> list[Any]:
-    """NumPy's outputs. This also finds the arguments that are written."""
-    outputs = host.once()
-    count = len(outputs) - len(host.arrays)
-    after = dict(zip(host.arrays, outputs[count:], strict=True))
-    host.written = [n for n, x in after.items() if not np.array_equal(x, kernel.arguments[n])]
-    return [*outputs[:count], *(after[n] for n in host.written)]
-
-
 def compare(device: mc.Device, kernel: Kernel, name: str, limit: float) -> Result:
-    peer = host = Runner(kernel, np, "_numpy", lambda: None)
-    expected = _expected(kernel, host)
-    runners = [ours := Runner(kernel, mc, "_numpy", device.synchronize)]
-    if (cupy := cupy_for(device)) and any(kernel.folder.glob("*_cupy.py")):
-        runners.append(peer := Runner(kernel, cupy, "_cupy", cupy.cuda.runtime.deviceSynchronize))
-    for runner in runners:
+    host = Runner(kernel, np, "_numpy", lambda: None)
+    expected = host.once()
+    host.written = [n for n in host.arrays if not np.array_equal(host.last[n], kernel.arguments[n])]
+
+    def checked_seconds(runner: Runner) -> float:
         runner.written = host.written
-        with _within(limit):
-            if not all(map(kernel.agrees, runner.once(), expected)):
+        with _within(limit, runner.xp.__name__):
+            outputs = [x.get() if hasattr(x, "get") else x for x in runner.once()]
+            if not all(map(kernel.agrees, outputs, expected)):
                 raise ArithmeticError(f"{runner.xp.__name__} differs from NumPy")
-            # A loop is cut into programs by where it was last read, which takes a call to learn.
-            for _ in range(3):
-                runner.once()
-                if runner.took > 3 * _ENOUGH:
-                    break
-    background.wait()
-    label = "NumPy" if peer is host else "CuPy"
-    goal = 1 if label == "CuPy" else None
-    return Result(name, 1 / ours.seconds(), "calls/s", label, 1 / peer.seconds(), at_least=goal)
+            return runner.seconds()
+
+    ours = checked_seconds(Runner(kernel, mc, "_numpy", device.synchronize))
+    if (cupy := cupy_for(device)) and any(kernel.folder.glob("*_cupy.py")):
+        try:
+            peer = Runner(kernel, cupy, "_cupy", cupy.cuda.runtime.deviceSynchronize)
+            return Result(name, 1 / ours, "calls/s", "CuPy", 1 / checked_seconds(peer), at_least=1)
+        except Exception as error:
+            print(f"  {name}: CuPy does not run it, {type(error).__name__}: {error}", flush=True)
+    return Result(name, 1 / ours, "calls/s", "NumPy", 1 / host.seconds())
+
+
+def figures(device: mc.Device, names: Sequence[str], size: str, limit: float) -> Iterator[Result]:
+    checkout, cupy, failed = Path(os.environ["NPBENCH"]), cupy_for(device), []
+    mc.set_default_device(device)
+    try:
+        for name in names or sorted(path.stem for path in checkout.glob("bench_info/*.json")):
+            try:
+                yield compare(device, Kernel.load(checkout, name, size), name, limit)
+            except Exception as error:
+                print(f"  {name}: FAILED, {type(error).__name__}: {error}", flush=True)
+                failed.append(name)
+            device.trim()
+            if cupy:
+                cupy.get_default_memory_pool().free_all_blocks()
+    finally:
+        mc.set_default_device(None)
+    if failed:
+        raise RuntimeError(f"no figure for {', '.join(failed)}")
 
 
 def measure(
@@ -162,32 +179,15 @@ def measure(
     if "NPBENCH" not in os.environ:
         print("  skipped: set NPBENCH to a checkout of https://github.com/spcl/npbench")
         return
-    checkout, cupy, ratios = Path(os.environ["NPBENCH"]), cupy_for(device), []
-    names = names or sorted(path.stem for path in (checkout / "bench_info").glob("*.json"))
-    failed = []
-    mc.set_default_device(device)
-    try:
-        for name in names:
-            try:
-                result = compare(device, Kernel.load(checkout, name, size), name, limit)
-            except Exception as error:
-                print(f"  {name}: FAILED, {type(error).__name__}: {error}", flush=True)
-                failed.append(name)
-                continue
-            finally:
-                device.trim()
-                if cupy:
-                    cupy.get_default_memory_pool().free_all_blocks()
-            if result.ratio and (result.peer == "CuPy") == bool(cupy):
-                ratios.append(result.ratio)
-            yield result
-    finally:
-        mc.set_default_device(None)
+    peer, goal = ("CuPy", 3) if cupy_for(device) else ("NumPy", 2)
+    ratios = []
+    for result in figures(device, names, size, limit):
+        if result.ratio and result.peer == peer:
+            ratios.append(result.ratio)
+        yield result
     if ratios:
         name = f"geometric mean of {len(ratios)}, size {size}"
-        yield Result(name, statistics.geometric_mean(ratios), "x", at_least=3 if cupy else 2)
-    if failed:
-        raise RuntimeError(f"no figure for {', '.join(failed)}")
+        yield Result(name, statistics.geometric_mean(ratios), f"x {peer}", at_least=goal)
 
 
 def main() -> None:
@@ -195,7 +195,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="KERNEL")
     parser.add_argument("--device", metavar="SPEC")
     parser.add_argument("--size", default="M", choices=["S", "M", "L", "paper"])
-    parser.add_argument("--limit", type=float, default=120, help="CPU seconds to warm a kernel up")
+    parser.add_argument("--limit", type=float, default=120, help="CPU seconds for each runner")
     args = parser.parse_args()
     for result in measure(mc.device(args.device), args.names, args.size, args.limit):
         print(f"  {report.line(result)}", flush=True)

@@ -34,6 +34,13 @@ def _solve(xp: Any, a: Any, b: Any) -> Any:
     return xp.linalg.solve(a, b)
 
 
+def _eigh_of_many(xp: Any, a: Any) -> Any:
+    if xp.__name__ != "torch":
+        return xp.linalg.eigh(a)[::-1]
+    # Its cuSOLVER routine fails for a larger batch.
+    return xp.cat([xp.linalg.eigh(part)[0] for part in a.split(2**14)])
+
+
 _MEDIUM: dict[str, Work] = {
     "solve": lambda xp, a: xp.linalg.solve(a, a[0]),
     "inv": lambda xp, a: xp.linalg.inv(a),
@@ -60,7 +67,7 @@ def cases() -> Iterator[Case]:
     yield Case("cholesky, 4096 x 4096", _MEDIUM["cholesky"], [large], 0.5)
     sides = small[::-1, :, :1].copy()
     yield Case("solve, 100,000 of 8 x 8", _solve, [small, sides], 2, "PyTorch", 1)
-    yield Case("eigh, 100,000 of 8 x 8", _MEDIUM["eigh"], [small], 2, "PyTorch", 1)
+    yield Case("eigh, 100,000 of 8 x 8", _eigh_of_many, [small], 2, "PyTorch", 1)
     values, places = rng.random(2**26, np.float32), rng.integers(2**16, size=2**26)
     yield Case("histogram, 2^26", lambda xp, x: xp.histogram(x, 256)[0], [values], 1)
     yield Case("bincount, 2^26", lambda xp, x: xp.bincount(x), [places], 1)
@@ -99,7 +106,9 @@ def compare(device: mc.Device, case: Case) -> Result:
     theirs = partial(_results, case.work, peer, *map(upload, case.hosts))
     got, expected = ours()[-1].read(), read(theirs()[-1])
     assert abs(got - expected).max() <= 1e-3 * abs(expected).max(), case.name
-    own, other = seconds(ours, device.synchronize, repeats=3), seconds(theirs, wait, repeats=3)
+    repeats = 15 if cupy else 3
+    own = seconds(ours, device.synchronize, repeats=repeats)
+    other = seconds(theirs, wait, repeats=repeats)
     return Result(case.name, 1 / own, "calls/s", name, 1 / other, at_least=goal)
 
 
