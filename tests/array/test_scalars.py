@@ -1,5 +1,6 @@
 """Scalars, read-only views and lost imaginary parts, as NumPy has them."""
 
+import contextlib
 import copy
 import operator
 import pickle
@@ -166,7 +167,8 @@ def test_a_read_only_view_follows_its_array_and_is_not_lent_for_writing(device):
     line = m.diagonal()
     m += 1
     assert line.tolist() == [1, 1] and not np.asarray(line).flags.writeable
-    np.from_dlpack(line, device="cpu")[...] = 5
+    with contextlib.suppress(ValueError):  # A copy from private storage is read-only.
+        np.from_dlpack(line, device="cpu")[...] = 5
     assert m.tolist() == [[1, 1], [1, 1]]
 
 

@@ -1,7 +1,7 @@
 // The factorisations of entries.h, and Jacobi's methods, with a thread for each matrix. With ROWS
 // and COLUMNS other than 0 the sizes are compiled in, and the thread works in its own memory.
 //
-// check: VALUE=float REAL=float ROWS=8 COLUMNS=8
+// check: VALUE=float REAL=float ROWS=9 COLUMNS=8
 // check: VALUE=metalcore::complex<metalcore::f64> REAL=metalcore::f64 ROWS=0 COLUMNS=0
 #include <metalcore/linalg/entries.h>
 
@@ -188,6 +188,49 @@ kernel void substitute(device const T* a, device const T* b, device T* x, consta
   }
 #endif
 }
+
+#if ROWS > COLUMNS
+/// Gaussian elimination in registers. x: [batch, COLUMNS, ROWS] has each equation with its right
+/// sides. out: [batch, COLUMNS, ROWS - COLUMNS + 1] has each unknown's pivot, and then its values.
+kernel void solve(device const T* x, device T* out, constant Shape& shape,
+                  uint own [[thread_position_in_grid]]) {
+  constexpr uint n = COLUMNS, width = ROWS, kept = width - n + 1;
+  T a[n][width];
+#pragma unroll
+  for (uint e = 0; e < n * width; ++e) a[e / width][e % width] = x[ulong(own) * n * width + e];
+#pragma unroll
+  for (uint k = 0; k < n; ++k) {
+#pragma unroll
+    for (uint i = k + 1; i < n; ++i) {
+      const bool larger = size_of(a[i][k]) > size_of(a[k][k]);
+#pragma unroll
+      for (uint j = k; j < width; ++j) {
+        const T upper = a[k][j], lower = a[i][j];
+        a[k][j] = larger ? lower : upper;
+        a[i][j] = larger ? upper : lower;
+      }
+    }
+#pragma unroll
+    for (uint i = k + 1; i < n; ++i) {
+      const T factor = a[i][k] / a[k][k];
+#pragma unroll
+      for (uint j = k + 1; j < width; ++j) a[i][j] = a[i][j] - factor * a[k][j];
+    }
+  }
+#pragma unroll
+  for (uint step = 0; step < n; ++step) {
+    const uint i = n - 1 - step;
+    device T* row = out + (ulong(own) * n + i) * kept;
+    row[0] = a[i][i];
+#pragma unroll
+    for (uint j = n; j < width; ++j) {
+#pragma unroll
+      for (uint k = i + 1; k < n; ++k) a[i][j] = a[i][j] - a[i][k] * a[k][j];
+      row[1 + j - n] = a[i][j] = a[i][j] / a[i][i];
+    }
+  }
+}
+#endif
 
 constant constexpr uint kMostSweeps = 40;
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from metalcore.array import elementwise as ew
 from metalcore.array.conversion import operands
 from metalcore.array.core import Array
 from metalcore.array.creation import asarray, asnumpy, ones, zeros
-from metalcore.array.joining import diff
+from metalcore.array.joining import diff, stack
 from metalcore.array.manipulation import broadcast_to
 from metalcore.array.scatter_fold import scatter_fold
 from metalcore.array.sorting import exact_operands, searchsorted
 from metalcore.graph import dtypes
+from metalcore.graph.memo import memoized
 
 
 def _edges(name: str, x: Array, bins: Any, limits: Any, weighted: bool) -> NDArray[Any]:
@@ -29,7 +31,7 @@ def _edges(name: str, x: Array, bins: Any, limits: Any, weighted: bool) -> NDArr
             )
         return np.histogram_bin_edges(x.read(), bins, given)  # type: ignore[call-overload,no-any-return,unused-ignore]
     spans = limits is None and x.size and not np.ndim(bins)
-    ends = np.array(asarray([x.min(), x.max()]).read() if spans else [], x.dtype)
+    ends = _extremes(x).read() if spans else np.empty(0, x.dtype)
     return np.histogram_bin_edges(ends, asnumpy(bins), given)
 
 
@@ -37,23 +39,41 @@ def _flat(x: Array) -> Array:
     return (x.astype(dtypes.uint8) if x.dtype is dtypes.bool else x).reshape(-1)
 
 
-def _bins_of(x: Array, edges: NDArray[Any], line: Array, equal: bool) -> Array:
-    """For the values within the edges. The last bin has its right edge too."""
+def _spacing(edges: NDArray[Any], equal: bool) -> tuple[Any, Any]:
+    """Bins to a unit if arithmetic can guess a value's bin, and the step if that gives the edges."""
     count, span = len(edges) - 1, float(edges[-1]) - float(edges[0])
     # Arithmetic must miss by less than a bin, for one step to mend it.
     if not equal or not 1e-30 < span < 1e30 or count * np.finfo(edges.dtype).eps > 1 / 8:
-        return searchsorted(line[1:-1], x, "right")
-    guess = (x.astype(line.dtype) - edges[0]) * (count / span)
-    place = ew.fmin(ew.fmax(guess, 0), count - 1).astype(dtypes.int32)
+        return None, None
     step = (edges[-1] - edges[0]) / count
-    # Where the edges can be computed again, that is several times quicker than looking them up.
-    if np.array_equal(np.arange(count, dtype=edges.dtype) * step + edges[0], edges[:-1]):
-        left, right = ((place + n).astype(line.dtype) * step + edges[0] for n in (0, 1))
+    again = np.array_equal(np.arange(count, dtype=edges.dtype) * step + edges[0], edges[:-1])
+    return count / span, step if again else None
+
+
+@partial(memoized, passed=range(4))
+def _bins_of(low: Any, high: Any, scale: Any, step: Any, x: Array, line: Array) -> Array:
+    """-1 for the values outside the edges. The last bin has its right edge too."""
+    count = len(line) - 1
+    if scale is None:
+        place = searchsorted(line[1:-1], x, "right").astype(dtypes.int32)
     else:
-        left, right = line[place], line[place + 1]
-    return ew.minimum(place - (x < left) + (x >= right), count - 1)
+        guess = (x.astype(line.dtype) - low) * scale
+        place = ew.fmin(ew.fmax(guess, 0), count - 1).astype(dtypes.int32)
+        # Where the edges can be computed again, that is several times quicker than looking them up.
+        if step is not None:
+            left, right = ((place + n).astype(line.dtype) * step + low for n in (0, 1))
+        else:
+            left, right = line[place], line[place + 1]
+        place = ew.minimum(place - (x < left) + (x >= right), count - 1)
+    return ew.where((x >= low) & (x <= high), place, -1)
 
 
+@memoized
+def _extremes(x: Array) -> Array:
+    return stack([x.min(), x.max()])
+
+
+@memoized
 def _totals(places: Array, weights: Array | None, count: int) -> Array:
     """For each place below `count`, how often it occurs, or the sum of its weights."""
     if weights is None:
@@ -81,8 +101,7 @@ def _histogram(
             f"{name}: expected bins and ranges for {len(columns)} axes, got {len(bins)} and {len(limits)}"
         )
     lines, count = [], 1
-    places: Any = 0
-    inside: Any = True
+    places: Any = None
     for x, its_bins, its_limits in zip(
         map(_flat, map(asarray, columns)), bins, limits, strict=True
     ):
@@ -90,9 +109,10 @@ def _histogram(
         lines.append(line := asarray(edges, device=x.device))
         if (count := count * (len(edges) - 1)) >= 2**31:
             raise ValueError(f"{name}: expected fewer than 2**31 bins, got {count}")
-        places = places * (len(edges) - 1) + _bins_of(x, edges, line, not np.ndim(its_bins))
-        inside = inside & (x >= edges[0]) & (x <= edges[-1])
-    places = ew.where(inside, places, -1).astype(dtypes.int32, copy=False)
+        own = _bins_of(edges[0], edges[-1], *_spacing(edges, not np.ndim(its_bins)), x, line)
+        if places is not None:
+            own = ew.where((places | own) < 0, -1, places * (len(edges) - 1) + own)
+        places = own
     totals = _totals(places, None if weights is None else weights.reshape(-1), count)
     totals = totals.reshape([line.size - 1 for line in lines])
     if density:
@@ -157,7 +177,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         raise ValueError(f"bincount: expected a vector, and as many weights, got {places.shape}")
     if places.size and places.dtype.kind not in "biu":
         raise TypeError(f"bincount: expected integers, got {places.dtype}")
-    least, most = asarray([places.min(), places.max()]).tolist() if places.size else (0, -1)
+    least, most = _extremes(places).tolist() if places.size else (0, -1)
     if min(least, operator.index(minlength)) < 0:
         raise ValueError(f"bincount: expected nothing negative, got {min(least, minlength)}")
     if weights is not None:

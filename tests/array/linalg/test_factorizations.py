@@ -6,7 +6,7 @@ import pytest
 import metalcore as mc
 from harness.comparison import assert_close
 from harness.operands import values
-from metalcore.array.linalg import panels
+from metalcore.array.linalg import blocked, panels
 
 on_cpu, sweep = pytest.mark.devices("cpu"), pytest.mark.exhaustive
 la = mc.linalg
@@ -47,6 +47,35 @@ def test_the_kernels_agree_with_numpy(device):
 def test_teams_of_threads_agree_with_numpy(device, monkeypatch, shape, dtype):
     monkeypatch.setattr(panels, "_uses_teams", lambda device, rows: True)
     factor_each_way(device, shape, dtype)
+
+
+@sweep
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((3, 40, 37), "c16"), ((1, 2100, 19), "f4"), ((1, 2100, 64), "f8")]
+)
+def test_teams_choose_lapacks_pivots(device, monkeypatch, shape, dtype):
+    lapack = pytest.importorskip("scipy.linalg")
+    monkeypatch.setattr(panels, "_uses_teams", lambda device, rows: True)
+    a = matrix(shape, dtype)
+    a[0, :, 3] = 0
+    packed, order, sign = (x.read() for x in blocked.lu(mc.asarray(a, device=device)))
+    for number, each in enumerate(a):
+        expected, swaps, _ = lapack.get_lapack_funcs("getrf", [each])(each)
+        rows = np.arange(len(each))
+        for k, other in enumerate(swaps):
+            rows[[k, other]] = rows[[other, k]]
+        assert order[number].tolist() == rows.tolist()
+        assert sign[number] == (-1) ** np.count_nonzero(swaps != np.arange(len(swaps)))
+        close(packed[number], expected)
+
+
+@on_cpu
+def test_many_small_systems_are_solved_at_once(device):
+    a, b = matrix((1100, 3, 3)), matrix((1100, 3, 2))
+    both(device, "solve", a, b, slack=1e5)
+    a[1099, :, 1] = 0
+    with pytest.raises(la.LinAlgError, match="singular"):
+        la.solve(mc.asarray(a, device=device), b)
 
 
 @sweep

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from metalcore.array import scan_launch
+from metalcore.array.concatenation import concatenated
 from metalcore.array.core import Array
 from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
@@ -18,7 +19,7 @@ from metalcore.graph.primitives import Launcher, LibraryPrimitive
 from metalcore.runtime import Device, Kernel
 from metalcore.runtime.structs import ShaderStruct
 
-Method = Literal["lu", "cholesky", "householder", "diagonalize", "orthogonalize"]
+Method = Literal["lu", "cholesky", "householder", "diagonalize", "orthogonalize", "solve"]
 
 WIDEST = 64
 """The most columns that a kernel takes. Wider matrices are cut, and joined by products."""
@@ -42,9 +43,9 @@ def _is_sized(batch: int, rows: int) -> bool:
 
 
 def _by_teams(
-    device: Device, name: str, dtype: DType, shape: bytes, teams: int, team: int
+    device: Device, name: str, dtype: DType, shape: bytes, teams: int, team: int, held: int = 1
 ) -> Launcher:
-    kernel = _kernel(device, "teams", name, dtype, TEAM=team)
+    kernel = _kernel(device, "teams", name, dtype, TEAM=team, HELD=held)
     return lambda buffers, _: kernel(*buffers, shape, groups=teams, threadgroup=team)
 
 
@@ -68,13 +69,16 @@ class Factor(LibraryPrimitive):
     def launcher(self, device: Device, inputs: Sequence[Layout]) -> Launcher:
         batch, columns, rows = inputs[0].shape
         team = 1024 if rows > 2 * WIDEST else 256
+        if self.method == "lu":
+            team = WIDEST if rows <= WIDEST else 256 if rows <= 256 else 512
         if self.method == "cholesky":
             team = WIDEST if rows <= WIDEST else 2 * WIDEST
         shape = _SHAPE(rows=rows, columns=columns, upper=0, unit=0, band=team - columns)
         if self.method in ("lu", "cholesky", "householder") and _uses_teams(device, rows):
             shared = self.method == "cholesky" and rows > columns
             bands = -(-(rows - columns) // (team - columns)) if shared else 1
-            return _by_teams(device, self.method, self.dtype, shape, batch * bands, team)
+            held = 1 << ((rows - 1) // team).bit_length() if self.method == "lu" else 1
+            return _by_teams(device, self.method, self.dtype, shape, batch * bands, team, held)
         sizes = (rows, columns) if _is_sized(batch, rows) else (0, 0)
         return _by_threads(device, self.method, self.dtype, shape, batch, sizes)
 
@@ -105,6 +109,16 @@ def factored(method: Method, a: Array) -> Array:
     added = {"lu": (1, 1), "cholesky": (0, 0), "householder": (1, 0)}.get(method, (n, 0))
     shape = batch, n + added[1], m + added[0]
     return Array._node(a.device, Factor(method, a.dtype), shape, a.dtype, a.mT).mT
+
+
+def solved_whole(a: Array, b: Array) -> tuple[Array, Array] | None:
+    """The solutions and the pivots, if the systems are so many and small that one kernel does all."""
+    batch, n, sides = b.shape
+    if n > 8 or not _is_sized(batch, n + sides):
+        return None
+    both = concatenated([a, b], 2, a.dtype)
+    made = Array._node(a.device, Factor("solve", a.dtype), (batch, n, sides + 1), a.dtype, both)
+    return made[..., 1:], made[..., 0]
 
 
 def substituted(a: Array, b: Array, upper: bool, unit: bool) -> Array:

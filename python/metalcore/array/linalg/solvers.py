@@ -15,11 +15,13 @@ from metalcore.array.creation import asarray, eye, ones, triu, zeros
 from metalcore.array.joining import concat
 from metalcore.array.linalg import blocked
 from metalcore.array.linalg.blocked import adjoint
-from metalcore.array.linalg.stacks import Stack, constant, floating, host
+from metalcore.array.linalg.panels import solved_whole
+from metalcore.array.linalg.stacks import Stack, checked, constant, floating
 from metalcore.array.linalg.vectors import diagonal, matrices
 from metalcore.array.manipulation import broadcast_to, moveaxis
 from metalcore.graph import dtypes
 from metalcore.graph.layout import axes_of, common_shape
+from metalcore.graph.memo import memoized
 
 
 class SlogdetResult(NamedTuple):
@@ -40,9 +42,8 @@ def identity_like(x: Array) -> Array:
     return broadcast_to(eye(x.shape[-1], dtype=x.dtype, device=x.device), x.shape)
 
 
-def _require_regular(name: str, triangles: Array) -> None:
-    message = f"{name}: expected a matrix with an inverse, got a singular one"
-    host.get().refuse(diagonal(triangles) == 0, message)
+def _regular(name: str, x: Array, singular: Array) -> Array:
+    return checked(x, singular, f"{name}: expected a matrix with an inverse, got a singular one")
 
 
 def _system(name: str, a: Any, b: Any) -> tuple[Array, Stack, bool]:
@@ -61,20 +62,25 @@ def _system(name: str, a: Any, b: Any) -> tuple[Array, Stack, bool]:
     return first.matrices, second, vector
 
 
-def _solve(name: str, a: Any, b: Any) -> Array:
+@memoized
+def _solution(name: str, a: Any, b: Any) -> tuple[Array, Array]:
+    """With whether any matrix is singular."""
     left, sides, vector = _system(name, a, b)
-    x = sides.matrices.copy()
-    if x.size:
+    x = sides.matrices
+    if not x.size:
+        x, pivots = x.copy(), x
+    elif not any(map(_core.is_differentiated, (left, x))) and (whole := solved_whole(left, x)):
+        x, pivots = whole
+    else:
         both, order, _ = blocked.lu(left)
         x = blocked.solve_triangular(both, blocked.rows_at(x, order), False, True)
-        x = blocked.solve_triangular(both, x, True)
-        _require_regular(name, both)
-    return sides.result(x[..., 0] if vector else x)
+        x, pivots = blocked.solve_triangular(both, x, True), diagonal(both)
+    return sides.result(x[..., 0] if vector else x), (pivots == 0).any()
 
 
 def solve(a: Any, b: Any, /) -> Array:
     """The `x` of `a @ x = b`, by LU with partial pivoting. It waits, to refuse a singular `a`."""
-    return _solve("solve", a, b)
+    return _regular("solve", *_solution("solve", a, b))
 
 
 def solve_triangular(
@@ -85,15 +91,16 @@ def solve_triangular(
     x = sides.matrices.copy()
     if x.size:
         x = blocked.solve_triangular(left, x, not lower, bool(unit_diagonal))
-        if not unit_diagonal:
-            _require_regular("solve_triangular", left)
-    return sides.result(x[..., 0] if vector else x)
+    result = sides.result(x[..., 0] if vector else x)
+    if unit_diagonal or not x.size:
+        return result
+    return _regular("solve_triangular", result, (diagonal(left) == 0).any())
 
 
 def inv(x: Any, /) -> Array:
     """Each matrix's inverse. It waits, to refuse a singular one."""
     a = matrices("inv", x, square=True)
-    return _solve("inv", a, identity_like(a))
+    return _regular("inv", *_solution("inv", a, identity_like(a)))
 
 
 def _pivots(name: str, x: Any) -> tuple[Stack, Array, Array]:
@@ -133,8 +140,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Array:
     factor = blocked.cholesky(a.mT).mT if upper else blocked.cholesky(a)
     result = stack.result(factor)
     message = "cholesky: expected a positive definite matrix, got one that is not"
-    host.get().refuse(ew.isnan(diagonal(result)), message)
-    return result
+    return checked(result, ew.isnan(diagonal(result)).any(), message)
 
 
 def _followed_qr(a: Array) -> tuple[Array, Array]:

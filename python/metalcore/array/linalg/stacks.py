@@ -33,7 +33,7 @@ class Host:
     """Work that needs values. `vmap` puts its own in `host`, which does it once for all examples."""
 
     def refuse(self, faults: Array, message: str) -> None:
-        if faults.any():
+        if faults.any() if faults.ndim else faults:
             raise LinAlgError(message)
 
     def compute(self, function: Callable[[Array], list[Array]], stack: Array) -> list[Array]:
@@ -42,6 +42,14 @@ class Host:
 
 
 host = ContextVar("host", default=Host())  # noqa: B039 (it has no state)
+
+
+def checked(result: Array, fault: Array, message: str) -> Array:
+    """It waits for `fault`, by when all the work on `result` has been queued."""
+    if not _core.is_followed(fault):
+        _core.evaluate(result, fault)
+    host.get().refuse(fault, message)
+    return result
 
 
 class Stack(NamedTuple):

@@ -149,6 +149,7 @@ WORD_REGISTERS = (
     Shape(REGISTERS, 128, 128, 8, 16, 8, 2, 175),
     Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 163),
     Shape(REGISTERS, 32, 64, 32, 4, 4, 4, 128),
+    Shape(REGISTERS, 16, 64, 32, 4, 4, 8, 95),
     Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 123),
 )
 EMULATED_SUMS = (Shape(EMULATED, 64, 64, 8, 4, 4, 2, 10),)
