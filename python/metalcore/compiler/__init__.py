@@ -45,7 +45,7 @@ def planned(
         other = simplified(listing, measured, shifted)
         if _orders_of_sums(rival := schedule(other)) == _orders_of_sums(scheduled):
             graph, scheduled = other, rival
-    return Planner(device, graph, scheduled, len(listing), tune).program(), scheduled
+    return Planner(device, graph, scheduled, len(listing), tune).program(usual.gpu), scheduled
 
 
 def _orders_of_sums(scheduled: Schedule) -> set[Hashable]:

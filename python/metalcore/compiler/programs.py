@@ -13,7 +13,8 @@ from metalcore.compiler.emit.writer import FORMS, Form, KernelSource, Size3
 from metalcore.compiler.epilogues import Epilogue
 from metalcore.compiler.merging import FusionGroup, Schedule, old_value
 from metalcore.compiler.nodes import Node, NodeGraph
-from metalcore.graph.listing import DATA, KEPT, LENT
+from metalcore.compiler.reuse import reuse_memory
+from metalcore.graph.listing import DATA, KEPT, LENT, WANTED
 from metalcore.graph.primitives import Launcher, LibraryPrimitive, Summing
 from metalcore.runtime import Buffer, Device, Kernel
 
@@ -105,11 +106,15 @@ class Planner:
         self.count += 1
         return self.count - 1
 
-    def program(self) -> CompiledProgram:
+    def program(self, reusing: bool = False) -> CompiledProgram:
+        ends = []
         for number, group in enumerate(self.schedule.groups):
             self.steps.append(self._step(number, group))
             self.steps[-1].group = group
             self.stored.update(group.outputs)
+            ends.append(len(self.steps) - 1)
+        if reusing:
+            reuse_memory(self.steps, self._deaths(ends))
         last = {
             slot: step
             for step in self.steps
@@ -124,6 +129,18 @@ class Planner:
             if node.facts & KEPT and not node.facts & DATA and node not in self.stored
         ]
         return CompiledProgram(self.count, self.steps, inlined)
+
+    def _deaths(self, ends: Sequence[int]) -> dict[int, int]:
+        """Of the values in memory that the program took itself, by the last step of each group."""
+        return {
+            self.slot(node): ends[self.last_read[node]]
+            for group in self.schedule.groups
+            for node in group.outputs
+            if node in self.last_read
+            and not (node.replaces or node.facts & (KEPT | WANTED | LENT))
+            and node not in self.taken
+            and node not in self.schedule.needed_later
+        }
 
     def _donor(self, number: int, group: FusionGroup, node: Node) -> Node | None:
         """The value whose memory `node` can have: for a write the old one, and for a huge result
