@@ -98,10 +98,20 @@ def _strides(node: Node, depth: int = 0) -> Shape | None:
         elif not isinstance(each.op, Layout):
             return dense(node.shape).strides
         elif not each.op.repeats() or each.inputs[0].size * 8 > node.size:
-            if depth < 2 and _strides(each.inputs[0], depth + 1) is None:
-                continue
-            return each.op.strides
+            source = each.inputs[0]
+            inner = _strides(source, depth + 1) if depth < 2 else dense(source.shape).strides
+            if inner is not None:
+                return _transposed(each.op, source.shape, inner) or each.op.strides
     return dense(node.shape).strides if stack else None
+
+
+def _transposed(view: Layout, shape: Shape, inner: Shape) -> Shape | None:
+    """If `view` only reorders the axes of `shape`, their strides `inner` in its order."""
+    axes = {(n, step): own for n, step, own in zip(shape, dense(shape).strides, inner, strict=True)}
+    pairs = list(zip(view.shape, view.strides, strict=True))
+    if view.size != math.prod(shape) or any(pair[0] > 1 and pair not in axes for pair in pairs):
+        return None
+    return tuple(axes.get(pair, 0) for pair in pairs)
 
 
 def _is_across(target: Target, x: Node, axes: Shape, strides: Shape | None) -> bool:

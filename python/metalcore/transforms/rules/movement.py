@@ -68,12 +68,12 @@ def _overlapping_axis(view: Layout) -> int | None:
 
 @lru_cache(1 << 12)
 def _as_padding(view: Layout, whole: Layout) -> tuple[Shape, Shape, Pad] | None:
-    """For a block that is most of the whole: its shape and the whole's, and the padding between.
+    """For a block of at least a quarter of the whole: its shape and the whole's, and the padding between.
 
     A sum of padded blocks is one kernel, where updates would be one each.
     """
     frame = frame_of(view, whole)
-    box = box_of(view, frame.shape) if 2 * view.size >= whole.size else None
+    box = box_of(view, frame.shape) if 4 * view.size >= whole.size else None
     if not box or not box.is_one_to_one() or any(move and move[1] != 1 for move in box.moves):
         return None
     inner = [1] * len(frame.shape)
