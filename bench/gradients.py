@@ -203,14 +203,27 @@ def _their_step(peer: Torch, task: Task, model: Any, mode: str) -> Callable[[], 
     return step
 
 
+def _replayed(device: mc.Device, step: Callable[[], Any], earlier_loss: float) -> float:
+    with device.record() as graph:
+        loss = step()
+    graph.replay()
+    first = loss.item()
+    elapsed = seconds(graph.replay, device.synchronize, calls=5, repeats=5)
+    assert first != loss.item() < earlier_loss, (earlier_loss, first, loss)
+    return elapsed
+
+
 def training(device: mc.Device, peer: Torch, task: Task) -> Iterator[Result]:
-    """Beside the quicker of PyTorch with and without CUDA graphs, and the memory of the latter."""
+    """Each side's quicker, with and without a recorded graph, and the memory of the latter."""
     torch, name = peer.torch, f"Training {task.name}"
     model = task.build(torch.nn, torch.nn.functional)
     step = our_step(device, task, model.state_dict())
     losses = [step().item() for _ in range(3)]
-    ours, our_bytes = seconds(step, device.synchronize, calls=5, repeats=5), device.memory().peak
-    print(f"{name}: {ours * 1e3:.1f} ms, {our_bytes / 1e9:.2f} GB", file=sys.stderr, flush=True)
+    plain, our_bytes = seconds(step, device.synchronize, calls=5, repeats=5), device.memory().peak
+    recorded = _replayed(device, step, losses[-1])
+    report = f"{plain * 1e3:.2f} ms, {recorded * 1e3:.2f} ms recorded, {our_bytes / 1e9:.2f} GB"
+    print(f"{name}: {report}", file=sys.stderr, flush=True)
+    ours = min(plain, recorded)
     theirs, their_bytes, on_cuda = [], [], peer.device.startswith("cuda")
     for mode in ("default", "reduce-overhead")[: 1 + on_cuda]:
         del step

@@ -10,7 +10,7 @@ from harness.derivatives import close, torch
 from harness.operands import drawn
 from metalcore import nn, optim
 
-pytestmark = pytest.mark.devices("cpu")
+pytestmark = pytest.mark.devices("cpu", "cuda")
 SAMPLE = Path(__file__).with_name("adam.v1.safetensors")
 
 
@@ -75,6 +75,27 @@ def test_updates_are_those_of_pytorch(device, name, dtype, options):
         reference.step()
         optimizer.step(g)
     close(ours, theirs, 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_recorded_step_counts_and_follows_its_schedule(device, dtype):
+    start, g = drawn(np.random.default_rng(0), (2, 3), dtype)
+    ours, theirs = mc.asarray(start, device=device), torch.tensor(start)
+    optimizer, reference = optim.AdamW(ours, lambda n: 0.1 / (n + 1)), torch.optim.AdamW([theirs])
+    step = mc.jit(lambda g: optimizer.step(g * ours), pure=True)
+    given = mc.asarray(g, device=device)
+    with pytest.raises(mc.Error, match="a step before the one that is recorded"), device.record():
+        step(given)
+    step(given)
+    with device.record() as graph:
+        step(given)
+    graph.replay(), graph.replay(), step(given), graph.replay()
+    for number in range(5):
+        reference.param_groups[0]["lr"] = 0.1 / (number + 1)
+        theirs.grad = torch.tensor(g) * theirs
+        reference.step()
+    close(ours, theirs, 8 * np.finfo(dtype).eps)
+    assert optimizer.steps == 5
 
 
 def test_small_updates_of_bfloat16_add_up_and_a_write_is_kept(device):

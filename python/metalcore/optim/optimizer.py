@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from metalcore.array.writes import require_writable
 from metalcore.graph import dtypes
 from metalcore.nn.modules.base import Module, ModuleParameters
 from metalcore.optim.schedules import Schedule
+from metalcore.runtime.graph import before_each_replay
 from metalcore.transforms import arguments
 from metalcore.transforms.values import is_inexact
 
@@ -34,6 +35,21 @@ def _named(nested: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _as_reals(x: Array) -> Array:
     return x[..., None].view(dtypes.real_part(x.dtype)) if x.dtype.kind == "c" else x
+
+
+def _state_dtype(x: Array) -> dtypes.DType:
+    return dtypes.result_type(dtypes.real_part(x.dtype), dtypes.float32)
+
+
+def _replayed(
+    advance: Callable[[], list[float]], count: int, params: Mapping[str, Array]
+) -> list[Array]:
+    """The numbers of a recorded step, in memory that is written before each replay."""
+    dtype = dtypes.result_type(*map(_state_dtype, params.values()))
+    memory = next(iter(params.values())).device.empty(count * dtype.itemsize)
+    before_each_replay(lambda: memory.write(np.array(advance(), dtype).view(np.uint8)))
+    table = kernels.adopt(memory, dtype, (count,))
+    return [table[place, ...] for place in range(count)]
 
 
 class Optimizer:
@@ -85,7 +101,7 @@ class Optimizer:
         state = self._state.setdefault(name, {})
         for key in (*self.moments, *["master"] * (x.dtype.itemsize == 2)):
             if key not in state:
-                dtype = dtypes.result_type(dtypes.real_part(x.dtype), dtypes.float32)
+                dtype = _state_dtype(x)
                 state[key] = x.astype(dtype) if key == "master" else zeros_like(_as_reals(x), dtype)
             elif state[key].device is not x.device:
                 state[key] = state[key].to_device(x.device)
@@ -94,6 +110,11 @@ class Optimizer:
     def _states(self, params: dict[str, Array]) -> list[dict[str, Array]]:
         """New state is computed at once, so that the first step is the same program as the rest."""
         new = params.keys() - self._state.keys()
+        if new and _core.is_recording():
+            raise _core.Error(
+                f"{self._name}: expected a step before the one that is recorded, got none, so every "
+                "replay would clear its state"
+            )
         states = [self._state_of(name, x) for name, x in params.items()]
         kernels.eval(*(x for name in params if name in new for x in self._state[name].values()))
         return states
@@ -135,9 +156,13 @@ class Optimizer:
         # The last layers' gradients are ready first.
         names, each = list(reversed(params)), len(self.numbers(0, 1))
         states = _core.untraced(partial(self._states, params))
-        numbers = _core.supplied(partial(self._advance, names), each * len(names))
+        advance, count = partial(self._advance, names), each * len(names)
+        recorded = _core.is_recording()
+        numbers = _replayed(advance, count, params) if recorded else _core.supplied(advance, count)
         for place, (name, state) in enumerate(zip(names, reversed(states), strict=True)):
             x, g, own = params[name], given.pop(name), numbers[each * place : each * (place + 1)]
+            if recorded:
+                own = [number.astype(_state_dtype(x), copy=False) for number in own]
             if x.dtype.itemsize != 2:
                 self.update(_as_reals(x), _as_reals(g), state, *own)
                 continue

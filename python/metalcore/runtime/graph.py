@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from contextvars import ContextVar
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -13,6 +14,13 @@ from metalcore import _core
 from metalcore.runtime import arguments, deferral
 from metalcore.runtime.arguments import Parameter
 from metalcore.runtime.buffer import Buffer
+
+_preparations: ContextVar[list[Callable[[], object]]] = ContextVar("preparations")
+
+
+def before_each_replay(prepare: Callable[[], object]) -> None:
+    """Of the graph that is being recorded, for inputs that the host works out anew each time."""
+    _preparations.get().append(prepare)
 
 
 class Command(NamedTuple):
@@ -34,11 +42,13 @@ class Graph:
     def __init__(self, device: _core.DeviceHandle) -> None:
         self._device = device
         self._handle: _core.GraphHandle | None = None
+        self._preparations: list[Callable[[], object]] = []
 
     def __enter__(self) -> Self:
         if self._handle is not None:
             raise _core.Error("record: expected a new graph, got one that was already recorded")
         with ExitStack() as layers:
+            layers.callback(_preparations.reset, _preparations.set(self._preparations))
             for layer in deferral.layers:
                 layers.enter_context(layer.recording())
             self._handle = self._device.record()
@@ -85,6 +95,8 @@ class Graph:
         """Queues the recorded work and returns at once."""
         handle = self._recorded("replay")
         deferral.settle(self._device, required=True)
+        for prepare in self._preparations:
+            prepare()
         handle.replay()
 
     def rebind(

@@ -46,6 +46,8 @@ class Recipes:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._checked is not _last_change:
             self._switch()
+        if _core.is_recording():  # A recipe would fix the numbers that an optimiser supplies.
+            return _core.batched(self._function, args, kwargs)
         try:
             return _core.batched(self._memo, args, kwargs)
         finally:
