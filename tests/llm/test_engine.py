@@ -75,7 +75,7 @@ def test_a_long_context_crosses_batches_and_tables(device, tiny, name):
     assert_agree(decoded(engine, IDS[505:520], 505, range(20)), expected[505:520])
 
 
-@pytest.mark.rarely("sanitizer")
+@pytest.mark.rarely("sanitizer", "metal")
 def test_a_quantised_file_matches_transformers_on_the_same_weights(device, tiny, tmp_path):
     import torch
 

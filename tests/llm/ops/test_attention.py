@@ -5,12 +5,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 import metalcore as mc
 from metalcore.llm import ops
 
+# These are thin calls of arrays and `nn`, whose own tests run on every device.
+pytestmark = pytest.mark.rarely("sanitizer", "metal")
+
 LAYOUTS = pytest.mark.parametrize("layout", ["neox", "interleaved"])
 HEAD_SIZES = pytest.mark.parametrize(
     "size",
     [
         40,
-        pytest.param(128, marks=pytest.mark.rarely("cpu", "sanitizer")),
+        pytest.param(128, marks=pytest.mark.rarely("cpu")),
         *(pytest.param(size, marks=pytest.mark.exhaustive) for size in (8, 64, 80, 256)),
     ],
 )

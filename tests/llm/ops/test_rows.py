@@ -5,6 +5,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import metalcore as mc
 from metalcore.llm import ops
 
+# These are thin calls of arrays and `nn`, whose own tests run on every device.
+pytestmark = pytest.mark.rarely("sanitizer", "metal")
+
 SHAPES = [(1,), (33,), (3, 100), (2, 3, 24), (2, 4999)]
 
 
