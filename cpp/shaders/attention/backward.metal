@@ -72,11 +72,11 @@ struct Sequence {
   };
 
   device const ELEMENT* data;
-  int stride;  // In bytes.
-  uint features;
+  int stride;   // In bytes.
+  uint outers;  // Its features.
   uint length;
 
-  Line line(uint feature) const thread { return {data + feature, feature < features ? length : 0}; }
+  Line line(uint feature) const thread { return {data + feature, feature < outers ? length : 0}; }
   uint step(uint row) const thread { return row; }
   bool holds(Line line, uint row) const thread { return row < line.length; }
   device const ELEMENT* address(Line line, uint row) const thread {
@@ -85,7 +85,7 @@ struct Sequence {
 };
 
 enum : uint { kThreads = 32 * SIMDGROUPS, kOwned = 16 * PARTS * SIMDGROUPS, kWide = HEAD / 16 };
-using Stage = gemm::Stager<Sequence, HEAD, STEP, kThreads>;
+using Stage = gemm::Stager<Sequence, HEAD, STEP, kThreads, true>;
 using Two = vec<ELEMENT, 2>;
 
 #define EACH(index, count) _Pragma("unroll") for (uint index = 0; index < (count); ++index)
@@ -238,9 +238,9 @@ METAL_FUNC void take(thread Part* parts, const thread Head& head, device const S
   EACH(p, PARTS) parts[p].scores = parts[p].of_weights = filled_tile<float>(0);
   RightTile<ELEMENT> tile;
   EACH(d, kWide) {
-    tile_load_aligned(tile, left + 16 * d, Stage::pitch, true);
+    tile_load_staged<Stage::Rows>(tile, left, 0, 16 * d, true);
     EACH(p, PARTS) tile_multiply_accumulate(parts[p].scores, parts[p].left[d], tile);
-    tile_load_aligned(tile, right + 16 * d, Stage::pitch, true);
+    tile_load_staged<Stage::Rows>(tile, right, 0, 16 * d, true);
     EACH(p, PARTS) tile_multiply_accumulate(parts[p].of_weights, parts[p].right[d], tile);
   }
   Tile<ELEMENT> weights[PARTS], of_scores[PARTS];
@@ -252,10 +252,10 @@ METAL_FUNC void take(thread Part* parts, const thread Head& head, device const S
     of_scores[p] = tile_cast<ELEMENT>(parts[p].of_weights);
   }
   EACH(d, kWide) {
-    tile_load_aligned(tile, left + 16 * d, Stage::pitch);
+    tile_load_staged<Stage::Rows>(tile, left, 0, 16 * d);
     EACH(p, PARTS) tile_multiply_accumulate(parts[p].of_left[d], of_scores[p], tile);
 #if BY_KEYS
-    tile_load_aligned(tile, right + 16 * d, Stage::pitch);
+    tile_load_staged<Stage::Rows>(tile, right, 0, 16 * d);
     EACH(p, PARTS) tile_multiply_accumulate(parts[p].of_right[d], weights[p], tile);
 #endif
   }
@@ -328,7 +328,7 @@ METAL_FUNC void take(thread Part* parts, const thread Head& head, device const S
       const bool hidden = BY_KEYS ? passing + 16 <= own : passing >= own + 16 * PARTS;
       if (how.causal && hidden) continue;
       threadgroup const ELEMENT* const rows =
-          staged + 2 * turn * Stage::size + Stage::offset(0, 16 * j);
+          staged + 2 * turn * Stage::size + 16 * j * Stage::pitch;
       take(parts, head, softmaxes, rows, rows + Stage::size, passing, lane);
     }
   }

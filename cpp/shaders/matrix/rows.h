@@ -7,10 +7,17 @@
 #include <metal_stdlib>
 using namespace metal;
 
+// A CPU can read swizzled rows too, so that it can check the kernels that have them.
+#if defined(METALCORE_CUDA_TILES) || defined(METALCORE_WIDE_VECTORS)
+#define METALCORE_SWIZZLES 1
+#else
+#define METALCORE_SWIZZLES 0
+#endif
+
 template <typename T, uint Length, bool Copied>
 struct StagedRows {
   enum : uint {
-    swizzled = Copied && sizeof(T) == 2 && Length % 64 == 0,
+    swizzled = METALCORE_SWIZZLES && Copied && sizeof(T) == 2 && Length % 64 == 0,
     pitch = swizzled ? Length : Length + 16 / sizeof(T),
   };
 

@@ -262,7 +262,8 @@ inline void tile_set(thread Tile<T>& tile, uint row, uint column, Value value) {
 // The four lanes of a row differ in bit 0 and in this one.
 inline ushort tile_row_lane_bit() { return 8; }
 
-// An element at a time, so only for checking the kernels of a device that copies in the background.
+#if METALCORE_SWIZZLES
+// An element at a time, and so only for checking.
 template <typename Rows, typename AnyTile, typename T>
 inline void tile_load_swizzled(thread AnyTile& tile, threadgroup const T* top, uint column,
                                bool transposed) {
@@ -276,6 +277,7 @@ inline void tile_load_swizzled(thread AnyTile& tile, threadgroup const T* top, u
         top[transposed ? Rows::offset(across, column + down) : Rows::offset(down, column + across)];
   }
 }
+#endif
 
 #endif
 
@@ -284,10 +286,10 @@ template <typename Rows, typename AnyTile, typename T>
 inline void tile_load_staged(thread AnyTile& tile, threadgroup const T* rows, uint row, uint column,
                              bool transposed = false) {
   threadgroup const T* const top = rows + row * Rows::pitch;
-  if (Rows::swizzled)
-    tile_load_swizzled<Rows>(tile, top, column, transposed);
-  else
-    tile_load_aligned(tile, top + column, Rows::pitch, transposed);
+#if METALCORE_SWIZZLES
+  if (Rows::swizzled) return tile_load_swizzled<Rows>(tile, top, column, transposed);
+#endif
+  tile_load_aligned(tile, top + column, Rows::pitch, transposed);
 }
 
 // Converts in registers: a float sum into the left operand of the next product, say.

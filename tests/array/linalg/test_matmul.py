@@ -100,6 +100,7 @@ def test_each_block_of_a_macs(device, monkeypatch, shape):
     ],
     ids=["square", "sliced"],
 )
+@pytest.mark.unposed
 def test_blocks_that_are_copied_in_the_background(device, monkeypatch, shape, left):
     monkeypatch.setattr(tiling, "STAGED_TILES", (shape,))
     ours = posing(device, ["gpu", "tensor_cores"], ["vendor_gemm"])
