@@ -116,7 +116,10 @@ _PUBLISHED = {
 def real(name):
     """One of the five with its published weights, which it downloads, and its keywords."""
     kind, repository = _PUBLISHED[name]
-    model = getattr(tf, kind).from_pretrained(repository)
+    try:
+        model = getattr(tf, kind).from_pretrained(repository, dtype=torch.float32)
+    except OSError as absent:
+        pytest.skip(f"{repository} cannot be fetched: {absent}")
     torch.manual_seed(0)
     if name == "whisper":
         return model.encoder, {"input_features": torch.randn(1, 80, 3000) / 2}

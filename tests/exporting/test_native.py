@@ -10,6 +10,8 @@ import metalcore as mc
 from exporting import native
 from exporting.files import SAMPLES
 
+FIVE = "bert", "gpt2", "vit", "resnet", "whisper"
+
 
 @pytest.fixture(scope="module")
 def runner(tmp_path_factory):
@@ -63,7 +65,7 @@ def test_a_small_bert_matches_pytorch_from_cpp(device, runner, tmp_path):
 
 @pytest.mark.exhaustive
 @pytest.mark.not_on("sanitizer")
-@pytest.mark.parametrize("name", ["bert", "gpt2", "vit", "resnet", "whisper"])
+@pytest.mark.parametrize("name", FIVE)
 def test_a_small_model_matches_pytorch_at_each_size(device, runner, tmp_path, name):
     batch, text = {0: mc.Dynamic("batch", 2)}, name in ("bert", "gpt2")
     axes = batch | {1: mc.Dynamic("tokens", 12)} if text else batch
@@ -72,39 +74,20 @@ def test_a_small_model_matches_pytorch_at_each_size(device, runner, tmp_path, na
         check(*sizes)
 
 
-def _real(name):
-    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
-    kind, repository, shape = REAL[name]
-    try:
-        model = getattr(transformers, kind).from_pretrained(repository, dtype=torch.float32)
-    except OSError as error:
-        pytest.skip(f"{repository} could not be downloaded: {error}")
-    torch.manual_seed(0)
-    x = torch.randint(1000, 20000, shape) if len(shape) == 2 else torch.randn(shape)
-    return (model.encoder if name == "whisper" else model).eval(), x
-
-
-REAL = {
-    "bert": ("BertModel", "google-bert/bert-base-uncased", (1, 16)),
-    "gpt2": ("GPT2LMHeadModel", "openai-community/gpt2", (1, 16)),
-    "vit": ("ViTForImageClassification", "google/vit-base-patch16-224", (1, 3, 224, 224)),
-    "resnet": ("ResNetForImageClassification", "microsoft/resnet-50", (1, 3, 224, 224)),
-    "whisper": ("WhisperModel", "openai/whisper-tiny", (1, 80, 3000)),
-}
-
-
 @pytest.mark.exhaustive
 @pytest.mark.timeout(3600)
 @pytest.mark.not_on("sanitizer")
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize("name", FIVE)
 def test_a_real_model_matches_pytorch_from_cpp(device, runner, tmp_path, name):
-    model, x = _real(name)
+    pytest.importorskip("transformers")
     from metalcore.integrations.torch import convert
+    from torch_models import real
 
-    expected = model(x)[0].detach().numpy()
-    converted = convert(model, x, device=device)
-    mc.export(lambda x: converted(x)[0], tmp_path / "f.mcx", x.numpy())
-    run = native.run(runner, device, tmp_path / "f.mcx", [x.numpy()], expected)
+    model, inputs = real(name)
+    expected = model(**inputs)[0].detach().numpy()
+    converted = convert(model, inputs, device=device)
+    mc.export(lambda given: converted(**given)[0], tmp_path / "f.mcx", inputs)
+    run = native.run(runner, device, tmp_path / "f.mcx", inputs.values(), expected)
     (tmp_path / "f.mcx").unlink()
     print(f"{name}: off by {np.abs(run.output - expected).max() / np.abs(expected).max():.1e}")
     assert_allclose(run.output, expected, rtol=0, atol=1e-4 * np.abs(expected).max())

@@ -1,5 +1,7 @@
 import copy
+import dataclasses
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import metalcore as mc
 import torch_models as models
@@ -51,7 +54,11 @@ def gradients(model, run):
 
 
 @pytest.mark.parametrize(
-    "name", [*models.FIVE, *(pytest.param(name, marks=slow) for name in models.OTHERS)]
+    "name",
+    [
+        pytest.param(name, marks=() if name in ("gpt2", "resnet") else slow)
+        for name in models.FIVE | models.OTHERS
+    ],
 )
 @quick
 def test_a_compiled_model_matches(compiled, name):
@@ -80,10 +87,7 @@ def test_a_model_has_its_gradients(compiled, name):
 @slow
 @pytest.mark.parametrize("name", models.FIVE)
 def test_a_model_with_its_real_weights_matches(compiled, name):
-    try:
-        model, inputs = models.real(name)
-    except OSError as absent:
-        pytest.skip(f"the weights cannot be fetched: {absent}")
+    model, inputs = models.real(name)
     with torch.no_grad():
         assert_close(compiled(model, fullgraph=True)(**inputs)[0], model(**inputs)[0])
 
@@ -223,6 +227,121 @@ def test_dropout_follows_pytorchs_seed(compiled):
     for other in second, third, first.roll(1):
         assert abs(((first == 0) & (other == 0)).float().mean() - 1 / 16) < 0.004
     assert abs(first.mean() - 1) < 0.01
+
+
+@quick
+def test_a_checkpoint_keeps_its_random_draws(compiled):
+    def function(x):
+        return checkpoint(lambda x: F.dropout(x) * torch.rand_like(x), x, use_reentrant=False)
+
+    x = torch.ones(100, requires_grad=True)
+    y = compiled(function)(x)
+    assert_close(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+@quick
+def test_a_number_may_change_from_call_to_call(compiled):
+    run, x = compiled(lambda x, a: x * a), torch.randn(5)
+    for a in 1.5, 2.5, 3.5:
+        assert_close(run(x, a), x * a)
+
+
+@slow
+def test_ints_wrap_to_a_narrow_dtype(compiled):
+    def function(x):
+        return x + -1, x & 0x1F0, x == -1, x > 300, torch.full_like(x, -2)
+
+    x = torch.tensor([0, 44, 200, 255], dtype=torch.uint8)
+    torch.testing.assert_close(compiled(function)(x), function(x))
+
+
+@slow
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.RMSprop])
+def test_an_optimisers_step_compiles(compiled, kind):
+    def trained(wrap):
+        torch.manual_seed(0)
+        model = nn.Linear(8, 8)
+        optimiser = kind(model.parameters(), lr=0.1, foreach=True)
+        step = wrap(lambda: optimiser.step())
+        for _ in range(3):
+            model(torch.randn(4, 8)).square().sum().backward()
+            step()
+        return model.weight
+
+    assert_close(trained(compiled), trained(lambda step: step))
+
+
+@slow
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    "how", [{"size": (5, 17)}, {"scale_factor": 0.3}, {"size": (4, 9), "align_corners": True}]
+)
+def test_antialiasing(compiled, mode, how):
+    def results(run):
+        y = run(x, mode=mode, antialias=True, **how)
+        return y, torch.autograd.grad(y.square().sum(), x)
+
+    x = torch.randn(1, 2, 13, 9, requires_grad=True)
+    torch.testing.assert_close(results(compiled(F.interpolate)), results(F.interpolate))
+
+
+@quick
+def test_threads_share_a_recording(compiled, place):
+    run, xs = compiled(lambda x: x + 1, "reduce-overhead"), [*torch.randn(50, 4096, device=place)]
+    run(xs[0])
+    with ThreadPoolExecutor(4) as threads:
+        torch.testing.assert_close([*threads.map(run, xs)], [x + 1 for x in xs])
+
+
+@quick
+def test_a_converted_function_changes_its_argument_and_returns_a_dataclass(device):
+    @dataclasses.dataclass(frozen=True)
+    class Result:
+        values: list
+
+    run = convert(lambda x: Result([x.add_(1) + 1]), torch.zeros(3), device=device)
+    for x in torch.zeros(3), np.zeros(3, np.float32), mc.zeros(3, mc.float32, device=device):
+        assert run(x).values[0].tolist() == [2, 2, 2] and x.tolist() == [1, 1, 1]
+
+
+class Memory(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.full((2,), 3.0))
+        self.register_buffer("last", torch.zeros(2))
+
+    def forward(self, rows, keep=True):
+        if keep:
+            self.last.copy_(rows[-1])
+        return rows * self.gain + 2 * self.last
+
+
+@slow
+def test_a_buffer_that_only_some_calls_change_is_state_in_all(device):
+    model, x = Memory().requires_grad_(False), torch.randn(3, 2)
+    run = convert(model, (x, False), device=device)
+    for keep in False, True, False:
+        assert_close(run(x, keep), model(x, keep))
+
+
+@quick
+def test_a_program_has_the_models_names(device, tmp_path):
+    model, x = Memory().requires_grad_(False), torch.randn(3, 2)
+    mc.export(convert(model, x, device=device), tmp_path / "f.mcx", x)
+    program = mc.load_program(tmp_path / "f.mcx", device)
+    assert_close(program(rows=x), model(x))
+    assert_close(program.state["last"], model.last)
+    assert b'"weights/gain"' in (tmp_path / "f.mcx").read_bytes()
+
+
+def test_what_export_refuses_in_a_model_is_explained(tmp_path):
+    x = torch.ones(3)
+    with pytest.raises(TypeError, match=r"got PyTorch's Dropout.*convert"):
+        mc.export(nn.Dropout(), tmp_path / "f.mcx", x)
+    with pytest.raises(ValueError, match=r"call eval\(\)"):
+        mc.export(convert(nn.Dropout(), x, device="cpu"), tmp_path / "f.mcx", x)
+    with pytest.raises(ValueError, match=r"In aten\.nonzero"):
+        mc.export(convert(torch.nonzero, x, device="cpu"), tmp_path / "f.mcx", x)
 
 
 @slow

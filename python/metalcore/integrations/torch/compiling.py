@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,17 +14,25 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import has_free_symbols
+from torch.utils.checkpoint import CheckpointPolicy
 
 import metalcore as mc
 from metalcore import Array, Device
 from metalcore.integrations.torch import tensors
 from metalcore.integrations.torch.decompositions import attention_kept_whole, decompositions
-from metalcore.integrations.torch.graphs import AtenGraph, base_of
+from metalcore.integrations.torch.graphs import AtenGraph, base_of, is_random
 from metalcore.integrations.torch.operations.movement import as_stored
 from metalcore.integrations.torch.replaying import OutOfReachError, Recording
 
 _RECORDINGS = 8
 """Of one graph, each for other sizes."""
+_MODES = {
+    "default": False,
+    "reduce-overhead": True,
+    "max-autotune": True,
+    "max-autotune-no-cudagraphs": False,
+}
+"""Whether each records."""
 
 
 class _Borrowed(NamedTuple):
@@ -59,6 +68,7 @@ class Compiled:
         self._moving: set[int] = set()
         self._seen: dict[Any, dict[int, int]] = {}
         self._recordings: dict[Any, Recording] = {}
+        self._lock = threading.Lock()
 
     def _trace(self, seed: Array | None, *args: Any) -> tuple[list[Array], list[Any]]:
         """The bases as vectors, and for each output a number, `None`, or where it lies: among the
@@ -120,9 +130,12 @@ class Compiled:
         seed = torch.randint(2**63 - 1, (), device=self._place) if self._graph.random else None
         given: list[Any] = [seed, *args]
         args.clear()
-        if self._records and (recording := self._recording(given)):
-            owners, outputs = recording(given), recording.outputs
-        else:
+        recording = None
+        if self._records:
+            with self._lock:  # A recording has one set of inputs and results.
+                if recording := self._recording(given):
+                    owners, outputs = recording(given), recording.outputs
+        if recording is None:
             tensors.follow(self._device, self._place)
             arrays = [
                 self._array(n, x) if isinstance(x, Tensor) else x for n, x in enumerate(given)
@@ -148,6 +161,14 @@ def _view(owner: Tensor, view: tuple[Any, Any, int] | None) -> Tensor:
     return owner.as_strided(view[0], view[1], owner.storage_offset() + view[2]).detach()
 
 
+def _partition(joint: GraphModule, *args: Any, **options: Any) -> Any:
+    """Random draws are kept, even inside a checkpoint: the backward graph has a seed of its own."""
+    for node in filter(is_random, joint.graph.nodes):
+        for each in [node] if isinstance(node.meta["val"], Tensor) else [node, *node.users]:
+            each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *args, **options)
+
+
 def backend(
     module: GraphModule,
     examples: Sequence[Any],
@@ -162,18 +183,18 @@ def backend(
     recording. PyTorch takes no mode beside options, so it may be one of them.
     """
     options = dict(options or {})
-    mode = options.pop("mode", mode)
+    mode = options.pop("mode", mode) or "default"
+    if mode not in _MODES:
+        raise ValueError(f"metalcore: expected a mode among {', '.join(_MODES)}, got {mode!r}")
     device = mc.device(options.pop("device")) if "device" in options else None
     if options:
         raise ValueError(
             f"metalcore: expected no options but 'device' and 'mode', got {', '.join(options)}"
         )
     compiler = aot_autograd(
-        fw_compiler=partial(
-            Compiled, device=device, records=mode in ("reduce-overhead", "max-autotune")
-        ),
+        fw_compiler=partial(Compiled, device=device, records=_MODES[mode]),
         decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
     )
     with attention_kept_whole():
         compiled: Callable[..., Any] = compiler(module, examples)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+import inspect
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -19,13 +22,36 @@ from metalcore import Array, Device, _core
 from metalcore.graph.memo import memoized
 from metalcore.integrations.torch import tensors
 from metalcore.integrations.torch.decompositions import decompositions
-from metalcore.integrations.torch.graphs import AtenGraph, SymbolValues
+from metalcore.integrations.torch.graphs import AtenGraph, SymbolValues, place_of
 from metalcore.integrations.torch.weights import SharedWeights
 
 _ARRAYS = Array, Tensor, np.ndarray
 _PLAIN = Tensor, bool, int, float, str, torch.SymInt, torch.SymFloat, torch.SymBool
 _KEPT = 32
 """Graphs of one model."""
+
+
+def _flattened(result: Any, leaves: list[Any]) -> Callable[[Iterator[Any]], Any]:
+    """Adds its tensors and numbers to `leaves`. The function builds its like from other values."""
+    if dataclasses.is_dataclass(result) and pytree.tree_is_leaf(result):
+        kind = type(result)
+        fields = _flattened(
+            {f.name: getattr(result, f.name) for f in dataclasses.fields(result)}, leaves
+        )
+        return lambda values: _instance(kind, fields(values))
+    if pytree.tree_is_leaf(result):
+        leaves.append(result if isinstance(result, _PLAIN) else None)
+        return next
+    parts, tree = pytree.tree_flatten(result)
+    makers = [_flattened(part, leaves) for part in parts]
+    return lambda values: pytree.tree_unflatten([make(values) for make in makers], tree)
+
+
+def _instance(kind: Any, fields: Mapping[str, Any]) -> Any:
+    made = object.__new__(kind)
+    for name, value in fields.items():
+        object.__setattr__(made, name, value)
+    return made
 
 
 class _Flat(torch.nn.Module):
@@ -37,14 +63,14 @@ class _Flat(torch.nn.Module):
         self.given = lambda arrays: pytree.tree_unflatten(
             [next(arrays) if isinstance(each, _ARRAYS) else each for each in leaves], tree
         )
-        self.trees: list[Any] = []
-        self.note = self.trees.append
+        self.makers: list[Any] = []
+        self.note = self.makers.append
 
     def forward(self, arrays: list[Tensor]) -> list[Any]:
         args, options = self.given(iter(arrays))
-        leaves, tree = pytree.tree_flatten(self.model(*args, **options))
-        self.note(tree)
-        return [each if isinstance(each, _PLAIN) else None for each in leaves]
+        leaves: list[Any] = []
+        self.note(_flattened(self.model(*args, **options), leaves))
+        return leaves
 
 
 class _Program:
@@ -54,12 +80,12 @@ class _Program:
         self, flat: _Flat, examples: list[Tensor], free: list[set[int]], weights: SharedWeights
     ) -> None:
         shapes = [[dict.fromkeys(axes, Dim.AUTO) for axes in free]] if any(free) else None
-        trees = flat.trees
+        makers = flat.makers
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             program = torch.export.export(flat, (examples,), dynamic_shapes=shapes, strict=False)
             program = program.run_decompositions(dict(decompositions()))
-        self.tree, signature = trees[-1], program.graph_signature
+        self.result, signature = makers[-1], program.graph_signature
         graph = self._graph = AtenGraph(program.graph_module, weights.device)
         state = {**program.state_dict, **program.constants}
         specs = dict(zip(graph.inputs, signature.input_specs, strict=True))
@@ -70,10 +96,14 @@ class _Program:
             for place, spec in enumerate(signature.output_specs)
             if spec.kind is not OutputKind.USER_OUTPUT
         }
+        self.changed = [n for n, node in enumerate(self._inputs) if node in self._written.values()]
         own = {
-            node: weights.array(state[spec.target]) for node, spec in specs.items() if spec.target
+            node: weights.array(state[spec.target], spec.target.removeprefix("model."))
+            for node, spec in specs.items()
+            if spec.target
         }
-        fixed = {node: x for node, x in own.items() if node not in self._written.values()}
+        weights.written |= {id(own[node]) for node in self._written.values() if node in own}
+        fixed = {node: x for node, x in own.items() if id(x) not in weights.written}
         self._known = own | weights.folded(graph, fixed)
         self.random = graph.random
         self.run = memoized(self._run, captures=True)
@@ -111,16 +141,23 @@ class Converted:
         self._modes = {part: part.training for part in parts}
         self._programs: list[tuple[Any, Any, _Program]] = []
         self._chosen: dict[Any, _Program] = {}
+        with suppress(ValueError, TypeError):
+            self.__signature__ = inspect.signature(getattr(model, "forward", model))
+
+    def named_arrays(self) -> list[tuple[str, Array]]:
+        """Its weights and state, by the model's names. `export` gives them these in its file."""
+        return list(self._weights.names.values())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         device = self._weights.device
         leaves, tree = pytree.tree_flatten((args, dict(sorted(kwargs.items()))))
-        arrays = [_array(each, device) for each in leaves if isinstance(each, _ARRAYS)]
+        given = [each for each in leaves if isinstance(each, _ARRAYS)]
+        arrays = [_array(each, device) for each in given]
         program = self._program(leaves, tree, arrays)
-        seed = None
-        if program.random:
-            seed = mc.random.randint(2**63 - 1, size=(), device=device)
-        return pytree.tree_unflatten(program.run(seed, *arrays), program.tree)
+        results = program.run(program.random and _seed(program.random, device), *arrays)
+        for number in program.changed:
+            _write_back(arrays[number], given[number])
+        return program.result(iter(results))
 
     def _program(self, leaves: Sequence[Any], tree: Any, arrays: Sequence[Array]) -> _Program:
         others = tuple(... if isinstance(x, _ARRAYS) else (type(x), x) for x in leaves)
@@ -136,7 +173,10 @@ class Converted:
                     for i, x in enumerate(arrays)
                 ]
                 flat = _Flat(self._model, leaves, tree)
+                written = len(self._weights.written)
                 found = _core.untraced(partial(self._exported, flat, arrays, free))
+                if len(self._weights.written) > written:  # Earlier graphs took that for fixed.
+                    self._programs, self._chosen = [], {}
                 self._programs = [*self._programs[1 - _KEPT :], (kind, key[1], found)]
             if len(self._chosen) > _KEPT**2:
                 self._chosen.clear()
@@ -167,6 +207,22 @@ def _array(x: Any, device: Device) -> Array:
     return x if isinstance(x, Array) and x.device is device else mc.asarray(x, device=device)
 
 
+def _write_back(array: Array, given: Any) -> None:
+    if isinstance(given, Tensor):
+        given.detach().copy_(tensors.as_tensor(array.copy(), given.device))
+    elif given is not array:
+        given[...] = array.read()
+
+
+def _seed(drawing: torch.fx.Node, device: Device) -> Any:
+    try:
+        return mc.random.randint(2**63 - 1, size=(), device=device)
+    except _core.Untraceable as stopped:
+        stopped.add_note("The model draws random numbers. If it is in training mode, call eval().")
+        stopped.add_note(place_of(drawing))
+        raise
+
+
 def convert(
     model: Callable[..., Any],
     example_inputs: Any = (),
@@ -181,8 +237,12 @@ def convert(
     arguments, a single tensor, or a dict of keywords. Other sizes and keywords may be passed later:
     `model` is then traced again if it must be, so leave its weights where and as they are.
     """
-    if not callable(model):
-        raise TypeError(f"convert: expected a module or a function, got {type(model).__name__}")
+    if isinstance(model, torch.export.ExportedProgram):
+        model = model.module()
+    if not callable(model) or isinstance(model, torch.jit.ScriptModule):
+        raise TypeError(
+            f"convert: expected a module or a function in Python, got {type(model).__name__}"
+        )
     if isinstance(example_inputs, Mapping) and example_kwargs is None:
         example_inputs, example_kwargs = (), example_inputs
     args = tuple(example_inputs) if isinstance(example_inputs, tuple | list) else (example_inputs,)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -56,11 +56,44 @@ def _attention_by_definition(
     return aten._scaled_dot_product_attention_math(q, k, v, mask, dropout, *rest, **options)[0]
 
 
+_IN_TURN: dict[str, Callable[..., Any]] = {
+    "addcdiv": lambda x, a, b, value=1: x + value * a / b,
+    "addcmul": lambda x, a, b, value=1: x + value * a * b,
+    "copy": aten.copy,
+    "maximum": torch.clamp_min,
+    "minimum": torch.clamp_max,
+    "norm": lambda x, ord=2, dtype=None: torch.linalg.vector_norm(x, ord, dtype=dtype),
+    "zero": torch.zeros_like,
+}
+
+
+def _in_turn(function: Callable[..., Any], *args: Any, **options: Any) -> list[Tensor]:
+    lists = [each for each in args if isinstance(each, list | tuple)]
+    # After three lists comes one of numbers, which may be a tensor.
+    listed = [
+        isinstance(x, list | tuple) or (n == 3 and torch.is_tensor(x)) for n, x in enumerate(args)
+    ]
+    columns = [x if many else [x] * len(lists[0]) for x, many in zip(args, listed, strict=True)]
+    return [function(*row, **options) for row in zip(*columns, strict=True)]
+
+
+def _over_lists() -> Iterator[tuple[Any, Callable[..., Any]]]:
+    """The `_foreach` operations, which optimisers call."""
+    names = {each[9:].rstrip("_") for each in dir(torch) if each.startswith("_foreach_")}
+    for name in names:
+        function: Any = _IN_TURN.get(name) or getattr(torch, name, None)
+        packet: Any = getattr(aten, f"_foreach_{name}", None)
+        for overload in packet.overloads() if function and packet else ():
+            if not (op := getattr(packet, overload))._schema.is_mutable:
+                yield op, partial(_in_turn, function)
+
+
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch's own, but for the operations that the table has whole."""
     found: dict[Any, Callable[..., Any]] = dict(core_aten_decompositions().items())
     found |= get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
+    found |= _over_lists()
     found[aten._native_batch_norm_legit_no_training.default] = _batch_norm_at_rest
     return {op: rule for op, rule in found.items() if row_of(op) is None} | {
         _SDPA: _attention_by_definition

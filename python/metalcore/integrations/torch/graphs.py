@@ -16,12 +16,12 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
 import metalcore as mc
-from metalcore import Array, Device
+from metalcore import Array, Device, _core
 from metalcore.integrations.torch import tensors
 from metalcore.integrations.torch.operations import row_of
 from metalcore.integrations.torch.operations.creation import random_bits
 from metalcore.integrations.torch.operations.movement import as_stored
-from metalcore.integrations.torch.operations.order import converted, in_order, wide
+from metalcore.integrations.torch.operations.order import converted, in_order, wide, wrapped
 
 _SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 _PLACING = {"layout", "pin_memory", "memory_format", "non_blocking", "implicit", "generator"}
@@ -42,6 +42,10 @@ class UnsupportedOperationError(NotImplementedError):
 def name_of(node: Node) -> str:
     """Of its operation, without the overload; empty for Python's functions."""
     return node.target._schema.name if isinstance(node.target, OpOverload) else ""
+
+
+def place_of(node: Node) -> str:
+    return f"In {node.target}, called at\n{node.meta.get('stack_trace') or node}"
 
 
 def source_of(node: Node) -> Node | None:
@@ -123,7 +127,8 @@ class AtenGraph:
         self.device, self.nodes = device, list(module.graph.nodes)
         self.inputs = [node for node in self.nodes if node.op == "placeholder"]
         self.outputs: Sequence[Any] = self.nodes[-1].args[0]
-        self.random = any(map(is_random, _nodes(module)))
+        self.random = next(filter(is_random, _nodes(module)), None)
+        """The first node that draws random numbers."""
         self.waits = any(map(_needs_values, self.nodes))
         """Whether its shapes or its path depend on the values of tensors."""
         self.constants: dict[Node, Any] = {}
@@ -173,8 +178,8 @@ class Walk:
             return None
         try:
             return self._typed(self._by_row(node, *self._arguments(node, args, options)), traced)
-        except Exception as error:
-            error.add_note(f"In {target}, called at\n{node.meta.get('stack_trace') or node}")
+        except (Exception, _core.Untraceable) as error:
+            error.add_note(place_of(node))
             raise
 
     def _control(self, name: str, *args: Any) -> Any:
@@ -228,6 +233,7 @@ class Walk:
             dtype = elementwise_dtypes(*traced, type_promotion_kind=kind)[1]
         common = tensors.dtype_of(dtype)
         work = wide(common) if row.kind == "elementwise" else common
+        args = [wrapped(each, work) for each in args]
         if not any(isinstance(each, Array) for each in args[:2]):
             args[0] = mc.full((), args[0], work, device=self.device)
 

@@ -23,6 +23,7 @@ class Recording:
         self, run: Run, args: Sequence[Any], moving: set[int], device: Device, place: torch.device
     ) -> None:
         self._device, self._place = device, place
+        self._stream = _stream_of(place)
         self._copies = {number: args[number].detach().clone() for number in moving}
         self._fixed = [n for n, x in enumerate(args) if isinstance(x, Tensor) and n not in moving]
         self._addresses = [args[number].data_ptr() for number in self._fixed]
@@ -56,6 +57,9 @@ class Recording:
         }
 
     def __call__(self, args: Sequence[Any]) -> list[Tensor]:
+        last, self._stream = self._stream, _stream_of(self._place)
+        if last != self._stream:
+            last.synchronize()  # It may not yet have taken the last call's results.
         for number, copy in self._copies.items():
             copy.copy_(args[number].detach())
         self._device.synchronize()  # On a stream, no one has yet looked for the last call's errors.
@@ -70,6 +74,10 @@ class Recording:
 
 class OutOfReachError(Exception):
     """The device cannot read a tensor where it lies."""
+
+
+def _stream_of(place: torch.device) -> Any:
+    return torch.cuda.current_stream(place) if place.type == "cuda" else None
 
 
 def _store(targets: Sequence[Array], run: Run, arrays: Sequence[Any]) -> None:

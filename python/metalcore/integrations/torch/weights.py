@@ -23,15 +23,23 @@ class SharedWeights:
         self.device = device
         self._arrays: dict[Hashable, Any] = {}
         self._tensors: list[Tensor] = []
+        self.names: dict[int, tuple[str, Array]] = {}
+        """By an array's id: its tensor's name, and then the operations that made it of that."""
+        self.written: set[int] = set()
+        """The ids of the arrays that some graph changes."""
 
-    def array(self, tensor: Tensor) -> Array:
+    def array(self, tensor: Tensor, name: str) -> Array:
         """One copy for all the names of a tensor."""
         key = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
         if key not in self._arrays:
-            self._arrays[key] = tensors.copied(tensor, self.device)
+            self._keep(key, name, tensors.copied(tensor, self.device))
             self._tensors.append(tensor.detach())  # So that no other comes to have its address.
         found: Array = self._arrays[key]
         return found
+
+    def _keep(self, key: Hashable, name: str, array: Array) -> None:
+        self._arrays[key] = array
+        self.names.setdefault(id(array), (name, array))
 
     def folded(self, graph: AtenGraph, fixed: Mapping[Node, Array]) -> dict[Node, Any]:
         """`fixed`, and the nodes that depend on nothing else and are no larger than their inputs."""
@@ -47,14 +55,15 @@ class SharedWeights:
             if source_of(node) or traced.numel() <= sum(walk.values[x].size for x in inputs):
                 key = repr((node.target, map_arg((node.args, node.kwargs), keys.__getitem__)))
                 if key not in self._arrays:
-                    self._arrays[key] = walk.call(node)
+                    name = self.names[id(walk.values[inputs[0]])][0]
+                    self._keep(key, f"{name}.{name_of(node).partition('::')[2]}", walk.call(node))
                 walk.values[node] = self._arrays[key]
                 keys[node] = str(id(walk.values[node]))
         for node, value in walk.values.items():
             if _is_filters(node):
                 key = f"packed {keys[node]}"
                 if key not in self._arrays:
-                    self._arrays[key] = _packed(value)
+                    self._keep(key, f"{self.names[id(value)][0]}.packed", _packed(value))
                 walk.values[node] = self._arrays[key]
         for value in walk.values.values():
             mc.eval(value)

@@ -72,6 +72,8 @@ def _members(name: str, holder: Any) -> Iterable[tuple[str, Any]]:
         return *closed, *((key, scope[key]) for key in code.co_names if key in scope)
     if isinstance(holder, type | types.ModuleType):
         return ()
+    if hasattr(type(holder), "named_arrays"):
+        return ((_joined(name, key), item) for key, item in holder.named_arrays())
     attributes = getattr(holder, "__dict__", {})
     return ((_joined(name, key), item) for key, item in attributes.items())
 

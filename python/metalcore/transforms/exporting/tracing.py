@@ -135,7 +135,9 @@ class Tracer:
         try:
             entries, outputs, arrays = _core.capture(contexts[self.device], specs, call)
         except _core.Untraceable as stopped:
-            raise _refusal(stopped, again) from None
+            refusal = _refusal(stopped, again)
+            refusal.__notes__ = getattr(stopped, "__notes__", [])
+            raise refusal from None
         if any(entry[4] == b"" for entry in entries):
             raise ValueError(
                 "export: expected a function that only describes work on arrays, got one that asks "

@@ -48,6 +48,11 @@ def export(
     """
     if not callable(function):
         raise TypeError(f"export: expected a function, got {type(function).__name__}")
+    if any(kind.__module__ == "torch.nn.modules.module" for kind in type(function).__mro__):
+        raise TypeError(
+            f"export: expected a function of arrays, got PyTorch's {type(function).__name__}. Pass "
+            "what metalcore.integrations.torch.convert makes of it."
+        )
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"export: expected a path after the function, got {type(path).__name__}")
     parameters = names.parameters_of(function, len(example_args))

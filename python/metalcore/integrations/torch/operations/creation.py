@@ -8,7 +8,7 @@ from typing import Any
 
 import metalcore as mc
 from metalcore import Array, Device, special
-from metalcore.integrations.torch.operations.order import wide
+from metalcore.integrations.torch.operations.order import wide, wrapped
 from metalcore.integrations.torch.operations.table import define, implements
 
 Bits = Callable[[Sequence[int]], Array]
@@ -41,7 +41,8 @@ def _normal(bits: Bits, shape: Sequence[int], dtype: Any, device: Any = None) ->
 
 
 def _integers(bits: Bits, *arguments: Any, dtype: Any, device: Any) -> Any:
-    low, high, shape = arguments if len(arguments) == 3 else (0, *arguments)
+    *bounds, shape = arguments
+    low, high = [0, *bounds][-2:]
     return (bits(shape) % (high - low)).astype(mc.int64) + low
 
 
@@ -70,7 +71,7 @@ def _dropout(bits: Bits, x: Array, p: float, train: bool | None) -> tuple[Array,
 
 @implements("full")
 def _full(shape: Sequence[int], value: Any, dtype: Any, device: Device) -> Array:
-    return mc.full(shape, value, dtype, device=device)
+    return mc.full(shape, wrapped(value, dtype), dtype, device=device)
 
 
 @implements("empty", "empty_strided", "empty_permuted")

@@ -100,7 +100,7 @@ def _index_put(x: Array, indices: Sequence[Any], values: Array, accumulate: bool
 @implements("scatter", "scatter_reduce")
 def _scatter(
     x: Array, dim: int, index: Array, values: Any, reduce: str = "", include_self: bool = True
-) -> Array:
+) -> Any:
     if not index.size:
         return x
     result = mc.atleast_1d(x).copy()

@@ -58,7 +58,7 @@ def _attention_backward(g: Array, q: Array, k: Array, v: Array, *rest: Any) -> A
     return mc.vjp(lambda *qkv: _attention(*qkv, *rest), q, k, v)[1](g)
 
 
-def _shifted(x: Array, dim: int) -> Array:
+def _shifted(x: Array, dim: int) -> Any:
     x = mc.atleast_1d(widened(x))
     return x - mc.stop_gradient(x).max(dim, keepdims=True) if x.size else x
 

@@ -24,6 +24,9 @@ def _same(x: Array, **options: Any) -> Array:
     return x
 
 
+implements("prims.convert_element_type")(lambda x, dtype: x)
+
+
 @implements("view.default", "_unsafe_view")
 def _reshape(x: Array, shape: Sequence[int]) -> Array:
     return x.reshape(shape)

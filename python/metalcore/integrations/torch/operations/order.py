@@ -48,6 +48,14 @@ def converted(x: Array, dtype: Any) -> Array:
     return result
 
 
+def wrapped(number: Any, dtype: Any) -> Any:
+    """PyTorch takes an int that is too large for an integer dtype modulo its range."""
+    if type(number) is not int or dtype.kind not in "iu":
+        return number
+    low = int(mc.iinfo(dtype).min)
+    return (number - low) % (1 << 8 * dtype.itemsize) + low
+
+
 def wide(dtype: Any) -> Any:
     """What PyTorch computes in."""
     return mc.float32 if dtype in (mc.float16, mc.bfloat16) else dtype

@@ -1,4 +1,4 @@
-"""Convolution and pooling. Each backward operation is our own derivative of the forward one."""
+"""Convolution, pooling and resampling. Each backward operation is our own derivative of the forward one."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import metalcore as mc
 from metalcore import Array, nn
 from metalcore.graph.layout import layout_of
-from metalcore.integrations.torch.operations.order import widened
+from metalcore.integrations.torch.operations.order import wide, widened
 from metalcore.integrations.torch.operations.table import Function, define, implements
 
 Sizes = Sequence[int]
@@ -90,6 +92,39 @@ def _adaptive(pool: Function) -> Function:
     return function
 
 
+def _tent(distance: Any) -> Any:
+    return np.maximum(1 - distance, 0)
+
+
+def _cubic(d: Any) -> Any:
+    """Keys's kernel, with a = -1/2."""
+    return np.where(d < 1, (1.5 * d - 2.5) * d**2 + 1, -0.5 * (d - 1) * np.minimum(d - 2, 0) ** 2)
+
+
+def _antialiased(kernel: Function, reach: int, x: Array, sizes: Sizes, *how: Any) -> Array:
+    """When it shrinks an image, the kernel widens."""
+    corners, *scales = how
+    x = widened(x)
+    for size, scale in reversed([*zip(sizes, scales, strict=True)]):
+        extent = x.shape[-1]
+        step = 1 / scale if scale else extent / size
+        step = (extent - 1) / (size - 1 or math.inf) if corners else step
+        width, centres = max(step, 1), (np.arange(size)[:, None] + 0.5) * step
+        places = np.floor(centres - reach * width + 0.5) + np.arange(2 * math.ceil(reach * width))
+        inside = np.clip(places, 0, extent - 1)
+        weights = kernel(abs(places + 0.5 - centres) / width) * (places == inside)
+        weights /= weights.sum(1, keepdims=True)
+        x = x if size == extent else (x[..., inside.astype(int)] * weights.astype(x.dtype)).sum(-1)
+        x = x.mT
+    return x
+
+
+def _antialiased_backward(forward: Function) -> Function:
+    return lambda g, sizes, shape, *how: _backward(forward)(
+        widened(g), mc.zeros(shape, wide(g.dtype), device=g.device), sizes, *how
+    )
+
+
 def _backward(forward: Function) -> Function:
     return lambda g, x, *how: mc.vjp(lambda x: forward(x, *how), x)[1](g)[0]
 
@@ -110,3 +145,6 @@ define(
     _adaptive_avg_pool2d_backward=_adaptive_backward(nn.adaptive_avg_pool2d, 2),
     _adaptive_avg_pool3d_backward=_adaptive_backward(nn.adaptive_avg_pool3d, 3),
 )
+for _name, _kernel, _reach in ("bilinear", _tent, 1), ("bicubic", _cubic, 2):
+    _forward = implements(f"_upsample_{_name}2d_aa.default")(partial(_antialiased, _kernel, _reach))
+    implements(f"_upsample_{_name}2d_aa_backward.default")(_antialiased_backward(_forward))
