@@ -1,6 +1,7 @@
 // Stands in for the vendor's product where a program that has one runs on a device that has none.
 // result: [batches, rows, columns]. One thread for each element, on a grid of (columns, rows,
 // batches). Strides are in elements: of a batch, of a row or column, and along the shared depth.
+// check: ELEMENT=half SUM=float RESULT=half
 #include <metal_stdlib>
 using namespace metal;
 
