@@ -50,7 +50,7 @@ def core_infos():
     return [info for info in infos if torch.float32 in info.supported_dtypes("cpu")]
 
 
-def check(info, sample, device):
+def check(info, sample, device, gradients):
     leaves, tree = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
     tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
 
@@ -64,7 +64,7 @@ def check(info, sample, device):
 
     def results(run):
         given = [x.detach().clone() if x._base is None else x.detach() for x in tensors]
-        if _short(info) not in _WITH_GRADIENTS.split() or sample.kwargs.keys() & {"max_norm"}:
+        if not gradients or sample.kwargs.keys() & {"max_norm"}:
             return run(*given)
         wanted = [x.requires_grad_() for x in given if x.is_floating_point()]
         y = pytree.tree_leaves(run(*given))[0]
@@ -94,14 +94,15 @@ def _floats(tree):
     return [x for x in leaves if isinstance(x, torch.Tensor) and x.is_floating_point()]
 
 
-def counts(info, device, most=None):
+def counts(info, device, most=None, gradients=False):
+    gradients = gradients or _short(info) in _WITH_GRADIENTS.split()
     torch.manual_seed(0)
     samples = list(info.sample_inputs("cpu", torch.float32))
     samples = samples[:: -(-len(samples) // most)] if most and samples else samples
     failures = []
     for sample in samples:
         try:
-            check(info, sample, device)
+            check(info, sample, device, gradients)
         except Exception as error:
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
             failures.append({"sample": sample.summary()[:400], "cause": cause})

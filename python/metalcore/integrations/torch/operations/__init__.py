@@ -7,6 +7,7 @@ from metalcore.integrations.torch.operations import (  # noqa: F401
     indexed,
     layers,
     movement,
+    sampling,
     windows,
 )
 from metalcore.integrations.torch.operations.table import Translation, row_of

@@ -62,6 +62,25 @@ define(
 )
 
 
+@implements("normal", kind="random")
+def _normal_around(bits: Bits, mean: Any, std: Any, shape: Any = None, **options: Any) -> Any:
+    arrays = [x for x in (mean, std) if isinstance(x, Array)]
+    shape = mc.broadcast_shapes(*(x.shape for x in arrays)) if arrays else shape
+    return mean + std * _normal(bits, shape, options.get("dtype") or arrays[0].dtype)
+
+
+@implements("multinomial", kind="random")
+def _multinomial(bits: Bits, weights: Array, count: int, replacement: bool) -> Any:
+    """Without replacement it is a race, in which each class arrives at the rate of its weight."""
+    rates = weights.astype(wide(weights.dtype))
+    if replacement:
+        ends = mc.cumsum(rates, -1)[..., None, :]
+        points = (1 - _uniform(bits, (*rates.shape[:-1], count, 1), rates.dtype)) * ends[..., -1:]
+        return mc.argmax((ends >= points) & (rates[..., None, :] > 0), -1)
+    times = -mc.log1p(-_uniform(bits, rates.shape, rates.dtype))
+    return mc.argsort(mc.where(rates > 0, times / rates, math.inf), -1)[..., :count]
+
+
 @implements("native_dropout", kind="random")
 def _dropout(bits: Bits, x: Array, p: float, train: bool | None) -> tuple[Array, Array]:
     p = 0 if train is False else p

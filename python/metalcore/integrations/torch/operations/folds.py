@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,27 @@ implements("max.default")(_folding(mc.max))
 implements("min.default")(_folding(mc.min))
 implements("max.dim")(_with_places(mc.max, mc.argmax))
 implements("min.dim")(_with_places(mc.min, mc.argmin))
-define(cumsum=_scanning(mc.cumsum), cumprod=_scanning(mc.cumprod))
+
+
+def _running(extreme: Any, x: Array, dim: int) -> tuple[Array, Array]:
+    """With the last place that had each value."""
+    rows = mc.moveaxis(mc.atleast_1d(x), dim, -1)
+    values, places = extreme.accumulate(rows, -1), mc.arange(rows.shape[-1], device=x.device)
+    last = mc.maximum.accumulate(mc.where((rows == values) | mc.isnan(rows), places, 0), -1)
+    return mc.moveaxis(values, -1, dim).reshape(x.shape), mc.moveaxis(last, -1, dim).reshape(
+        x.shape
+    )
+
+
+define(
+    cumsum=_scanning(mc.cumsum),
+    cumprod=_scanning(mc.cumprod),
+    cummax=partial(_running, mc.maximum),
+    cummin=partial(_running, mc.minimum),
+    logcumsumexp=lambda x, dim: mc.logaddexp.accumulate(mc.atleast_1d(widened(x)), dim).reshape(
+        x.shape
+    ),
+)
 
 
 @implements("var.correction")
@@ -91,6 +112,27 @@ def _topk(x: Array, k: int, dim: int, largest: bool, sorted: bool) -> Any:
     return mc.take_along_axis(x, order, dim), order
 
 
+@implements("kthvalue")
+def _ranked(x: Array, k: int | None, dim: int, keepdim: bool) -> Any:
+    """With no `k` it is the median, which is NaN if any value is."""
+    if not x.ndim:
+        return _sort(x)
+    count = x.shape[dim]
+    found = [each[along(x, dim, [(k or (count + 1) // 2) - 1])] for each in _sort(x, dim)]
+    if k is None:
+        nans = mc.isnan(x)
+        some, first = nans.any(dim, keepdims=True), nans.argmax(dim, keepdims=True)
+        found[1] = mc.where(some, first, found[1])
+        found[0] = mc.take_along_axis(x, found[1], dim)
+    return found if keepdim else [mc.squeeze(each, dim) for each in found]
+
+
+implements("median.dim")(lambda x, dim, keepdim: _ranked(x, None, dim, keepdim))
+implements("median.default")(
+    lambda x: _ranked(x.reshape(-1), None, 0, False)[0] if x.size else x.sum() * math.nan
+)
+
+
 @implements("bucketize.Tensor")
 def _bucketize(x: Array, edges: Array, out_int32: bool, right: bool) -> Array:
     return mc.searchsorted(edges, x, "right" if right else "left")
@@ -127,6 +169,23 @@ def _distances(a: Array, b: Array, p: float, compute_mode: int | None = None) ->
 @implements("_pdist_forward")
 def _distances_within(x: Array, p: float) -> Any:
     return _distances(x, x, p)[np.triu_indices(len(x), 1)]
+
+
+@implements("_cdist_backward")
+def _distances_backward(g: Array, a: Array, b: Array, p: float, distances: Array) -> Any:
+    gaps, whole = widened(a)[..., None, :] - widened(b)[..., None, :, :], distances[..., None]
+    slope = abs(gaps) == whole if p == math.inf else (abs(gaps) / whole) ** (p - 1) * (p > 0)
+    return (g[..., None] * mc.where(gaps == 0, 0, mc.sign(gaps) * slope)).sum(-2)
+
+
+@implements("_pdist_backward")
+def _distances_within_backward(g: Array, x: Array, p: float, distances: Array) -> Any:
+    def square(pairs: Array) -> Array:
+        upper = mc.zeros((len(x), len(x)), pairs.dtype, device=x.device)
+        upper[np.triu_indices(len(x), 1)] = pairs
+        return upper + upper.T
+
+    return _distances_backward(square(g), x, x, p, square(distances))
 
 
 def _scaled(x: Array, lengths: Sequence[int], normalization: int) -> Any:

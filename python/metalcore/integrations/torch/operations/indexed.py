@@ -129,6 +129,30 @@ def _masked_scatter(x: Array, mask: Array, source: Array) -> Any:
     return mc.where(mask, source.reshape(-1)[places, ...], x)
 
 
+@implements("masked_scatter_backward")
+def _masked_scatter_backward(g: Array, mask: Array, shape: Sequence[int]) -> Array:
+    g, mask = (x.reshape(-1) for x in mc.broadcast_arrays(g, mask))
+    zeros = mc.zeros(math.prod(shape), g.dtype, device=g.device)
+    return scatter_fold("sum", zeros, mc.where(mask, mc.cumsum(mask) - 1, -1), g).reshape(shape)
+
+
+@implements("put")
+def _put(x: Array, index: Array, values: Array, accumulate: bool) -> Array:
+    key = [index.reshape(-1)]
+    return _index_put(x.reshape(-1), key, values.reshape(-1), accumulate).reshape(x.shape)
+
+
+@implements("index_reduce")
+def _index_reduce(x: Array, dim: int, index: Array, values: Array, *how: Any, **more: Any) -> Any:
+    values = mc.atleast_1d(values)
+    places = index.reshape(index.size, *[1] * (values.ndim - 1 - dim % values.ndim))
+    return _scatter(x, dim, mc.broadcast_to(places, values.shape), values, *how, **more)
+
+
+def _bags(indices: Array, offsets: Array) -> Any:
+    return mc.searchsorted(offsets, mc.arange(len(indices), device=indices.device), "right") - 1
+
+
 @implements("_embedding_bag", "_embedding_bag_forward_only")
 def _embedding_bag(
     weight: Array,
@@ -143,12 +167,11 @@ def _embedding_bag(
 ) -> tuple[Array, ...]:
     """With each index's bag, the sizes of the bags, and for `mode` 2 the rows that were largest."""
     count, device = len(offsets) - include_last_offset, weight.device
-    places = mc.arange(len(indices), device=device)
-    bags = mc.searchsorted(offsets, places, "right") - 1
+    bags = _bags(indices, offsets)
     kept = mc.where(indices == padding, -1, bags)
     rows = widened(_embedding(weight, indices))
     rows = rows if weights is None else rows * weights[:, None]
-    sizes = scatter_fold("sum", mc.zeros(count, mc.int64, device=device), kept, places * 0 + 1)
+    sizes = scatter_fold("sum", mc.zeros(count, mc.int64, device=device), kept, mc.ones_like(kept))
     start = mc.full(
         (count, weight.shape[1]), -math.inf if mode == 2 else 0, rows.dtype, device=device
     )
@@ -159,6 +182,27 @@ def _embedding_bag(
     won = mc.where(rows == result[mc.clip(bags, 0, count - 1)], indices[:, None], 0)
     largest = scatter_fold("max", mc.zeros(start.shape, won.dtype, device=device), kept, won)
     return mc.where(sizes[:, None] > 0, result, 0), bags, sizes, largest
+
+
+@implements("_embedding_bag_backward")
+def _embedding_bag_backward(g: Array, indices: Array, offsets: Array, *rest: Any) -> Any:
+    _, sizes, largest, rows, scaled, mode, _, weights, padding = rest
+    g = widened(g)
+    if mode == 2:
+        zeros = mc.zeros((rows, g.shape[1]), g.dtype, device=g.device)
+        return _scatter(zeros, 0, largest, mc.where(sizes[: len(g), None] > 0, g, 0), "sum")
+    g = g / mc.maximum(sizes[: len(g), None], 1).astype(g.dtype) if mode else g
+    each = nn.pad(g, (0, 0, 0, 1))[_bags(indices, offsets)]  # Some may follow the last bag.
+    each = each if weights is None else each * weights[:, None]
+    return _embedding_backward(each, indices, rows, padding, scaled)
+
+
+@implements("_embedding_bag_per_sample_weights_backward")
+def _bag_weights_backward(
+    g: Array, weight: Array, indices: Array, offsets: Array, *rest: Any
+) -> Any:
+    each = nn.pad(widened(g), (0, 0, 0, 1))[_bags(indices, offsets)]
+    return mc.where(indices == rest[-1], 0, (each * weight[indices]).sum(1))
 
 
 define(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import metalcore as mc
 from metalcore import Array, nn
 from metalcore.graph.layout import layout_of
 from metalcore.integrations.torch.operations.order import converted, order_of, restored
-from metalcore.integrations.torch.operations.table import define, implements
+from metalcore.integrations.torch.operations.table import define, derivative, implements
 
 
 def along(x: Array, dim: int, index: Any) -> tuple[Any, ...]:
@@ -48,7 +49,7 @@ def _squeeze(x: Array, dims: Sequence[int]) -> Array:
     return mc.squeeze(x, tuple(dim for dim in dims if x.ndim and x.shape[dim] == 1))
 
 
-@implements("slice.Tensor")
+@implements("slice.Tensor", "slice_copy.Tensor")
 def _slice(x: Array, dim: int, start: int | None, stop: int | None, step: int) -> Array:
     return x[along(x, dim, slice(start, stop, step))]
 
@@ -149,6 +150,14 @@ def _select_scatter(x: Array, values: Array, dim: int, index: int) -> Array:
     return result
 
 
+@implements("diagonal_scatter")
+def _diagonal_scatter(x: Array, values: Array, offset: int, first: int, second: int) -> Array:
+    result, steps = x.copy(), mc.arange(values.shape[-1], device=x.device)
+    planes = mc.moveaxis(result, (first, second), (-2, -1))
+    planes[..., steps + max(-offset, 0), steps + max(offset, 0)] = values
+    return result
+
+
 @implements("resize")
 def _resize(x: Array, shape: Sequence[int]) -> Array:
     flat, size = x.reshape(-1), math.prod(shape)
@@ -167,5 +176,6 @@ define(
     view_as_real=lambda x: mc.stack([x.real, x.imag], -1),
 )
 for _rank in (1, 2, 3):
-    implements(f"reflection_pad{_rank}d")(lambda x, amounts: _padded(x, amounts, "reflect"))
-    implements(f"replication_pad{_rank}d")(lambda x, amounts: _padded(x, amounts, "replicate"))
+    implements(f"reflection_pad{_rank}d")(partial(_padded, mode="reflect"))
+    _forward = implements(f"replication_pad{_rank}d")(partial(_padded, mode="replicate"))
+    implements(f"replication_pad{_rank}d_backward")(derivative(_forward))

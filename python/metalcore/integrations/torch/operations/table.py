@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar
 
+import metalcore as mc
+
 Function = Callable[..., Any]
 Kind = Literal["plain", "elementwise", "comparison", "random"]
 _F = TypeVar("_F", bound=Function)
@@ -36,6 +38,11 @@ def implements(*names: str, kind: Kind = "plain") -> Callable[[_F], _F]:
         return function
 
     return register
+
+
+def derivative(forward: Function) -> Function:
+    """The backward operation that takes a cotangent, and then the arguments of `forward`."""
+    return lambda g, x, *how: mc.vjp(lambda x: forward(x, *how), x)[1](g)[0]
 
 
 def row_of(operation: Any) -> Translation | None:

@@ -1,4 +1,4 @@
-"""Convolution, pooling and resampling. Each backward operation is our own derivative of the forward one."""
+"""Convolution and pooling. Each backward operation is our own derivative of the forward one."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ import numpy as np
 
 import metalcore as mc
 from metalcore import Array, nn
+from metalcore.array.scatter_fold import scatter_fold
 from metalcore.graph.layout import layout_of
-from metalcore.integrations.torch.operations.order import wide, widened
-from metalcore.integrations.torch.operations.table import Function, define, implements
+from metalcore.integrations.torch.operations.order import widened
+from metalcore.integrations.torch.operations.table import Function, define, derivative, implements
 
 Sizes = Sequence[int]
 
@@ -92,59 +93,48 @@ def _adaptive(pool: Function) -> Function:
     return function
 
 
-def _tent(distance: Any) -> Any:
-    return np.maximum(1 - distance, 0)
+@implements("adaptive_max_pool2d", "adaptive_max_pool3d")
+def _adaptive_max(x: Array, sizes: Sizes) -> tuple[Array, Array]:
+    """A window that is shorter than the longest repeats its last element."""
+    rank, places = len(sizes), np.zeros((), int)
+    for axis, (extent, size) in enumerate(zip(x.shape[-rank:], sizes, strict=True)):
+        starts, stops = (
+            np.arange(size) * extent // size,
+            -(-np.arange(1, size + 1) * extent // size),
+        )
+        own = np.minimum(
+            starts[:, None] + np.arange(max(stops - starts, default=1)), stops[:, None] - 1
+        )
+        others = [n for n in range(2 * rank) if n % rank != axis]
+        places = places * extent + np.expand_dims(own, others)
+    places = places.reshape(*sizes, math.prod(places.shape[rank:]))
+    windows = x.reshape(*x.shape[:-rank], math.prod(x.shape[-rank:]))[..., places]
+    chosen = mc.broadcast_to(mc.asarray(places, device=x.device), windows.shape)
+    return windows.max(-1), mc.take_along_axis(chosen, windows.argmax(-1)[..., None], -1)[..., 0]
 
 
-def _cubic(d: Any) -> Any:
-    """Keys's kernel, with a = -1/2."""
-    return np.where(d < 1, (1.5 * d - 2.5) * d**2 + 1, -0.5 * (d - 1) * np.minimum(d - 2, 0) ** 2)
-
-
-def _antialiased(kernel: Function, reach: int, x: Array, sizes: Sizes, *how: Any) -> Array:
-    """When it shrinks an image, the kernel widens."""
-    corners, *scales = how
-    x = widened(x)
-    for size, scale in reversed([*zip(sizes, scales, strict=True)]):
-        extent = x.shape[-1]
-        step = 1 / scale if scale else extent / size
-        step = (extent - 1) / (size - 1 or math.inf) if corners else step
-        width, centres = max(step, 1), (np.arange(size)[:, None] + 0.5) * step
-        places = np.floor(centres - reach * width + 0.5) + np.arange(2 * math.ceil(reach * width))
-        inside = np.clip(places, 0, extent - 1)
-        weights = kernel(abs(places + 0.5 - centres) / width) * (places == inside)
-        weights /= weights.sum(1, keepdims=True)
-        x = x if size == extent else (x[..., inside.astype(int)] * weights.astype(x.dtype)).sum(-1)
-        x = x.mT
-    return x
-
-
-def _antialiased_backward(forward: Function) -> Function:
-    return lambda g, sizes, shape, *how: _backward(forward)(
-        widened(g), mc.zeros(shape, wide(g.dtype), device=g.device), sizes, *how
-    )
-
-
-def _backward(forward: Function) -> Function:
-    return lambda g, x, *how: mc.vjp(lambda x: forward(x, *how), x)[1](g)[0]
+def _adaptive_max_backward(rank: int, g: Array, x: Array, places: Array) -> Array:
+    count, area = math.prod(x.shape[:-rank]), math.prod(x.shape[-rank:])
+    starts = (mc.arange(count, device=x.device) * area).reshape(*x.shape[:-rank], *[1] * rank)
+    zeros = mc.zeros(x.size, g.dtype, device=x.device)
+    return scatter_fold("sum", zeros, (starts + places).reshape(-1), g.reshape(-1)).reshape(x.shape)
 
 
 def _adaptive_backward(pool: Function, rank: int) -> Function:
-    return lambda g, x: _backward(pool)(g, x, g.shape[-rank:])
+    return lambda g, x: derivative(pool)(g, x, g.shape[-rank:])
 
 
 define(
     avg_pool2d=nn.avg_pool2d,
-    avg_pool2d_backward=_backward(nn.avg_pool2d),
-    avg_pool3d_backward=_backward(_average_3d),
+    avg_pool2d_backward=derivative(nn.avg_pool2d),
+    avg_pool3d_backward=derivative(_average_3d),
     max_pool2d_with_indices=partial(nn.max_pool2d, return_indices=True),
-    max_pool2d_with_indices_backward=_backward(lambda *args: nn.max_pool2d(*args[:-1])),
-    max_pool3d_with_indices_backward=_backward(lambda *args: _max_3d(*args[:-1])[0]),
+    max_pool2d_with_indices_backward=derivative(lambda *args: nn.max_pool2d(*args[:-1])),
+    max_pool3d_with_indices_backward=derivative(lambda *args: _max_3d(*args[:-1])[0]),
+    adaptive_max_pool2d_backward=partial(_adaptive_max_backward, 2),
+    adaptive_max_pool3d_backward=partial(_adaptive_max_backward, 3),
     _adaptive_avg_pool2d=_adaptive(nn.adaptive_avg_pool2d),
     _adaptive_avg_pool3d=_adaptive(nn.adaptive_avg_pool3d),
     _adaptive_avg_pool2d_backward=_adaptive_backward(nn.adaptive_avg_pool2d, 2),
     _adaptive_avg_pool3d_backward=_adaptive_backward(nn.adaptive_avg_pool3d, 3),
 )
-for _name, _kernel, _reach in ("bilinear", _tent, 1), ("bicubic", _cubic, 2):
-    _forward = implements(f"_upsample_{_name}2d_aa.default")(partial(_antialiased, _kernel, _reach))
-    implements(f"_upsample_{_name}2d_aa_backward.default")(_antialiased_backward(_forward))
