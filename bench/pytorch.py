@@ -47,6 +47,18 @@ def _check(got: Any, want: Any) -> None:
     assert error < (1e-4 if want.element_size() == 4 else 2e-2), error
 
 
+def recorded(device: mc.Device, function: Callable[[], mc.Array]) -> tuple[mc.Graph, mc.Array]:
+    """Its kernels, tuned, and the array that a replay of them writes."""
+    jitted = mc.jit(function)
+    with tuning.at_once():
+        jitted()
+        background.wait()
+        with device.record() as graph:
+            result = jitted()
+    graph.replay()
+    return graph, result
+
+
 def compare(device: mc.Device, peer: Torch, name: str, batch: int) -> Iterator[Result]:
     from metalcore.integrations.torch import convert
 
@@ -67,16 +79,11 @@ def compare(device: mc.Device, peer: Torch, name: str, batch: int) -> Iterator[R
         compiled = torch.compile(
             model, backend="metalcore", options={"device": device, "mode": mode}
         )
-        converted = mc.jit(convert(model, x, device=device))
+        converted = convert(model, x, device=device)
         array = mc.asarray(x.cpu().numpy(), device=device)
         if x.ndim == 4 and not x.is_contiguous():
             array = array.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
-        with tuning.at_once():
-            converted(array)
-            background.wait()
-            with device.record() as graph:
-                result = converted(array)
-        graph.replay()
+        graph, result = recorded(device, lambda: converted(array))
         _check(torch.from_numpy(result.read()), want.cpu())
         ours = timed(compiled), seconds(graph.replay, device.synchronize, calls=calls)
         theirs = timed(torch.compile(model, mode=mode))

@@ -16,6 +16,7 @@ import torch_models as models
 from harness.comparison import assert_within
 from metalcore.integrations.torch import UnsupportedOperationError, convert
 
+TOOL = str(Path(__file__).parents[2] / "tools" / "opinfo.py")
 pytestmark = pytest.mark.not_on("sanitizer")
 slow, quick = pytest.mark.exhaustive, pytest.mark.devices("cpu", "cuda")
 
@@ -304,6 +305,37 @@ def test_a_converted_function_changes_its_argument_and_returns_a_dataclass(devic
         assert run(x).values[0].tolist() == [2, 2, 2] and x.tolist() == [1, 1, 1]
 
 
+class Heads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(16, n, k != 1) for k, n in enumerate([8, 8, 16]))
+
+    def forward(self, x, reach):
+        places = torch.arange(x.shape[1])
+        mask = places <= places[:, None] + reach
+        return F.scaled_dot_product_attention(*(layer(x) for layer in self.layers), mask)
+
+
+@slow
+@pytest.mark.parametrize("reach", [0, 1, 9])
+def test_products_are_joined_and_only_a_full_or_causal_mask_is_dropped(compiled, device, reach):
+    model, x = Heads().requires_grad_(False), torch.randn(2, 6, 16)
+    run = convert(model, (x, reach), device=device)
+    assert_close(compiled(model)(x, reach), model(x, reach))
+    kernels = mc.explain(run, mc.asarray(x, device=device), reach).kernels
+    names = [each.name for each in kernels]
+    assert names.count("matmul") == 1 and any("less_equal" in n for n in names) == (reach == 1)
+    for each in x, x[:, :4]:
+        assert_close(run(each, reach), model(each, reach))
+
+
+@slow
+def test_a_product_with_an_odd_number_of_many_columns(compiled, place):
+    model = nn.Linear(256, 2053, device=place, dtype=torch.float16)
+    x = torch.randn(2, 16, 256, device=place, dtype=torch.float16)
+    assert_close(compiled(model)(x), model(x), 2e-3)
+
+
 class Memory(nn.Module):
     def __init__(self):
         super().__init__()
@@ -375,6 +407,33 @@ def test_a_missing_operation_is_named(device):
 @slow
 def test_pytorchs_samples_of_the_core_operations(device):
     pytest.importorskip("expecttest")
-    tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "opinfo.py"))
+    tool = runpy.run_path(TOOL)
     rows = [tool["counts"](info, device, 3) for info in tool["core_infos"]()]
     assert sum(len(row["failures"]) for row in rows) < 0.05 * sum(row["samples"] for row in rows)
+
+
+BEYOND_CORE = """adaptive_max_pool2d adaptive_max_pool3d addbmm bilinear cdist cummax cummin diag
+diagonal_scatter embedding_bag grid_sample index_reduce.prod kthvalue logcumsumexp masked_scatter
+median pad.replicate pdist take"""
+
+
+@slow
+@pytest.mark.parametrize("name", BEYOND_CORE.split())
+def test_pytorchs_samples_of_other_operations_with_gradients(device, name):
+    pytest.importorskip("expecttest")
+    tool = runpy.run_path(TOOL)
+    (info,) = (x for x in tool["op_db"] if x.full_name.removeprefix("nn.functional.") == name)
+    assert not tool["counts"](info, device, 8, gradients=True)["failures"]
+
+
+@slow
+@pytest.mark.parametrize("replacement", [False, True])
+def test_random_classes_and_normals_have_their_distributions(compiled, replacement):
+    weights = torch.tensor([1.0, 0, 3, 4]).expand(20_000, 4)
+    run = compiled(lambda w: (torch.multinomial(w, 2, replacement), torch.normal(w, w + 1)))
+    classes, normals = run(weights)
+    assert_close(classes[:, 0].bincount() / len(weights), weights[0] / 8, 0.03)
+    assert (classes[:, 0] == classes[:, 1]).any() == replacement and (classes != 1).all()
+    assert_close(
+        torch.stack(torch.std_mean(normals, 0)), torch.stack([weights[0] + 1, weights[0]]), 0.03
+    )

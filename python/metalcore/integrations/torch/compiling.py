@@ -18,7 +18,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 import metalcore as mc
 from metalcore import Array, Device
-from metalcore.integrations.torch import tensors
+from metalcore.integrations.torch import rewrites, tensors
 from metalcore.integrations.torch.decompositions import attention_kept_whole, decompositions
 from metalcore.integrations.torch.graphs import AtenGraph, base_of, is_random
 from metalcore.integrations.torch.operations.movement import as_stored
@@ -57,6 +57,7 @@ class Compiled:
         places = {x.device for x in values if isinstance(x, Tensor)} or {torch.device("cpu")}
         self._place = max(places, key=lambda place: place.type != "cpu")
         self._device = device or tensors.device_for(self._place)
+        rewrites.drop_masks(module.graph, self._device)
         graph = self._graph = AtenGraph(module, self._device)
         viewed = [base_of(each) for each in graph.outputs if _is_tensor(each)]
         self._bases = [node for node in dict.fromkeys(viewed) if node.op != "placeholder"]

@@ -20,7 +20,7 @@ from torch.utils import _pytree as pytree
 import metalcore as mc
 from metalcore import Array, Device, _core
 from metalcore.graph.memo import memoized
-from metalcore.integrations.torch import tensors
+from metalcore.integrations.torch import rewrites, tensors
 from metalcore.integrations.torch.decompositions import decompositions
 from metalcore.integrations.torch.graphs import AtenGraph, SymbolValues, place_of
 from metalcore.integrations.torch.weights import SharedWeights
@@ -86,9 +86,10 @@ class _Program:
             program = torch.export.export(flat, (examples,), dynamic_shapes=shapes, strict=False)
             program = program.run_decompositions(dict(decompositions()))
         self.result, signature = makers[-1], program.graph_signature
-        graph = self._graph = AtenGraph(program.graph_module, weights.device)
-        state = {**program.state_dict, **program.constants}
-        specs = dict(zip(graph.inputs, signature.input_specs, strict=True))
+        module, state = program.graph_module, {**program.state_dict, **program.constants}
+        specs = dict(
+            zip(module.graph.find_nodes(op="placeholder"), signature.input_specs, strict=True)
+        )
         self._inputs = [node for node, spec in specs.items() if spec.kind is InputKind.USER_INPUT]
         names = {spec.target or node.name: node for node, spec in specs.items()}
         self._written = {
@@ -97,11 +98,23 @@ class _Program:
             if spec.kind is not OutputKind.USER_OUTPUT
         }
         self.changed = [n for n, node in enumerate(self._inputs) if node in self._written.values()]
-        own = {
-            node: weights.array(state[spec.target], spec.target.removeprefix("model."))
-            for node, spec in specs.items()
-            if spec.target
+        held = {node: state[spec.target] for node, spec in specs.items() if spec.target}
+        parameters = {
+            node: x
+            for node, x in held.items()
+            if specs[node].kind is InputKind.PARAMETER and node not in self._written.values()
         }
+        joined = rewrites.join_products(module.graph, parameters)
+        rewrites.drop_masks(module.graph, weights.device)
+        graph = self._graph = AtenGraph(module, weights.device)
+        own = {}
+        for node in graph.inputs:
+            if node not in self._inputs:
+                parts = joined.get(node, [node])
+                name = "+".join(
+                    str(specs[x].target).removeprefix("model.") for x in parts if x in specs
+                )
+                own[node] = weights.array([held.get(x, x) for x in parts], name)
         weights.written |= {id(own[node]) for node in self._written.values() if node in own}
         fixed = {node: x for node, x in own.items() if id(x) not in weights.written}
         self._known = own | weights.folded(graph, fixed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -29,14 +30,26 @@ class Recording:
         self._addresses = [args[number].data_ptr() for number in self._fixed]
         given = (self._copies.get(number, x) for number, x in enumerate(args))
         self._arrays = [self._in_place(x) if isinstance(x, Tensor) else x for x in given]
+        self._results: list[Tensor] = []
+        self._targets: list[Array] = []
+        self._latest = device._handle.completion()
+        store = mc.jit(partial(self._store, run))
         tensors.follow(device, place)
         with tuning.at_once():
-            stored, self.outputs = run(*self._arrays)
-            self._results = [tensors.as_tensor(x, place).clone() for x in stored]
-            self._targets = list(map(self._in_place, self._results))
+            store()
+            device.synchronize()
             background.wait()
             with device.record() as self._graph:
-                mc.jit(_store)(self._targets, run, self._arrays)
+                store()
+
+    def _store(self, run: Run) -> None:
+        stored, self.outputs = run(*self._arrays)
+        for x in stored[len(self._results) :]:
+            dtype = tensors.torch_dtype(x.dtype)
+            self._results.append(torch.empty(x.shape, dtype=dtype, device=self._place))
+            self._targets.append(self._in_place(self._results[-1]))
+        for target, value in zip(self._targets, stored, strict=True):
+            target[...] = value
 
     def _in_place(self, tensor: Tensor) -> Array:
         if not tensor.numel():
@@ -62,13 +75,15 @@ class Recording:
             last.synchronize()  # It may not yet have taken the last call's results.
         for number, copy in self._copies.items():
             copy.copy_(args[number].detach())
-        self._device.synchronize()  # On a stream, no one has yet looked for the last call's errors.
         on_stream = tensors.follow(self._device, self._place)
         self._graph.replay()
         if on_stream is None:
             self._device.synchronize()
         else:
             self._device._handle.lead(on_stream)
+            # The call before is asked for its errors only now, so that the GPU is never idle.
+            before, self._latest = self._latest, self._device._handle.completion()
+            before.wait()
         return [result.clone() for result in self._results]
 
 
@@ -78,8 +93,3 @@ class OutOfReachError(Exception):
 
 def _stream_of(place: torch.device) -> Any:
     return torch.cuda.current_stream(place) if place.type == "cuda" else None
-
-
-def _store(targets: Sequence[Array], run: Run, arrays: Sequence[Any]) -> None:
-    for target, value in zip(targets, run(*arrays)[0], strict=True):
-        target[...] = value

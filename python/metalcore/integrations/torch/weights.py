@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.fx import Node
 from torch.fx.node import map_arg
@@ -28,12 +29,19 @@ class SharedWeights:
         self.written: set[int] = set()
         """The ids of the arrays that some graph changes."""
 
-    def array(self, tensor: Tensor, name: str) -> Array:
-        """One copy for all the names of a tensor."""
-        key = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+    def array(self, parts: Sequence[Tensor | int], name: str) -> Array:
+        """A tensor, or several end to end, with an int for that many zeros. There is one copy for
+        all of its names."""
+        given = [x.detach() for x in parts if isinstance(x, Tensor)]
+        key = tuple(
+            x if isinstance(x, int) else (x.data_ptr(), x.shape, x.stride(), x.dtype, x.device)
+            for x in parts
+        )
         if key not in self._arrays:
-            self._keep(key, name, tensors.copied(tensor, self.device))
-            self._tensors.append(tensor.detach())  # So that no other comes to have its address.
+            pieces = [given[0].new_zeros(x) if isinstance(x, int) else x.detach() for x in parts]
+            whole = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
+            self._keep(key, name, tensors.copied(whole, self.device))
+            self._tensors += given  # So that no others come to have their addresses.
         found: Array = self._arrays[key]
         return found
 

@@ -13,20 +13,48 @@ from metalcore.array.linalg.products import multiply
 from metalcore.integrations.torch.operations.order import converted, in_order, wide, widened
 from metalcore.integrations.torch.operations.table import define, implements
 
-define(mm=mc.matmul, bmm=mc.matmul, matmul=mc.matmul)
+_RUN, _WIDE = 8, 1024
+
+
+def _product(a: Array, b: Array) -> Array:
+    """The vendor's 16-bit product is several times as slow unless rows are whole runs of 16 bytes,
+    so the last few of many columns, as a vocabulary may have, are a product of their own."""
+    if b.ndim == 2 and b.itemsize == 2 and "vendor_gemm" in b.device.features:
+        depth, columns = b.shape
+        many = columns > _WIDE and a.size > _RUN * depth
+        if many and columns % _RUN and b.strides == (2, 2 * depth) and not depth % _RUN:
+            return mc.concat([a @ part for part in mc.split(b, [columns // _RUN * _RUN], 1)], -1)
+    return mc.matmul(a, b)
+
+
+define(mm=_product, bmm=_product, matmul=_product)
 
 
 @implements("addmm", "baddbmm")
 def _add_product(term: Array, a: Array, b: Array, beta: float = 1, alpha: float = 1) -> Any:
-    sums = widened(multiply(a, b)) if alpha == 1 else multiply(a, b, unrounded=True) * alpha
+    sums = widened(_product(a, b)) if alpha == 1 else multiply(a, b, unrounded=True) * alpha
     return sums if beta == 0 else sums + (widened(term) if beta == 1 else widened(term) * beta)
+
+
+@implements("addbmm")
+def _add_products(term: Array, a: Array, b: Array, **scales: float) -> Any:
+    depth = len(b) * b.shape[1]
+    rows = a.swapaxes(0, 1).reshape(a.shape[1], depth)
+    return _add_product(term, rows, b.reshape(depth, b.shape[2]), **scales)
+
+
+@implements("_trilinear")
+def _trilinear(*args: Any) -> Any:
+    """Three tensors, the axes that each lacks, and those to sum."""
+    a, b, c = (mc.expand_dims(widened(args[n]), tuple(args[n + 3])) for n in range(3))
+    return (a * b * c).sum(tuple(args[6]))
 
 
 @implements("linear")
 def _linear(x: Array, weight: Array, bias: Array | None) -> Any:
     if bias is not None and min(x.ndim, weight.ndim) > 1:
         return converted(_add_product(bias, x, weight.T), x.dtype)
-    return x @ weight.T if bias is None else x @ weight.T + bias
+    return _product(x, weight.T) if bias is None else x @ weight.T + bias
 
 
 @implements("_grouped_mm", "transformers.grouped_mm_fallback")
