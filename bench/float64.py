@@ -8,6 +8,7 @@ import numpy as np
 import metalcore as mc
 from bench import Result, seconds
 from bench.matmul import without_vendor
+from metalcore.compiler import tuning
 
 POSES_ITSELF = True
 
@@ -29,7 +30,8 @@ _CASES: dict[str, tuple[Callable[..., Any], int, float]] = {
 
 def _seconds(device: mc.Device, function: Callable[..., Any], hosts: Any, expected: Any) -> float:
     arrays = [mc.asarray(host, device=device) for host in hosts]
-    got = function(mc, *arrays).read()
+    with tuning.at_once():
+        got = function(mc, *arrays).read()
     np.testing.assert_allclose(got, expected, 1e-15, 1e-14 * abs(expected).max())
     return seconds(lambda: function(mc, *arrays), device.synchronize, calls=5, repeats=5)
 

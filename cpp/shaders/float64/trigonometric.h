@@ -41,12 +41,7 @@ inline Wide sine_inline(Angle angle, int further) {
   const int quadrant = angle.quadrant + further;
   const bool cosine = (quadrant & 1) != 0;
   const ulong size = fixed(angle.rest);
-  ulong terms[10];
-#pragma unroll
-  for (int i = 0; i < 10; ++i) {
-    terms[i] = cosine ? kInverseFactorials[2 * i] : kInverseFactorials[2 * i + 1];
-  }
-  const ulong sum = series<1, 10, 6, 3, true>(terms, near_mulhi(size, size));
+  const ulong sum = series<2, 10, 6, 3, true>(kInverseFactorials + !cosine, near_mulhi(size, size));
   // The sum is at least 0.7 · 2^63, so the product has at most two leading zeros.
   const Wide factor = cosine ? Wide{kSign, -63, false} : angle.rest;
   const ulong product = near_mulhi(factor.digits, sum);

@@ -20,7 +20,7 @@ _LONGEST_SUM = 1 << 15
 _UNKNOWN_UNITS = 16
 _LEAST_FITTED, _LEAST_TUNED = 1 << 20, 1 << 24
 """Multiply-adds. Under these, a block of its own is not worth compiling, and then not timing."""
-_MOST_RIVALS = 4
+_MOST_RIVALS = 3
 _FEW_ROWS = 40
 """Up to this many, packing a CPU's right operand costs more than it saves."""
 
@@ -158,6 +158,8 @@ WIDE_REGISTERS = (Shape(REGISTERS, 64, 64, 8, 4, 4, 2, 38),)
 # In nanoseconds: the stall in a turn of the main loop when no other threadgroup fills it, a second
 # dispatch, and a partial sum's trip through memory.
 _STALL, _DISPATCH, _PARTIAL = 250, 2000, 0.003
+_FIRST_COPY = 1500
+"""Nanoseconds in which a block only waits, for its first piece and for its stores."""
 _ENDS = 48
 """Starting and storing a block cost as much as this many more terms in its sums."""
 
@@ -281,7 +283,8 @@ def _ranked(device: Device, problem: GemmProblem) -> tuple[list[Shape], int]:
         turn = shape.rows * shape.columns * shape.depth / shape.rate
         rounds = divide_up(each, shape.resident)
         adding = _DISPATCH + _PARTIAL * splits * batches * rows * columns if splits > 1 else 0
-        return turns * max(each * turn, rounds * (turn + _STALL)) + adding
+        alone = turns * (turn + _STALL) + (_FIRST_COPY if shape.stages else 0)
+        return max(each * turns * turn, rounds * alone) + adding
 
     fitting = [s for s in shapes if s.fits(device, problem)]
     choices = ((s, round_up(divide_up(depth, n), s.depth)) for s in fitting for n in _SPLITS)
