@@ -246,7 +246,9 @@ def eye(
     """A matrix with ones on diagonal `k`."""
     shape = shape_of("eye", (n_rows, n_rows if n_cols is None else n_cols))
     chosen = _diagonals("eye", shape, device) == operator.index(k)
-    return _made(chosen.astype(dtypes.or_default(dtype)))
+    matrix = chosen.astype(dtypes.or_default(dtype))
+    # A large one is mostly a mask over all pairs, which need never be stored.
+    return _made(matrix) if matrix.size <= 1 << 16 else matrix
 
 
 def identity(n: int, dtype: Any = None, *, device: On = None) -> Array:

@@ -367,7 +367,7 @@ def _worth_unrolling(body: Body, variables: Coordinates, shape: Shape) -> list[f
         innermost = body.axes[0].variable.varies == bit and body.axes[0].extent == extent
         on_cpu = innermost and not body.target.gpu
         fills = on_cpu and extent == 8 and body.loop and body.loop.across
-        if selects or (extent <= 9 and (shares or on_cpu) and not fills):
+        if selects or (((extent <= 16 and shares) or (extent <= 9 and on_cpu)) and not fills):
             chosen.append(axis)
             copies *= extent
     return [frozenset(chosen[:count]) for count in range(1, len(chosen) + 1)]

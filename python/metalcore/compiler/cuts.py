@@ -36,6 +36,7 @@ _SPREAD = 8
 """How many times larger than its data a value must be for storing it to be a waste."""
 _MOST_WORK = 320
 _COSTLY = 32
+_INLINED = Layout, Apply, Convert, Reduce, Pad, Concatenate
 
 
 def operand_of(library: LibraryPrimitive, node: Node) -> Node:
@@ -62,19 +63,26 @@ def layouts_of(library: LibraryPrimitive, node: Node) -> list[Layout]:
 def _work_of_spread(nodes: list[Node]) -> dict[Node, float]:
     """The nodes that are computed from far less data than they hold, with what an element costs."""
     work: dict[Node, float] = {}
+    # The work at one element's own coordinates, which is done once however often it is used.
+    parts: dict[Node, dict[Node, float]] = {}
+    data: dict[Node, int] = {}
     for node in nodes:
         op = node.op
         if node.facts & NUMBER or isinstance(op, Empty | Iota):
-            work[node] = 0
+            own, size = dict[Node, float](), 0
         elif isinstance(op, Layout) and node.size >= _SPREAD * node.inputs[0].size:
-            work[node] = 1
-        elif isinstance(op, Layout | Apply | Convert | Reduce | Pad | Concatenate):
-            own = op.cost if isinstance(op, Apply) else not isinstance(op, Layout)
-            total = own + sum(work.get(each, math.inf) for each in set(node.inputs))
-            if isinstance(op, Reduce):
-                total *= math.prod(node.inputs[0].shape[axis] for axis in op.axes)
-            if total <= _MOST_WORK and node.replaces is None:
-                work[node] = total
+            own, size = {node: 1}, node.inputs[0].size
+        elif isinstance(op, _INLINED) and not node.replaces and all(e in work for e in node.inputs):
+            own = {part: cost for each in node.inputs for part, cost in parts[each].items()}
+            own[node] = op.cost if isinstance(op, Apply) else not isinstance(op, Layout)
+            size = max(data[each] for each in node.inputs)
+            if not isinstance(op, Apply | Convert):
+                axes = op.axes if isinstance(op, Reduce) else ()
+                own = {node: sum(own.values()) * math.prod(node.inputs[0].shape[a] for a in axes)}
+        else:
+            continue
+        if (total := sum(own.values())) <= _MOST_WORK and node.size >= _SPREAD * size:
+            work[node], parts[node], data[node] = total, own, size
     return work
 
 

@@ -29,6 +29,8 @@ from metalcore.graph.primitives import (
 SHORT = 4
 """A reduction of this many terms is always written out."""
 SHORT_ACROSS = 27
+_WINDOW = 81
+"""The same for a window that slides, whose neighbours then share their loads."""
 MOST_TERMS = 128
 """What one accumulator adds up, so that a sum's error grows with the logarithm of its length."""
 _GPU_THREADS = 1 << 17
@@ -127,6 +129,11 @@ def _is_across(target: Target, x: Node, axes: Shape, strides: Shape | None) -> b
     return bool(moving) and moving[0] not in axes
 
 
+def _steps_across(x: Node, strides: Shape, axes: Shape) -> set[int]:
+    """From one result's terms to the next one's."""
+    return {step for a, step in enumerate(strides) if step and a not in axes and x.shape[a] > 1}
+
+
 def _chunk(target: Target, rows: int, terms: int, across: bool, scan: bool) -> int:
     """The length of the runs into which a fold is cut, or 0."""
     if across:
@@ -162,6 +169,8 @@ def _reduction(graph: NodeGraph, fold: Fold, x: Node, axes: Shape, dtype: DType)
     strides = _strides(x)
     across = _is_across(graph.target, x, axes, strides)
     short = SHORT_ACROSS if across or strides is None else SHORT
+    if across and strides and {strides[a] for a in axes} <= _steps_across(x, strides, axes):
+        short = _WINDOW
     if terms <= short:
         return graph.add(Reduce(fold, axes), shape, dtype, x)
 
