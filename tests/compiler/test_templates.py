@@ -76,6 +76,24 @@ CASES = {
         [whole(3000)],
         2,
     ),
+    "square windows": (
+        lambda xp, x, k: (xp.lib.stride_tricks.sliding_window_view(x, (6, 6)) * k).sum((2, 3)),
+        [whole(30, 300), whole(6, 6)],
+        1,
+    ),
+    "strided stencil": (lambda xp, x: x[:-2:2] * x[1:-1:2] - x[2::2], [whole(20_001)], 1),
+    "computed places": (
+        lambda xp, x, y: x[xp.clip(xp.floor(y * y / 3 - y), -9, 9).astype("i4")] * y,
+        [whole(19), whole(9000)],
+        1,
+    ),
+    "pairs but the diagonal": (
+        lambda xp, x: (xp.where(xp.eye(300, dtype=bool, device=x.device), 0, x[:, None] * x)).sum(
+            1
+        ),
+        [whole(300)],
+        1,
+    ),
     "complex rows": (lambda xp, x: (x * 1j + 1).sum(1), [whole(100, 100)], 1),
     "half rows": (centred, [whole(130, 64, dtype="f2") % 3], 1),
 }

@@ -50,16 +50,18 @@ def operations(body: Body) -> float:
         lanes, width = body.axes[0] if body.axes else (None, 1)
 
     def is_scattered(term: tuple[Value, int]) -> bool:
-        """A clamp or a wrap that moves with both the lanes and the loop has no plain stretch."""
+        """A CPU takes a quotient lane by lane, and so an edge that moves with the loop as well."""
         atom = term[0]
-        both = lanes and atom.varies & lanes.varies and atom.varies & looped
-        return bool(both and atom.varies.bit_count() > 1 and atom.kind in _EDGES)
+        if not lanes or not atom.varies & lanes.varies:
+            return False
+        moves = atom.varies & looped and atom.varies.bit_count() > 1
+        return atom.kind == "quotient" or bool(moves and atom.kind in _EDGES)
 
     def access(place: Index) -> float:
         """Neighbouring lanes are quick only where they reach neighbouring elements."""
         step = step_of(place, lanes) if lanes else 0
-        if step and looped and not body.target.gpu and any(map(is_scattered, place.terms)):
-            return 8 * _CPU_LANES
+        if not body.target.gpu and any(map(is_scattered, place.terms)):
+            return 4 * _CPU_LANES
         return (4 if body.target.gpu else 2) * min(max(step, 1), 8 if body.target.gpu else 3)
 
     # A GPU's thread takes several neighbours along the slowest axis, and they share.

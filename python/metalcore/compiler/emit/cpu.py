@@ -70,20 +70,35 @@ def _span(writer: Writer, dimension: str, extent: int, run: int, key: object) ->
     return begin, writer.let(INDEX, end, "i")
 
 
-def _staged(writer: Writer, variable: Value, roots: Sequence[Argument]) -> list[Value]:
-    """Loads that would keep a loop with much arithmetic from being vector code."""
+def _staged(writer: Writer, variable: Value, roots: Sequence[Argument]) -> list[list[Value]]:
+    """What is computed in loops of its own, in order: the indices of gathers, and then the loads
+    that would keep a loop with much arithmetic from being vector code."""
     values = [value for value in cone(roots, writer.names) if value.varies & variable.varies]
-    awkward = [
-        value
-        for value in values
-        if value.kind == "load"
-        and isinstance(place := value.args[0], Index)
-        and step_of(place, variable) not in (1, 2, 4)
+    places = {
+        v: writer.settled(p)
+        for v in values
+        if v.kind == "load" and isinstance(p := v.args[0], Index)
+    }
+    steps = {load: step_of(place, variable) for load, place in places.items()}
+    loaded = {(load.detail, place) for load, place in places.items()}
+    # With a stride, GCC gives up on a loop that loads an element in two of its turns.
+    twice = [
+        load
+        for load, place in places.items()
+        if steps[load] in (2, 4) and (load.detail, place.plus(steps[load])) in loaded
     ]
+    awkward = [load for load in places if steps[load] not in (1, 2, 4)]
+    twice = [] if awkward else twice
     before = set(cone(awkward))
-    rest = sum(value.cost for value in values if value not in before)
-    worth = rest >= 12 * len(awkward) or _compares_short_rows(writer.body)
-    return awkward if worth and not writer.body.small else []
+    given = [value.args[0] for value in values if value.kind == "place" and value in before]
+    indices = [value for value in values if value in given and value.kind != "load"]
+    early = set(cone(indices))
+    if early & set(awkward) or sum(value.cost for value in values if value in early) < 8:
+        indices, early = [], set()
+    rest = sum(value.cost for value in values if value in early or value not in before)
+    worth = rest >= (6 if indices else 12) * len(awkward) or _compares_short_rows(writer.body)
+    stages = [indices, awkward, twice] if worth else []
+    return [] if writer.body.small else [stage for stage in stages if stage]
 
 
 def _vector_loop(
@@ -96,19 +111,21 @@ def _vector_loop(
         return writer.block(f"for (Index i = {low}; i < {high}; ++i)", pragma)
 
     writer.names[variable] = "i"
-    arrays = {load: writer.fresh("k") for load in _staged(writer, variable, roots)}
-    if not arrays:
+    stages = _staged(writer, variable, roots)
+    if not stages:
         with loop(*span):
             return emit()
     with writer.block(f"for (Index from = {span[0]}; from < {span[1]}; from += {_STAGE})"):
         end = writer.let(INDEX, f"from + {_STAGE} < {span[1]} ? from + {_STAGE} : {span[1]}", "i")
-        for load, name in arrays.items():
-            writer.line(f"{load.type} {name}[{_STAGE}];")
+        for stage in stages:
+            arrays = {value: writer.fresh("k") for value in stage}
+            for value, name in arrays.items():
+                writer.line(f"{value.type} {name}[{_STAGE}];")
+            with loop("from", end):
+                for value, name in arrays.items():
+                    writer.line(f"{name}[i - from] = {writer.value(value)};")
+            writer.names.update({value: f"{name}[i - from]" for value, name in arrays.items()})
         with loop("from", end):
-            for load, name in arrays.items():
-                writer.line(f"{name}[i - from] = {writer.value(load)};")
-        with loop("from", end):
-            writer.names.update({load: f"{name}[i - from]" for load, name in arrays.items()})
             emit()
 
 
