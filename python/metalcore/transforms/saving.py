@@ -17,6 +17,8 @@ from metalcore.transforms.rules.table import Entry
 SMALLEST = 1 << 13
 """In elements. A smaller value is simply kept."""
 _LONGEST_CHAIN = 24
+_LARGEST_OPERAND = 1 << 25
+"""In bytes. To make a library kernel's operand again costs a pass, so only a larger one is."""
 
 _Vertex = tuple[int, bool]
 """A slot, and whether the way has passed it on to its inputs."""
@@ -68,7 +70,7 @@ def fewest_bytes(entries: Sequence[Entry], needs: Sequence[int]) -> list[int]:
     for entry in entries:
         if isinstance(entry.op, LibraryPrimitive):
             stored.update(map(base, entry.inputs))
-            free.update(map(base, entry.needs))
+            free.update(base(each) for each in entry.needs if nbytes(each) <= _LARGEST_OPERAND)
 
     room: dict[_Vertex, dict[_Vertex, float]] = defaultdict(dict)
     end = -1, True
