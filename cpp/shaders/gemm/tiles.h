@@ -69,11 +69,13 @@ struct Tiles {
 
   // `corner` is the row, the column and the depth at which a SIMD group starts in a piece.
 #if STAGES
-  // A turn's factors are loaded during the turn before, across the end of a piece too.
+  // A turn's factors are loaded during the turn before, across the end of a piece too, unless many
+  // sums and addresses leave no registers for a second set.
   static METAL_FUNC void sum(thread Tile<float>* sums, const thread Left& left,
                              const thread Right& right, Block block, uint index, uint3 corner,
                              threadgroup T* pieces) {
     static_assert(turns % 2 == 0, "two sets of factors take turns");
+    constexpr bool two_sets = down * across + 2 * A::count + B::count <= 32;
     const A a(left, block.row, index);
     const B b(right, block.column, index);
 #pragma unroll 1
@@ -95,20 +97,22 @@ struct Tiles {
       const uint next = depth + (ring - 1) * Depth, ahead = next < block.end ? next : left.depths;
 #pragma unroll
       for (uint turn = 0; turn < turns; ++turn) {
+        if (!two_sets && turn == turns - 1) factors[turn % 2].add_to(sums);
         if (turn == turns - 1) {
           copies_wait<ring - 2>();
           threadgroup_barrier(mem_flags::mem_threadgroup);
           spent = current;
           current = current == (ring - 1) * piece ? 0 : current + piece;
         }
-        factors[(turn + 1) % 2].load(pieces + current, corner.x, corner.y,
-                                     corner.z + (turn + 1) % turns * step);
+        const uint k = corner.z + (turn + 1) % turns * step;
+        if (two_sets) factors[(turn + 1) % 2].load(pieces + current, corner.x, corner.y, k);
         if (turn == 0) a.copy(left, ahead, pieces + spent);
         if (turn == (turns > 2 && ring > 2 ? 1 : 0)) {
           b.copy(right, ahead, pieces + spent + A::size);
           copies_commit();
         }
-        factors[turn % 2].add_to(sums);
+        if (two_sets || turn < turns - 1) factors[turn % 2].add_to(sums);
+        if (!two_sets) factors[(turn + 1) % 2].load(pieces + current, corner.x, corner.y, k);
       }
     }
     copies_wait<0>();

@@ -95,7 +95,7 @@ def test_each_block_of_a_macs(device, monkeypatch, shape):
 @pytest.mark.parametrize(
     ("shape", "left"),
     [
-        (tiling.Shape(tiling.TILES, 64, 64, 64, 32, 32, stages=2), "transposed"),
+        (tiling.Shape(tiling.TILES, 64, 64, 64, 64, 32, stages=2), "transposed"),
         (tiling.Shape(tiling.TILES, 48, 32, 64, 48, 16, stages=3, slices=2), "plain"),
     ],
     ids=["square", "sliced"],
