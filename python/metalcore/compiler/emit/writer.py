@@ -232,7 +232,8 @@ class Writer:
         return under
 
     def index(self, index: Index, site: object = None) -> str:
-        """With a `site`, a small kernel takes the constant as an argument even if it is 0."""
+        """With a `site`, a small kernel takes the constant as an argument even if it is 0. So does
+        a walk down a column, which a loop would otherwise compile again for the next."""
         index = self.settled(index)
         terms = tuple(term for term in index.terms if term[0] not in self._merged)
         parts = []
@@ -243,7 +244,8 @@ class Writer:
                 products = " + ".join(self._product(*term) for term in terms)
                 self.names[terms] = self.let(INDEX, products, "t")
             parts.append(self.names[terms])
-        if site and self.body.small and not self.sized:
+        column = all(abs(factor) > _SHORT_STEP for _, factor in index.terms)
+        if site and (self.body.small or column) and not self.sized:
             parts.append(self.size(index.constant, site))
         elif index.constant and abs(index.constant) <= _SHORT_STEP and not self.body.small:
             parts.append(str(index.constant))
