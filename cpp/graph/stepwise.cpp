@@ -17,7 +17,7 @@ namespace {
 /// A plan costs about as much as this many runs without one.
 constexpr std::uint32_t kRunsWorthAPlan = 48;
 /// A loop whose shapes keep changing shows as long graphs, or as one form planned again and again.
-constexpr std::size_t kLongGraph = 256;
+constexpr std::size_t kLongGraph = 128;
 constexpr std::uint32_t kPlansOfOneForm = 8, kRunsToForgetAForm = 64;
 constexpr std::size_t kMostOperands = 4;
 /// What one launch takes. Its first buffer is for the values that nothing reads after the graph.
@@ -121,7 +121,8 @@ std::int64_t points_of(const Walk& walk) {
   return std::accumulate(walk.extents, walk.extents + 4, std::int64_t{1}, std::multiplies());
 }
 
-bool has_step(const Ref& node, std::int64_t small) {
+/// A map that is not small takes its points from `spare`. A fold would add in another order.
+bool has_step(const Ref& node, std::int64_t small, std::int64_t& spare) {
   if (node->role == Role::data || node->role == Role::number || is_a(*node, stepping.empty)) {
     return true;
   }
@@ -129,7 +130,8 @@ bool has_step(const Ref& node, std::int64_t small) {
                       stepping.reduce};
   if (std::ranges::none_of(kinds, [&](nb::handle kind) { return is_a(*node, kind); })) return false;
   const auto walk = walk_of(node);
-  return walk && points_of(*walk) < small;
+  if (!walk || points_of(*walk) < small) return walk.has_value();
+  return !is_a(*node, stepping.reduce) && (spare -= points_of(*walk)) >= 0;
 }
 
 /// As `Kind` in `compiler/stepwise.py`.
@@ -298,7 +300,10 @@ bool prefers_steps(Context& context, const Listing& listing) {
     if (!churns || sight(context, listing.key.hash, -1).count > kRunsWorthAPlan) return false;
   }
   const auto small = nb::cast<std::int64_t>(stepping.settings.attr("small"));
-  return std::ranges::all_of(listing.nodes, [&](const Ref& node) { return has_step(node, small); });
+  const auto count = std::ssize(listing.nodes);
+  std::int64_t spare = listing.nodes.size() >= kLongGraph ? count * small / 8 : 0;
+  return std::ranges::all_of(listing.nodes,
+                             [&](const Ref& node) { return has_step(node, small, spare); });
 }
 
 bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
