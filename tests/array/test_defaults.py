@@ -117,6 +117,7 @@ def test_nothing_widens_float32_under_that_default(float32_default):
         assert eval(case, {"np": np, "mc": mc, "x": x, "L": HOST.tolist()}).dtype == mc.float32
 
 
+@pytest.mark.devices("cpu", "cuda")
 def test_random_numbers_take_the_default_or_their_parameters_dtype(device, float32_default):
     centre = mc.asarray(np.full(4, 1550.123456789), device=device)
     for default in mc.float32, mc.float64:

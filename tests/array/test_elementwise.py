@@ -178,9 +178,9 @@ def test_every_conversion(device, source):
         convert(device, source, target)
 
 
-def test_shapes_strides_and_broadcasting(device):
+def test_shapes_strides_and_broadcasting(device, exhaustive):
     rng = np.random.default_rng(3)
-    for _ in range(60):
+    for _ in range(60 if exhaustive else 20):
         shape = random_shape(rng, 5)
         other = tuple(1 if rng.random() < 0.3 else n for n in shape)[rng.integers(len(shape) + 1) :]
         x, y = values(rng, shape, "f4"), values(rng, other, "f4")

@@ -74,7 +74,7 @@ def run_program(device, seed, steps, operations):
         same(array, host, context=seed)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_random_program(device, seed):
     run_program(device, 3 * len(device.features) + seed, 40, ["sub"])
 

@@ -31,9 +31,9 @@ def random_key(rng, shape, advanced):
 
 
 @pytest.mark.parametrize("kind", ["basic", "host arrays", "device arrays"])
-def test_reads_and_writes_through_random_keys(device, kind):
+def test_reads_and_writes_through_random_keys(device, kind, exhaustive):
     rng = np.random.default_rng(0)
-    for _ in range(40 if kind == "device arrays" else 150):
+    for _ in range((15 if kind == "device arrays" else 50) * (3 if exhaustive else 1)):
         host = values(rng, random_shape(rng), "f4")
         array, key = strided(rng, host, device), random_key(rng, host.shape, kind != "basic")
         ours = list(key)

@@ -29,10 +29,12 @@ def random_axes(rng, ndim):
     return tuple(int(axis) - ndim * (axis % 2) for axis in range(ndim) if rng.random() < 0.5)
 
 
-def test_sums_over_any_axes_of_any_view(device):
+def test_sums_over_any_axes_of_any_view(device, exhaustive):
     rng = np.random.default_rng(0)
-    shapes = [random_shape(rng, 5) for _ in range(25)]
-    shapes += [(70_001,), (3, 5000), (5000, 3), (300, 130), (9, 1100, 5), (1500, 16)] * 2
+    shapes = [random_shape(rng, 5) for _ in range(25 if exhaustive else 10)]
+    shapes += [(70_001,), (3, 5000), (5000, 3), (300, 130), (9, 1100, 5), (1500, 16)] * (
+        1 + exhaustive
+    )
     for shape in shapes:
         host, axes = values(rng, shape, "f4").round(), random_axes(rng, len(shape))
         if host.size > 2000:
@@ -45,8 +47,8 @@ def test_sums_over_any_axes_of_any_view(device):
 
 
 @pytest.mark.devices("metal", "cuda")
-def test_many_short_rows(device):
-    for length in (2, 3, 16, 17, 100, 256, 511):
+def test_many_short_rows(device, exhaustive):
+    for length in (2, 3, 16, 17, 100, 256, 511) if exhaustive else (3, 17, 256):
         host = values(np.random.default_rng(length), (9000 // length, length), "f4").round()
         array = mc.asarray(host, device=device)
         same(array.sum(1), host.sum(1))

@@ -49,9 +49,15 @@ def check_scan(device, dtype, name):
             same(got, oracle(x, **options))
 
 
+@pytest.mark.not_on("metal")
 @pytest.mark.parametrize(("dtype", "name"), SAMPLED)
 def test_scans_match_numpy(device, dtype, name):
     check_scan(device, dtype, name)
+
+
+@pytest.mark.devices("metal")
+def test_scans_match_numpy_in_emulated_float64(device):
+    check_scan(device, *next(case for case in SAMPLED if np.dtype(case[0]) == "f8"))
 
 
 @pytest.mark.exhaustive

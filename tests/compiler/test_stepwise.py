@@ -37,6 +37,25 @@ def test_a_triangular_loop_is_right_and_hardly_planned(device, plans):
     assert sum(map(len, plans)) < 300
 
 
+def test_one_larger_step_does_not_have_a_long_loop_planned(device, plans):
+    host = np.ones((100, 100), "f4")
+    x = mc.asarray(host, device=device)
+    for each in host, x:
+        each += each
+        for n in range(1, 40):
+            each[n, :n] += each[n - 1, :n]
+    same(x, host)
+    assert not plans
+
+
+def test_a_loop_over_columns_compiles_one_kernel(device):
+    def added(x, n):
+        x[:, n + 1] += x[:, n]
+
+    x = mc.asarray(np.ones((9000, 40), "f4"), device=device)
+    assert len({mc.explain(added, x, n).kernels[0].source for n in range(3)}) == 1
+
+
 def test_a_loop_that_repeats_is_planned_in_the_end(device, plans):
     x = mc.zeros(7, "f4", device=device)
     for _ in range(60):
