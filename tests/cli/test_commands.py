@@ -70,7 +70,9 @@ def test_run_explains_bad_input_in_one_line(inputs, capsys, words, message):
 
 
 @pytest.mark.not_on("sanitizer")
-def test_selftest_passes_in_each_ordering(device, capfd):
+def test_selftest_passes_in_each_ordering(device, capfd, exhaustive):
+    if device.driver == "cpu" and not exhaustive:
+        pytest.skip("the simulator runs the same checks; --exhaustive adds the CPU's own kernels")
     status = main(["selftest", "--device", device.id])
     report = capfd.readouterr().out
     assert status == 0, report

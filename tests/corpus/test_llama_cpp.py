@@ -279,7 +279,7 @@ def test_swiglu_in_half(run):
 
 
 @pytest.mark.parametrize("spec", ["cpu", "nvrtc"])
-def test_a_sample_of_all_kernels_builds(spec):
+def test_a_sample_of_all_kernels_builds(spec, exhaustive):
     try:
         device = mc.device(spec)
     except mc.Error as absent:
@@ -287,7 +287,7 @@ def test_a_sample_of_all_kernels_builds(spec):
     kernels = [(path, name) for path in sweep.files() for name in sweep.library(device, path)]
     assert len(kernels) > 1000
     # Those for attention are half of all, and differ only in their types and sizes.
-    sample = [k for k in kernels if "flash" not in k[1]][spec == "cpu" :: 23]
-    sample += [k for k in kernels if "flash" in k[1]][spec == "cpu" :: 200]
+    sample = [k for k in kernels if "flash" not in k[1]][spec == "cpu" :: 23 if exhaustive else 47]
+    sample += [k for k in kernels if "flash" in k[1]][spec == "cpu" :: 200 if exhaustive else 400]
     for path, name in sample:
         assert sweep.build(device, path, name).parameters

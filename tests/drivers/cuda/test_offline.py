@@ -34,11 +34,11 @@ def test_built_in_shader_compiles(nvrtc, shader, exhaustive):
 
 
 def other_gpus():
-    """Only 7.5 is given other source than an H100, so the rest take just the shaders with tiles."""
+    """Only tiles and 16-bit floats are given other source than an H100's, and only on 7.5."""
     for shader in SHADERS:
-        tiled = shader in ("llm/matmul.metal", "attention/tiles.metal")
+        tiled = shader in ("llm/matmul.metal", "attention/tiles.metal", "nn/im2col.metal")
         for capability in 75, 86, 89, 120:
-            marks = () if tiled or capability == 75 else pytest.mark.exhaustive
+            marks = () if tiled and capability in (75, 120) else pytest.mark.exhaustive
             yield pytest.param(shader, capability, marks=marks)
 
 
