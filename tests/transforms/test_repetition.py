@@ -77,6 +77,15 @@ def test_a_pure_step_counts_and_follows_its_schedule(device):
     assert len(calls) <= 3
 
 
+def test_a_pure_step_follows_an_option_that_was_zero(device):
+    x = mc.asarray(X, device=device)
+    optimizer = optim.SGD(x, 0.5)
+    step = mc.jit(optimizer.step, pure=True)
+    for optimizer.weight_decay in (0, 1):
+        step(mc.zeros_like(x))
+    close(x, X / 2, 0)
+
+
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_pure_function_follows_the_changes_of_its_modules(device, nested):
     class Scale(nn.Module):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from metalcore.graph import dtypes
 from metalcore.nn.modules.base import Module, ModuleParameters
 from metalcore.optim.schedules import Schedule
 from metalcore.runtime.graph import before_each_replay
-from metalcore.transforms import arguments
+from metalcore.transforms import arguments, recipes
 from metalcore.transforms.values import is_inexact
 
 _VERSION = 1
@@ -80,6 +80,16 @@ class Optimizer:
         if not self._current():
             raise ValueError(f"{self._name}: expected parameters, got none")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name not in ("lr", "steps"):
+            recipes.note_change()
+
+    def _state_for_jit(self) -> Hashable:
+        """An option's value is passed at each step, but `update` may ask whether it is zero."""
+        options = (x for name, x in vars(self).items() if name not in ("lr", "steps"))
+        return tuple(bool(x) for x in options if isinstance(x, int | float))
+
     def _require(self, name: str, value: float, below: float = np.inf) -> None:
         if not 0 <= value < below:
             raise ValueError(f"{self._name}: expected {name} from 0 to below {below}, got {value}")
@@ -129,6 +139,7 @@ class Optimizer:
 
     def step(self, gradients: Any) -> None:
         """Updates the parameters in place, as one program. `gradients` is nested as they are."""
+        recipes.consult(self._state_for_jit)
         params, given = self._current(), dict(_named(gradients))
         if params.keys() != given.keys():
             odd = sorted(name[:-1] for name in params.keys() ^ given.keys())

@@ -39,7 +39,7 @@ class Recipes:
 
         states: dict[State, None] = {}
         self._states, self._function = states, consulting
-        self._memo = memoized(consulting, captures=True)
+        self._memo: Callable[..., Any] = memoized(consulting, captures=True)
         self._checked, self._state = _last_change, tuple[Hashable, ...]()
         self._others: dict[Hashable, Callable[..., Any]] = {}
 
