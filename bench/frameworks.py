@@ -1,4 +1,4 @@
-"""The same operations in MLX and in PyTorch. On a Mac both use the GPU, PyTorch through MPS."""
+"""The same operations in MLX and in PyTorch, compiled where that is faster. On a Mac both use the GPU."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import metalcore as mc
-from bench import Result, optional, seconds, torch_for
+from bench import Result, optional, seconds, torch_for, warm
+from bench.compiled import fastest
 from metalcore import nn
 
 
@@ -76,8 +77,17 @@ def _cases(gpu: bool) -> Iterator[tuple[str, tuple[int, ...], Callable[[_Framewo
     yield "causal attention", (1, 32 if gpu else 2, square[0], 64), lambda f, x: f.attention(x)
 
 
-def _milliseconds(framework: _Framework, case: Callable[[], Any], calls: int) -> float:
-    return 1e3 * seconds(lambda: framework.start(case()), framework.wait, calls=calls, repeats=5)
+def _seconds(framework: _Framework, work: Callable[[], Any], calls: int) -> float:
+    return seconds(lambda: framework.start(work()), framework.wait, calls=calls, repeats=5)
+
+
+def _best(
+    device: mc.Device, peer: _Framework, function: Any, x: Any, calls: int
+) -> tuple[str, float]:
+    if peer.name == "PyTorch" and (torch := torch_for(device)):
+        return fastest(torch, function, x, calls=calls)
+    forms = function, peer.xp.compile(function)
+    return peer.name, min(_seconds(peer, partial(form, x), calls) for form in forms)
 
 
 def measure(device: mc.Device) -> Iterator[Result]:
@@ -86,10 +96,13 @@ def measure(device: mc.Device) -> Iterator[Result]:
     gpu, peers = "gpu" in device.features, list(_peers(device))
     for name, shape, case in _cases(gpu):
         host = np.random.default_rng(0).random(shape, np.float32) - np.float32(0.5)
-        work = partial(case, ours, ours.upload(host))
-        answer, took = ours.download(work()).copy(), _milliseconds(ours, work, 10 if gpu else 1)
+        work, calls = partial(case, ours, ours.upload(host)), 10 if gpu else 1
+        warm(work, ours.wait)
+        answer, took = ours.download(work()).copy(), _seconds(ours, work, calls)
         label = f"{name}, {' x '.join(map(str, shape))}"
         for peer in peers:
-            work = partial(case, peer, peer.upload(host))
-            assert np.abs(peer.download(work()) - answer).max() < 1e-4 * np.abs(answer).max(), name
-            yield Result(label, took, "ms", peer.name, _milliseconds(peer, work, 10 if gpu else 1))
+            function, x = partial(case, peer), peer.upload(host)
+            error = np.abs(peer.download(function(x)) - answer).max()
+            assert error < 1e-4 * np.abs(answer).max(), name
+            form, theirs = _best(device, peer, function, x, calls)
+            yield Result(label, 1e3 * took, "ms", form, 1e3 * theirs)

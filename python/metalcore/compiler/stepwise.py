@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from metalcore import _core
 from metalcore.compiler import scalars
-from metalcore.compiler.emit.cpu import BLOCK
+from metalcore.compiler.emit.cpu_row import BLOCK
 from metalcore.compiler.emit.gpu_row import small_team
 from metalcore.compiler.emit.writer import cone, with_headers
 from metalcore.compiler.lowering import Lowering

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from metalcore.compiler.bodies import Body
-from metalcore.compiler.emit import cpu, gpu_map, gpu_row
+from metalcore.compiler.emit import cpu_map, cpu_row, gpu_map, gpu_row
 from metalcore.compiler.emit.writer import FORMS, Form, KernelSource, Writer
 from metalcore.compiler.nodes import Node
 from metalcore.compiler.target import MAX_ARGUMENT_BYTES
@@ -20,7 +20,7 @@ def source_of(
     if body.target.gpu:
         launch = gpu_row.write(writer) if body.loop else gpu_map.write(writer)
     else:
-        launch = cpu.write(writer)
+        launch = cpu_row.write(writer) if body.loop else cpu_map.write(writer)
     source = writer.source(launch)
     return (
         source
