@@ -315,6 +315,10 @@ class _Merger:
         # Unrelated work that is joined makes kernels that are seldom needed again.
         large = {s for s in group.sources if s.size > 1 and 8 * s.size >= group.outputs[0].size}
         beside = [e for e in earlier if e not in direct and not large.isdisjoint(e.sources)]
+        if group.body and group.body.loop:
+            # The partial totals that one kernel made are finished by one.
+            kin = {n for e in direct if e.body and e.body.loop for n in e.outputs if n.slot < 0}
+            beside += [e for e in earlier if e not in direct and not kin.isdisjoint(e.sources)]
         # Only the parts of one array can pay all together where no few of them do.
         if not isinstance(group.members[-1].op, Update | Concatenate):
             closure = []
