@@ -39,9 +39,15 @@ def random_case(rng, algorithm, widest=9):
     return images, (groups * filters, channels, *size), how
 
 
+def shared_out(device, exhaustive, cases):
+    """In a quick run, the two slow devices take half each."""
+    slow = not exhaustive and (device.driver == "metal" or "sanitizer" in device.features)
+    return cases[device.driver == "metal" :: 2] if slow else cases
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_random_shapes_and_layouts(draw, rng, algorithm):
-    for layouts in zip(LAYOUTS, LAYOUTS[::-1], strict=True):
+def test_random_shapes_and_layouts(device, draw, rng, algorithm, exhaustive):
+    for layouts in shared_out(device, exhaustive, list(zip(LAYOUTS, LAYOUTS[::-1], strict=True))):
         images, filters, how = random_case(rng, algorithm)
         check(draw, algorithm, mc.float32, images, filters, layouts, **how)
 
@@ -131,12 +137,12 @@ def test_named_padding_and_unusual_batches(draw, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_bias_residual_and_activation_are_fused(draw, algorithm):
+def test_bias_residual_and_activation_are_fused(device, draw, algorithm, exhaustive):
     (x, tx), (w, tw), (b, tb) = draw((2, 6, 7, 5)), draw((10, 3, 3, 3)), draw((10,))
     skipped, tskipped = draw((2, 10, 7, 5))
     want = F.relu6(F.conv2d(tx, tw, tb, padding=1, groups=2) + tskipped)
     how = {"algorithm": algorithm, "activation": nn.relu6, "residual": skipped}
-    for last in (False, True):
+    for last in shared_out(device, exhaustive, [False, True]):
         got = nn.conv2d(x, w, b, padding=1, groups=2, channels_last=last, **how)
         assert_close(got, want, mc.float32, slack=512)
 

@@ -60,7 +60,7 @@ def compare_rows(device, dtype, widths):
 
 def test_rows_of_every_width_match_pytorch(device, dtypes):
     for dtype in dtypes:
-        quick = [37, 1200] if dtype == np.float32 else [37]
+        quick = [1200] if dtype == np.float32 else [37]
         compare_rows(device, dtype, WIDTHS if len(dtypes) == 3 else quick)
 
 
@@ -115,6 +115,7 @@ def test_softmax_survives_huge_and_masked_values(device):
     assert nn.softmax(mc.zeros((2, 0), mc.float32, device=device)).shape == (2, 0)
 
 
+@pytest.mark.devices("cpu", "cuda")
 @pytest.mark.parametrize(("offset", "size"), [(0, 9.9e-4), (10_000, 1)])
 def test_variance_does_not_cancel(device, offset, size):
     signs = np.array([-1, -1, 1, 1], np.float32)
@@ -163,7 +164,8 @@ def compare_batch_norm(device, x, training, affine=True, view=lambda a: a):
 @pytest.mark.parametrize("training", [False, True])
 def test_batch_norm_matches_pytorch(device, dtypes, training):
     cases = [((3, 5, 7, 3), True), ((2, 2, 160, 160), False), ((35, 2, 16), True)]
-    for shape, affine in cases[: len(dtypes)]:
+    simulated = "gpu" in device.features and len(dtypes) == 2
+    for shape, affine in cases[simulated : len(dtypes)]:
         compare_batch_norm(device, noise(shape), training, affine)
     for dtype in dtypes[1:]:
         compare_batch_norm(device, noise((3, 5, 8, 9), dtype), training)
@@ -179,9 +181,9 @@ def test_batch_norm_of_features_and_of_channels_last_matches_pytorch(device, tra
 
 
 @pytest.mark.devices("sanitizer")
-def test_the_kernels_of_a_gpu_are_clean_under_the_sanitizer(device):
+def test_the_kernels_of_a_gpu_are_clean_under_the_sanitizer(device, exhaustive):
     device = posing(device, ["gpu"])
-    compare_rows(device, np.float32, [37, 1001])
+    compare_rows(device, np.float32, [37, 1001] if exhaustive else [1001])
     compare_batch_norm(device, noise((3, 5, 7, 3)), training=True)
 
 

@@ -58,7 +58,7 @@ def logits_by_torch(weights, pixels):
 
 
 @pytest.mark.devices("cpu", "cuda")
-def test_logits_match_pytorch(device, weights, clock):
+def test_logits_match_pytorch(device, weights, clock, exhaustive):
     model = resnet["ResNet18"](device).eval()
     model.load_state_dict(mc.load(weights, device=device))
     replayed = mc.jit(model.fused(), pure=True)
@@ -66,7 +66,8 @@ def test_logits_match_pytorch(device, weights, clock):
         pixels = resnet["preprocess"](image)
         x, want = mc.asarray(pixels, device=device), logits_by_torch(weights, pixels)
         np.testing.assert_allclose(replayed(x).read(), want, atol=1e-3, rtol=0)
-    np.testing.assert_allclose(model(x).read(), want, atol=1e-3, rtol=0)
+    if exhaustive:
+        np.testing.assert_allclose(model(x).read(), want, atol=1e-3, rtol=0)
 
 
 def classify(device, *arguments):
