@@ -85,9 +85,9 @@ class StepEngine:
         )
 
     def _cut(self, x: Array, *others: Array) -> None:
-        """Memory is used again only once the device is done with it. So with many tokens, a block
-        waits for the one before, and takes over its temporaries."""
-        if x.nbytes >= (4 << 20 if self._gpu else 256 << 10):
+        """Memory is used again only once the device is done with it. So a block waits for the one
+        before and takes over its temporaries, unless it is too short for a GPU to stop for."""
+        if not self._gpu or x.nbytes >= 4 << 20:
             self.device.synchronize()
         kernels.eval(x, *others)
 
@@ -126,6 +126,7 @@ class StepEngine:
             return self._forward(inputs, sizes, self._cut)
         if sizes not in self._recorded:
             self._recorded[sizes] = self._record(sizes)
+            self.device.trim()  # Until the recording ended, every temporary had memory of its own.
         inputs, graph, logits = self._recorded[sizes]
         given.copy_to(inputs)
         graph.replay()

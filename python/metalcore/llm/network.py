@@ -139,7 +139,7 @@ def load_network(
     config = replace(config, rotaries=tuple(rotaries[each] for each in config.rotaries))
     checkpoint = replace(checkpoint, config=config)
 
-    weights = WeightLoader(checkpoint, device, format, rehearse=True)
+    weights = WeightLoader(checkpoint, device, format)
     mixers = [block.mixer for block in ARCHITECTURES[config.architecture](weights).blocks]
     if weights.unused:
         raise weights.error(
@@ -155,4 +155,4 @@ def load_network(
             f"{cache / 1e6:,.1f} MB of KV cache for {context} tokens. "
             "Choose a smaller context or quantisation."
         )
-    return Network(WeightLoader(checkpoint, device, format, rehearse=False), context, kv_cache)
+    return Network(WeightLoader(checkpoint, device, format, weights), context, kv_cache)

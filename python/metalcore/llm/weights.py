@@ -12,15 +12,21 @@ from metalcore.llm.errors import ModelError
 from metalcore.llm.files.checkpoint import Checkpoint
 from metalcore.llm.files.tensors import FileTensor, joined
 from metalcore.llm.formats import FORMATS, Format
-from metalcore.llm.kernels.matrix import Coding, Matrix, matrix_of, read_blocks
-from metalcore.runtime import Device
+from metalcore.llm.kernels.matrix import Coding, Matrix, matrix_of, quantize_into, read_blocks
+from metalcore.runtime import Buffer, Device
+from metalcore.runtime.grids import round_up
 
 
 class WeightLoader:
-    """With `rehearse` it checks and counts, but places nothing: so a fault is found at once."""
+    """The first for a checkpoint is a rehearsal, which checks and counts but places nothing: so a
+    fault is found at once. The second is given the first."""
 
     def __init__(
-        self, checkpoint: Checkpoint, device: Device, quantize: Format | None, rehearse: bool
+        self,
+        checkpoint: Checkpoint,
+        device: Device,
+        quantize: Format | None,
+        rehearsal: WeightLoader | None = None,
     ) -> None:
         self.config = checkpoint.config
         self.device = device
@@ -29,7 +35,12 @@ class WeightLoader:
         self._name = checkpoint.name
         self._tensors = dict(checkpoint.tensors)
         self._quantize = quantize
-        self._nothing = empty(0, device=device) if rehearse else None
+        self._nothing = None if rehearsal else empty(0, device=device)
+        self._placed = 0
+        # On a CPU, matrices share a buffer, so that small ones lie on huge pages too.
+        self._shared = None
+        if rehearsal and "gpu" not in device.features:
+            self._shared = device.empty(rehearsal._placed, pooled=False)
 
     def error(self, text: str) -> ModelError:
         return ModelError(f"load: {self._name}: {text}")
@@ -69,6 +80,9 @@ class WeightLoader:
         direct = name.startswith(("token_embd.", "position_embd.", "output."))
         return FORMATS["Q8_0"] if direct else self._quantize
 
+    def _own(self, nbytes: int) -> Buffer:
+        return self.device.empty(nbytes, pooled=False)
+
     def matrix(self, rows: Mapping[str, int], columns: int, experts: int = 0) -> Matrix:
         """Tensors of one format, each of so many rows, one below another."""
         stack = (experts,) if experts else ()
@@ -79,10 +93,18 @@ class WeightLoader:
         except ValueError as error:
             raise self.error(str(error)) from None
         format = self._rounded(name, coding)
-        self.nbytes += format.nbytes(coding.size)
+        nbytes, start = format.nbytes(coding.size), self._placed
+        self.nbytes += nbytes
+        self._placed += round_up(nbytes, 256)
         if self._nothing is not None:
             return Matrix(self._nothing, coding)
-        matrix = matrix_of(read_blocks(self.device, coding, tensor.read_into), coding, format)
+        data = self._own(nbytes) if self._shared is None else self._shared.slice(start, nbytes)
+        if format == coding.format:
+            read_blocks(data, tensor.read_into)
+        else:
+            floats = read_blocks(self._own(coding.nbytes), tensor.read_into)
+            quantize_into(data, floats, coding, format)
+        matrix = matrix_of(data, coding._replace(format=format))
         self.device.synchronize()  # Frees the file's form before the next matrix comes.
         return matrix
 

@@ -96,15 +96,8 @@ class Quantize(LibraryPrimitive):
         return lambda buffers, _: quantize(*buffers, bits, grid=blocks)
 
 
-def _lasting(device: Device, nbytes: int) -> Buffer:
-    return device.empty(nbytes, pooled=False)
-
-
-def read_blocks(
-    device: Device, coding: Coding, read_into: Callable[[NDArray[np.uint8]], None]
-) -> Buffer:
+def read_blocks(data: Buffer, read_into: Callable[[NDArray[np.uint8]], None]) -> Buffer:
     """Straight into the device's memory, if the host can reach it."""
-    data = _lasting(device, coding.nbytes)
     if data.storage == "shared":
         read_into(data.view(np.uint8).numpy())
     else:
@@ -118,7 +111,7 @@ def _repacked(blocks: Buffer, coding: Coding) -> Buffer:
     format, device = coding.format, blocks.device
     count = coding.size // format.size
     plane = round_up(count, 16)
-    data = _lasting(device, plane * format.block_bytes)
+    data = device.empty(plane * format.block_bytes, pooled=False)
     repack, offset = device.builtin(_CONVERT, "repack_field"), 0
     for size in format.fields:
         field = offset, size, format.block_bytes
@@ -127,16 +120,13 @@ def _repacked(blocks: Buffer, coding: Coding) -> Buffer:
     return data
 
 
-def matrix_of(blocks: Buffer, coding: Coding, format: Format | None = None) -> Matrix:
-    """Takes over a file's blocks, rounds them to `format` if given, and lays them out for the
-    device."""
-    device, data = blocks.device, blocks
-    if format not in (None, coding.format):
-        assert format is not None
-        data = _lasting(device, format.nbytes(coding.size))
-        Quantize(coding, format).launcher(device, ())([blocks, data], bytearray())
-        coding = coding._replace(format=format)
-    if KernelTarget.of(device).gpu:
+def quantize_into(data: Buffer, blocks: Buffer, coding: Coding, format: Format) -> None:
+    Quantize(coding, format).launcher(data.device, ())([blocks, data], bytearray())
+
+
+def matrix_of(data: Buffer, coding: Coding) -> Matrix:
+    """Takes over a file's blocks, and lays them out for the device."""
+    if KernelTarget.of(data.device).gpu:
         data = _repacked(data, coding) if len(coding.format.fields) > 1 else data
         coding = coding._replace(repacked=True)
     return Matrix(adopt(data, dtypes.uint8, data.nbytes), coding)
