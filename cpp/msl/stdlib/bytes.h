@@ -122,10 +122,11 @@ MC_FN void prefetch(const void* address) {
 MC_FN void prefetch(const void* address) { __builtin_prefetch(address); }
 #endif
 
-// provides: transpose_vectors
+// provides: shuffle_vectors
 #if defined(MC_TARGET_CPU)
+// METALCORE_WIDE_VECTORS. These lanes of `a`, where those of `b` count on from 8.
 template <int... Lanes>
-MC_FN vec<float, 8> mc_shuffled(vec<float, 8> a, vec<float, 8> b) {
+MC_FN vec<float, 8> shuffle_vectors(vec<float, 8> a, vec<float, 8> b) {
 #if defined(__clang__)
   a.lanes = __builtin_shufflevector(a.lanes, b.lanes, Lanes...);
 #else
@@ -133,25 +134,28 @@ MC_FN vec<float, 8> mc_shuffled(vec<float, 8> a, vec<float, 8> b) {
 #endif
   return a;
 }
+#endif
 
+// provides: transpose_vectors
+#if defined(MC_TARGET_CPU)
 // METALCORE_WIDE_VECTORS. Eight vectors, as the rows of a matrix, become its columns.
 MC_FN void transpose_vectors(vec<float, 8>* rows) {
   vec<float, 8> pairs[8], fours[8];
   MC_UNROLL
   for (int i = 0; i < 8; i += 2) {
-    pairs[i] = mc_shuffled<0, 8, 1, 9, 4, 12, 5, 13>(rows[i], rows[i + 1]);
-    pairs[i + 1] = mc_shuffled<2, 10, 3, 11, 6, 14, 7, 15>(rows[i], rows[i + 1]);
+    pairs[i] = shuffle_vectors<0, 8, 1, 9, 4, 12, 5, 13>(rows[i], rows[i + 1]);
+    pairs[i + 1] = shuffle_vectors<2, 10, 3, 11, 6, 14, 7, 15>(rows[i], rows[i + 1]);
   }
   MC_UNROLL
   for (int i = 0; i < 4; ++i) {
     const int from = i / 2 * 4 + i % 2;
-    fours[2 * i] = mc_shuffled<0, 1, 8, 9, 4, 5, 12, 13>(pairs[from], pairs[from + 2]);
-    fours[2 * i + 1] = mc_shuffled<2, 3, 10, 11, 6, 7, 14, 15>(pairs[from], pairs[from + 2]);
+    fours[2 * i] = shuffle_vectors<0, 1, 8, 9, 4, 5, 12, 13>(pairs[from], pairs[from + 2]);
+    fours[2 * i + 1] = shuffle_vectors<2, 3, 10, 11, 6, 7, 14, 15>(pairs[from], pairs[from + 2]);
   }
   MC_UNROLL
   for (int i = 0; i < 4; ++i) {
-    rows[i] = mc_shuffled<0, 1, 2, 3, 8, 9, 10, 11>(fours[i], fours[i + 4]);
-    rows[i + 4] = mc_shuffled<4, 5, 6, 7, 12, 13, 14, 15>(fours[i], fours[i + 4]);
+    rows[i] = shuffle_vectors<0, 1, 2, 3, 8, 9, 10, 11>(fours[i], fours[i + 4]);
+    rows[i + 4] = shuffle_vectors<4, 5, 6, 7, 12, 13, 14, 15>(fours[i], fours[i + 4]);
   }
 }
 #endif

@@ -143,11 +143,15 @@ struct Super {
 
 #ifdef METALCORE_WIDE_VECTORS
   static METAL_FUNC Affines affines(Blocks blocks, uint) {
-    const uint4 head = read<uint4>(blocks.data);
-    const uint2 first = multiples(head, false), last = multiples(head, true);
+    const uint8 shifts(0u, 8u, 16u, 24u, 2u, 10u, 18u, 26u),
+        tops(63u, 63u, 63u, 63u, 48u, 48u, 48u, 48u);
+    const uint8 lows = uint8(read<uint>(blocks.data + 12)) >> (shifts & 24u);
+    const uint8 scales =
+        (uint8(read<uint>(blocks.data + 4)) >> shifts & tops) | (lows & (tops ^ 63u));
+    const uint8 leasts =
+        (uint8(read<uint>(blocks.data + 8)) >> shifts & tops) | (lows >> 4 & (tops ^ 63u));
     const float2 factors = halves<2>(blocks.data);
-    return {factors.x * float8(top_bytes(first.x, last.x) >> 24 & 63),
-            -factors.y * float8(top_bytes(first.y, last.y) >> 24 & 63)};
+    return {factors.x * float8(as_type<int8>(scales)), -factors.y * float8(as_type<int8>(leasts))};
   }
 #endif
 };
@@ -163,11 +167,13 @@ METAL_FUNC uint byte_for(device const uchar* bytes, uint column) {
   return (column & 64 ? eight.y : eight.x) << (24 - (column >> 1 & 24));
 }
 
-// Of 64 bytes, in which each 32 hold two bits for each of 128 columns.
-template <typename W>
+// Of 64 bytes, in which each 32 hold two bits for each of 128 columns. They come out at bit `To`.
+template <typename W, int To = 0>
 METAL_FUNC W bit_pairs(device const uchar* at, uint column) {
   at += (column >> 7) * 32 + (column & 31);
-  return Words<W>::load(at, REPACKED) >> (column >> 4 & 6) & 0x03030303u;
+  const int down = int(column >> 4 & 6) - To;
+  const W words = Words<W>::load(at, REPACKED);
+  return (down < 0 ? words << uint(-down) : words >> uint(down)) & (0x03030303u << To);
 }
 
 // A 4-bit scale and least value for each 16 columns, pairs of bits, and two factors.
@@ -243,7 +249,7 @@ struct Q6_K {
     device const uchar* const low =
         blocks.field<bytes, 0, 128>(block) + (column >> 7) * 64 + (column & 63);
     return (Words<W>::load(low, REPACKED) >> (column >> 4 & 4) & 0x0f0f0f0fu) |
-           bit_pairs<W>(blocks.field<bytes, 128, 64>(block), column) << 4;
+           bit_pairs<W, 4>(blocks.field<bytes, 128, 64>(block), column);
   }
 
   static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {

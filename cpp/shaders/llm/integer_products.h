@@ -112,61 +112,95 @@ METAL_FUNC T at_zero(T scale, T least) {
   return Format::has_least ? least : scale * -float(Format::zero);
 }
 
-// For blocks of 32. The rows go side by side, to share each chunk of the input.
-template <uint Count>
+// For blocks of 32. Four rows go side by side, to share each chunk of the input. Gives parts of
+// their sums.
 METAL_FUNC void sum_small_blocks(const thread llm::Blocks* lines, device const float* x,
-                                 uint chunks, uint lead, thread float* sums) {
-  float8 parts[Count];
+                                 uint chunks, ulong lead, bool gated, thread float8* parts) {
+  // Each matrix is fetched in order, since only then does the hardware run further ahead.
+  const ulong step = (gated ? 2 : 4) * Format::bytes;
+  device const uchar* const ahead[2] = {lines[0].data + lead,
+                                        (gated ? lines[2].data : lines[0].data + step / 2) + lead};
 #pragma unroll
-  for (uint r = 0; r < Count; ++r) parts[r] = float8(0.0f);
-  float leasts[Count] = {};
+  for (uint r = 0; r < 4; ++r) parts[r] = float8(0.0f);
   for (ulong chunk = 0; chunk < chunks; ++chunk) {
     device const uint8* const input = reinterpret_cast<device const uint8*>(x) + 2 * chunk;
-    const float unit = x[kUnits * chunks + chunk], total = x[kTotals * chunks + chunk];
+    const float8 unit(x[kUnits * chunks + chunk]);
+    const uint8 minus_zero((0x10000u - Format::zero) % 0x10000u * 0x10001u);
+    const int8 start = Format::has_least
+                           ? int8(0)
+                           : dot_shorts(minus_zero, input[1], dot_shorts(minus_zero, input[0]));
 #pragma unroll
-    for (uint r = 0; r < Count; ++r) {
+    for (uint at = 0; at < 2 * Format::bytes; at += 64)
+      prefetch(ahead[0] + chunk * step + at), prefetch(ahead[1] + chunk * step + at);
+#pragma unroll
+    for (uint r = 0; r < 4; ++r) {
       const llm::Blocks block = {lines[r].data + chunk * Format::bytes, 0};
-      prefetch(block.data + lead);
       const float2 affine = Format::affine(block, 0, 0);
-      parts[r] += dots_of(block, 0, input) * (affine.x * unit);
-      leasts[r] += (Format::has_least ? affine.y : affine.x) * total;
+      const Shorts codes = shorts_of(Format::codes<uint8>(block, 0, 0));
+      const int8 dots = dot_shorts(codes.odd, input[1], dot_shorts(codes.even, input[0], start));
+      parts[r] += float8(dots) * (float8(affine.x) * unit);
+      if (Format::has_least) parts[r] += float8(affine.y) * (x[kTotals * chunks + chunk] / 8);
     }
   }
-#pragma unroll
-  for (uint r = 0; r < Count; ++r)
-    sums[r] = llm::Across<8>::sum(parts[r]) + at_zero(leasts[r], leasts[r]);
 }
 
-// For blocks of 256. A row's scales are worked out first, so that the inner loop only loads them.
-METAL_FUNC float sum_large_blocks(llm::Blocks line, device const float* x, uint chunks, uint lead) {
-  float8 scales[65536 / 256 * kScales], parts[2] = {float8(0.0f), float8(0.0f)};
-  llm::Blocks block = line;
-  for (ulong first = 0; first < chunks / 8 * kScales;
-       first += kScales, block.data += Format::bytes) {
+// For blocks of 256, and two neighbouring rows. Their scales are worked out first, so that the
+// inner loop only loads them.
+METAL_FUNC void sum_large_blocks(const thread llm::Blocks* lines, device const float* x,
+                                 uint chunks, ulong lead, thread float8* parts) {
+  float8 scales[65536 / 256][2][kScales], sums[2] = {float8(0.0f), float8(0.0f)};
+  const ulong blocks = chunks / 8;
+  for (ulong block = 0; block < blocks; ++block) {
+    const float8 unit = llm::load<8>(x + kUnits * chunks + 8 * block);
 #pragma unroll
     for (uint s = 0; s < kScales; ++s) {
-      const llm::Affines affines = Eight<Format>::affines(block, s);
-      parts[1] += at_zero(affines.scales, affines.leasts) *
-                  llm::load<8>(x + kTotals * chunks + 8 * (first + s));
-      device const float* const u = x + kUnits * chunks + 8 / kScales * (first + s);
-      scales[first + s] =
-          affines.scales *
-          (kScales == 1 ? llm::load<8>(u) : float8(u[0], u[0], u[1], u[1], u[2], u[2], u[3], u[3]));
+      const float8 total = llm::load<8>(x + kTotals * chunks + 8 * (kScales * block + s));
+      const float8 twice = s ? shuffle_vectors<4, 4, 5, 5, 6, 6, 7, 7>(unit, unit)
+                             : shuffle_vectors<0, 0, 1, 1, 2, 2, 3, 3>(unit, unit);
+#pragma unroll
+      for (uint r = 0; r < 2; ++r) {
+        const llm::Affines affines =
+            Eight<Format>::affines({lines[r].data + block * Format::bytes, 0}, s);
+        sums[r] += at_zero(affines.scales, affines.leasts) * total;
+        scales[block][r][s] = affines.scales * (kScales == 1 ? unit : twice);
+      }
     }
   }
-  const thread float* each = reinterpret_cast<const thread float*>(scales);
   device const uint8* input = reinterpret_cast<device const uint8*>(x);
-  for (uint left = chunks / 8; left; --left, line.data += Format::bytes) {
+  for (ulong block = 0; block < blocks; ++block) {
 #pragma unroll
-    for (uint at = 0; at < Format::bytes; at += 64) prefetch(line.data + lead + at);
+    for (uint at = 0; at < 2 * Format::bytes; at += 64)
+      prefetch(lines[0].data + lead + 2 * block * Format::bytes + at);
 #pragma unroll
-    for (uint chunk = 0; chunk < 8; ++chunk, each += kScales, input += 2) {
-      float8 scale(each[0]);
-      if (kScales > 1) scale = select(scale, float8(each[1]), llm::Words<uint8>::offsets() >= 16u);
-      parts[chunk % 2] += dots_of(line, 32 * chunk, input) * scale;
+    for (uint chunk = 0; chunk < 8; ++chunk, input += 2) {
+#pragma unroll
+      for (uint r = 0; r < 2; ++r) {
+        const thread float* const each =
+            reinterpret_cast<const thread float*>(scales[block][r]) + kScales * chunk;
+        float8 scale(each[0]);
+        if (kScales > 1)
+          scale = shuffle_vectors<0, 1, 2, 3, 12, 13, 14, 15>(scale, float8(each[1]));
+        sums[r] += dots_of({lines[r].data + block * Format::bytes, 0}, 32 * chunk, input) * scale;
+      }
     }
   }
-  return llm::Across<8>::sum(parts[0] + parts[1]);
+  parts[0] = sums[0], parts[1] = sums[1];
+}
+
+// The sum of each of four vectors.
+METAL_FUNC void sum_four(const thread float8* parts, thread float* sums) {
+  float8 pairs[2];
+#pragma unroll
+  for (uint i = 0; i < 2; ++i) {
+    const float8 a = parts[2 * i], b = parts[2 * i + 1];
+    pairs[i] = shuffle_vectors<0, 8, 1, 9, 4, 12, 5, 13>(a, b) +
+               shuffle_vectors<2, 10, 3, 11, 6, 14, 7, 15>(a, b);
+  }
+  const float8 halves = shuffle_vectors<0, 1, 8, 9, 4, 5, 12, 13>(pairs[0], pairs[1]) +
+                        shuffle_vectors<2, 3, 10, 11, 6, 7, 14, 15>(pairs[0], pairs[1]);
+  const float8 whole = halves + shuffle_vectors<4, 5, 6, 7, 0, 1, 2, 3>(halves, halves);
+#pragma unroll
+  for (uint r = 0; r < 4; ++r) sums[r] = whole[r];
 }
 
 // Inputs have 1 lane. A thread takes 4 rows, of at most 65,536 columns, and one token.
@@ -182,13 +216,15 @@ kernel void integer_matvec(LLM_PRODUCT(uint), uint2 position [[thread_position_i
 #pragma unroll
   for (uint r = 0; r < count; ++r)
     lines[r] = {strip.blocks(r).data + ulong(strip.first_block(r)) * Format::bytes, 0};
-  float sums[count];
+  float8 parts[count];
   if (kChunks == 1) {
-    sum_small_blocks<count>(lines, input, chunks, lead, sums);
+    sum_small_blocks(lines, input, chunks, lead, steps & llm::kGate, parts);
   } else {
 #pragma unroll 1
-    for (uint r = 0; r < count; ++r) sums[r] = sum_large_blocks(lines[r], input, chunks, lead);
+    for (uint r = 0; r < count; r += 2) sum_large_blocks(lines + r, input, chunks, lead, parts + r);
   }
+  float sums[count];
+  sum_four(parts, sums);
   strip.store(LLM_RESULTS, long(position.x) * stride, sums, steps);
 }
 
