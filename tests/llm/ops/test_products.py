@@ -116,6 +116,7 @@ def test_matmul_matches_numpy_in_the_blocks_that_large_products_take(device, mon
 
 
 @pytest.mark.devices("cpu")
+@pytest.mark.unposed
 def test_dense_matmul_on_a_cpu_is_exact(device):
     weights, matrix = random_weights(device, "F32", 100, 264)
     check(ops.matmul, weights, matrix, normal(270, matrix.shape[1]), 1e-5)
