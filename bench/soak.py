@@ -5,10 +5,10 @@ It runs for $METALCORE_SOAK_SECONDS (600), and needs the `test` extra. $METALCOR
 another language model.
 """
 
-import gc
 import itertools
 import os
 import random
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -162,14 +162,15 @@ def measure(device: mc.Device) -> Iterator[Result]:
                 memory = device.memory()
                 assert memory.active + memory.cached <= memory.limit
                 sizes = process.memory_info().rss / 2**20, memory.active / 2**20
-                samples.append((*sizes, len(gc.get_objects())))
+                # `gc.get_objects` would hold tuples that other threads are still filling.
+                samples.append((*sizes, sys.getallocatedblocks()))
         finally:
             stop.set()
             device.set_memory_limit(unlimited)
     for name, thread in zip(parts, threads, strict=True):
         yield Result(f"{name}: right answers in {duration:g} s", thread.result(), "rounds")
     _, early, _, late = (np.median(part, axis=0) for part in np.array_split(samples, 4))
-    units = {"resident memory": "MiB", "device memory": "MiB", "Python's objects": "objects"}
+    units = {"resident memory": "MiB", "device memory": "MiB", "Python's objects": "blocks"}
     for (name, unit), value, before in zip(units.items(), late, early, strict=True):
         yield Result(
             f"{name}, last quarter", value, unit, "the second quarter", before, at_most=1.03
