@@ -9,6 +9,7 @@ PyTorch on the CPU is the oracle. Where it has a backward operation in the core,
 
 import argparse
 import json
+import random
 import re
 import warnings
 from functools import partial
@@ -98,7 +99,8 @@ def counts(info, device, most=None, gradients=False):
     gradients = gradients or _short(info) in _WITH_GRADIENTS.split()
     torch.manual_seed(0)
     samples = list(info.sample_inputs("cpu", torch.float32))
-    samples = samples[:: -(-len(samples) // most)] if most and samples else samples
+    if most and most < len(samples):
+        samples = random.Random(0).sample(samples, most)
     failures = []
     for sample in samples:
         try:
@@ -136,7 +138,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--device")
     parser.add_argument("--shard", default="0/1")
-    parser.add_argument("--most", type=int, help="samples of each OpInfo")
+    parser.add_argument("--most", type=int, help="samples of each OpInfo, drawn with a fixed seed")
     parser.add_argument("--write", type=Path, metavar="PAGE")
     args = parser.parse_args()
     if args.write:

@@ -1,5 +1,6 @@
 """Programs run by C and C++, with no Python in the process."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -34,6 +35,19 @@ def test_the_c_header_is_a_module_for_clang_and_so_for_swift(tmp_path):
     headers = "-nostdinc", f"-I{native.PREFIX}/include", f"-isystem{zig}/lib/include"
     command = f"{zig}/zig", "clang", *options, *headers, "-xobjective-c", "-"
     subprocess.run(command, input=source, text=True, check=True)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.devices("cpu", "cuda")
+def test_the_manual_leads_from_a_model_to_an_app(device, tmp_path, monkeypatch):
+    page, names = (native.HERE.parents[1] / "docs/embedding.md").read_text("utf-8"), {}
+    first = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page)[::-1])
+    monkeypatch.chdir(tmp_path)
+    exec(first["python"], names)
+    (tmp_path / "app.cpp").write_text(first["cpp"])
+    printed = native.output_of(device, "sh", "-ec", first["sh"])
+    expected = names["model"](pytest.importorskip("torch").ones(8))[0].item()
+    assert float(printed) == pytest.approx(expected, abs=1e-5)
 
 
 def _small(device, runner, folder, name, dynamic=None):

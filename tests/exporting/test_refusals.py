@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+from collections import UserDict
 
 import numpy as np
 import pytest
@@ -175,3 +176,8 @@ def test_wrong_inputs_are_refused(tmp_path):
         with pytest.raises(error, match=message):
             program(*arguments)
     assert program(X[:2], y=[[1, 2, 3, 4]] * 2)[1].read().sum() == 20
+
+
+def test_arrays_in_a_mapping_that_is_no_dict_are_not_taken_for_fixed(tmp_path):
+    with pytest.raises(TypeError, match="a dict of arrays for 'given', got UserDict"):
+        mc.export(lambda given: given["x"], tmp_path / "f.mcx", UserDict(x=np.ones(2)))

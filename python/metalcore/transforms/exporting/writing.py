@@ -103,6 +103,12 @@ def _sorted_out(
     leaves = [leaf for name, x in arguments.items() for leaf in names.leaves(name, x)]
     if len(dict(leaves)) < len(leaves):
         raise ValueError(f"export: expected distinct names, got {[name for name, _ in leaves]}")
+    for name, x in leaves:
+        if isinstance(x, Mapping) and any(map(names.is_array, x.values())):
+            raise TypeError(
+                f"export: expected a dict of arrays for '{name}', got {type(x).__name__}. Convert it "
+                "with dict()."
+            )
     found = next((x for _, x in leaves if isinstance(x, Array)), None)
     found = names.first_captured(function) if found is None else found
     device = registry.device() if found is None else found.device
