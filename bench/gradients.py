@@ -219,9 +219,13 @@ def training(device: mc.Device, peer: Torch, task: Task) -> Iterator[Result]:
     model = task.build(torch.nn, torch.nn.functional)
     step = our_step(device, task, model.state_dict())
     losses = [step().item() for _ in range(3)]
-    plain, our_bytes = seconds(step, device.synchronize, calls=5, repeats=5), device.memory().peak
+    # PyTorch counts no memory that is dropped and still queued. We do, so each step was waited for.
+    our_bytes = device.memory().peak
+    plain = seconds(step, device.synchronize, calls=5, repeats=5)
+    sizes = our_bytes / 1e9, device.memory().peak / 1e9
     recorded = _replayed(device, step, losses[-1])
-    report = f"{plain * 1e3:.2f} ms, {recorded * 1e3:.2f} ms recorded, {our_bytes / 1e9:.2f} GB"
+    report = f"{plain * 1e3:.2f} ms, {recorded * 1e3:.2f} ms recorded"
+    report += f", {sizes[0]:.2f} GB, {sizes[1]:.2f} GB with steps queued ahead"
     print(f"{name}: {report}", file=sys.stderr, flush=True)
     ours = min(plain, recorded)
     theirs, their_bytes, on_cuda = [], [], peer.device.startswith("cuda")
