@@ -47,6 +47,7 @@ def test_options_that_cannot_apply_are_refused(command):
     for words, reason in (
         (("generate", "a", "--revision", "main"), "a repository with a revision"),
         (("chat", "--template-option", "enable_thinking=false"), "The template has: none"),
+        (("generate", "a", "--template-option", "seed=1"), "the model's template, got 'seed'"),
     ):
         status, _, err = command(*words)
         assert status == 1 and reason in err

@@ -147,6 +147,13 @@ def test_split_files_load_like_whole_ones(files, tmp_path):
     assert_array_equal(load(tmp_path / "shards").logits(IDS), load(files.folder).logits(IDS))
     with pytest.raises(ModelError, match=r"tokenizer\.json"):
         load(tmp_path / "shards").tokenize("a")
+    for path, part in (
+        (tmp_path, "*-00002-*.gguf"),
+        (tmp_path / "shards/config.json", "*/*-00002-*"),
+    ):
+        next(tmp_path.glob(part)).unlink()
+        with pytest.raises(FileNotFoundError, match=r"00002.*a part of the model"):
+            load(path)
 
 
 def overwrite(path):

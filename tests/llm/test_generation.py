@@ -177,6 +177,7 @@ def test_a_template_is_sandboxed_and_its_faults_are_named(source, error, words):
         (lambda m: m.logits([333]), ValueError, "from 0 to 332, got 333"),
         (lambda m: m.detokenize([-1]), ValueError, "got -1"),
         (lambda m: m.logits([[1]]), TypeError, "list of token ids"),
+        (lambda m: m.generate([1, [2]]), TypeError, "list of token ids"),
         (lambda m: m.generate(None), TypeError, "list of token ids"),
         (lambda m: m.tokenize(b"a"), TypeError, "expected a str, got bytes"),
         (lambda m: m.generate("a", -1), ValueError, "max_tokens of at least 0"),

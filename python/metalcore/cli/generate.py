@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     writing.set_streams()
     opening = writing.opening(args)
     prompt = writing.decoded("the prompt", sys.stdin.read() if args.prompt == "-" else args.prompt)
-    model, options = writing.load(args), writing.generation_options(args)
+    options, model = writing.generation_options(args), writing.load(args)
     if args.chat or opening or args.template_option:
         messages = [*opening, {"role": "user", "content": prompt}]
         generation = model.chat(messages, **options)

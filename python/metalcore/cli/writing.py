@@ -15,7 +15,7 @@ import metalcore as mc
 from metalcore import llm
 from metalcore.cli import options
 from metalcore.llm.checks import utf8
-from metalcore.llm.options import Options
+from metalcore.llm.options import NOT_FOR_TEMPLATES, Options
 
 if TYPE_CHECKING:
     from metalcore.llm import Generation, Model
@@ -104,7 +104,10 @@ def sampling(args: argparse.Namespace) -> dict[str, Any]:
 def generation_options(args: argparse.Namespace) -> dict[str, Any]:
     own = {name: getattr(args, name) for name in ("max_tokens", "seed", "shift")}
     stops = {"stop": [decoded("--stop", stop) for stop in args.stop]}
-    return dict(args.template_option) | sampling(args) | own | stops
+    template = dict(args.template_option)
+    if clashes := template.keys() & NOT_FOR_TEMPLATES:
+        raise ValueError(f"expected options of the model's template, got {min(clashes)!r}")
+    return template | sampling(args) | own | stops
 
 
 def decoded(name: str, text: str) -> str:

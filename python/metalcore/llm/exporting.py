@@ -78,14 +78,12 @@ def export(
     """
     if context is not None:
         whole_number("export", "context", context, 1)
-    paths = [
-        Path(out),
-        *(Path(out).with_suffix(f".{name}.json") for name in ("tokenizer", "config")),
-    ]
-    if paths[0].suffix in (".gguf", ".safetensors", ".json"):
-        raise ValueError(f"export: expected a name such as model.mcx for the program, got '{out}'")
-    if paths[0].is_dir() or not paths[0].parent.is_dir():
+    out = Path(out)
+    if out.is_dir() or not out.parent.is_dir():
         raise FileNotFoundError(f"export: expected a file in a folder that exists, got '{out}'")
+    if out.suffix in (".gguf", ".safetensors", ".json"):
+        raise ValueError(f"export: expected a name such as model.mcx for the program, got '{out}'")
+    paths = [out, *(out.with_suffix(f".{name}.json") for name in ("tokenizer", "config"))]
     device = _device_for(target)
     checkpoint = open_checkpoint(path_or_repo, list(ARCHITECTURES), revision)
     tokenizer = checkpoint.tokenizer()

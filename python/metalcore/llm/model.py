@@ -115,7 +115,10 @@ class Model:
         return Chat(self._tokenizer)
 
     def _ids(self, operation: str, ids: ArrayLike | Iterable[int]) -> list[int]:
-        array = np.asarray(ids)
+        try:
+            array = np.asarray(ids)
+        except ValueError:  # Lists of unequal lengths.
+            array = np.empty(())
         if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
             raise TypeError(f"{operation}: expected a list of token ids, got {ids!r:.60}")
         outside = array[(array < 0) | (array >= self.config.vocabulary)] if array.size else array

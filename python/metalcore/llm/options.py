@@ -70,6 +70,9 @@ class Options:
 
 
 NAMES = tuple(option.name for option in fields(Options))
+TOOL_NAMES = ("tools", "tool_choice", "parallel_tool_calls")
+NOT_FOR_TEMPLATES = frozenset({"self", "messages", "split_reasoning", *TOOL_NAMES, *NAMES})
+"""`chat` takes these itself."""
 
 
 def _biases(operation: str, given: object, vocabulary: int) -> dict[int, float]:

@@ -80,6 +80,7 @@ def _read_header(
     if (magic := cursor.take(min(file.size, 4))) != b"GGUF"[: len(magic)]:
         raise ModelError(
             f"load: {path} is not a GGUF file: expected it to start with b'GGUF', got {magic!r}"
+            + ". A Git clone needs `git lfs pull`." * (magic == b"vers")
         )
     if (version := cursor.scalar("I")) not in (2, 3):
         got = f"version {version}" if version & 0xFFFF else "a big-endian file"

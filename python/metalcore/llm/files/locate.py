@@ -102,7 +102,7 @@ def open_checkpoint(
     source: str | os.PathLike[str], architectures: list[str], revision: str | None = None
 ) -> Checkpoint:
     path = _locate(source, architectures, revision)
-    if path.suffix == ".safetensors" and (path.parent / "config.json").is_file():
+    if path.suffix in (".json", ".safetensors") and (path.parent / "config.json").is_file():
         path = path.parent
     if not path.is_dir():
         return open_gguf(path, architectures)

@@ -32,6 +32,11 @@ class TensorFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        if not path.exists():
+            raise FileNotFoundError(
+                f"load: expected {path}, which is a part of the model, got no such file. Download "
+                "or copy it again."
+            )
         status = path.stat()
         self.size = status.st_size
         self._version = _version(status)

@@ -15,7 +15,7 @@ from metalcore.llm.checks import boolean, number, whole_number
 from metalcore.llm.errors import ContextError
 from metalcore.llm.generation import Generation
 from metalcore.llm.model import Model
-from metalcore.llm.options import NAMES
+from metalcore.llm.options import NAMES, NOT_FOR_TEMPLATES, TOOL_NAMES
 from metalcore.llm.server.errors import Refusal
 
 Body = dict[str, Any]
@@ -25,7 +25,6 @@ _MOST_BIASES = 4096
 _BODY_SECONDS = 30
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _SAMPLING = tuple(name for name in NAMES if name not in ("prompt_logprobs", "shift"))
-_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 _IGNORED = {
     *("user", "safety_identifier", "metadata", "service_tier"),
     *("prompt_cache_key", "prompt_cache_retention"),
@@ -40,7 +39,7 @@ _ONLY = {
 }
 _COMMON = {"model", "n", "stream", "stream_options", *_SAMPLING, *_IGNORED, *_ONLY}
 _CHAT = _COMMON | {
-    *("messages", "max_completion_tokens", "top_logprobs", *_TOOLS),
+    *("messages", "max_completion_tokens", "top_logprobs", *TOOL_NAMES),
     *("chat_template_kwargs", "reasoning_effort"),
 }
 _TEXT = _COMMON | {"prompt", "echo"}
@@ -134,10 +133,10 @@ def _chat(model: Model, body: Body, options: Body) -> Callable[..., Generation]:
     template = _object(body, "chat_template_kwargs")
     if "reasoning_effort" in body:
         template["reasoning_effort"] = body["reasoning_effort"]
-    if clashes := template.keys() & {"self", "messages", "split_reasoning", *_TOOLS, *NAMES}:
+    if clashes := template.keys() & NOT_FOR_TEMPLATES:
         words = f"expected options of the model's template, got {min(clashes)!r}"
         raise Refusal(400, words, param="chat_template_kwargs")
-    tools = {name: body[name] for name in _TOOLS if name in body}
+    tools = {name: body[name] for name in TOOL_NAMES if name in body}
     return partial(model.chat, body["messages"], split_reasoning=True, **tools, **template)
 
 
