@@ -106,10 +106,13 @@ class Runner:
         return outputs
 
     def seconds(self) -> float:
-        """The median of the calls after the first, less the two in which a loop's cuts are learnt.
-        Long calls are not repeated."""
+        """The median of the later calls. The second may still be planned, as the first showed where
+        a loop is best cut. Long calls are repeated only as often as that needs."""
         times: list[float] = []
-        while len(times) < 17 and sum(times) < _LONG and sum(times[2:]) < _ENOUGH:
+        fewest = 2 if self.xp is mc and self.took < 20 * _LONG else 1
+        while len(times) < fewest or (
+            len(times) < 17 and sum(times) < _LONG and sum(times[2:]) < _ENOUGH
+        ):
             background.wait()
             self.once()
             times.append(self.took)
