@@ -106,17 +106,19 @@ class Runner:
         return outputs
 
     def seconds(self) -> float:
-        """The median of the later calls. The second may still be planned, as the first showed where
-        a loop is best cut. Long calls are repeated only as often as that needs."""
-        times: list[float] = []
-        fewest = 2 if self.xp is mc and self.took < 20 * _LONG else 1
-        while len(times) < fewest or (
-            len(times) < 17 and sum(times) < _LONG and sum(times[2:]) < _ENOUGH
-        ):
+        """The median of the later calls. The second and third may still be planned, as the first
+        showed where a loop is best cut. Long calls are repeated only as often as that needs."""
+        times, first = list[float](), self.took
+        while True:
             background.wait()
             self.once()
+            before = times[-1] if times else first
             times.append(self.took)
-        return statistics.median(times[2:] or times[-1:])
+            settling = len(times) < 2 or self.took < before / 2
+            if self.xp is mc and settling and self.took < 20 * _LONG:
+                continue
+            if len(times) >= 17 or sum(times) >= _LONG or sum(times[2:]) >= _ENOUGH:
+                return statistics.median(times[2:] or times[-1:])
 
 
 @contextmanager
