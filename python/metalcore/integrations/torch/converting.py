@@ -167,7 +167,8 @@ class Converted:
         given = [each for each in leaves if isinstance(each, _ARRAYS)]
         arrays = [_array(each, device) for each in given]
         program = self._program(leaves, tree, arrays)
-        results = program.run(program.random and _seed(program.random, device), *arrays)
+        seed = _seed(program.random, device) if program.random else None
+        results = program.run(seed, *arrays)
         for number in program.changed:
             _write_back(arrays[number], given[number])
         return program.result(iter(results))

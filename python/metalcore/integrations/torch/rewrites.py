@@ -30,7 +30,8 @@ def join_products(graph: Graph, parameters: Mapping[Node, Tensor]) -> dict[Node,
 
     siblings: dict[Any, list[Node]] = {}
     for node in graph.find_nodes(op="call_function", target=aten.linear.default):
-        x, weight, bias = (*node.args, None)[:3]
+        args: Any = *node.args, None
+        x, weight, bias = args[:3]
         if is_own(weight, 2) and (bias is None or is_own(bias, 1)):
             siblings.setdefault((x, parameters[weight].dtype), []).append(node)
     joined: dict[Node, list[Any]] = {}
