@@ -53,10 +53,17 @@ def build(device: mc.Device, path: Path, name: str) -> mc.Kernel:
 
 def with_constants(source: mc.Library, name: str) -> mc.Kernel:
     """Builds a kernel, giving a value to each function constant that it asks for."""
-    constants: dict[str, int] = {}
+    constants: dict[str, object] = {}
     while True:
         try:
             return source.kernel(name, constants)
+        except TypeError as error:
+            if not (
+                vector := re.search(r"constant '(\w+)': expected (\d) of \w+, got 1$", str(error))
+            ):
+                raise
+            constants[vector[1]] = (1,) * int(vector[2])
+            continue
         except mc.CompileError as error:
             if not (missing := re.search(r"function constant '(\w+)' .* has no value", str(error))):
                 raise
