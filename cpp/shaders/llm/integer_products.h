@@ -27,6 +27,32 @@ METAL_FUNC Shorts shorts_of(uint8 bytes) {
   return {bytes & 0x00ff00ffu, as_type<uint8>(as_type<vec<ushort, 16>>(bytes) >> 8)};
 }
 
+// The largest magnitude of 32 numbers, in every lane. As bits, a NaN is the largest.
+METAL_FUNC float8 largest_of(const thread float8* values) {
+  int8 bits(as_type<int>(1e-30f));
+#pragma unroll
+  for (uint i = 0; i < 4; ++i) bits = max(bits, as_type<int8>(values[i]) & 0x7fffffff);
+  float8 most = as_type<float8>(bits);
+  most = as_type<float8>(
+      max(bits, as_type<int8>(shuffle_vectors<4, 5, 6, 7, 0, 1, 2, 3>(most, most))));
+  most = as_type<float8>(
+      max(as_type<int8>(most), as_type<int8>(shuffle_vectors<2, 3, 0, 1, 6, 7, 4, 5>(most, most))));
+  return as_type<float8>(
+      max(as_type<int8>(most), as_type<int8>(shuffle_vectors<1, 0, 3, 2, 5, 4, 7, 6>(most, most))));
+}
+
+// The low halves of the bits of 32 floats, where vector i has columns from 4 i and from 16 + 4 i.
+METAL_FUNC Shorts low_halves(const thread float8* values) {
+  const float8 a = shuffle_vectors<0, 8, 1, 9, 4, 12, 5, 13>(values[0], values[1]);
+  const float8 b = shuffle_vectors<2, 10, 3, 11, 6, 14, 7, 15>(values[0], values[1]);
+  const float8 c = shuffle_vectors<0, 8, 1, 9, 4, 12, 5, 13>(values[2], values[3]);
+  const float8 d = shuffle_vectors<2, 10, 3, 11, 6, 14, 7, 15>(values[2], values[3]);
+  return {(as_type<uint8>(shuffle_vectors<0, 1, 8, 9, 4, 5, 12, 13>(a, c)) & 0xffffu) |
+              as_type<uint8>(shuffle_vectors<0, 1, 8, 9, 4, 5, 12, 13>(b, d)) << 16,
+          (as_type<uint8>(shuffle_vectors<2, 3, 10, 11, 6, 7, 14, 15>(a, c)) & 0xffffu) |
+              as_type<uint8>(shuffle_vectors<2, 3, 10, 11, 6, 7, 14, 15>(b, d)) << 16};
+}
+
 // Tokens past the end repeat the last. If `share` is not 0, token t is row `p / share` of x, for
 // the t-th place p in `groups`: see routes.metal. Grid: (tokens / lanes), rounded up.
 kernel void round_inputs(device const float* x, device const float* norm, device const uint* groups,
@@ -47,30 +73,35 @@ kernel void round_inputs(device const float* x, device const float* norm, device
     const uint chunks = columns / 32;
     device uint* const words = out + ulong(tile) * chunks * kWords * lanes + lane;
     for (uint chunk = 0, column = 0; chunk < chunks; ++chunk, column += 32) {
-      // Plain loops over integers, which compilers vectorise. As bits, a NaN is the largest.
-      float values[32];
-      uint most_bits = as_type<uint>(1e-30f);
+      float8 values[4], rounded[4];
 #pragma unroll
-      for (uint i = 0; i < 32; i += 8) {
-        float8 part = llm::load<8>(row + column + i);
-        if (steps & llm::kNorm) part *= llm::load<8>(norm + column + i);
-        *reinterpret_cast<thread float8*>(values + i) = part;
+      for (uint i = 0; i < 4; ++i) {
+        values[i] = llm::load<8>(row + column + 8 * i);
+        if (steps & llm::kNorm) values[i] *= llm::load<8>(norm + column + 8 * i);
       }
-      for (uint i = 0; i < 32; ++i)
-        most_bits = max(most_bits, as_type<uint>(values[i]) & 0x7fffffff);
-      const float most = as_type<float>(most_bits), inverse = 32767 / most;
       // Such a sum has the nearest integer in its low bits.
-      uint bits[32];
-      for (uint i = 0; i < 32; ++i) bits[i] = as_type<uint>(values[i] * inverse + 12582912.0f);
-      ushort shorts[32];
-      for (uint i = 0; i < 16; ++i) shorts[i] = bits[2 * i], shorts[16 + i] = bits[2 * i + 1];
+      const float8 most = largest_of(values), inverse = 32767.0f / most, shift(12582912.0f);
 #pragma unroll
-      for (uint i = 0; i < 16; ++i)
-        words[(16 * chunk + i) * lanes] = reinterpret_cast<const thread uint*>(shorts)[i];
-      int totals[2] = {};
-      for (uint i = 0; i < 16; ++i) totals[0] += short(bits[i]), totals[1] += short(bits[16 + i]);
-      const float unit = most * scale * (1.0f / 32767);
-      const float low = float(totals[0]) * unit, high = float(totals[1]) * unit;
+      for (uint i = 0; i < 2; ++i) {
+        const float8 low = values[i] * inverse + shift, high = values[i + 2] * inverse + shift;
+        rounded[2 * i] = shuffle_vectors<0, 1, 2, 3, 8, 9, 10, 11>(low, high);
+        rounded[2 * i + 1] = shuffle_vectors<4, 5, 6, 7, 12, 13, 14, 15>(low, high);
+      }
+      const Shorts shorts = low_halves(rounded);
+      if (lanes == 1) {
+        *reinterpret_cast<device Shorts*>(words + 16 * chunk) = shorts;
+      } else {
+#pragma unroll
+        for (uint i = 0; i < 16; ++i)
+          words[(16 * ulong(chunk) + i) * lanes] = i < 8 ? shorts.even[i % 8] : shorts.odd[i % 8];
+      }
+      float8 totals(0.0f);
+#pragma unroll
+      for (uint i = 0; i < 4; ++i) totals += rounded[i] - shift;
+      totals += shuffle_vectors<2, 3, 0, 1, 6, 7, 4, 5>(totals, totals);
+      totals += shuffle_vectors<1, 0, 3, 2, 5, 4, 7, 6>(totals, totals);
+      const float unit = most[0] * scale * (1.0f / 32767);
+      const float low = totals[0] * unit, high = totals[4] * unit;
       words[(kUnits * chunks + chunk) * lanes] = as_type<uint>(unit);
       words[(17 * chunks + chunk) * lanes] = as_type<uint>(low + high);
       words[(18 * chunks + 2 * chunk) * lanes] = as_type<uint>(low);
