@@ -61,7 +61,10 @@ class Recipes:
     def _switch(self) -> None:
         if (state := self._now()) != self._state:
             self._others[self._state], self._state = self._memo, state
-            self._memo = self._others.pop(state, None) or memoized(self._function, captures=True)
+            known = state in self._others
+            self._memo = (
+                self._others.pop(state) if known else memoized(self._function, captures=True)
+            )
             if len(self._others) > _MOST_OTHERS:
                 del self._others[next(iter(self._others))]
 
