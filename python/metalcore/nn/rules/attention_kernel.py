@@ -45,11 +45,8 @@ def serves(device: Device, dtype: DType, depth: int) -> bool:
     return able and _head(depth) * dtype.itemsize <= _LONGEST_ROW
 
 
-def blocks(device: Device, dtype: DType, head: int) -> tuple[BlockShape, BlockShape]:
-    """For the pass by queries, and that by keys."""
-    step = 32 if head * dtype.itemsize <= 128 else 16
-    roomy = "tensor_cores" in device.features and dtype.itemsize == 2 and head <= 64
-    return BlockShape(step, 4, 2 if roomy else 1), BlockShape(step, 4, 1)
+def _block(dtype: DType, head: int) -> BlockShape:
+    return BlockShape(32 if head * dtype.itemsize <= 128 else 16, 4, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,8 +76,8 @@ class AttentionBackward(LibraryPrimitive):
         (outer, inner, heads, queries, depth), (keys, wide) = q.shape, v.shape[3:]
         masked, head = op.mask is not None, _head(max(depth, wide))
         mask = inputs[5] if masked else q
-        by_queries, by_keys = blocks(device, op.dtype, head)
-        padded = round_up(queries, by_queries.owned)
+        block = _block(op.dtype, head)
+        padded = round_up(queries, block.owned)
         rows = *inputs[:5], *self.places([x.shape for x in inputs[:3]]), mask
         names = "q", "k", "v", "out", "g", "of_q", "of_k", "of_v", "mask"
         how = _BACKWARD(
@@ -113,7 +110,7 @@ class AttentionBackward(LibraryPrimitive):
                 (divide_up(length, block.owned) * 32 * block.SIMDGROUPS, heads, outer * inner),
                 32 * block.SIMDGROUPS,
             )
-            for number, (block, length) in enumerate([(by_queries, queries), (by_keys, keys)])
+            for number, length in enumerate([queries, keys])
         ]
 
         def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
