@@ -76,7 +76,7 @@ xp.frexp(v); xp.ldexp(v, i); xp.spacing(v); xp.fix(v); xp.degrees(v); xp.radians
 xp.argmax(m, 1); xp.argmin(v); xp.average(t, (2, 0), abs(t[:, 0].T) + 1, True); xp.average(m, 1, returned=True)
 xp.nansum(m, 1, where=m > 0, initial=2); xp.nanstd(v, where=i > 0, ddof=1); xp.var(m, 1, mean=m[:, :1])
 xp.nan_to_num(v, False) is v; xp.take(v, 3 * i - 5, mode="wrap"); m.take([-1, 9], 1, mode="clip"); xp.triu(w)
-[xp.pad(m, (1, 2), how) for how in ("maximum", "minimum", "mean", "median", "linear_ramp")]
+[xp.pad(m, (1, 2), how) for how in ("maximum", "minimum", "mean", "median")]; xp.pad(m, 2, "linear_ramp")
 xp.pad(v, 2, "reflect", reflect_type="odd"); xp.pad(m, 2, "linear_ramp", end_values=(5, -4)); xp.pad(v, 1, "mean", stat_length=2)
 xp.hstack([m, m], dtype="c16"); xp.meshgrid(v, w, copy=False); m.flat.__setitem__(slice(1, None, 2), [7, 8]) or m
 """
@@ -129,6 +129,7 @@ METHODS = """linear lower higher nearest midpoint inverted_cdf averaged_inverted
 interpolated_inverted_cdf hazen weibull median_unbiased normal_unbiased""".split()  # noqa: SIM905
 DIFFERENT = {
     ("nan", "xp.poly(w)"): "NaN reaches the leading coefficient",
+    ("nan", 'xp.pad(m, 2, "linear_ramp"'): "a ramp to NaN still starts at its end value",
     ("empty", "xp.poly(w)"): "NumPy gives a float",
     ("empty", "xp.nanquantile("): "NumPy drops the axes of q",
     ("empty", 'xp.einsum("ii->i"'): "NumPy takes the diagonal of a matrix that is not square",
