@@ -10,7 +10,7 @@ from zk.oracle import vector_file
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-NEEDS = {"check.md": "clang.cindex"}
+NEEDS = {"check.md": "clang.cindex", "integrations.md": "dask.array"}
 READS = {"zk.md": ("rapidsnark", "kzg")}
 RELEASE = "ec81bb4"
 IN_FLOAT32 = {"arrays.md", "mlx.md", "nn.md", "normalization.md"}

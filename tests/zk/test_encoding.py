@@ -17,6 +17,7 @@ def parts_of(point, degree, order=1):
 
 
 def compressed_by_py_ecc(reference, point):
+    pytest.importorskip("py_ecc.bls")
     from py_ecc.bls.point_compression import compress_G1, compress_G2
 
     lifted = reference.lift(point)

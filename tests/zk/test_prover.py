@@ -214,8 +214,10 @@ def test_nothing_of_a_witness_returns_to_the_pool(device, ending, monkeypatch):
     assert device.memory().misses == misses
     blocks = pool_contents(device)
     assert len(blocks) > 100
-    faults = b"\xff" * 16, bytes([60, 0, 0, 0]) + b"\xff" * 12
-    assert {block.tobytes().rstrip(b"\0") for block in blocks} <= {b"", *faults}
+    # The slots for faults remain, or their end if a shorter buffer had the block afterwards.
+    faults = bytes([60, 0, 0, 0]) + b"\xff" * 12, *(b"\xff" * count for count in (0, 4, 8, 12, 16))
+    assert {block.tobytes().strip(b"\0") for block in blocks} <= {*faults}
+    assert not any(block[16:].any() for block in blocks)
 
 
 def word(value):
