@@ -39,6 +39,7 @@ def test_a_version_1_program_runs(device, target):
 
 
 @pytest.mark.devices("cpu", "cuda")
+@pytest.mark.unposed
 def test_a_version_1_program_with_the_vendors_product_runs(device):
     """It was exported from `lambda a, b: a @ b.T`."""
     a, b = np.random.default_rng(0).normal(size=(2, 256, 64)).astype(np.float32)

@@ -119,7 +119,7 @@ STAGED_TILES = (
     Shape(TILES, 128, 128, 64, 64, 64, 2, 1135, stages=3),
     Shape(TILES, 96, 128, 64, 48, 64, 2, 1050, stages=3),
     Shape(TILES, 192, 64, 64, 48, 64, 2, 1000, stages=3),
-    Shape(TILES, 128, 64, 64, 64, 32, 3, 900, stages=2),
+    Shape(TILES, 128, 64, 64, 32, 32, 2, 900, stages=3),
     Shape(TILES, 64, 64, 64, 32, 32, 4, 700, stages=3),
     Shape(TILES, 32, 32, 256, 32, 32, 2, 400, stages=3, slices=4),
     Shape(TILES, 16, 32, 256, 16, 32, 2, 270, stages=3, slices=4),
@@ -148,7 +148,8 @@ FLOAT_TILES = (
 WORD_REGISTERS = (
     Shape(REGISTERS, 128, 128, 8, 16, 8, 2, 175),
     Shape(REGISTERS, 128, 64, 16, 8, 8, 3, 163),
-    Shape(REGISTERS, 32, 64, 32, 4, 4, 4, 128),
+    Shape(REGISTERS, 32, 128, 16, 8, 4, 4, 135),
+    Shape(REGISTERS, 32, 64, 32, 4, 4, 4, 105),
     Shape(REGISTERS, 16, 64, 32, 4, 4, 8, 95),
     Shape(REGISTERS, 64, 64, 16, 4, 4, 3, 123),
 )

@@ -66,11 +66,29 @@ class Tiles(NamedTuple):
         return (self.PIECES * self.KEYS + self.STAGED * self.rows) * (row_bytes + 16)
 
 
+_STREAMING = Tiles(16, 1, 64, False, 4)
+
+
+def _streams_in_tiles(device: Device, work: Work) -> bool:
+    """With four heads to a key, arithmetic in lanes takes longer than reading the keys does."""
+    return (
+        "tensor_cores" in device.features
+        and work.operand_bytes == 2
+        and work.sequences is None
+        and work.group >= 4
+        and work.keys >= 4096
+        and work.depth <= 128
+        and _STREAMING.memory(2 * _padded_head(work)) <= device.limits.max_threadgroup_memory
+    )
+
+
 def choose(device: Device, work: Work) -> AttentionEngine:
     gpu = "gpu" in device.features
     head = max(work.depth, work.value_depth)
     whole = work.depth == work.value_depth and head % 8 == 0 and head <= LARGEST_HEAD_IN_TILES
     few = work.queries <= max(4, 2 * (work.sequences or 0))
+    if few and whole and _streams_in_tiles(device, work):
+        return in_tiles(device, work, _STREAMING)
     if few and whole and (not gpu or "simdgroup" in device.features):
         return _by_query(device, work)
     if not gpu and head <= _LARGEST_HEAD_IN_PANELS:
@@ -110,7 +128,7 @@ def _by_query(device: Device, work: Work) -> AttentionEngine:
     if not gpu:
         return AttentionEngine("serial", defines, rows // share, 1, _splits(device, work, share, 4))
     # Each head takes registers, and so leaves room for fewer threads.
-    threads, resident = (512, 1) if pieces == share == 1 else (256, 2) if share <= 2 else (128, 3)
+    threads, resident = (512, 1) if pieces == share == 1 else (256, 2) if share <= 2 else (128, 4)
     if rows // share * work.groups >= 4 * _units(device):
         threads = 128  # Several blocks on a unit hide each other's waits.
     defines |= {"THREADS": threads, "AT_ONCE": 4}
@@ -129,7 +147,9 @@ def _tiles(device: Device, work: Work) -> Tiles:
         fills = work.blocks(128) * work.groups >= 2 * _units(device)
         choices = [Tiles(16, 1, 64 if head <= 128 else 32, head > 128)]
         if head <= 128 and fills and not work.extras:
-            choices.insert(0, Tiles(16, 2, 32, True, 4))
+            choices.insert(
+                0, Tiles(16, 2, 32, True, 4) if head > 64 else Tiles(16, 2, 64, False, 4)
+            )
     else:
         # Eight rows to a SIMD group, and no queries in registers: an Apple GPU has few of those.
         choices = [Tiles(8, 1, 32, True)] if head < 128 else []
