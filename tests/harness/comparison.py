@@ -10,7 +10,7 @@ from metalcore.transforms.trees import flatten
 def host(x):
     """An array of ours, of NumPy's or of PyTorch's, as NumPy's."""
     if hasattr(x, "resolve_conj"):
-        x = x.detach().resolve_conj().resolve_neg()
+        x = x.detach().resolve_conj().resolve_neg().cpu()
         short = str(x.dtype) == "torch.bfloat16"
         return x.float().numpy().astype(ml_dtypes.bfloat16) if short else x.numpy()
     return x.read() if isinstance(x, mc.Array) else np.asarray(x)
