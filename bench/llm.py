@@ -104,6 +104,9 @@ def dense_model(device: mc.Device, copy: float) -> Iterator[Result]:
     sequence.check()
     prefill = seconds(partial(sequence.prefill, 512), device.synchronize, repeats=3)
     yield Result("7B Q4_0 prefill, 512 tokens", 512 / prefill, "tokens/s")
+    memory = device.memory()
+    extra = memory.active + memory.cached - before - network.weight_bytes - engine.cache_bytes
+    yield Result("7B device memory over weights and cache", extra / 1e6, "MB", at_most=200)
     for start, goal in ((16, 0.75), (2048, None)):
         read = network.weight_bytes + network.page_bytes * (start + 64) / PAGE
         yield Result(
@@ -111,9 +114,6 @@ def dense_model(device: mc.Device, copy: float) -> Iterator[Result]:
             *(1 / sequence.step_seconds(start), "tokens/s", "bandwidth limit", copy * 1e9 / read),
             at_least=goal,
         )
-    memory = device.memory()
-    extra = memory.active + memory.cached - before - network.weight_bytes - engine.cache_bytes
-    yield Result("7B device memory over weights and cache", extra / 1e6, "MB", at_most=200)
 
 
 MIXTURES = {

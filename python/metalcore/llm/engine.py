@@ -84,12 +84,12 @@ class StepEngine:
             tokens, sequences, min(pages, divide_up(self.network.context, PAGE)), rows
         )
 
-    def _cut(self, x: Array, *others: Array) -> None:
-        """Memory is used again only once the device is done with it. So a block waits for the one
-        before and takes over its temporaries, unless it is too short for a GPU to stop for."""
-        if not self._gpu or x.nbytes >= 4 << 20:
+    def _cut(self, *arrays: Array) -> None:
+        """Memory is used again only once the device is done with it. So on a CPU a block waits for
+        the one before, and takes over its temporaries. A GPU would lose too much by stopping."""
+        if not self._gpu:
             self.device.synchronize()
-        kernels.eval(x, *others)
+        kernels.eval(*arrays)
 
     def _forward(self, inputs: Buffer, sizes: BatchSizes, cut: Callable[..., None]) -> Array:
         arrays = (

@@ -136,6 +136,7 @@ DECODED_TILES = (
     Shape(TILES, 128, 128, 64, 64, 32, 1, 800),
     Shape(TILES, 128, 64, 32, 64, 32, 3, 650),
     Shape(TILES, 64, 64, 32, 32, 32, 4, 500),
+    Shape(TILES, 32, 64, 128, 32, 32, 3, 560, slices=4),
     Shape(TILES, 32, 64, 64, 32, 16, 4, 300),
     Shape(TILES, 16, 64, 64, 16, 16, 4, 170),
 )

@@ -28,7 +28,7 @@ STRIPS = {
 _OTHER_STRIPS = (8, 16)
 _FILL = 16
 """SIMD groups for each compute unit."""
-_MOST_AHEAD = 8 << 20
+_MOST_AHEAD = 4 << 20
 """Bytes of the next matrix that a product fetches."""
 
 _TILE = 16
