@@ -18,7 +18,7 @@ TABULATE = Convert()
 """A copy that is always stored."""
 
 
-class _Function(NamedTuple):
+class _OfBytes(NamedTuple):
     argument: Node
     values: Node
     """For each byte."""
@@ -29,12 +29,12 @@ class Tables:
     def __init__(self, graph: NodeGraph) -> None:
         self.graph = graph
         self.least = settings.small * (128 if graph.target.gpu else 4)
-        self.functions: dict[Node, _Function] = {}
+        self.functions: dict[Node, _OfBytes] = {}
 
-    def _of(self, node: Node) -> _Function | None:
+    def _of(self, node: Node) -> _OfBytes | None:
         if node not in self.functions and node.dtype is dtypes.uint8 and node.size >= self.least:
             every = self.graph.add(Iota(), _BYTES, dtypes.int64)
-            self.functions[node] = _Function(
+            self.functions[node] = _OfBytes(
                 node, self.graph.add(CONVERT, _BYTES, node.dtype, every), 0
             )
         return self.functions.get(node)
@@ -48,7 +48,7 @@ class Tables:
             return graph.add(op, shape, dtype, *inputs)
         small = [each if each.facts & NUMBER else self.functions[each].values for each in inputs]
         cost = getattr(op, "cost", 0) + max(part.cost for part in parts)
-        function = _Function(parts[0].argument, graph.add(op, _BYTES, dtype, *small), cost)
+        function = _OfBytes(parts[0].argument, graph.add(op, _BYTES, dtype, *small), cost)
         if cost < COSTLY:
             node = graph.add(op, shape, dtype, *inputs)
         else:
