@@ -28,7 +28,7 @@ nav:
   - Libraries: [gradients.md, nn.md, normalization.md, llm.md, generation.md, serving.md, zk.md]
   - In an app: [pytorch.md, embedding.md, program-format.md]
   - Coming from: [from/mlx.md, from/cupy.md, from/jax.md, from/pyobjc.md]
-  - performance.md
+  - Performance: [performance.md, performance/gpu.md, performance/cpu.md, performance/provers.md]
   - Inside: [architecture.md, drivers.md, drivers/cpu.md, drivers/cuda.md]
   - API:
       - api/runtime.md

@@ -84,6 +84,7 @@ def _prepare(name: str, spec: str, with_peers: bool, with_pose: bool) -> None:
 def _time(name: str) -> Timing:
     program, right, timing = _prepared.pop(name)
     for runner in right:
+        time.sleep(0.15)  # The last library's threads spin for a while, and would take the cores.
         took = Loop(runner, program).seconds()
         timing.seconds[runner.name] = min(took, timing.seconds.get(runner.name, took))
         runner.release()
