@@ -26,7 +26,7 @@ class Timing:
     name: str
     cells: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
-    """Of a step, by runner, in its best form."""
+    """Of a step, by runner, in its best form and the better of two turns."""
     failures: list[str] = field(default_factory=list)
     float32: bool = True
 
@@ -83,7 +83,7 @@ def _prepare(name: str, spec: str, with_peers: bool, with_pose: bool) -> None:
 
 def _time(name: str) -> Timing:
     program, right, timing = _prepared.pop(name)
-    for runner in right:
+    for runner in 2 * right:
         time.sleep(0.15)  # The last library's threads spin for a while, and would take the cores.
         took = Loop(runner, program).seconds()
         timing.seconds[runner.name] = min(took, timing.seconds.get(runner.name, took))

@@ -70,8 +70,9 @@ class Heap::Whole final : public Allocation {
   /// With the heap locked.
   Whole(Heap& heap, std::uint64_t bytes)
       : heap_(heap), mapping_(bytes + kSlack + kMaxShift, Mapping::Use::dense) {
-    // Arrays that all start on a huge page would compete for the same cache sets.
-    const std::uint64_t shift = heap_.whole_count_++ * page_bytes() % kMaxShift;
+    // Arrays that start alike within a page, or a huge one, would compete for the same cache sets.
+    const std::uint64_t shift = heap_.wholes_made_++ * kShiftStep % kMaxShift;
+    ++heap_.whole_count_;
     describe(*this, mapping_.data() + shift, bytes, true);
   }
 
@@ -81,7 +82,7 @@ class Heap::Whole final : public Allocation {
   }
 
  private:
-  static constexpr std::uint64_t kMaxShift = 32 << 10;
+  static constexpr std::uint64_t kMaxShift = 32 << 10, kShiftStep = 19 * kAlignment;
 
   Heap& heap_;
   const Mapping mapping_;

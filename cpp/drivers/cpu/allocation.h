@@ -27,7 +27,7 @@ class Heap {
 
   const bool isolate_;
   std::mutex mutex_;
-  std::uint64_t whole_count_ = 0;
+  std::uint64_t whole_count_ = 0, wholes_made_ = 0;
   std::map<std::uint64_t, std::set<std::shared_ptr<Slab>>> with_room_;  ///< By cell size.
 };
 
