@@ -2,7 +2,7 @@
 // a + bi is the row (a, b), and a right one c + di the square (c, d; -d, c). The product and the
 // destination count reals; offsets and layouts count complex numbers. The grid is gemm.h's.
 // clang-format off
-// check: ELEMENT=metalcore::f64 SUM=metalcore::f64 RESULT=metalcore::f64 RESULT_WIDTH=1 LEFT_ALONG_DEPTH=1 RIGHT_ALONG_DEPTH=0 ENGINE=5 ROWS=64 THREAD_BOUND=256
+// check: ELEMENT=metalcore::f64 SUM=metalcore::f64 RESULT=metalcore::f64 RESULT_WIDTH=1 LEFT_ALONG_DEPTH=1 RIGHT_ALONG_DEPTH=0 METALCORE_EMULATE_FLOAT64=1 ENGINE=5 ROWS=64 THREAD_BOUND=256
 // clang-format on
 #include <metalcore/float64.h>
 #include <metalcore/gemm/gemm.h>
