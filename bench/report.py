@@ -73,7 +73,7 @@ def more_is_better(result: Result) -> bool:
 def _goal(result: Result) -> str:
     if result.met is None:
         return ""
-    bound = f"≥ {result.at_least:g}" if result.at_least is not None else f"≤ {result.at_most:g}"
+    bound = f"≥ {result.at_least:.3g}" if result.at_least is not None else f"≤ {result.at_most:.3g}"
     return f"{bound} {result.unit if result.ratio is None else '×'}"
 
 
