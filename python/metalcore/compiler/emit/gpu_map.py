@@ -24,11 +24,11 @@ def write(writer: Writer) -> Launch:
     parts = [axes[:1], axes[1:2], axes[2:]]
     extents = [math.prod(axis.extent for axis in part) for part in parts]
     # Along the slowest axis a stencil's points share their loads; along x they are interleaved.
-    along = next((d for d in (2, 1) if len(parts[d]) == 1 and extents[d] >= 4 * held), 0)
+    long = [d for d in (1, 2) if len(parts[d]) == 1 and extents[d] >= 4 * held]
+    along = max(long, default=0)
     shares = bool(along) and body.shared_along(parts[along][0].variable) > 0
     if along and not shares:
         along = 0 if extents[0] >= 2 * most * held else 1 if extents[1] >= 4 * held else along
-        long = [d for d in (1, 2) if len(parts[d]) == 1 and extents[d] >= 4 * held]
         along = max([along, *long], key=lambda d: _saved(body, parts[d][0]))
         along = (0 if along else long[0]) if writer.form.crosswise else along
     if not along and extents[0] < most * held // 2:
