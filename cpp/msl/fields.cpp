@@ -7,17 +7,31 @@ namespace {
 
 constexpr std::size_t kMaxFieldDepth = 16, kMaxFields = 4096;
 
-/// The first answer that `visit` gives for a word of a type, looking through aliases and `array`.
+const Declaration* member_type(const Syntax& s, const Declaration& owner, std::string_view word) {
+  const auto found = std::ranges::find_if(owner.members, [&](const Declaration& member) {
+    return member.kind == Declaration::Kind::type && member.name != kNone && s[member.name] == word;
+  });
+  return found == owner.members.end() ? nullptr : &*found;
+}
+
+/// The first answer that `visit` gives for a word of a type, and for what declares that word if
+/// anything does. It looks through aliases and `array`, and passes over what comes before `::`.
 template <class Visit>
 auto in_type(const Lowering& lowering, Range type, const Visit& visit, std::size_t depth = 0)
-    -> decltype(visit(std::string_view())) {
+    -> decltype(visit(std::string_view(), nullptr)) {
   const Syntax& s = lowering.s;
+  const Declaration* scope = nullptr;
   for (Index i = type.begin; i < type.end && depth < kMaxFieldDepth;) {
     if (s.is_word(i) && s.skip_attribute(i) == i) {
-      if (const auto found = visit(s[i])) return found;
-      const Declaration* alias = lowering.outline.type_named(s[i]);
-      if (alias && alias->body == kNone && (i < alias->range.begin || i >= alias->range.end)) {
-        if (const auto found = in_type(lowering, alias->range, visit, depth + 1)) return found;
+      const Declaration* named = scope ? member_type(s, *scope, s[i]) : nullptr;
+      if (!named) named = lowering.outline.type_named(s[i]);
+      const bool qualifies = s[s[i + 1] == "<" ? s.next(i + 1) : i + 1] == "::";
+      scope = qualifies ? named : nullptr;
+      if (!qualifies) {
+        if (const auto found = visit(s[i], named)) return found;
+        if (named && named->body == kNone && (i < named->range.begin || i >= named->range.end)) {
+          if (const auto found = in_type(lowering, named->range, visit, depth + 1)) return found;
+        }
       }
     }
     i = s[i - 1] == "array" ? i + 1 : std::max(s.next(i), s.skip_attribute(i));
@@ -34,15 +48,15 @@ class FieldReader {
   explicit FieldReader(Lowering& lowering) : lowering_(lowering), s_(lowering.s) {}
 
   const Declaration* struct_in(Range type) const {
-    return in_type(lowering_, type, [&](std::string_view word) -> const Declaration* {
-      for (auto owner = open_.rbegin(); owner != open_.rend(); ++owner) {
-        for (const Declaration& member : (*owner)->members) {
-          if (!member.members.empty() && s_[member.name] == word) return &member;
-        }
-      }
-      const Declaration* d = lowering_.outline.type_named(word);
-      return d && !d->members.empty() ? d : nullptr;
-    });
+    return in_type(lowering_, type,
+                   [&](std::string_view word, const Declaration* named) -> const Declaration* {
+                     for (auto owner = open_.rbegin(); owner != open_.rend(); ++owner) {
+                       for (const Declaration& member : (*owner)->members) {
+                         if (!member.members.empty() && s_[member.name] == word) return &member;
+                       }
+                     }
+                     return named && !named->members.empty() ? named : nullptr;
+                   });
   }
 
   /// `handles` is set if there are any.
@@ -97,7 +111,7 @@ class FieldReader {
   Parameter field(const Variable& v, bool& handles) {
     Parameter p{.name = std::string(s_[v.name]), .type = type_in(s_, v.specifiers, kNone)};
     const std::string_view space =
-        in_type(lowering_, v.specifiers, [](std::string_view word) {
+        in_type(lowering_, v.specifiers, [](std::string_view word, const Declaration*) {
           return is_address_space(word) ? std::optional(word) : std::nullopt;
         }).value_or("");
     if (v.reference) unnamed_ = v.name;
@@ -130,7 +144,7 @@ class FieldReader {
 
 std::optional<AddressSpace> handle_in(const Lowering& lowering, Range declaration) {
   return in_type(lowering, before_name(lowering.s, declaration),
-                 [&](std::string_view word) -> std::optional<AddressSpace> {
+                 [&](std::string_view word, const Declaration*) -> std::optional<AddressSpace> {
                    if (lowering.outline.declares(word)) return std::nullopt;
                    if (word == "sampler") return AddressSpace::sampler;
                    if (one_of(word, {"texture1d", "texture1d_array", "texture2d", "texture2d_array",

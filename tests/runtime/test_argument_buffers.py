@@ -151,3 +151,21 @@ def test_nvrtc_lays_them_out_alike(device):
         pytest.skip(str(absent))
     for name in ("axpy", "render"):
         assert library[name].parameters == device.compile(SOURCE)[name].parameters
+
+
+def test_a_type_that_a_struct_declares_is_not_that_struct(device):
+    source = """
+    template <typename T> struct Run { using Element = T; device T* start; };
+    struct Tables {
+      typedef int Count;
+      struct Inner { device const float* values; };
+      device float* other;
+    };
+    kernel void scale(device Run<float>::Element* out, constant Tables::Count& factor,
+                      constant Tables::Inner& inner, uint i [[thread_position_in_grid]]) {
+      out[i] = factor * inner.values[i];
+    }"""
+    host = np.arange(5, dtype="f4")
+    out = device.empty(5, np.float32)
+    device.compile(source)["scale"](out, 3, {"values": device.buffer(host)}, grid=5)
+    np.testing.assert_array_equal(out.read(), 3 * host)
