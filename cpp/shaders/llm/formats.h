@@ -9,6 +9,9 @@
 //   affine         (scale, least) at a column
 //   affines        for a CPU, eight of the first block's at once; optional
 //
+// Where the file holds an index to one of sixteen codes, a format has `levels`, `indices<W>` and
+// `scale`, from which `LookedUp` makes the rest.
+//
 // A dense format's block is one weight.
 #pragma once
 
@@ -266,87 +269,91 @@ struct Q6_K {
 #endif
 };
 
+template <typename F>
+struct LookedUp {
+  enum : uint {
+    dense = 0,
+    has_least = 0,
+    zero = F::zero,
+    size = F::size,
+    bytes = F::bytes,
+    span = 32,
+    runs = 2,
+    stride = 16
+  };
+
+  template <typename W>
+  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
+    return looked_up(F::levels(), F::template indices<W>(blocks, block, column));
+  }
+
+  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
+    return float2(F::scale(blocks, block, column), 0.0f);
+  }
+};
+
 // The sixteen levels of IQ4_NL and IQ4_XS, from -127 to 113, plus 128.
-template <typename W>
-METAL_FUNC W uneven_levels(W indices) {
-  return looked_up(uint4(0x3f2d1801u, 0x766a5d4fu, 0xa6998d81u, 0xf1d9c5b5u), indices);
+METAL_FUNC uint4 uneven_levels() {
+  return uint4(0x3f2d1801u, 0x766a5d4fu, 0xa6998d81u, 0xf1d9c5b5u);
 }
 
 // Q4_0 with those levels.
-struct IQ4_NL {
-  enum : uint {
-    dense = 0,
-    has_least = 0,
-    zero = 128,
-    size = 32,
-    bytes = 18,
-    span = 32,
-    runs = 2,
-    stride = 16
-  };
+struct UnevenBlock {
+  enum : uint { zero = 128, size = 32, bytes = 18 };
+
+  static METAL_FUNC uint4 levels() { return uneven_levels(); }
 
   template <typename W>
-  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
-    return uneven_levels(Q4_0::codes<W>(blocks, block, column));
+  static METAL_FUNC W indices(Blocks blocks, uint block, uint column) {
+    return Q4_0::codes<W>(blocks, block, column);
   }
 
-  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
-    return Q4_0::affine(blocks, block, column);
+  static METAL_FUNC float scale(Blocks blocks, uint block, uint column) {
+    return Q4_0::affine(blocks, block, column).x;
   }
 };
+using IQ4_NL = LookedUp<UnevenBlock>;
 
 // A factor, the high and the low bits of eight 6-bit scales, and nibbles that name those levels.
-struct IQ4_XS {
-  enum : uint {
-    dense = 0,
-    has_least = 0,
-    zero = 128,
-    size = 256,
-    bytes = 136,
-    span = 32,
-    runs = 2,
-    stride = 16
-  };
+struct UnevenSuperblock {
+  enum : uint { zero = 128, size = 256, bytes = 136 };
+
+  static METAL_FUNC uint4 levels() { return uneven_levels(); }
 
   template <typename W>
-  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
-    device const uchar* const at = blocks.field<bytes, 8, 128>(block) + (column >> 5) * 16;
-    return uneven_levels(nibbles<W>(at, column));
+  static METAL_FUNC W indices(Blocks blocks, uint block, uint column) {
+    return nibbles<W>(blocks.field<bytes, 8, 128>(block) + (column >> 5) * 16, column);
   }
 
-  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint column) {
+  static METAL_FUNC float scale(Blocks blocks, uint block, uint column) {
     device const uchar* const at = blocks.field<bytes, 0, 8>(block);
     const uint2 head = read<uint2>(at);
     const uint low = head.y >> (column >> 3 & 28) & 15, high = head.x >> (column >> 4 & 14) >> 16;
-    return float2(halves<1>(at).x * float(int(low | (high & 3) << 4) - 32), 0.0f);
+    return halves<1>(at).x * float(int(low | (high & 3) << 4) - 32);
   }
 };
+using IQ4_XS = LookedUp<UnevenSuperblock>;
 
 // A power of two, and nibbles that are floats of a sign, two bits of exponent and one of fraction.
 // A code is twice such a float, plus 12.
-struct MXFP4 {
-  enum : uint {
-    dense = 0,
-    has_least = 0,
-    zero = 12,
-    size = 32,
-    bytes = 17,
-    span = 32,
-    runs = 2,
-    stride = 16
-  };
+struct SmallFloatBlock {
+  enum : uint { zero = 12, size = 32, bytes = 17 };
+
+  static METAL_FUNC uint4 levels() {
+    return uint4(0x0f0e0d0cu, 0x18141210u, 0x090a0b0cu, 0x00040608u);
+  }
 
   template <typename W>
-  static METAL_FUNC W codes(Blocks blocks, uint block, uint column) {
-    return looked_up(uint4(0x0f0e0d0cu, 0x18141210u, 0x090a0b0cu, 0x00040608u),
-                     nibbles<W>(blocks.field<bytes, 1, 16>(block), column, true));
+  static METAL_FUNC W indices(Blocks blocks, uint block, uint column) {
+    return nibbles<W>(blocks.field<bytes, 1, 16>(block), column, true);
   }
 
-  static METAL_FUNC float2 affine(Blocks blocks, uint block, uint) {
+  static METAL_FUNC float scale(Blocks blocks, uint block, uint) {
     const uint power = *blocks.field<bytes, 0, 1>(block);
-    return float2(as_type<float>(power < 2 ? 0x00200000u << power : (power - 1) << 23), 0.0f);
+    return as_type<float>(power < 2 ? 0x00200000u << power : (power - 1) << 23);
   }
 };
+using MXFP4 = LookedUp<SmallFloatBlock>;
 
 // Rows start on 8 bytes wherever more than one weight is loaded at a time.
 template <typename T>

@@ -6,6 +6,7 @@
 // experts, BATCH is 1. Threadgroups: (strips, tokens / BATCH).
 // check: FORMAT=Q4_0 ROWS=8 BATCH=1 PIECE=16 REPACKED=1
 // check: FORMAT=Q5_K ROWS=8 BATCH=4 PIECE=16
+// check: FORMAT=MXFP4 ROWS=8 BATCH=1 PIECE=16
 // check: FORMAT=F16 ROWS=4 BATCH=1 PIECE=8
 #pragma METAL fp contract(fast)
 
@@ -68,6 +69,8 @@ METAL_FUNC void fetch_ahead(device const uchar* ahead, uint kibibytes, uint late
   const uint first_token = group.y * BATCH;
   const llm::Route route(routes, rows, first_token);
   const llm::Strip<ROWS> strip(first, second, rows, columns, steps, group.x, route.expert);
+  threadgroup float levels[16];
+  llm::Kept<llm::Format>::prepare(levels, rank);
 
   float sums[BATCH * ROWS] = {}, squares[BATCH] = {};
   for (uint index = rank; index < columns / PIECE; index += size.x) {
@@ -97,7 +100,8 @@ METAL_FUNC void fetch_ahead(device const uchar* ahead, uint kibibytes, uint late
       reorder<PIECE / 4>(values, order);
       const Piece::Input input(values);
 #pragma unroll
-      for (uint r = 0; r < ROWS; ++r) sums[t * ROWS + r] = pieces[r].dot(input, sums[t * ROWS + r]);
+      for (uint r = 0; r < ROWS; ++r)
+        sums[t * ROWS + r] = pieces[r].dot(input, sums[t * ROWS + r], levels);
     }
   }
 

@@ -6,6 +6,21 @@
 
 namespace llm {
 
+// What a thread keeps of its weights, and how four of them become floats. `levels` is 16 floats.
+template <typename F>
+struct Kept {
+  static METAL_FUNC void prepare(threadgroup float*, uint) {}
+
+  template <typename W>
+  static METAL_FUNC W load(Blocks blocks, uint block, uint column) {
+    return F::template codes<W>(blocks, block, column);
+  }
+
+  static METAL_FUNC float4 floats(uint codes, threadgroup const float*) {
+    return float4(as_type<uchar4>(codes));
+  }
+};
+
 // Weights as they lie in a file always take the path that an Apple GPU does.
 #if defined(METALCORE_INTEGER_DOT) && REPACKED
 
@@ -32,12 +47,32 @@ struct Factors {
     }
   }
 
-  int add_dot(int sum, uint quad, uint codes) const thread {
+  template <typename F>
+  int add_dot(int sum, uint quad, uint codes, threadgroup const float*) const thread {
     return dot_bytes(codes, pairs[quad], sum);
   }
 };
 
 #else
+
+// With no instruction that looks up bytes, a table in threadgroup memory is the quickest way.
+template <typename F>
+struct Kept<LookedUp<F> > {
+  static METAL_FUNC void prepare(threadgroup float* levels, uint rank) {
+    if (rank < 16) levels[rank] = float(F::levels()[rank / 4] >> rank % 4 * 8 & 255);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+  }
+
+  template <typename W>
+  static METAL_FUNC W load(Blocks blocks, uint block, uint column) {
+    return F::template indices<W>(blocks, block, column);
+  }
+
+  static METAL_FUNC float4 floats(uint indices, threadgroup const float* levels) {
+    const uchar4 at = as_type<uchar4>(indices);
+    return float4(levels[at.x], levels[at.y], levels[at.z], levels[at.w]);
+  }
+};
 
 template <uint Quads>
 struct Factors {
@@ -51,8 +86,9 @@ struct Factors {
     for (uint i = 0; i < Quads; ++i) quads[i] = values[i];
   }
 
-  float add_dot(float sum, uint quad, uint codes) const thread {
-    const float4 w = float4(as_type<uchar4>(codes)), v = quads[quad];
+  template <typename F>
+  float add_dot(float sum, uint quad, uint kept, threadgroup const float* levels) const thread {
+    const float4 w = Kept<F>::floats(kept, levels), v = quads[quad];
     return sum + w.x * v.x + w.y * v.y + w.z * v.z + w.w * v.w;
   }
 };
@@ -108,18 +144,19 @@ struct Piece {
 #pragma unroll
     for (uint run = 0; run < F::runs; ++run) {
       const uint at = column(index, run * length / 4) % F::size;
-      codes[run] = F::template codes<typename Run::type>(blocks, block, at);
+      codes[run] = Kept<F>::template load<typename Run::type>(blocks, block, at);
       if (run < scales) affines[run] = F::affine(blocks, block, at);
     }
   }
 
-  float dot(const thread Input& input, float sum) const thread {
+  float dot(const thread Input& input, float sum, threadgroup const float* levels) const thread {
 #pragma unroll
     for (uint s = 0; s < scales; ++s) {
       typename Factors<quads>::Sum part = 0;
 #pragma unroll
       for (uint i = s * quads / scales; i < (s + 1) * quads / scales; ++i) {
-        part = input.factors.add_dot(part, i, Run::at(codes[i * 4 / length], i % (length / 4)));
+        const uint kept = Run::at(codes[i * 4 / length], i % (length / 4));
+        part = input.factors.template add_dot<F>(part, i, kept, levels);
       }
       if (F::has_least) {
         sum += affines[s].x * (float(part) * input.factors.unit) + affines[s].y * input.totals[s];
@@ -152,7 +189,7 @@ struct Piece<F, Size, true> {
     F::values(blocks, first_block + index * Size, weights);
   }
 
-  float dot(const thread Input& input, float sum) const thread {
+  float dot(const thread Input& input, float sum, threadgroup const float*) const thread {
     return sum + metal::dot(weights[0], input.low) + metal::dot(weights[1], input.high);
   }
 };
