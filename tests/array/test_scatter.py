@@ -57,13 +57,22 @@ def test_both_launchers_give_the_sums_with_the_same_bits_each_run(
     assert len({run.tobytes() for run in runs}) == 1
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("count", [12, 5000])
-@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8"])
-def test_atomics_give_each_total_to_its_own_precision(device, monkeypatch, count, dtype):
+TALLIES = [
+    pytest.param(
+        *case, dtype, marks=[] if case[1] > 10**5 and dtype == "f4" else [pytest.mark.exhaustive]
+    )
+    for case in [(12, 20_001), (5000, 20_001), (4500, 150_001)]
+    for dtype in ["f4", "f8", "i4", "i8"]
+]
+
+
+@pytest.mark.parametrize(("count", "length", "dtype"), TALLIES)
+def test_atomics_give_each_total_to_its_own_precision(device, monkeypatch, count, length, dtype):
+    """In one band of threadgroup memory, in the device's, and in several bands."""
     monkeypatch.setattr(ScatterFold, "_by_parts", ScatterFold._by_atomics)
+    monkeypatch.setattr("metalcore.array.scatter_fold._WORTH_SORTING", 0)
     rng = np.random.default_rng(0)
-    places, old = rng.integers(-1, count + 1, 20_001), values(rng, count, dtype)
+    places, old = rng.integers(-1, count + 1, length), values(rng, count, dtype)
     if dtype[0] == "i":
         given = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, places.size, dtype)
     else:

@@ -15,6 +15,7 @@ from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.primitives import Fold, Launcher, LibraryPrimitive
 from metalcore.runtime import Buffer, Device, Kernel
+from metalcore.runtime.grids import divide_up
 from metalcore.runtime.structs import ShaderStruct
 
 _PLAN = ShaderStruct("array/scatter.metal", "Plan")
@@ -28,7 +29,10 @@ _TALLIED = {
     dtypes.float64: (3, 52),
 }
 """The words of a total, and the bits of a value's fraction."""
-_TALLY_TEAM, _TALLY_RUN, _SHARED_WORDS = 256, 2048, 4096
+_TALLY_TEAM, _RUN_BYTES, _MOST_BANDS = 256, 1 << 14, 255  # As in tally.metal.
+_TEAMS_OF_A_UNIT = 8
+_WORTH_SORTING, _TERMS_OF_A_TOTAL = 1 << 20, 32
+"""Fewer terms than these, in all or for each total, go straight to the device's memory."""
 _BLOCK_BITS = 6  # kBits in scatter.metal.
 _MOST_TEAMS = 16
 _WORK_OF_A_TEAM = 1 << 16
@@ -90,8 +94,16 @@ class ScatterFold(LibraryPrimitive):
     def _by_atomics(self, device: Device, sizes: Sequence[int]) -> Launcher:
         count, _, length, offset, stride, _ = sizes
         words, fraction = _TALLIED[self.dtype]
-        chunk, teams = scan_launch.split(length, 2048, 4 * _TALLY_RUN, _TALLY_RUN)
-        plan = _TALLY.pack(offset, stride, count, length, chunk, length.bit_length())
+        band, run = 4096 // min(words, 2), _RUN_BYTES // self.dtype.itemsize
+        bands, runs = divide_up(count, band), divide_up(length, run)
+        many = length >= max(_WORTH_SORTING, _TERMS_OF_A_TOTAL * count)
+        sorts = many and 1 < bands <= _MOST_BANDS
+        if bands > 1 and not sorts:
+            band, bands = 0, 1
+        # Where all the terms fall in one band, its teams have the device to themselves.
+        wanted = max(_TEAMS_OF_A_UNIT * device.limits.compute_units // bands, 8)
+        chunk, chunks = scan_launch.split(length, wanted, (8 if sorts else 2) * run, run)
+        plan = _TALLY.pack(offset, stride, count, length, chunk, bands, length.bit_length())
         kernel = partial(
             device.builtin,
             "array/tally.metal",
@@ -99,20 +111,28 @@ class ScatterFold(LibraryPrimitive):
             PLACE=dtypes.MSL_TYPES[self.place],
             WORDS=words,
             FRACTION=fraction,
+            BAND=band,
+            SORTED=int(sorts),
         )
-        find_largest = kernel("find_largest", SHARED=0) if fraction else None
-        add_terms = kernel("add_terms", SHARED=_SHARED_WORDS * (count * words <= _SHARED_WORDS))
-        finish = kernel("finish", SHARED=0)
+        sort_runs = kernel("sort_runs") if sorts else None
+        find_largest = kernel("find_largest") if fraction else None
+        add_terms, finish = kernel("add_terms"), kernel("finish", BAND=0, SORTED=0)
+        teams = bands, chunks
 
         def launch(buffers: Sequence[Buffer], _: bytearray) -> None:
             old, places, values, out = buffers
+            terms = [places, values, places]
+            if sort_runs:
+                sizes = 2 * length, self.dtype.itemsize * length, 2 * runs * (bands + 1)
+                terms = [raw(device, size) for size in sizes]
+                sort_runs(places, values, *terms, plan, groups=runs, threadgroup=_TALLY_TEAM)
             totals = largest = raw(device, 4 * words * count)
             totals._fill(0)
             if find_largest:
                 largest = raw(device, 4 * count)
                 largest._fill(0)
-                find_largest(places, values, largest, plan, groups=teams, threadgroup=_TALLY_TEAM)
-            add_terms(places, values, largest, totals, plan, groups=teams, threadgroup=_TALLY_TEAM)
+                find_largest(*terms, largest, plan, groups=teams, threadgroup=_TALLY_TEAM)
+            add_terms(*terms, largest, totals, plan, groups=teams, threadgroup=_TALLY_TEAM)
             finish(old, largest, totals, out, plan, grid=count)
 
         return launch
