@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <bit>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
@@ -71,7 +72,8 @@ class OwnedKey : public Key {
   }
 };
 
-/// Forgets what has not been used while entries of `capacity` in weight came in.
+/// Forgets what has not been used while entries of `capacity` in weight came in, or while a little
+/// of that did over a long time. So shapes that never come again are held by their rate alone.
 template <class Value>
 class Cache {
  public:
@@ -88,11 +90,12 @@ class Cache {
 
   void insert(OwnedKey key, std::shared_ptr<Value> value, std::size_t weight) {
     Entries forgotten;  // Dropped last, since that may run Python.
-    if (weight_ > capacity_) {
+    const auto now = std::chrono::steady_clock::now();
+    if (weight_ > capacity_ || (added_ > capacity_ / 16 && now - turned_ > kLongTime)) {
       forgotten = std::exchange(old_, std::exchange(young_, {}));
-      weight_ = 0;
+      weight_ = added_ = 0, turned_ = now;
     }
-    weight_ += weight;
+    weight_ += weight, added_ += weight;
     young_.try_emplace(std::move(key), Entry{std::move(value), weight});
   }
 
@@ -109,7 +112,7 @@ class Cache {
 
   void clear() {
     const Entries forgotten[] = {std::exchange(young_, {}), std::exchange(old_, {})};
-    weight_ = 0;
+    weight_ = added_ = 0;
   }
 
  private:
@@ -124,8 +127,13 @@ class Cache {
   };
   using Entries = std::unordered_map<OwnedKey, Entry, Lookup, Lookup>;
 
+  static constexpr std::chrono::seconds kLongTime{45};
+
   Entries young_, old_;
-  std::size_t capacity_, weight_ = 0;
+  std::size_t capacity_;
+  std::size_t weight_ = 0,
+              added_ = 0;  ///< Of the young entries, and of those of them that are new.
+  std::chrono::steady_clock::time_point turned_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace metalcore::graph

@@ -22,7 +22,7 @@ from metalcore.graph.primitives import Fold, Reduce
 _WIDEST = {"b": dtypes.int64, "i": dtypes.int64, "u": dtypes.uint64}
 
 
-@functools.lru_cache(1 << 12)
+@functools.lru_cache(1 << 9)
 def _shapes(name: str, shape: Shape, axis: Any, keepdims: bool) -> tuple[Shape, Shape]:
     """The axes to reduce, and the result's shape."""
     over = axes_of(name, axis, len(shape))

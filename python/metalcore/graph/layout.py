@@ -13,7 +13,7 @@ from metalcore import _core
 
 Shape = tuple[int, ...]
 MAX_RANK = 64
-_CACHED = 1 << 12
+_CACHED = 1 << 10
 
 
 Layout: TypeAlias = _core.Layout

@@ -153,7 +153,7 @@ def by_shader(
     return lambda a, a_offset, b, b_offset, out: run((a, a_offset, first, b, b_offset, second), out)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def plan(
     device: Device,
     numbers: Numbers,

@@ -44,7 +44,7 @@ def along(x: Array, axis: int, part: slice) -> Array:
     return x[(slice(None),) * axis + (part,)]
 
 
-@lru_cache(1 << 12)
+@lru_cache(1 << 10)
 def _rising(view: Layout) -> tuple[Layout, Shape, tuple[slice, ...]]:
     """The same elements in the order of memory, with the axes and reversals that lead there."""
     order = tuple(sorted(range(len(view.shape)), key=lambda a: -abs(view.strides[a])))
@@ -53,7 +53,7 @@ def _rising(view: Layout) -> tuple[Layout, Shape, tuple[slice, ...]]:
     return layout_of(view.shape, tuple(map(abs, view.strides)), view.span()[0]), order, flips
 
 
-@lru_cache(1 << 12)
+@lru_cache(1 << 10)
 def _overlapping_axis(view: Layout) -> int | None:
     """Of a rising view in which positions share an element, as sliding windows do."""
     reach, inner = 0, []
@@ -66,7 +66,7 @@ def _overlapping_axis(view: Layout) -> int | None:
     return None
 
 
-@lru_cache(1 << 12)
+@lru_cache(1 << 10)
 def _as_padding(view: Layout, whole: Layout) -> tuple[Shape, Shape, Pad] | None:
     """For a block of at least a quarter of the whole: its shape and the whole's, and the padding between.
 
