@@ -102,8 +102,10 @@ void bind_buffer(nb::module_& module) {
              return self.writable() ? view_of<std::uint8_t>(self)
                                     : view_of<const std::uint8_t>(self);
            })
-      .def("_read_into", [](const Buffer& self,
-                            nb::handle memory) { self.read(HostBytes(memory, true).bytes()); })
+      .def("_read_into",
+           [](const Buffer& self, nb::handle memory, std::uint64_t offset) {
+             self.read(HostBytes(memory, true).bytes(), offset);
+           })
       .def("_write",
            [](const Buffer& self, nb::handle memory, std::uint64_t offset) {
              self.write(HostBytes(memory, false).bytes(), offset);

@@ -9,6 +9,7 @@
 namespace metalcore::graph {
 
 struct Program;
+struct StepKernel;
 
 inline std::uint64_t next_serial() {
   static std::uint64_t serial = 0;
@@ -60,6 +61,7 @@ struct Context {
   Bounds bounds;
   Cache<Program> programs;
   std::array<Sighting, 1021> sightings{};
+  std::shared_ptr<const StepKernel> step_kernel;  ///< The last that ran a node at a time.
 
   /// The thread that is queueing work, which may let go of the GIL meanwhile.
   std::thread::id runner;

@@ -233,7 +233,11 @@ void metalcore::bindings::bind_tensors(nb::module_& module) {
   module.def("is_recording", [] { return this_thread.recording != 0; });
   module.def("forget_recipes", forget_recipes);
   module.def("forget_programs", [] {
-    for (Context* context : contexts) context->programs.clear(), context->sightings = {};
+    for (Context* context : contexts) {
+      context->programs.clear();
+      context->sightings = {};
+      context->step_kernel = nullptr;
+    }
   });
   module.def("after_fork", [] {
     for (Context* context : contexts) {

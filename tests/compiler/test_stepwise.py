@@ -115,3 +115,46 @@ def test_many_arrays_and_long_steps_share_few_launches(device, monkeypatch, plan
     for got, expected in zip(arrays, hosts, strict=True):
         same(got, expected, ulps=8)
     assert not plans and len(profile.records) < 30
+
+
+def test_a_loop_over_ragged_rows_is_hardly_planned(device, plans):
+    rng = np.random.default_rng(0)
+    ends = np.cumsum([0, *rng.integers(0, 9, 150)])
+    hosts = rng.integers(-50, 50, ends[-1]), rng.random(ends[-1]), rng.random(50), np.zeros(150)
+    arrays = [mc.asarray(host, device=device) for host in hosts]
+    for columns, entries, x, y in hosts, arrays:
+        for row in range(150):
+            part = slice(ends[row], ends[row + 1])
+            y[row] = entries[part] @ x[columns[part]]
+    same(arrays[-1], hosts[-1], ulps=8)
+    assert sum(map(len, plans)) < 100
+
+
+@pytest.mark.parametrize(
+    "key", ["i", ":, i", "..., i[::-1]", "i, j", "i, :, j", "i[:, None], j", "::-2, i, j"]
+)
+def test_gathers_run_a_node_at_a_time(device, monkeypatch, plans, key):
+    monkeypatch.setattr(compiler.settings, "stepwise", True)
+    x = np.arange(210, dtype="i2").reshape(7, 6, 5).T
+    hosts = {"x": x, "i": np.array([3, -1, 0]), "j": np.uint8([4, 4, 1])}
+    arrays = {name: mc.asarray(host, device=device) for name, host in hosts.items()}
+    arrays["x"] = mc.asarray(x.T, device=device).T
+    same(eval(f"x[{key}]", arrays), eval(f"x[{key}]", hosts))
+    assert not plans
+
+
+def test_a_bad_index_among_steps_spoils_only_what_comes_from_it(device, monkeypatch, plans):
+    monkeypatch.setattr(compiler.settings, "stepwise", True)
+    host = np.arange(6.0)
+    x, indices = mc.asarray(host, device=device), mc.asarray([1, 8], device=device)
+    before = x * 2 + 1
+    bad, good = (x + 1)[indices + 1] * 2, (x + 1)[indices[:1] + 1] * 2
+    x += (x + 1) * 3
+    with pytest.raises(IndexError, match="index 9 is out of bounds for axis 0 with size 6"):
+        device.synchronize()
+    with pytest.raises(IndexError):
+        bad.read()
+    same(before, host * 2 + 1)
+    same(good, np.array([6.0]))
+    same(x, host + (host + 1) * 3)
+    assert not plans

@@ -1,4 +1,4 @@
-// The steps that one launch takes in turn, at any shapes. `graph/stepwise.cpp` fills them in.
+// The steps that one launch takes in turn, at any shapes. `graph/step.cpp` fills them in.
 #pragma once
 #include <metal_stdlib>
 
@@ -17,7 +17,9 @@ struct Place {
   }
 };
 
-/// Points run along the first three axes. A fold's terms run along the first and the last.
+/// Points run along the first three axes. A fold's terms run along the first and the last. In a
+/// gather, the last stride of an index is that of the axis that it picks along. A check of indices
+/// keeps its axis and extent in the third place, and what a bad one becomes in the fourth.
 struct Walk {
   Place places[4];  ///< The result's comes first.
   uint4 extents;

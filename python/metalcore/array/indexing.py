@@ -161,11 +161,22 @@ def places_of(pick: _Pick, otherwise: int) -> Index:
     return places.astype(np.int64) % pick.extent
 
 
+def _picks_rows(x: Array, key: Any) -> bool:
+    """The commonest key, which a loop over ragged rows gives with ever new shapes."""
+    if type(key) is not Array or key.dtype.kind not in "iu" or key.device is not x.device:
+        return False
+    return bool(x.ndim and key.ndim and x.size and key.size)
+
+
 def gather(x: Array, key: Any) -> Array:
     """`x[key]`."""
     if (found := masked(x, key)) and found.places.size:
         shape = found.places.size, *found.rows.shape[1:]
         return Array._node(x.device, Gather(0), shape, x.dtype, x._as(found.rows), found.places)
+    if _picks_rows(x, key):
+        places = places_of(_Pick(key, 0, x.shape[0], 0), 0)
+        assert isinstance(places, Array)
+        return Array._node(x.device, Gather(0), key.shape + x.shape[1:], x.dtype, x, places)
     result = _gathered(x, key)
     items = key if isinstance(key, tuple) else (key,)
     if not result.ndim and not any(item is ... for item in items):

@@ -170,13 +170,13 @@ class View(_core.ViewBase):
 
     def _transfer(self, memory: Buffer, layout: Layout, result: NDArray[Any]) -> bool:
         """False if the elements lie too far apart to be fetched with what is between them."""
-        part, layout = self._span(memory, layout)
         if layout.contiguous:
-            part._read_into(bytes_of(result))
-        elif part._shared or part.nbytes <= max(2 * layout.size, _SMALL_SPAN) * self.itemsize:
-            result[...] = self._over(part.numpy(), layout)
-        else:
+            memory._read_into(bytes_of(result), layout.offset * result.itemsize)
+            return True
+        part, layout = self._span(memory, layout)
+        if not part._shared and part.nbytes > max(2 * layout.size, _SMALL_SPAN) * self.itemsize:
             return False
+        result[...] = self._over(part.numpy(), layout)
         return True
 
     def numpy(self, copy: bool | None = None) -> NDArray[Any]:

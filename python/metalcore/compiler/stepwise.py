@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from metalcore import _core
@@ -20,10 +20,21 @@ from metalcore.compiler.nodes import Node
 from metalcore.compiler.simplify import is_in_turn
 from metalcore.compiler.target import SIMD_WIDTH, Target, settings
 from metalcore.compiler.values import Value
+from metalcore.graph import dtypes
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, NUMBER
-from metalcore.graph.primitives import CONVERT, Apply, Convert, Empty, Fold, Reduce, Update
+from metalcore.graph.primitives import (
+    CONVERT,
+    Apply,
+    Convert,
+    Empty,
+    Fold,
+    Gather,
+    Place,
+    Reduce,
+    Update,
+)
 from metalcore.runtime import Device, Kernel
 
 _READ, _WRITTEN = 8, 8
@@ -35,12 +46,12 @@ _BARRIER = (
 _MOST_CARRIED = 16
 """A new kernel also serves the kinds of the last one, if they are no more than this together."""
 
-Kind = tuple[Apply | Fold | None, int, DType, tuple[DType, ...]]
+Kind = tuple[Apply | Fold | type[Gather | Place] | None, int, DType, tuple[DType, ...]]
 """What a step does. `None` is a copy. The number has a bit for each input that is a number, and for
 a fold is its `team_of`. Then come the dtypes of the result and the inputs."""
 
 
-@lru_cache(1 << 12)
+@lru_cache(1 << 9)
 def team_of(device: Device, op: Reduce, layout: Layout) -> int:
     """The threads that share a fold's result, or 0 where one thread takes its terms in blocks."""
     if is_in_turn(layout.shape, op.axes):
@@ -57,27 +68,49 @@ def _recent(device: Device) -> deque[tuple[Kernel, dict[Kind, int]]]:
     return deque(maxlen=64)
 
 
+def _checks(kinds: Iterable[Kind]) -> bool:
+    return any(kind[0] is Place for kind in kinds)
+
+
 def kernel_for(
-    device: Device, given: Sequence[tuple[Apply | Reduce | None, int, DType, tuple[DType, ...]]]
-) -> tuple[Kernel, int, list[int]]:
-    """A kernel that takes steps of these kinds, its threads in a group, and each kind's number."""
+    device: Device, given: Sequence[tuple[object, int, DType, tuple[DType, ...]]]
+) -> tuple[Kernel, int, bool, list[int]]:
+    """A kernel that takes steps of these kinds, its threads in a group, whether it takes a status,
+    and each kind's number."""
     kinds: list[Kind] = [(op.fold if isinstance(op, Reduce) else op, *k) for op, *k in given]  # type: ignore[misc]
     recent, threads = _recent(device), _THREADS if _is_gpu(device) else 1
     for kernel, known in list(recent):
         numbers = [known.get(kind, -1) for kind in kinds]
         if -1 not in numbers:
-            return kernel, threads, numbers
+            return kernel, threads, _checks(known), numbers
     carried = {*kinds, *(recent[0][1] if recent else ())}
     served = sorted(carried if len(carried) <= _MOST_CARRIED else set(kinds), key=repr)
     known = {kind: number for number, kind in enumerate(served)}
     recent.appendleft((kernel := _compiled(device, served, threads), known))
-    return kernel, threads, [known[kind] for kind in kinds]
+    return kernel, threads, _checks(known), [known[kind] for kind in kinds]
 
 
 def _map(device: Device, op: Apply | None, dtype: DType, inputs: Sequence[Node]) -> list[str]:
     lowering = Lowering(Target.of(device), lambda node: node.op is None)
     value = lowering.element(Node(op or CONVERT, (), dtype, inputs), ())
     stored = scalars.to_memory(lowering, value, dtype)
+    return _at_each_point(device, _statements(stored, inputs, {}), f"v{stored.number}")
+
+
+def _gather(device: Device, picks: int) -> list[str]:
+    moves = (f" + long(x{n}[place{n}.at(at)]) * place{n}.strides.w" for n in range(1, picks + 1))
+    return _at_each_point(device, [], f"x0[place0.at(at){''.join(moves)}]")
+
+
+def _check(device: Device, given: DType) -> list[str]:
+    index = "x0[place0.at(at)]"
+    if given is dtypes.uint64:
+        index = f"metal::min({index}, ulong(1) << 62)"
+    limits = "walk.places[2].binding, walk.places[2].offset, walk.places[3].offset"
+    return _at_each_point(device, [], f"checked_place(long({index}), {limits}, status)")
+
+
+def _at_each_point(device: Device, statements: Sequence[str], result: str) -> list[str]:
     if _is_gpu(device):
         loops = [
             "for (uint i = own; i < extents.x * extents.y * extents.z; i += threads) {",
@@ -90,8 +123,7 @@ def _map(device: Device, op: Apply | None, dtype: DType, inputs: Sequence[Node])
             "for (uint i = 0; i < extents.x; ++i) {",
             "const uint4 at = uint4(i, start.y, start.z, 0);",
         ]
-    body = [*_statements(stored, inputs, {}), f"y[place.at(at)] = v{stored.number};"]
-    return [*loops, *body, "}" * (len(loops) // 2)]
+    return [*loops, *statements, f"y[place.at(at)] = {result};", "}" * (len(loops) // 2)]
 
 
 def _fold(device: Device, fold: Fold, dtype: DType, x: Node, sharing: int) -> list[str]:
@@ -162,6 +194,8 @@ def _case(device: Device, kind: Kind) -> list[str]:
             lines.append(f"{x} x{n} = ({x})(memory[place{n}.binding] + place{n}.offset);")
     if isinstance(op, str):
         return lines + _fold(device, op, dtype, inputs[0], detail)
+    if isinstance(op, type):
+        return lines + (_check(device, *given) if op is Place else _gather(device, len(given) - 1))
     return lines + _map(device, op, dtype, inputs)
 
 
@@ -171,6 +205,7 @@ def _compiled(device: Device, kinds: Sequence[Kind], threads: int) -> Kernel:
     parameters = [
         *(f"{'const ' * (n >= _WRITTEN)}device uchar* {name}" for n, name in enumerate(names)),
         "constant Walks& walks",
+        *["device metalcore::Status& status"] * _checks(kinds),
         "uint own [[thread_position_in_grid]]",
         "uint threads [[threads_per_grid]]",
     ]
@@ -191,4 +226,6 @@ def _compiled(device: Device, kinds: Sequence[Kind], threads: int) -> Kernel:
     return device.compile(with_headers("\n".join(lines)))["steps"]
 
 
-_core.know_steps(Layout, Empty, Convert, Apply, Update, Reduce, kernel_for, team_of, settings)
+_core.know_steps(
+    Layout, Empty, Convert, Apply, Update, Reduce, Gather, Place, kernel_for, team_of, settings
+)

@@ -124,7 +124,7 @@ class Buffer(_core.BufferBase):
         if copy is False:
             raise ValueError("numpy: expected shared storage with copy=False, got private storage")
         array = np.empty(shape, dtype)
-        self._read_into(bytes_of(array))
+        self._read_into(bytes_of(array), 0)
         array.flags.writeable = bool(copy)
         return array
 

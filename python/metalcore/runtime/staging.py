@@ -48,7 +48,7 @@ class Staging:
             buffer._wait(True)
         for array, buffer, written in self._staged:
             if written and copy_back:
-                buffer._read_into(bytes_of(np.asarray(array)))
+                buffer._read_into(bytes_of(np.asarray(array)), 0)
         for callback in self._callbacks:
             callback()
 
