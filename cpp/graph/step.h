@@ -12,7 +12,8 @@ constexpr std::size_t kMostOperands = 4, kMostSteps = 26;
 /// From `compiler/stepwise.py`.
 inline struct Stepping {
   nb::handle view, empty, convert, apply, update, reduce, gather, check;
-  nb::handle kernel_for, team_of, settings;
+  nb::handle iota, pad, concatenate, scatter, library, summing;
+  nb::handle kernel_for, team_of, run_library, pad_modes, settings;
   nb::handle region, axes;  ///< Names of attributes.
 } stepping;
 
@@ -39,7 +40,7 @@ inline bool is_a(const Node& node, nb::handle type) {
 }
 
 std::span<const Ref> operands_of(const Ref& node);
-/// A node's step, but for where its operands' memory starts. Nothing if it has too many axes.
+/// A node's step, but for where its operands' memory starts. Nothing if it can have none.
 std::optional<Walk> walk_of(const Ref& node);
 std::int64_t points_of(const Walk& walk);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "bindings/bindings.h"
+#include "graph/layout.h"
 #include "graph/step.h"
 #include "metalcore/kernel.h"
 
@@ -25,14 +26,23 @@ constexpr std::uint64_t kScratchBytes = 1 << 18;
 /// A step of more points than this for each thread of a threadgroup gets a launch of its own.
 constexpr std::int64_t kPointsOfAThread = 4;
 
+/// Whether a kernel written by hand gives a plan's bits. A plan may give it an epilogue, or let it
+/// read a view where that lies, and either may change the order of its sums.
+bool runs_as_planned(const Node& node) {
+  const bool strided = nb::cast<bool>(node.op.attr("strided"));
+  return !is_a(node, stepping.summing) && std::ranges::all_of(node.inputs, [&](const Ref& input) {
+    const bool moved = is_a(*input, stepping.view) && !input->op.is(input->layout);
+    return input->role != Role::number && !(strided && moved);
+  });
+}
+
 /// A map that is not small takes its points from `spare`. A fold would add in another order.
 bool has_step(const Ref& node, std::int64_t small, std::int64_t& spare) {
   if (node->role == Role::data || node->role == Role::number || is_a(*node, stepping.empty)) {
     return true;
   }
-  const auto kinds = {stepping.view,   stepping.apply,  stepping.convert, stepping.update,
-                      stepping.reduce, stepping.gather, stepping.check};
-  if (std::ranges::none_of(kinds, [&](nb::handle kind) { return is_a(*node, kind); })) return false;
+  if (is_a(*node, stepping.library))
+    return as_layout(node->layout).size < small && runs_as_planned(*node);
   const auto walk = walk_of(node);
   if (!walk || points_of(*walk) < small) return walk.has_value();
   return !is_a(*node, stepping.reduce) && (spare -= points_of(*walk)) >= 0;
@@ -100,7 +110,7 @@ class Stepper {
       launch();
     }
 
-    Node* const old = is_a(*node, stepping.update) ? node->inputs[0].get() : nullptr;
+    Node* const old = node->role == Role::write ? node->inputs[0].get() : nullptr;
     const bool in_place = old && old->users == 1 && !old->holder;
     std::optional<Buffer> memory;
     if (in_place) {
@@ -194,6 +204,20 @@ class Stepper {
   std::uint64_t scratch_ = next_serial(), launch_ = next_serial();
 };
 
+void run_library(Context& context, Ref node, Vector<Ref>& held) {
+  nb::list layouts, buffers;
+  for (const Ref& input : Vector<Ref>(node->inputs)) {
+    layouts.append(input->layout);
+    buffers.append(context.to_python(*input->data));
+  }
+  const Buffer memory = context.device.empty(node->nbytes);
+  buffers.append(context.to_python(memory));
+  if (node->nbytes) stepping.run_library(context.owner, nb::object(node->op), layouts, buffers);
+  if (node->role == Role::data) return;
+  if (node->holder) held.push_back(node);
+  node->become_data(memory);
+}
+
 /// All of a graph's structure but its shapes and offsets.
 std::uint64_t form_of(const Listing& listing) {
   std::uint64_t hash = 0;
@@ -243,15 +267,20 @@ bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
     node->seen = 0;
     node->slot = is_a(*node, stepping.check);
     for (const Ref& input : node->inputs) {
-      ++input->seen;
       node->slot |= input->slot;
+      // A kernel written by hand reads whole buffers.
+      if (is_a(*node, stepping.library)) {
+        input->mark = stored;
+        continue;
+      }
+      ++input->seen;
       if (!is_a(*input, stepping.view)) continue;
       const bool overlaps =
-          is_a(*node, stepping.update) && input->inputs[0].get() == node->inputs[0].get();
+          node->role == Role::write && input->inputs[0].get() == node->inputs[0].get();
       if (overlaps || is_a(*node, stepping.view)) input->mark = stored;
     }
     // What a write may take over is no part of the scratch buffer.
-    if (is_a(*node, stepping.update)) node->inputs[0]->mark = stored, --node->inputs[0]->seen;
+    if (node->role == Role::write) node->inputs[0]->mark = stored, --node->inputs[0]->seen;
   }
   struct Step {
     Ref node;
@@ -272,7 +301,7 @@ bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
   nb::list described;
   for (Step& step : steps) {
     if (context.runs != turn) return false;
-    if (is_a(*step.node, stepping.empty)) continue;
+    if (is_a(*step.node, stepping.empty) || is_a(*step.node, stepping.library)) continue;
     const StepKind kind(context, step.node);
     step.kind = std::ranges::find(kinds, kind) - kinds.begin();
     if (step.kind == kinds.size()) kinds.push_back(kind), described.append(kind.to_python());
@@ -285,13 +314,17 @@ bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
   for (auto next = steps.begin(); next != steps.end();) {
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (context.runs != turn) return false;
+    if (is_a(*next->node, stepping.library)) {
+      run_library(context, std::move(next++->node), held);
+      continue;
+    }
     const bindings::SignalsHeld whole_launch;
     try {
       do {
         const Ref node = std::move(next->node);
         stepper.compute(node, numbers.empty() ? 0 : numbers[next->kind], next->kept, next->doubted);
         if (node->holder) held.push_back(node);
-      } while (++next != steps.end() && !stepper.is_idle());
+      } while (++next != steps.end() && !stepper.is_idle() && !is_a(*next->node, stepping.library));
     } catch (...) {
       stepper.launch();
       throw;
@@ -302,11 +335,30 @@ bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
 }
 
 void bind_steps(nb::module_& module) {
-  module.def("know_steps", [](const nb::args& given) {
-    auto take = [&, place = 0]() mutable { return nb::object(given[place++]).release(); };
+  module.def("know_steps", [](const nb::kwargs& given) {
+    const auto take = [&](const char* name) { return nb::object(given[name]).release(); };
     const auto name = [](const char* text) { return PyUnicode_InternFromString(text); };
-    stepping = {take(), take(), take(), take(), take(),         take(),      take(),
-                take(), take(), take(), take(), name("region"), name("axes")};
+    stepping = {take("Layout"),
+                take("Empty"),
+                take("Convert"),
+                take("Apply"),
+                take("Update"),
+                take("Reduce"),
+                take("Gather"),
+                take("Place"),
+                take("Iota"),
+                take("Pad"),
+                take("Concatenate"),
+                take("Scatter"),
+                take("LibraryPrimitive"),
+                take("Summing"),
+                take("kernel_for"),
+                take("team_of"),
+                take("run_library"),
+                take("pad_modes"),
+                take("settings"),
+                name("region"),
+                name("axes")};
   });
 }
 

@@ -130,16 +130,63 @@ def test_a_loop_over_ragged_rows_is_hardly_planned(device, plans):
     assert sum(map(len, plans)) < 100
 
 
-@pytest.mark.parametrize(
-    "key", ["i", ":, i", "..., i[::-1]", "i, j", "i, :, j", "i[:, None], j", "::-2, i, j"]
-)
-def test_gathers_run_a_node_at_a_time(device, monkeypatch, plans, key):
+STEPPED = {
+    "gathers": [
+        "x[i]",
+        "x[:, i]",
+        "x[..., i[::-1]]",
+        "x[i, j]",
+        "x[i, :, j]",
+        "x[i[:, None], j]",
+        "x[::-2, i, j]",
+    ],
+    "scatters": [
+        "put(x, i, 7)",
+        "put(x, (..., j), x[..., 1:4] * 1.5)",
+        "put(x[0], [0, 3], x[0, [3, 0]])",
+    ],
+    "rolls and joins": [
+        "xp.roll(x, (2, -9), (0, 2))",
+        "xp.roll(x[:, :1], 3, 1)",
+        "xp.concatenate([x[:, ::-2], x[:, :1], x.astype('f4')], 1)",
+        "xp.stack([i, j], 1)",
+        "xp.arange(3, 40, 2, device=x.device)",
+    ],
+    "pads": [
+        f"xp.pad(x[:{n}, 0], ((8, 1), (0, 17)), {mode!r})"
+        for mode in ["constant", "edge", "wrap", "reflect", "symmetric"]
+        for n in (1, 3)
+    ],
+    "kernels written by hand": [
+        "xp.sort(x[::-1, 2] % 13) + 1",
+        "add_at(xp, x[0, 0], j, i.astype('i2'))",
+    ],
+}
+
+
+def put(x, key, value):
+    x = x.copy()
+    x[key] = value
+    return x
+
+
+def add_at(xp, x, places, values):
+    xp.add.at(x := x.copy(), places, values)
+    return x
+
+
+@pytest.mark.parametrize("family", STEPPED)
+def test_other_primitives_run_a_node_at_a_time(device, monkeypatch, plans, family):
     monkeypatch.setattr(compiler.settings, "stepwise", True)
-    x = np.arange(210, dtype="i2").reshape(7, 6, 5).T
+    x = np.arange(210, dtype="i2").reshape(7, 6, 5)
     hosts = {"x": x, "i": np.array([3, -1, 0]), "j": np.uint8([4, 4, 1])}
     arrays = {name: mc.asarray(host, device=device) for name, host in hosts.items()}
-    arrays["x"] = mc.asarray(x.T, device=device).T
-    same(eval(f"x[{key}]", arrays), eval(f"x[{key}]", hosts))
+    for names, xp in (hosts, np), (arrays, mc):
+        names |= {"x": names["x"].T, "xp": xp, "put": put, "add_at": add_at}
+    results = [eval(text, arrays) for text in STEPPED[family]]
+    mc.eval(*results)
+    for text, got in zip(STEPPED[family], results, strict=True):
+        same(got, eval(text, hosts))
     assert not plans
 
 

@@ -17,9 +17,13 @@ struct Place {
   }
 };
 
-/// Points run along the first three axes. A fold's terms run along the first and the last. In a
-/// gather, the last stride of an index is that of the axis that it picks along. A check of indices
-/// keeps its axis and extent in the third place, and what a bad one becomes in the fourth.
+/// Points run along the first three axes. A fold's terms run along the first and the last. Other
+/// steps keep what they need in the fields that this leaves free:
+///
+///   gather       an index's last stride is that of the axis that it picks along
+///   check        the third place has the axis and its extent, the fourth what a bad index becomes
+///   concatenate  the result's last stride is the axis, and a part's is where it ends
+///   pad          the fourth place has the moves for strides, and the input's extents for an offset
 struct Walk {
   Place places[4];  ///< The result's comes first.
   uint4 extents;
@@ -45,6 +49,25 @@ inline uint4 line_of(uint4 extents, uint number) {
 inline uint4 term_of(uint4 extents, uint number, uint4 line) {
   const uint outer = extents.w == 1 ? 0 : number / extents.x;
   return uint4(number - outer * extents.x, line.y, line.z, outer);
+}
+
+/// The modes are numbered as in `PadMode`: constant, edge, wrap, reflect and symmetric.
+template <int Mode>
+inline int beyond(int index, int extent) {
+  if (Mode == 0) return index < extent ? index : -1;
+  if (Mode == 1 || extent == 1) return metal::clamp(index, 0, extent - 1);
+  const int gap = Mode == 4, period = Mode == 2 ? extent : 2 * (extent - 1 + gap);
+  const int within = (index % period + period) % period;
+  return within < extent ? within : period - gap - within;
+}
+
+/// Where a padded point comes from. A negative coordinate stands for the constant.
+template <int Mode>
+inline int4 unpadded(Place padding, uint4 point) {
+  const short4 extents = as_type<short4>(padding.offset);
+  const int4 moved = int4(point) - padding.strides;
+  return int4(beyond<Mode>(moved.x, extents.x), beyond<Mode>(moved.y, extents.y),
+              beyond<Mode>(moved.z, extents.z), 0);
 }
 
 }  // namespace array

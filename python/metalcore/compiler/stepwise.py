@@ -9,6 +9,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import get_args
 
 from metalcore import _core
 from metalcore.compiler import scalars
@@ -20,23 +21,28 @@ from metalcore.compiler.nodes import Node
 from metalcore.compiler.simplify import is_in_turn
 from metalcore.compiler.target import SIMD_WIDTH, Target, settings
 from metalcore.compiler.values import Value
-from metalcore.graph import dtypes
+from metalcore.graph import dtypes, primitives
 from metalcore.graph.dtypes import DType
 from metalcore.graph.layout import Layout
 from metalcore.graph.listing import DATA, NUMBER
 from metalcore.graph.primitives import (
     CONVERT,
     Apply,
-    Convert,
-    Empty,
+    Concatenate,
     Fold,
     Gather,
+    Iota,
+    LibraryPrimitive,
+    Pad,
+    PadMode,
     Place,
+    Primitive,
     Reduce,
-    Update,
+    Scatter,
 )
-from metalcore.runtime import Device, Kernel
+from metalcore.runtime import Buffer, Device, Kernel
 
+_MOST_OPERANDS = 4
 _READ, _WRITTEN = 8, 8
 """The buffers of a launch, as in `stepwise.cpp`."""
 _THREADS = 256
@@ -46,9 +52,9 @@ _BARRIER = (
 _MOST_CARRIED = 16
 """A new kernel also serves the kinds of the last one, if they are no more than this together."""
 
-Kind = tuple[Apply | Fold | type[Gather | Place] | None, int, DType, tuple[DType, ...]]
-"""What a step does. `None` is a copy. The number has a bit for each input that is a number, and for
-a fold is its `team_of`. Then come the dtypes of the result and the inputs."""
+Kind = tuple[Apply | Fold | type[Primitive] | None, int, DType, tuple[DType, ...]]
+"""What a step does. `None` is a copy. The number has a bit for each input that is a number, and above
+those a pad's mode; for a fold it is its `team_of`. Then come the dtypes of the result and the inputs."""
 
 
 @lru_cache(1 << 9)
@@ -90,27 +96,62 @@ def kernel_for(
     return kernel, threads, _checks(known), [known[kind] for kind in kinds]
 
 
-def _map(device: Device, op: Apply | None, dtype: DType, inputs: Sequence[Node]) -> list[str]:
+def run_library(
+    device: Device, op: LibraryPrimitive, layouts: Sequence[Layout], buffers: Sequence[Buffer]
+) -> None:
+    op.launcher(device, layouts)(buffers, bytearray())
+
+
+def _store(device: Device, result: Node, inputs: Sequence[Node], to: str = "to") -> list[str]:
     lowering = Lowering(Target.of(device), lambda node: node.op is None)
-    value = lowering.element(Node(op or CONVERT, (), dtype, inputs), ())
-    stored = scalars.to_memory(lowering, value, dtype)
-    return _at_each_point(device, _statements(stored, inputs, {}), f"v{stored.number}")
+    stored = scalars.to_memory(lowering, lowering.element(result, ()), result.dtype)
+    return [*_statements(stored, inputs, {}), f"y[{to}] = v{stored.number};"]
 
 
-def _gather(device: Device, picks: int) -> list[str]:
-    moves = (f" + long(x{n}[place{n}.at(at)]) * place{n}.strides.w" for n in range(1, picks + 1))
-    return _at_each_point(device, [], f"x0[place0.at(at){''.join(moves)}]")
+def _point(device: Device, kind: Kind, inputs: Sequence[Node]) -> list[str]:
+    """What any step but a fold does for the point `at`, whose result goes `to`."""
+    op, detail, dtype, _ = kind
+
+    def copy(number: int, to: str = "to") -> list[str]:
+        return _store(device, Node(CONVERT, (), dtype, [inputs[number]]), inputs, to)
+
+    if isinstance(op, Apply):
+        return _store(device, Node(op, (), dtype, inputs), inputs)
+    if op is Iota:
+        return ["y[to] = to;"]
+    if op is Place:
+        index = "x0[place0.at(at)]"
+        if inputs[0].dtype is dtypes.uint64:
+            index = f"metal::min({index}, ulong(1) << 62)"
+        limits = "walk.places[2].binding, walk.places[2].offset, walk.places[3].offset"
+        return [f"y[to] = checked_place(long({index}), {limits}, status);"]
+    if op is Gather:
+        picks = range(1, len(inputs))
+        moves = (f" + long(x{n}[place{n}.at(at)]) * place{n}.strides.w" for n in picks)
+        return [f"y[to] = x0[place0.at(at){''.join(moves)}];"]
+    if op is Scatter:
+        return [
+            "const long move = x1[place1.at(at)];",
+            "if (move < 0) continue;",
+            *copy(0, "to + move"),
+        ]
+    if op is Pad:
+        lines = [f"const int4 from = unpadded<{detail >> _MOST_OPERANDS}>(walk.places[3], at);"]
+        if len(inputs) > 1:
+            lines += ["if (metal::any(from < 0)) {", *copy(1), "continue;", "}"]
+        return [*lines, "{", "const uint4 at = uint4(from);", *copy(0), "}"]
+    lines = []
+    for n in range(len(inputs) - 1 if op is Concatenate else 0):
+        lines += [
+            f"if (int(at[place.strides.w]) < place{n}.strides.w) {{",
+            *copy(n),
+            "continue;",
+            "}",
+        ]
+    return lines + copy(-1)
 
 
-def _check(device: Device, given: DType) -> list[str]:
-    index = "x0[place0.at(at)]"
-    if given is dtypes.uint64:
-        index = f"metal::min({index}, ulong(1) << 62)"
-    limits = "walk.places[2].binding, walk.places[2].offset, walk.places[3].offset"
-    return _at_each_point(device, [], f"checked_place(long({index}), {limits}, status)")
-
-
-def _at_each_point(device: Device, statements: Sequence[str], result: str) -> list[str]:
+def _at_each_point(device: Device, statements: Sequence[str]) -> list[str]:
     if _is_gpu(device):
         loops = [
             "for (uint i = own; i < extents.x * extents.y * extents.z; i += threads) {",
@@ -123,7 +164,7 @@ def _at_each_point(device: Device, statements: Sequence[str], result: str) -> li
             "for (uint i = 0; i < extents.x; ++i) {",
             "const uint4 at = uint4(i, start.y, start.z, 0);",
         ]
-    return [*loops, *statements, f"y[place.at(at)] = {result};", "}" * (len(loops) // 2)]
+    return [*loops, "const long to = place.at(at);", *statements, "}" * (len(loops) // 2)]
 
 
 def _fold(device: Device, fold: Fold, dtype: DType, x: Node, sharing: int) -> list[str]:
@@ -194,9 +235,7 @@ def _case(device: Device, kind: Kind) -> list[str]:
             lines.append(f"{x} x{n} = ({x})(memory[place{n}.binding] + place{n}.offset);")
     if isinstance(op, str):
         return lines + _fold(device, op, dtype, inputs[0], detail)
-    if isinstance(op, type):
-        return lines + (_check(device, *given) if op is Place else _gather(device, len(given) - 1))
-    return lines + _map(device, op, dtype, inputs)
+    return lines + _at_each_point(device, _point(device, kind, inputs))
 
 
 def _compiled(device: Device, kinds: Sequence[Kind], threads: int) -> Kernel:
@@ -227,5 +266,10 @@ def _compiled(device: Device, kinds: Sequence[Kind], threads: int) -> Kernel:
 
 
 _core.know_steps(
-    Layout, Empty, Convert, Apply, Update, Reduce, Gather, Place, kernel_for, team_of, settings
+    **vars(primitives),
+    kernel_for=kernel_for,
+    team_of=team_of,
+    run_library=run_library,
+    pad_modes=get_args(PadMode),
+    settings=settings,
 )
