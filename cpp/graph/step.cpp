@@ -32,9 +32,9 @@ class Walker {
       : node_(*node),
         operands_(operands_of(node)),
         folds_(is_a(node_, stepping.reduce)),
-        frame_(node_.role == Role::write ? nb::getattr(node_.op, stepping.region)
-               : folds_                  ? node_.inputs[0]->layout
-                                         : node_.layout),
+        frame_(is_patch(node_) ? nb::getattr(node_.op, stepping.region)
+               : folds_        ? node_.inputs[0]->layout
+                               : node_.layout),
         shape_(as_layout(frame_).shape()) {}
 
   std::optional<Walk> walk() {
@@ -171,7 +171,7 @@ class Walker {
 
 std::span<const Ref> operands_of(const Ref& node) {
   if (is_a(*node, stepping.view)) return {&node, 1};
-  return std::span(node->inputs).subspan(node->role == Role::write);
+  return std::span(node->inputs).subspan(is_patch(*node));
 }
 
 std::optional<Walk> walk_of(const Ref& node) {

@@ -39,6 +39,11 @@ inline bool is_a(const Node& node, nb::handle type) {
          PyObject_TypeCheck(node.op.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 
+/// Whether its value is its first input's, with a region replaced.
+inline bool is_patch(const Node& node) {
+  return is_a(node, stepping.update) || is_a(node, stepping.scatter);
+}
+
 std::span<const Ref> operands_of(const Ref& node);
 /// A node's step, but for where its operands' memory starts. Nothing if it can have none.
 std::optional<Walk> walk_of(const Ref& node);

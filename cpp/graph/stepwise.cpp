@@ -18,7 +18,8 @@ constexpr std::uint32_t kRunsWorthAPlan = 48;
 /// A loop whose shapes keep changing shows as long graphs, as one form planned again and again, or
 /// as fairly long graphs of which every one is new.
 constexpr std::size_t kLongGraph = 128, kFairlyLongGraph = 32;
-constexpr std::uint32_t kPlansOfOneForm = 8, kRunsToForgetAForm = 64, kRunsBetweenNewGraphs = 3;
+constexpr std::uint32_t kPlansOfOneForm = 8, kRunsToForgetAForm = 64, kRunsBetweenNewGraphs = 3,
+                        kNewGraphsOfALoop = 3;
 constexpr std::size_t kMostKnownKinds = 64;
 /// What one launch takes. Its first buffer is for the values that nothing reads after the graph.
 constexpr std::size_t kWritten = 8, kBindings = 16;
@@ -110,7 +111,7 @@ class Stepper {
       launch();
     }
 
-    Node* const old = node->role == Role::write ? node->inputs[0].get() : nullptr;
+    Node* const old = is_patch(*node) ? node->inputs[0].get() : nullptr;
     const bool in_place = old && old->users == 1 && !old->holder;
     std::optional<Buffer> memory;
     if (in_place) {
@@ -243,18 +244,23 @@ Sighting& sight(Context& context, std::uint64_t hash, std::uint64_t within) {
 bool prefers_steps(Context& context, const Listing& listing) {
   if (this_thread.jit_depth || this_thread.recording) return false;
   if (std::ranges::any_of(listing.facts, [](unsigned fact) { return fact & kLent; })) return false;
-  const auto forced = stepping.settings.attr("stepwise");
-  if (!nb::cast<bool>(forced)) {
-    const bool all_new = listing.nodes.size() >= kFairlyLongGraph &&
-                         sight(context, 1, kRunsBetweenNewGraphs).count > kPlansOfOneForm;
+  const std::size_t count = listing.nodes.size();
+  std::uint32_t new_in_a_row = 0, runs = 1;
+  if (!nb::cast<bool>(stepping.settings.attr("stepwise"))) {
+    if (count >= kFairlyLongGraph) new_in_a_row = sight(context, 1, kRunsBetweenNewGraphs).count;
     const bool churns =
-        all_new || listing.nodes.size() >= kLongGraph ||
+        new_in_a_row > kPlansOfOneForm || count >= kLongGraph ||
         sight(context, form_of(listing), kRunsToForgetAForm).count > kPlansOfOneForm;
-    if (!churns || sight(context, listing.key.hash, -1).count > kRunsWorthAPlan) return false;
+    if (!churns || (runs = sight(context, listing.key.hash, -1).count) > kRunsWorthAPlan)
+      return false;
   }
   const auto small = nb::cast<std::int64_t>(stepping.settings.attr("small"));
-  const auto count = std::ssize(listing.nodes);
-  std::int64_t spare = listing.nodes.size() >= kLongGraph ? count * small / 8 : 0;
+  // Larger maps may lose, over all the runs without a plan, about the time that it would take. A
+  // loop that repeats shows a few new graphs too, until it is cut in one place.
+  if (new_in_a_row <= kNewGraphsOfALoop) runs = kRunsWorthAPlan;
+  std::int64_t spare = count >= kLongGraph || new_in_a_row > kPlansOfOneForm
+                           ? count * small * kRunsWorthAPlan / (8 * runs)
+                           : 0;
   return std::ranges::all_of(listing.nodes,
                              [&](const Ref& node) { return has_step(node, small, spare); });
 }
@@ -275,12 +281,11 @@ bool run_steps(Context& context, Vector<Ref> nodes, Vector<Ref>& held) {
       }
       ++input->seen;
       if (!is_a(*input, stepping.view)) continue;
-      const bool overlaps =
-          node->role == Role::write && input->inputs[0].get() == node->inputs[0].get();
+      const bool overlaps = is_patch(*node) && input->inputs[0].get() == node->inputs[0].get();
       if (overlaps || is_a(*node, stepping.view)) input->mark = stored;
     }
     // What a write may take over is no part of the scratch buffer.
-    if (node->role == Role::write) node->inputs[0]->mark = stored, --node->inputs[0]->seen;
+    if (is_patch(*node)) node->inputs[0]->mark = stored, --node->inputs[0]->seen;
   }
   struct Step {
     Ref node;
