@@ -21,6 +21,8 @@ from metalcore.graph.listing import NUMBER
 from metalcore.graph.primitives import Concatenate, Pad, Scatter, Update
 
 MOST_UNROLLED = 32
+_FEWEST_TEAMS = 64
+"""Rows are not joined to leave a GPU fewer teams than this."""
 
 
 class Store(NamedTuple):
@@ -367,7 +369,10 @@ def _worth_unrolling(body: Body, variables: Coordinates, shape: Shape) -> list[f
         innermost = body.axes[0].variable.varies == bit and body.axes[0].extent == extent
         on_cpu = innermost and not body.target.gpu
         fills = on_cpu and extent == 8 and body.loop and body.loop.across
-        if selects or (((extent <= 16 and shares) or (extent <= 9 and on_cpu)) and not fills):
+        by_teams = body.target.gpu and body.loop and not body.loop.across and not body.loop.chunk
+        starves = by_teams and body.rows < _FEWEST_TEAMS * copies * extent
+        pays = (extent <= 16 and shares) or (extent <= 9 and on_cpu)
+        if selects or (pays and not fills and not starves):
             chosen.append(axis)
             copies *= extent
     return [frozenset(chosen[:count]) for count in range(1, len(chosen) + 1)]

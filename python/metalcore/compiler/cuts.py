@@ -13,6 +13,7 @@ from metalcore.graph import dtypes
 from metalcore.graph.boxes import box_of
 from metalcore.graph.layout import Layout, dense
 from metalcore.graph.listing import AGAIN, DATA, KEPT, NUMBER, WANTED
+from metalcore.graph.operations import COSTLY
 from metalcore.graph.primitives import (
     Apply,
     Concatenate,
@@ -35,7 +36,6 @@ MOST_NODES = 192
 _SPREAD = 8
 """How many times larger than its data a value must be for storing it to be a waste."""
 _MOST_WORK = 320
-_COSTLY = 32
 _INLINED = Layout, Apply, Convert, Reduce, Pad, Concatenate
 
 
@@ -126,14 +126,14 @@ def _kept(nodes: list[Node], spread: dict[Node, float]) -> Reasons:
             continue
         if node.facts & AGAIN or any(each in waited for each in node.inputs):
             waited.add(node)
-        slow = isinstance(node.op, Gather | Reduce) or getattr(node.op, "cost", 0) >= _COSTLY
+        slow = isinstance(node.op, Gather | Reduce) or getattr(node.op, "cost", 0) >= COSTLY
         own = sum(reads[each] for each in set(node.inputs))
         if isinstance(node.op, Layout):
             own *= min(1, node.nbytes / max(node.inputs[0].nbytes, 1))
         reads[node] = math.inf if slow or math.isnan(own) else own
         if node.facts & KEPT:
             if node in spread:
-                worth = node in waited and (spread[node] >= _COSTLY or node.size < settings.small)
+                worth = node in waited and (spread[node] >= COSTLY or node.size < settings.small)
             else:
                 worth = node in waited or reads[node] > 2 * node.nbytes or bool(node.replaces)
             if worth:
