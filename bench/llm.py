@@ -57,6 +57,12 @@ class OneSequence:
         assert np.isfinite(expected).all()
         assert_allclose(self.decode().read(), expected, atol=0.05 * np.abs(expected).max())
 
+    def prefill_rate(self) -> float:
+        """Of 512 tokens. A block's program becomes hot, and is tuned, within the first prompts."""
+        work, wait = partial(self.prefill, 512), self.engine.device.synchronize
+        seconds(work, wait, repeats=6)
+        return 512 / seconds(work, wait, repeats=3)
+
     def step_seconds(self, start: int) -> float:
         """Each step is queued while the last one runs, as when text is generated."""
         self.prefill(start)
@@ -102,8 +108,10 @@ def dense_model(device: mc.Device, copy: float) -> Iterator[Result]:
     sequence = OneSequence(seven_billion(), device, 4096)
     engine, network = sequence.engine, sequence.engine.network
     sequence.check()
-    prefill = seconds(partial(sequence.prefill, 512), device.synchronize, repeats=3)
-    yield Result("7B Q4_0 prefill, 512 tokens", 512 / prefill, "tokens/s")
+    yield Result("7B Q4_0 prefill, 512 tokens", sequence.prefill_rate(), "tokens/s")
+    device.trim()  # Of the copies on which kernels were tuned.
+    sequence.prefill(512)
+    device.synchronize()
     memory = device.memory()
     extra = memory.active + memory.cached - before - network.weight_bytes - engine.cache_bytes
     yield Result("7B device memory over weights and cache", extra / 1e6, "MB", at_most=200)
@@ -130,8 +138,7 @@ def mixture(device: mc.Device, copy: float, name: str) -> Iterator[Result]:
     limit = copy * 1e9 / seeded_models.active_bytes(checkpoint)
     rate = 1 / sequence.step_seconds(16)
     yield Result(f"{name} decode", rate, "tokens/s", "bandwidth limit", limit, at_least=0.5)
-    prefill = seconds(partial(sequence.prefill, 512), device.synchronize, repeats=3)
-    yield Result(f"{name} prefill, 512 tokens", 512 / prefill, "tokens/s")
+    yield Result(f"{name} prefill, 512 tokens", sequence.prefill_rate(), "tokens/s")
 
 
 def beside_llama_cpp(device: mc.Device, name: str, format: str, turns: int = 3) -> Iterator[Result]:

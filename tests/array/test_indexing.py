@@ -171,7 +171,7 @@ def test_a_mask_is_counted_once_until_it_changes(device):
     host = np.arange(24.0).reshape(2, 4, 3)[::-1]
     x = mc.asarray(host[::-1], device=device)[::-1]
     for xp, a in (np, host), (mc, x):
-        mask = xp.asarray([False, True])
+        mask = xp.asarray([False, True], device=a.device)
         with device.profile() as profile:
             a[mask] = a[mask] * 2 + a[mask]
         mask[0] = True

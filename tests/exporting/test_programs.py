@@ -62,6 +62,7 @@ def test_the_weights_are_plain_safetensors(tmp_path):
         assert_array_equal(file.get_tensor("weights/weight"), WEIGHT)
 
 
+@pytest.mark.unposed
 def test_state_lasts_from_run_to_run_and_export_changes_none(tmp_path):
     seen = mc.asarray(np.arange(8, dtype=np.float32), device="cpu")
 
@@ -89,6 +90,7 @@ def test_state_lasts_from_run_to_run_and_export_changes_none(tmp_path):
     assert_array_equal(total.read(), x)
 
 
+@pytest.mark.unposed
 def test_two_pieces_of_state_can_change_places(tmp_path):
     def swap(a, b):
         a[...], b[...] = b.copy(), a.copy()
@@ -100,6 +102,7 @@ def test_two_pieces_of_state_can_change_places(tmp_path):
     assert_array_equal([program.state[name].read() for name in "ab"], [b, a])
 
 
+@pytest.mark.unposed
 def test_arguments_and_results_keep_their_structure(tmp_path):
     pair = namedtuple("pair", "low high")
 
@@ -119,6 +122,7 @@ def test_arguments_and_results_keep_their_structure(tmp_path):
         program(pair(a, b), {"a": c, "b": d}, 3)
 
 
+@pytest.mark.unposed
 def test_results_can_be_fed_back_and_stay_apart(tmp_path):
     program = exported(tmp_path, lambda a, b: a + b, *rows(2))
     series = [mc.ones(8, dtype=mc.float32, device="cpu")] * 2
@@ -127,6 +131,7 @@ def test_results_can_be_fed_back_and_stay_apart(tmp_path):
     assert [x.read()[0] for x in series] == [1, 1, 2, 3, 5, 8, 13, 21, 34, 55]
 
 
+@pytest.mark.unposed
 def test_a_run_can_be_recorded(tmp_path):
     program = exported(tmp_path, lambda a, b: a + b, *rows(2))
     x = mc.ones(8, dtype=mc.float32, device="cpu")
@@ -138,6 +143,7 @@ def test_a_run_can_be_recorded(tmp_path):
         assert_array_equal(y.read(), np.full(8, 3 * value))
 
 
+@pytest.mark.unposed
 def test_an_index_out_of_range_spoils_only_its_own_run(tmp_path):
     table = mc.asarray(rows(4), device="cpu")
     weight = mc.asarray(WEIGHT, device="cpu")
@@ -165,6 +171,7 @@ def test_a_users_kernel_goes_into_the_file_with_its_includes(tmp_path):
     assert_allclose(mc.load_program(tmp_path / "f.mcx", "cpu")(x).read(), 3 * x.read() + 10.5)
 
 
+@pytest.mark.unposed
 def test_built_code_needs_no_compiler(tmp_path, run_python):
     for name, built in (("plain", False), ("built", True)):
         mc.export(lambda a, b: a + b, tmp_path / name, *rows(2), target="cpu", built=built)
@@ -182,6 +189,7 @@ def test_built_code_needs_no_compiler(tmp_path, run_python):
     assert result.stdout == "16.0\n" and "no such program" in result.stderr
 
 
+@pytest.mark.unposed
 def test_exporting_again_leaves_a_loaded_program_as_it_was(tmp_path):
     program = exported(tmp_path, Layer(), rows(5), dynamic={"x": {0: BATCH}})
     exported(tmp_path, lambda x: x, rows(1))

@@ -160,6 +160,7 @@ def test_state_that_another_argument_shares_is_refused(tmp_path):
         exported(tmp_path, doubles, x, x[0])
 
 
+@pytest.mark.unposed
 def test_wrong_inputs_are_refused(tmp_path):
     sizes = {0: mc.Dynamic("rows", [2, 4])}
     program = exported(tmp_path, lambda x, y: (x, y), X, X, dynamic={"x": sizes, "y": sizes})

@@ -371,9 +371,9 @@ def test_what_export_refuses_in_a_model_is_explained(tmp_path):
     with pytest.raises(TypeError, match=r"got PyTorch's Dropout.*convert"):
         mc.export(nn.Dropout(), tmp_path / "f.mcx", x)
     with pytest.raises(ValueError, match=r"call eval\(\)"):
-        mc.export(convert(nn.Dropout(), x, device="cpu"), tmp_path / "f.mcx", x)
+        mc.export(convert(nn.Dropout(), x, device=mc.device()), tmp_path / "f.mcx", x)
     with pytest.raises(ValueError, match=r"In aten\.nonzero"):
-        mc.export(convert(torch.nonzero, x, device="cpu"), tmp_path / "f.mcx", x)
+        mc.export(convert(torch.nonzero, x, device=mc.device()), tmp_path / "f.mcx", x)
 
 
 @slow

@@ -99,7 +99,7 @@ REVEALING = "".join(f"{{{{ {v} is defined }}}} {{{{ {v} }}}}\n" for v in VARIABL
     "{% for m in messages %}{{ m | tojson(sort_keys=True) }}{% endfor %}"
 )
 MESSAGES = [
-    {"role": "user", "content": "Héllo", "name": None},
+    {"role": "user", "content": "Héllo"},
     {"role": "assistant", "content": "Hi", "reasoning": "So"},
 ]
 

@@ -29,8 +29,8 @@ _TALLIED = {
     dtypes.float64: (3, 52),
 }
 """The words of a total, and the bits of a value's fraction."""
-_TALLY_TEAM, _RUN_BYTES, _MOST_BANDS = 256, 1 << 14, 255  # As in tally.metal.
-_TEAMS_OF_A_UNIT = 8
+_TALLY_TEAM, _RUN_BYTES = 256, 1 << 14  # As in tally.metal.
+_TEAMS_OF_A_UNIT, _MOST_BANDS = 16, 128
 _WORTH_SORTING, _TERMS_OF_A_TOTAL = 1 << 20, 32
 """Fewer terms than these, in all or for each total, go straight to the device's memory."""
 _BLOCK_BITS = 6  # kBits in scatter.metal.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -165,9 +164,10 @@ def cases(device: Device) -> Iterator[Case]:
 
 def mlx_for(device: Device) -> Any:
     """`mlx.core`, set to the same hardware; `None` if it is not installed or cannot use that."""
-    if importlib.util.find_spec("mlx") is None:
+    try:
+        mx = importlib.import_module("mlx.core")
+    except ModuleNotFoundError:
         return None
-    mx = importlib.import_module("mlx.core")
     place = mx.cpu if device.driver == "cpu" else mx.gpu
     if not mx.is_available(place):
         return None

@@ -209,6 +209,7 @@ def test_shapes_that_cuda_refuses_are_launched_flat(mocked):
     ]
 
 
+@pytest.mark.unposed
 def test_threadgroup_memory_and_registers_never_fail_a_launch(mocked):
     trace = mocked(f"""
         path = pathlib.Path({str(HERE.parent / "conformance.metal")!r})
