@@ -14,6 +14,7 @@ constexpr int kFineShift = 20;     // 1 MiB
 constexpr int kCoarseBuckets = kFineShift - kSmallestShift;
 constexpr int kStepsShift = 3;
 constexpr int kSteps = 1 << kStepsShift;
+constexpr int kMostWaits = 64;
 
 /// The first bucket whose blocks hold `bytes`.
 int bucket_for(std::uint64_t bytes) {
@@ -95,9 +96,14 @@ Block* Allocator::acquire(std::uint64_t bytes, Storage storage, bool pooled,
   int bucket = pooled ? bucket_for(bytes) : Block::kUnpooled;
   if (pooled && bucket_size(bucket) > largest) bucket = Block::kUnpooled;
   if (Block* block = allocate(bytes, storage, bucket, texture)) return block;
-  queue_.wait(queue_.newest());
-  trim();
-  if (Block* block = allocate(bytes, storage, bucket, texture)) return block;
+  // While one thread waits, others may queue more work on memory that they then drop.
+  for (int waits = 0; waits < kMostWaits; ++waits) {
+    queue_.wait(queue_.newest());
+    trim();
+    if (Block* block = allocate(bytes, storage, bucket, texture)) return block;
+    const std::lock_guard lock(mutex_);
+    if (pending_.empty()) break;
+  }
   if (bucket != Block::kUnpooled && bucket_size(bucket) != bytes) {
     if (Block* block = allocate(bytes, storage, Block::kUnpooled, texture)) return block;
   }

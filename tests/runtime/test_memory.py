@@ -1,4 +1,5 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -44,6 +45,18 @@ def test_the_cache_stays_under_its_limit_as_sizes_grow(device):
     for step in range(1, 10_001):
         device.buffer(step * 4096)
         assert device.memory().cached <= 64 * MIB
+
+
+def test_other_threads_dropped_memory_does_not_count_against_the_limit(device, baseline):
+    def work(value):
+        for _ in range(150):
+            last = device.empty(2 * MIB)
+            last.fill(value)
+        return set(last.read().tolist())
+
+    device.set_memory_limit(baseline + 18 * MIB)  # Each thread holds two at most.
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, range(4))) == [{0}, {1}, {2}, {3}]
 
 
 def test_the_memory_limit_refuses_and_the_device_goes_on(device, baseline):
