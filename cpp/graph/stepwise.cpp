@@ -219,14 +219,15 @@ void run_library(Context& context, Ref node, Vector<Ref>& held) {
   node->become_data(memory);
 }
 
-/// All of a graph's structure but its shapes and offsets.
-std::uint64_t form_of(const Listing& listing) {
-  std::uint64_t hash = 0;
+/// All of a graph's structure but its offsets, and without `shaped` its shapes.
+std::uint64_t form_of(const Listing& listing, bool shaped) {
+  std::uint64_t hash = shaped;
   for (const Ref& node : listing.nodes) {
     const nb::handle op = node->op;
     const bool itself = !op.is_valid() || is_a(*node, stepping.apply);
     hash = mixed(hash, reinterpret_cast<std::uintptr_t>((itself ? op : op.type()).ptr()));
     hash = mixed(hash, reinterpret_cast<std::uintptr_t>(node->dtype.ptr()));
+    if (shaped) hash = mixed(hash, as_layout(node->layout).hash);
   }
   return hash;
 }
@@ -245,22 +246,24 @@ bool prefers_steps(Context& context, const Listing& listing) {
   if (this_thread.jit_depth || this_thread.recording) return false;
   if (std::ranges::any_of(listing.facts, [](unsigned fact) { return fact & kLent; })) return false;
   const std::size_t count = listing.nodes.size();
-  std::uint32_t new_in_a_row = 0, runs = 1;
+  std::uint32_t new_in_a_row = 0;
   if (!nb::cast<bool>(stepping.settings.attr("stepwise"))) {
-    if (count >= kFairlyLongGraph) new_in_a_row = sight(context, 1, kRunsBetweenNewGraphs).count;
+    // Graphs that differ only in their offsets come to share a plan.
+    if (count >= kFairlyLongGraph && sight(context, form_of(listing, true), -1).count == 1) {
+      new_in_a_row = sight(context, 1, kRunsBetweenNewGraphs).count;
+    }
     const bool churns =
         new_in_a_row > kPlansOfOneForm || count >= kLongGraph ||
-        sight(context, form_of(listing), kRunsToForgetAForm).count > kPlansOfOneForm;
-    if (!churns || (runs = sight(context, listing.key.hash, -1).count) > kRunsWorthAPlan)
-      return false;
+        sight(context, form_of(listing, false), kRunsToForgetAForm).count > kPlansOfOneForm;
+    if (!churns || sight(context, listing.key.hash, -1).count > kRunsWorthAPlan) return false;
   }
+  // Larger maps may lose about the time that a plan would take: over all the runs without one, or
+  // in this run if graphs never come again. A loop that repeats shows a few new ones too, until it
+  // is cut in one place.
   const auto small = nb::cast<std::int64_t>(stepping.settings.attr("small"));
-  // Larger maps may lose, over all the runs without a plan, about the time that it would take. A
-  // loop that repeats shows a few new graphs too, until it is cut in one place.
-  if (new_in_a_row <= kNewGraphsOfALoop) runs = kRunsWorthAPlan;
-  std::int64_t spare = count >= kLongGraph || new_in_a_row > kPlansOfOneForm
-                           ? count * small * kRunsWorthAPlan / (8 * runs)
-                           : 0;
+  std::int64_t spare =
+      count >= kLongGraph || new_in_a_row > kPlansOfOneForm ? count * small / 8 : 0;
+  if (new_in_a_row > kNewGraphsOfALoop) spare *= kRunsWorthAPlan;
   return std::ranges::all_of(listing.nodes,
                              [&](const Ref& node) { return has_step(node, small, spare); });
 }
