@@ -37,9 +37,13 @@ def device_for(place: torch.device) -> Device:
     return mc.device(f"cuda:{place.index or 0}") if place.type == "cuda" else mc.device()
 
 
+def on_one_gpu(device: Device, place: torch.device) -> bool:
+    return place.type == device.driver == "cuda" and device.index == (place.index or 0)
+
+
 def follow(device: Device, place: torch.device) -> int | None:
     """Puts the device's next work after PyTorch's, if they share a GPU, and gives the stream."""
-    if place.type != "cuda" or device is not device_for(place):
+    if not on_one_gpu(device, place):
         return None
     stream: int = torch.cuda.current_stream(place).cuda_stream
     device._handle.follow(stream)
@@ -71,7 +75,7 @@ def borrowed(tensor: Tensor, device: Device) -> Array | None:
     if tensor.is_cpu:
         reachable = "unified_memory" in device.features
     else:
-        reachable = tensor.is_cuda and device is device_for(tensor.device)
+        reachable = on_one_gpu(device, tensor.device)
     lazy = tensor.is_conj() or tensor.is_neg()
     if reachable and tensor.numel() and not lazy and not storage.data_ptr() % dtype.itemsize:
         # Memory that partly overlaps another import is refused.
