@@ -76,7 +76,7 @@ def _jax_gradients(jax: Any, where: Any, n: int, steps: int) -> Iterator[Callabl
 def yee(device: mc.Device, n: int, steps: int, their_steps: int, goal: float) -> Result:
     """JAX is quickest with a checkpoint at every step, which fits only where the steps are few."""
     ours, name = _our_gradient(device, n, steps), f"Gradient of {steps} Yee steps, {n}³"
-    ours().read()
+    seconds(ours, device.synchronize, repeats=5)  # Its steps become hot, and are tuned.
     rate = n**3 * steps / 1e6 / seconds(ours, device.synchronize, repeats=3)
     jax, theirs = optional("jax"), []
     if jax and jax.default_backend() == ("cpu" if device.driver == "cpu" else "gpu"):

@@ -98,19 +98,16 @@ VARIABLES = [*(f"{name}_token" for name in NAMES), "tools", "documents", "add_ge
 REVEALING = "".join(f"{{{{ {v} is defined }}}} {{{{ {v} }}}}\n" for v in VARIABLES) + (
     "{% for m in messages %}{{ m | tojson(sort_keys=True) }}{% endfor %}"
 )
-MESSAGES = [
-    {"role": "user", "content": "Héllo"},
-    {"role": "assistant", "content": "Hi", "reasoning": "So"},
-]
+MESSAGES = [{"role": "user", "content": "Héllo"}, {"role": "assistant", "content": "Hi"}]
 
 
-def assert_same_tokens(folder):
+def assert_same_tokens(folder, messages=MESSAGES):
     original = transformers.AutoTokenizer.from_pretrained(folder)
     model = mc.llm.load(folder, "cpu", 8)
     for text in ("", "Hello <new>  world<|im_end|>"):
         assert model.tokenize(text) == original.encode(text)
-    expected = original.apply_chat_template(MESSAGES, add_generation_prompt=True, return_dict=False)
-    assert model.tokenize_chat(MESSAGES) == expected
+    expected = original.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert model.tokenize_chat(messages) == expected
 
 
 @pytest.mark.parametrize(
@@ -131,6 +128,13 @@ def test_a_template_gets_the_variables_that_transformers_gives(changed, values):
     folder = changed("llama", "tokenizer_config.json", **values)
     (folder / "chat_template.jinja").write_text(REVEALING)
     assert_same_tokens(folder)
+
+
+def test_messages_are_tidied_as_transformers_tidies_them(changed):
+    pytest.importorskip("transformers", "5.27")
+    folder = changed("llama", "tokenizer_config.json")
+    (folder / "chat_template.jinja").write_text(REVEALING)
+    assert_same_tokens(folder, [MESSAGES[0] | {"name": None}, MESSAGES[1] | {"reasoning": "So"}])
 
 
 @pytest.mark.parametrize("values", [{}, {"added_tokens_decoder": {}}])
