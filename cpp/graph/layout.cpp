@@ -43,12 +43,6 @@ std::int64_t integer_of(nb::handle number) {
   return value;
 }
 
-Integers integers_in(nb::handle sequence) {
-  Integers found;
-  for (const nb::handle item : sequence) found.push_back(integer_of(item));
-  return found;
-}
-
 /// Strides that overflow are those of an array with no elements, or of one that is refused.
 std::int64_t wrapped(std::uint64_t a, std::uint64_t b) { return static_cast<std::int64_t>(a * b); }
 
@@ -232,6 +226,12 @@ PyObject* has_repeats(PyObject* self, PyObject*) {
 }
 
 }  // namespace
+
+Integers integers_in(nb::handle sequence) {
+  Integers found;
+  for (const nb::handle item : sequence) found.push_back(integer_of(item));
+  return found;
+}
 
 const Layout& require_layout(nb::handle object) {
   if (!Py_IS_TYPE(object.ptr(), layout_type)) throw nb::type_error("expected a layout");

@@ -11,6 +11,8 @@ namespace metalcore::graph {
 using Integers = Vector<std::int64_t>;
 using Axes = std::span<const std::int64_t>;
 
+Integers integers_in(nb::handle sequence);
+
 /// Strides and offset count elements.
 struct Layout {
   PyObject_VAR_HEAD std::int64_t offset, size;

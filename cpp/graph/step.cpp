@@ -9,14 +9,6 @@
 namespace metalcore::graph {
 namespace {
 
-Integers integers_of(nb::handle object, nb::handle name) {
-  Integers found;
-  const nb::object items = nb::getattr(object, name);
-  for (const nb::handle item : nb::borrow<nb::tuple>(items))
-    found.push_back(nb::cast<std::int64_t>(item));
-  return found;
-}
-
 std::uint64_t width_of(const Node& node) {
   return node.nbytes / std::max<std::int64_t>(as_layout(node.layout).size, 1);
 }
@@ -61,7 +53,7 @@ class Walker {
 
  private:
   bool choose_axes() {
-    const Integers folded = folds_ ? integers_of(node_.op, stepping.axes) : Integers();
+    const Integers folded = folds_ ? integers_in(nb::getattr(node_.op, stepping.axes)) : Integers();
     int kept = folds_, terms = 0;
     for (std::size_t axis = shape_.size(); axis--;) {
       if (shape_[axis] == 1) continue;
@@ -129,7 +121,7 @@ class Walker {
   }
 
   void pad() {
-    const Integers before = integers_of(node_.op, nb::str("before"));
+    const Integers before = integers_in(nb::getattr(node_.op, "before"));
     const Layout& own = layout_read(*operands_[0]);
     std::int16_t extents[4]{1, 1, 1, 1};
     fits_ &= own.size > 0;

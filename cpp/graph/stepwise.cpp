@@ -157,8 +157,11 @@ class Stepper {
 
   void launch(std::uint32_t groups = 1) {
     if (walks_.count) {
-      if (!spare_) spare_ = context_.device.empty(32);
-      const Buffer unwritten = spare_->slice(0, 16), unread = spare_->slice(16, 16);
+      if (!spares_) {
+        const Buffer both = context_.device.empty(32);
+        spares_.emplace(both.slice(0, 16), both.slice(16, 16));
+      }
+      const auto& [unwritten, unread] = *spares_;
       std::array<Argument, kBindings + 2> arguments;
       for (std::size_t i = 0; i < kBindings; ++i) {
         const bool used = buffers_[i] && (i || !apart_);
@@ -199,7 +202,7 @@ class Stepper {
   bool apart_ = false;  ///< This launch leaves the scratch buffer alone.
   Walks walks_;
   std::array<std::optional<Buffer>, kBindings> buffers_;
-  std::optional<Buffer> spare_;  ///< For the bindings that are not used.
+  std::optional<std::pair<Buffer, Buffer>> spares_;  ///< For the bindings that are not used.
   std::size_t written_ = 1, read_ = kWritten;
   std::uint64_t used_ = 0, overwrites_ = 0;
   std::uint64_t scratch_ = next_serial(), launch_ = next_serial();
